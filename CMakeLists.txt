@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.16)
+project(shoal VERSION 0.1.0 LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests" ON)
+option(SHOAL_WERROR "Treat warnings as errors" OFF)
+option(SHOAL_SANITIZE "Build with ASan and UBSan" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions guard the promises, so optimised builds keep them.
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE SHOAL_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+                    -Wvla -Wno-missing-field-initializers)
+if(SHOAL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SHOAL_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+
+# shoal_library(NAME FOLDERS folder... LINKS library...): all C files of the folders but main.c.
+function(shoal_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINKS")
+  list(TRANSFORM arg_FOLDERS APPEND /*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  if(sources)
+    add_library(${name} STATIC ${sources})
+    target_link_libraries(${name} PUBLIC ${arg_LINKS})
+  else()
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE ${arg_LINKS})
+  endif()
+endfunction()
+
+shoal_library(shoal_gossip FOLDERS gossip/base gossip/wire gossip/swim gossip/log
+              LINKS PkgConfig::sodium PkgConfig::msgpack PkgConfig::lz4 m)
+shoal_library(shoal_match FOLDERS match/expr match/place match/queue
+              LINKS shoal_gossip PkgConfig::pcre2)
+shoal_library(shoal_core FOLDERS node/core LINKS shoal_match)
+shoal_library(shoal_node FOLDERS node node/io node/runner node/api
+              LINKS shoal_core PkgConfig::uv PkgConfig::sqlite PkgConfig::jansson Threads::Threads)
+shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core)
+shoal_library(shoal_cli FOLDERS tools/cli LINKS shoal_node)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/tools/cli/main.c)
+  add_executable(shoal tools/cli/main.c)
+  target_link_libraries(shoal PRIVATE shoal_cli)
+endif()
+
+if(BUILD_TESTING)
+  pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+  if(cmocka_FOUND)
+    enable_testing()
+    add_subdirectory(tests)
+  else()
+    message(STATUS "cmocka was not found: building without the tests")
+  endif()
+endif()

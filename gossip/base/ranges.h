@@ -1,0 +1,53 @@
+/* A set of 32-bit numbers, kept as sorted ranges that neither overlap nor touch. Zero is the empty
+ * set. One range, the usual case, needs no allocation. */
+#pragma once
+
+#include "gossip/base/alloc.h"
+
+struct range {
+    uint32_t first;
+    uint32_t last; /* included */
+};
+
+struct ranges {
+    uint32_t count;
+    uint32_t capacity; /* 0 while `one` is in use */
+    union {
+        struct range one;
+        struct range *many;
+    };
+};
+
+static inline const struct range *ranges_items(const struct ranges *set)
+{
+    return set->capacity ? set->many : &set->one;
+}
+
+/* Needs no ranges_free() unless added to. */
+static inline struct ranges ranges_of(uint32_t first, uint32_t last)
+{
+    return (struct ranges){.count = 1, .one = {first, last}};
+}
+
+void ranges_free(struct ranges *set);
+struct ranges ranges_copy(const struct ranges *set);
+/* How many numbers. */
+uint64_t ranges_size(const struct ranges *set);
+bool ranges_has(const struct ranges *set, uint32_t number);
+bool ranges_covers(const struct ranges *set, uint32_t first, uint32_t last);
+bool ranges_equal(const struct ranges *a, const struct ranges *b);
+void ranges_add(struct ranges *set, uint32_t first, uint32_t last);
+void ranges_remove(struct ranges *set, uint32_t first, uint32_t last);
+/* In these three, `other` is not `set`. */
+void ranges_add_all(struct ranges *set, const struct ranges *other);
+void ranges_remove_all(struct ranges *set, const struct ranges *other);
+void ranges_intersect(struct ranges *set, const struct ranges *other);
+
+/* `for (struct ranges_walk walk = {set}; ranges_step(&walk);)` visits each `walk.number`. */
+struct ranges_walk {
+    const struct ranges *set;
+    uint32_t number;
+    uint32_t ranges_begun;
+};
+
+bool ranges_step(struct ranges_walk *walk);

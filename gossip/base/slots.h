@@ -1,0 +1,18 @@
+/* Gives each id a small permanent number. Simulated nodes share the table, so what one node knows
+ * of a member or a stream is a plain array, with no key in it. */
+#pragma once
+
+#include "gossip/base/map.h"
+#include "gossip/base/vec.h"
+
+#define NO_SLOT UINT32_MAX
+
+struct slots {
+    struct map by_id;
+    VEC(uint64_t) ids;
+};
+
+void slots_free(struct slots *slots);
+/* NO_SLOT for an id that has none. */
+uint32_t slots_find(const struct slots *slots, uint64_t id);
+uint32_t slots_intern(struct slots *slots, uint64_t id);

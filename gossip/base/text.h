@@ -1,0 +1,17 @@
+/* Users' text: checking it, showing it safely, and guessing what was meant. */
+#pragma once
+
+#include "gossip/base/buf.h"
+
+bool text_is_utf8(struct slice text);
+/* Appends the text with control characters and invalid UTF-8 written as \xNN. */
+void text_append_printable(struct buf *out, const char *text);
+
+/* Finds the candidate nearest to a misspelt word: set `word`, offer each, then read `best`. */
+struct spelling {
+    const char *word;
+    const char *best; /* NULL if nothing was near */
+    size_t distance;
+};
+
+void spelling_offer(struct spelling *spelling, const char *candidate);

@@ -1,0 +1,69 @@
+/* What a node knows of a member. The immutable parts live in a pool, which simulated nodes share.
+ */
+#pragma once
+
+#include "gossip/base/slots.h"
+#include "gossip/wire/link.h"
+
+enum {
+    MAX_NAME_BYTES = 128,
+    MAX_PROFILE_BYTES = 64 << 10,
+};
+
+/* One run of one agent. */
+struct identity {
+    node_id id;
+    uint32_t run;  /* counts the agent's starts; kept in its data directory */
+    uint32_t slot; /* of `id`, in the pool */
+    struct address address;
+    bool transient;
+    const char *name;
+};
+
+/* A member's attributes and capacity. This layer only carries the bytes. */
+struct profile {
+    struct slice bytes;
+    void *decoded; /* from the pool's decoder; NULL if it refused the bytes */
+};
+
+enum member_state {
+    MEMBER_ALIVE,
+    MEMBER_SUSPECT,
+    MEMBER_DEAD,
+    MEMBER_LEFT, /* by its own choice, or expelled */
+};
+
+/* At most 32 bytes. */
+struct member {
+    const struct identity *identity; /* NULL in a slot that this node knows nothing of */
+    const struct profile *profile;   /* NULL until the first one has been pulled */
+    uint32_t changed_at_ds;          /* see member_changed_at_ms() */
+    uint16_t load_centi;             /* the load average, times 100 */
+    uint8_t state;                   /* enum member_state */
+    bool port_refused; /* it was seen alive in our run, and its host now refuses the port */
+    uint8_t private_to_swim[8];
+};
+
+struct profile_decoder {
+    void *context;
+    void *(*decode)(void *context, struct slice bytes);
+    void (*release)(void *context, void *decoded);
+};
+
+struct member_pool;
+
+struct member_pool *member_pool_create(struct profile_decoder decoder);
+/* After every swim that uses it. */
+void member_pool_destroy(struct member_pool *pool);
+/* Numbers the node ids. Other layers may intern ids too, to keep arrays beside the members. */
+struct slots *member_pool_slots(struct member_pool *pool);
+
+const char *member_state_name(enum member_state state);
+/* When this node saw it enter its state, rounded up to a tenth of a second. */
+int64_t member_changed_at_ms(const struct member *member);
+
+/* Alive or suspect. Takes NULL. */
+static inline bool member_is_up(const struct member *member)
+{
+    return member && member->identity && member->state <= MEMBER_SUSPECT;
+}

@@ -1,0 +1,90 @@
+/* Membership: SWIM (Das, Gupta and Motivala, 2002) with Lifeguard (Dadgar, Phillips and Currey,
+ * 2018). It also spreads each member's profile and load. It takes the time from the link. */
+#pragma once
+
+#include "gossip/swim/member.h"
+
+/* These may read the members, and must not call anything else here. */
+struct swim_listener {
+    void *context;
+    /* A member appeared, or its state, identity, profile, load or `port_refused` changed. Also for
+     * this node. `before` is how it was; its pointers hold only during the call, and its identity
+     * is NULL for a new member. */
+    void (*changed)(void *context, const struct member *member, const struct member *before);
+    /* The one outcome of each swim_probe(). */
+    void (*probed)(void *context, node_id id, uint64_t token, bool answered);
+    /* `teller` said that this run of this node was dead or expelled, which has been refuted. It
+     * comes before `probed` for an answer from a member that held us so. */
+    void (*presumed_dead)(void *context, node_id teller);
+    /* The whole member list of a peer has been merged. */
+    void (*synced)(void *context, node_id peer);
+};
+
+struct swim_config {
+    uint32_t run;
+    const char *name;
+    bool transient;
+    struct slice profile;
+};
+
+struct swim;
+
+/* The link and the pool outlive it. It calls no listener before it returns. */
+struct swim *swim_create(struct link *link, struct member_pool *pool,
+                         const struct swim_config *config, struct swim_listener listener);
+void swim_destroy(struct swim *swim);
+
+/* Events. */
+
+/* For types from MESSAGE_SWIM_FIRST to MESSAGE_SWIM_LAST. Also messages meant for another id. */
+void swim_receive(struct swim *swim, struct message *message);
+/* Any other message came. If its sender is unknown or held dead, the two put that right. */
+void swim_heard_from(struct swim *swim, const struct message *message);
+/* A TCP connection to the address was refused. */
+void swim_port_refused(struct swim *swim, const struct address *address);
+/* Does what is due. Cheap when nothing is. */
+void swim_tick(struct swim *swim);
+int64_t swim_next_tick_ms(const struct swim *swim);
+
+/* Requests. */
+
+/* Replaces the addresses to join through. They are tried at once, and for ever after, ever more
+ * slowly, while no live member has them. */
+void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count);
+void swim_set_profile(struct swim *swim, struct slice profile);
+/* May be called often: it decides whether the change is worth spreading. */
+void swim_set_load(struct swim *swim, double load);
+/* Pings a known member in any state, directly and through others, several times, for at most
+ * about a second. A failure makes a live member suspect, and knocks on its TCP port. A member
+ * that has left still answers. The outcome comes in a later event, also for an unknown id. */
+void swim_probe(struct swim *swim, node_id id, uint64_t token);
+/* Tells everyone that a dead member has left. If it is alive after all, it refutes that. */
+void swim_expel(struct swim *swim, node_id id);
+/* Tells everyone that this node has left. It goes on answering, and following the members. */
+void swim_leave(struct swim *swim);
+/* Whether enough peers have heard that, or there is nobody left to tell. */
+bool swim_has_left(const struct swim *swim);
+
+/* Remembering peers across restarts. */
+
+/* Rises whenever swim_save() would write something materially different. */
+uint64_t swim_save_version(const struct swim *swim);
+void swim_save(const struct swim *swim, struct buf *out);
+/* Adds the saved members as dead since now, or as left, and contacts them at once. They come
+ * alive when they answer or a peer says so; their being dead here is never spread. */
+void swim_restore(struct swim *swim, struct slice saved);
+/* For a simulation that starts converged: takes `other`'s own entry as if it had been learnt. Both
+ * use one pool. */
+void swim_introduce(struct swim *swim, const struct swim *other);
+
+/* The members. Pointers hold until the next event or request. */
+
+const struct member *swim_self(const struct swim *swim);
+/* NULL if unknown. */
+const struct member *swim_find(const struct swim *swim, node_id id);
+/* Indexed by slot, this node included. Skip entries without an identity. */
+const struct member *swim_members(const struct swim *swim, size_t *slot_count);
+/* Members that are up, besides this node. */
+size_t swim_peer_count(const struct swim *swim);
+/* Up to `most` different random peers that are up. Costs by `most`, not by the cluster's size. */
+size_t swim_sample(struct swim *swim, const struct member **peers, size_t most);

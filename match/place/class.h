@@ -1,0 +1,57 @@
+/* Jobs that every machine judges alike share a class, which is compiled once and remembers its
+ * verdicts. */
+#pragma once
+
+#include "gossip/base/hash.h"
+#include "match/place/machine.h"
+#include "match/place/spec.h"
+
+struct job_class {
+    struct key key; /* the same on every node */
+    struct resources demand;
+    bool has_preferences;
+    bool reads_load; /* so its verdicts change while a profile does not */
+};
+
+enum verdict_kind {
+    VERDICT_MATCH,
+    VERDICT_NO_MATCH,   /* a requirement does not hold */
+    VERDICT_TOO_SMALL,  /* they hold, but one task would not fit the empty machine */
+    VERDICT_OTHER_USER, /* they hold and it would fit, but the machine serves another user */
+};
+
+struct verdict {
+    enum verdict_kind kind;
+    double score; /* the sum of the preferences; finite */
+};
+
+struct class_pool;
+
+struct class_pool *class_pool_create(void);
+/* After every class has been released. */
+void class_pool_destroy(struct class_pool *pool);
+uint64_t class_pool_next_serial(struct class_pool *pool);
+
+/* A reference. `priority` is the job's present one, which expressions may read. It never fails: an
+ * expression that does not compile here, from a later version perhaps, matches nothing. */
+const struct job_class *class_intern(struct class_pool *pool, const struct job_spec *spec,
+                                     int32_t priority);
+const struct job_class *class_retain(const struct job_class *class);
+/* Takes NULL. */
+void class_release(struct class_pool *pool, const struct job_class *class);
+
+/* Cached, in bounded memory, by the values of only those attributes that the class reads. */
+struct verdict class_judge(const struct job_class *class, const struct machine *machine,
+                           uint16_t load_centi);
+
+struct judged_machine {
+    const struct machine *machine;
+    uint16_t load_centi;
+};
+
+/* For a class that none of the machines matches: appends one line that names the clause at fault,
+ * or the resource that is too large, with the nearest attribute name for a misspelling. Returns
+ * the nearest that any of them came. */
+enum verdict_kind class_explain(const struct job_class *class,
+                                const struct judged_machine *machines, size_t count,
+                                struct buf *out);

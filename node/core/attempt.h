@@ -1,0 +1,91 @@
+/* Names for jobs and for the attempts to run their tasks, and how an attempt ends. */
+#pragma once
+
+#include "gossip/log/record.h"
+#include "match/place/machine.h"
+
+/* A job is named by its submit record. */
+typedef struct record_id job_id;
+
+struct job_id_text {
+    char text[24];
+};
+
+/* k3f9x2m1q7-12: the stream in Crockford's base 32, and the sequence number. */
+struct job_id_text job_id_format(job_id id);
+/* In any letter case. */
+bool job_id_parse(const char *text, job_id *id);
+
+/* A stewardship. Ordered by number, then by node. */
+struct term {
+    uint32_t number;
+    node_id steward;
+};
+
+/* A steward grants each task at most once in each round. */
+struct round_id {
+    struct term term;
+    uint32_t n;
+};
+
+struct attempt_id {
+    job_id job;
+    uint32_t task;
+    struct round_id round;
+};
+
+int term_compare(struct term a, struct term b);
+int round_id_compare(struct round_id a, struct round_id b);
+bool attempt_id_equal(const struct attempt_id *a, const struct attempt_id *b);
+struct key attempt_id_key(const struct attempt_id *id);
+void write_term(struct buf *out, struct term term);
+struct term read_term(struct reader *in);
+void write_round_id(struct buf *out, struct round_id id);
+struct round_id read_round_id(struct reader *in);
+void write_attempt_id(struct buf *out, const struct attempt_id *id);
+struct attempt_id read_attempt_id(struct reader *in);
+
+/* The numbers are stored. */
+enum ending {
+    ENDING_EXITED,       /* by itself: see the exit code and the signal */
+    ENDING_TIMED_OUT,    /* a failure */
+    ENDING_CANNOT_START, /* a failure: no such command, user or directory */
+    ENDING_CANCELLED,
+    ENDING_SUPERSEDED, /* another run of the task won */
+    ENDING_AGENT_LEFT, /* requeued, without using up a retry */
+    ENDING_VANISHED,   /* likewise: the machine restarted, or the runner or the agent was gone */
+    ENDING_UNSTARTED,  /* handed back */
+    ENDING_COUNT,
+};
+
+enum {
+    MAX_ENDING_DETAIL = 256
+};
+
+struct attempt_end {
+    enum ending ending;
+    int32_t exit_code;   /* 128 + the signal if killed; 126 or 127 if it cannot start; else -1 */
+    uint32_t signal;     /* 0 for none */
+    uint64_t started_us; /* by the holder's wall clock; 0 if unknown */
+    uint64_t elapsed_us;
+    uint64_t cpu_us;
+    uint64_t peak_memory_kib;
+    char detail[MAX_ENDING_DETAIL]; /* for people; often empty */
+};
+
+bool attempt_succeeded(const struct attempt_end *end);
+/* Whether it uses up a retry. */
+bool attempt_failed(const struct attempt_end *end);
+const char *ending_name(enum ending ending);
+void write_attempt_end(struct buf *out, const struct attempt_end *end);
+void read_attempt_end(struct reader *in, struct attempt_end *end);
+
+/* What a holder must remember of an attempt across a restart. The runner's journal keeps it. */
+struct assignment {
+    struct attempt_id id;
+    uint32_t number; /* SHOAL_ATTEMPT: counts from 1, without the attempts that were handed back */
+    struct resources demand;
+};
+
+void write_assignment(struct buf *out, const struct assignment *assignment);
+struct assignment read_assignment(struct reader *in);

@@ -1,0 +1,98 @@
+/* A job's state: a fold over the set of its records, in whatever order they came. Each record only
+ * adds to a set or raises a maximum, and the tasks' states are derived from those. */
+#pragma once
+
+#include "match/place/class.h"
+#include "node/core/entry.h"
+
+/* Of a task, and of a job. */
+enum job_state {
+    STATE_PENDING,
+    STATE_HELD,
+    STATE_RUNNING,
+    STATE_SUCCEEDED,
+    STATE_FAILED,
+    STATE_CANCELLED,
+    STATE_LOST,
+    STATE_COUNT,
+};
+
+/* An attempt without a result. */
+struct run {
+    uint32_t task;
+    uint32_t number;
+    struct round_id round;
+    node_id holder;      /* 0 until its grant has been seen */
+    uint64_t granted_us; /* the grant's stamp */
+    uint32_t lapsed;     /* generations: see struct lease_entry */
+    uint32_t resumed;
+    bool evicted;
+};
+
+/* The tasks whose attempts in one round have a result. */
+struct round {
+    struct round_id id;
+    struct ranges ended;
+    struct ranges failed;
+    struct ranges interrupted; /* may have started, and neither succeeded nor failed */
+    struct ranges unstarted;
+    struct ranges forgiven;
+};
+
+struct control {
+    uint32_t version;
+    int32_t value;
+    uint64_t stream; /* breaks ties */
+};
+
+struct job {
+    job_id id;
+    const struct record *submit;   /* NULL until it comes; then the next two are set */
+    const struct job_spec *spec;   /* in `submit` */
+    const struct job_class *class; /* for the present priority */
+    struct term term;
+    const struct record *steward_change; /* that began the term; NULL for the first */
+    struct control controls[CONTROL_FIELD_COUNT];
+    uint32_t retry_epoch;
+    uint32_t cancel_epoch;
+    struct ranges cancelled;  /* counts unless a retry came later */
+    uint64_t updated_us;      /* the latest stamp */
+    VEC(struct round) rounds; /* sorted by id */
+    VEC(struct run) runs;     /* sorted by task, then by round */
+    struct ranges succeeded;
+
+    /* Derived. With `succeeded`, they part the job's tasks. */
+    struct ranges running;
+    struct ranges failed;
+    struct ranges lost;
+    struct ranges waiting; /* pending, held or cancelled */
+};
+
+static inline bool run_is_live(const struct run *run)
+{
+    return run->holder && run->lapsed <= run->resumed;
+}
+
+const char *job_state_name(enum job_state state);
+
+/* These need the submit record. */
+int32_t job_priority(const struct job *job);
+bool job_is_held(const struct job *job);
+bool job_task_is_cancelled(const struct job *job, uint32_t task);
+enum job_state job_task_state(const struct job *job, uint32_t task);
+void job_count_tasks(const struct job *job, uint64_t counts[STATE_COUNT]);
+/* Running if any task is; else held or pending if any is; else the first of lost, failed,
+ * cancelled and succeeded that any is. */
+enum job_state job_state(const struct job *job);
+/* No task is pending, held or running. */
+bool job_is_finished(const struct job *job);
+/* How many tasks a steward could grant now. */
+uint64_t job_pending_count(const struct job *job);
+
+/* The task's attempts without a result, lapsed ones too: `*count` of them from the one returned. */
+const struct run *job_task_runs(const struct job *job, uint32_t task, size_t *count);
+/* NULL if it has a result or has not been seen. */
+const struct run *job_find_run(const struct job *job, uint32_t task, struct round_id round);
+bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round);
+/* Whether the two show the same state, derived parts included. */
+bool job_equal(const struct job *a, const struct job *b);
