@@ -1,0 +1,44 @@
+#include "node/io/paths.h"
+
+#include "gossip/base/buf.h"
+
+#include <pwd.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *absolute_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+char *paths_default_data_dir(void)
+{
+    if (geteuid() == 0)
+        return alloc_string(SYSTEM_DATA_DIR);
+    const char *state = absolute_variable("XDG_STATE_HOME");
+    if (state)
+        return paths_join(state, "shoal");
+    const char *home = absolute_variable("HOME");
+    if (!home) {
+        const struct passwd *account = getpwuid(geteuid());
+        home = account ? account->pw_dir : NULL;
+    }
+    return home ? paths_join(home, ".local/state/shoal") : NULL;
+}
+
+char *paths_default_socket(void)
+{
+    char *directory = paths_default_data_dir();
+    char *path = directory ? paths_join(directory, SOCKET_FILE_NAME) : NULL;
+    free(directory);
+    return path;
+}
+
+char *paths_join(const char *directory, const char *name)
+{
+    size_t size = strlen(directory);
+    struct buf path = {0};
+    buf_printf(&path, "%s%s%s", directory, size && directory[size - 1] == '/' ? "" : "/", name);
+    return buf_take_text(&path);
+}
