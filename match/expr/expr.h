@@ -1,30 +1,57 @@
 /* The constraint language: see docs/constraints.md. */
 #pragma once
 
-#include "gossip/base/buf.h"
-#include "gossip/base/error.h"
-#include "gossip/wire/codec.h"
+#include "match/expr/attrs.h"
 
-/* Named values, with names in any letter case. */
-struct attrs;
-
-struct attrs *attrs_create(void);
-void attrs_destroy(struct attrs *attrs);
-/* Each adds or replaces. */
-void attrs_set_integer(struct attrs *attrs, const char *name, int64_t value);
-void attrs_set_string(struct attrs *attrs, const char *name, const char *value);
-void attrs_set_strings(struct attrs *attrs, const char *name, const char *const *values,
-                       size_t count);
-/* A number, boolean or [list] if the text reads as one, and otherwise a string. */
-bool attrs_set_typed(struct attrs *attrs, const char *name, const char *text, struct error *error);
-/* The same, from NAME=VALUE. */
-bool attrs_assign(struct attrs *attrs, const char *assignment, struct error *error);
+enum {
+    MAX_EXPR_BYTES = 64 << 10,
+    MAX_EXPR_NESTING = 200, /* brackets, calls and prefix operators inside each other */
+    MAX_EXPR_HEIGHT = 2000, /* operators in a row, as in a || b || c */
+    /* An evaluation that needs more than these gives `error`. A step is about a comparison. */
+    MAX_EVAL_STEPS = 1000000,
+    MAX_EVAL_BYTES = 4 << 20,
+};
 
 struct expr;
 
 /* Also reads NAME=VALUE[,VALUE...]. An error shows the text with a caret under the place. */
 struct expr *expr_compile(const char *text, struct error *error);
+/* Takes NULL. */
 void expr_destroy(struct expr *expr);
+
+/* What an expression can see. Any of them may be NULL. */
+struct scope {
+    const struct attrs *machine;
+    const struct attrs *job;
+    const struct value *load; /* for a machine that has no attribute of that name */
+};
+
+/* The value as a number: true is 1, and what is not numeric is 0. Finite. */
+double expr_score(const struct expr *expr, const struct scope *scope);
+/* Whether the value is true, or a number other than zero. */
+bool expr_matches(const struct expr *expr, const struct scope *scope);
 /* Evaluates it, and appends the value as a literal. Either set may be NULL. */
 void expr_print_value(const struct expr *expr, const struct attrs *machine, const struct attrs *job,
                       struct buf *out);
+
+/* A place where an expression reads an attribute. */
+struct reference {
+    const char *name;
+    uint64_t name_hash;
+    bool of_job;
+    uint32_t offset; /* in the text */
+};
+
+size_t expr_reference_count(const struct expr *expr);
+const struct reference *expr_reference(const struct expr *expr, size_t index);
+
+/* The clauses are the operands of the outermost &&, or else the whole: all must match. */
+struct clause {
+    uint32_t offset; /* in the text */
+    uint32_t size;
+};
+
+size_t expr_clause_count(const struct expr *expr);
+struct clause expr_clause(const struct expr *expr, size_t index);
+/* True, false, undefined or error. */
+struct value expr_clause_truth(const struct expr *expr, size_t index, const struct scope *scope);

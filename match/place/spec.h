@@ -10,6 +10,7 @@ enum {
     MAX_JOB_NAME_BYTES = 256,
     MAX_JOB_TASKS = 10000000,
     MAX_JOB_EXPRESSIONS = 64, /* of each kind */
+    MAX_JOB_LABELS = 256,
     MAX_JOB_CPUS = 65536,
     MAX_JOB_RETRIES = 1000,
     MIN_LEASE_MS = 1000,

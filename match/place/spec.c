@@ -1,0 +1,316 @@
+/* On the wire a spec is pairs of a tag and one value, in rising order of tags. One table drives
+ * freeing, copying, encoding and decoding, so a new field is a new row. */
+#include "match/place/spec.h"
+
+#include "match/expr/expr.h"
+
+enum {
+    MAX_OWNER_BYTES = 256,
+    MAX_KEY_BYTES = 1024,
+    /* Kept free for the owner and the lease, which the accepting agent fills in. */
+    AGENT_FIELDS_BYTES = MAX_OWNER_BYTES + 32,
+};
+
+enum field_type {
+    FIELD_TEXT,
+    FIELD_TEXTS,
+    FIELD_BOOL,
+    FIELD_I32,
+    FIELD_U32,
+    FIELD_I64,
+    FIELD_RANGES,
+};
+
+struct field {
+    uint32_t tag; /* never reused: a later field takes the next number */
+    enum field_type type;
+    size_t offset;
+};
+
+static const struct field fields[] = {
+    {1, FIELD_TEXT, offsetof(struct job_spec, name)},
+    {2, FIELD_TEXT, offsetof(struct job_spec, owner)},
+    {3, FIELD_TEXTS, offsetof(struct job_spec, command)},
+    {4, FIELD_TEXTS, offsetof(struct job_spec, env)},
+    {5, FIELD_TEXT, offsetof(struct job_spec, cwd)},
+    {6, FIELD_BOOL, offsetof(struct job_spec, cwd_required)},
+    {7, FIELD_TEXTS, offsetof(struct job_spec, require)},
+    {8, FIELD_TEXTS, offsetof(struct job_spec, prefer)},
+    {9, FIELD_TEXTS, offsetof(struct job_spec, labels)},
+    {10, FIELD_I32, offsetof(struct job_spec, priority)},
+    {11, FIELD_U32, offsetof(struct job_spec, cpus)},
+    {12, FIELD_U32, offsetof(struct job_spec, memory_mib)},
+    {13, FIELD_BOOL, offsetof(struct job_spec, is_array)},
+    {14, FIELD_RANGES, offsetof(struct job_spec, tasks)},
+    {15, FIELD_U32, offsetof(struct job_spec, retries)},
+    {16, FIELD_I64, offsetof(struct job_spec, timeout_ms)},
+    {17, FIELD_I64, offsetof(struct job_spec, grace_ms)},
+    {18, FIELD_I64, offsetof(struct job_spec, lease_ms)},
+    {19, FIELD_BOOL, offsetof(struct job_spec, held)},
+    {20, FIELD_BOOL, offsetof(struct job_spec, at_most_once)},
+    {21, FIELD_TEXT, offsetof(struct job_spec, idempotency_key)},
+};
+
+static void *field_in(const struct job_spec *spec, const struct field *field)
+{
+    return (char *)spec + field->offset;
+}
+
+void spec_init(struct job_spec *spec)
+{
+    *spec = (struct job_spec){.cpus = 1, .tasks = ranges_of(0, 0), .grace_ms = DEFAULT_GRACE_MS};
+}
+
+void spec_free(struct job_spec *spec)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        void *place = field_in(spec, &fields[i]);
+        if (fields[i].type == FIELD_TEXT)
+            free(*(char **)place);
+        else if (fields[i].type == FIELD_TEXTS)
+            string_vec_free(place);
+        else if (fields[i].type == FIELD_RANGES)
+            ranges_free(place);
+    }
+    spec_init(spec);
+}
+
+static string_vec copy_texts(const string_vec *texts)
+{
+    string_vec copy = {0};
+    vec_each (text, texts)
+        vec_push(&copy, alloc_string(*text));
+    return copy;
+}
+
+void spec_copy(struct job_spec *copy, const struct job_spec *spec)
+{
+    *copy = *spec;
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        void *place = field_in(copy, &fields[i]);
+        if (fields[i].type == FIELD_TEXT && *(char **)place)
+            *(char **)place = alloc_string(*(char **)place);
+        else if (fields[i].type == FIELD_TEXTS)
+            *(string_vec *)place = copy_texts(place);
+        else if (fields[i].type == FIELD_RANGES)
+            *(struct ranges *)place = ranges_copy(place);
+    }
+}
+
+static bool is_default(enum field_type type, const void *value, const void *usual)
+{
+    switch (type) {
+    case FIELD_TEXT:
+        return !*(char *const *)value;
+    case FIELD_TEXTS:
+        return ((const string_vec *)value)->count == 0;
+    case FIELD_BOOL:
+        return *(const bool *)value == *(const bool *)usual;
+    case FIELD_I32:
+    case FIELD_U32:
+        return *(const uint32_t *)value == *(const uint32_t *)usual;
+    case FIELD_I64:
+        return *(const int64_t *)value == *(const int64_t *)usual;
+    case FIELD_RANGES:
+        return ranges_equal(value, usual);
+    }
+    return false;
+}
+
+static void write_field(struct buf *out, enum field_type type, const void *value)
+{
+    switch (type) {
+    case FIELD_TEXT:
+        write_text(out, *(char *const *)value);
+        break;
+    case FIELD_TEXTS:
+        write_count(out, ((const string_vec *)value)->count);
+        vec_each (text, (const string_vec *)value)
+            write_text(out, *text);
+        break;
+    case FIELD_BOOL:
+        write_bool(out, *(const bool *)value);
+        break;
+    case FIELD_I32:
+        write_i64(out, *(const int32_t *)value);
+        break;
+    case FIELD_U32:
+        write_u64(out, *(const uint32_t *)value);
+        break;
+    case FIELD_I64:
+        write_i64(out, *(const int64_t *)value);
+        break;
+    case FIELD_RANGES:
+        write_ranges(out, value);
+        break;
+    }
+}
+
+void spec_encode(struct buf *out, const struct job_spec *spec)
+{
+    struct job_spec defaults;
+    spec_init(&defaults);
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
+        if (is_default(field->type, field_in(spec, field), field_in(&defaults, field)))
+            continue;
+        write_u64(out, field->tag);
+        write_field(out, field->type, field_in(spec, field));
+    }
+}
+
+/* `value` is still at its default, which owns no memory. */
+static void read_field(struct reader *in, enum field_type type, void *value)
+{
+    switch (type) {
+    case FIELD_TEXT:
+        *(char **)value = read_text(in, MAX_SPEC_BYTES);
+        break;
+    case FIELD_TEXTS:
+        for (size_t left = read_count(in); left > 0 && !in->failed; left--)
+            vec_push((string_vec *)value, read_text(in, MAX_SPEC_BYTES));
+        break;
+    case FIELD_BOOL:
+        *(bool *)value = read_bool(in);
+        break;
+    case FIELD_I32:
+        *(int32_t *)value = read_i32(in);
+        break;
+    case FIELD_U32:
+        *(uint32_t *)value = read_u32(in);
+        break;
+    case FIELD_I64:
+        *(int64_t *)value = read_i64(in);
+        break;
+    case FIELD_RANGES:
+        *(struct ranges *)value = read_ranges(in);
+        break;
+    }
+}
+
+static bool check_length(const char *what, const char *text, int most, struct error *error)
+{
+    if (text && strlen(text) > (size_t)most)
+        return error_input(error, "the %s is %zu bytes long: use at most %d", what, strlen(text),
+                           most);
+    return true;
+}
+
+static bool check_duration(const char *what, int64_t duration_ms, struct error *error)
+{
+    if (duration_ms < 0 || duration_ms > MAX_DURATION_MS)
+        return error_input(error, "the %s is out of range: use from 0 to ten years", what);
+    return true;
+}
+
+static bool check_limits(const struct job_spec *spec, struct error *error)
+{
+    uint64_t tasks = ranges_size(&spec->tasks);
+    if (tasks == 0 || tasks > MAX_JOB_TASKS)
+        return error_input(error, "the array has %llu tasks: use from 1 to %d in one job",
+                           (unsigned long long)tasks, MAX_JOB_TASKS);
+    if (!spec->is_array && (tasks > 1 || !ranges_has(&spec->tasks, 0)))
+        return error_input(error, "a job that is not an array has only task 0");
+    if (spec->cpus == 0 || spec->cpus > MAX_JOB_CPUS)
+        return error_input(error, "a task cannot use %u cpus: ask for 1 to %d", spec->cpus,
+                           MAX_JOB_CPUS);
+    if (spec->retries > MAX_JOB_RETRIES)
+        return error_input(error, "%u retries are too many: use at most %d", spec->retries,
+                           MAX_JOB_RETRIES);
+    if (spec->require.count > MAX_JOB_EXPRESSIONS || spec->prefer.count > MAX_JOB_EXPRESSIONS)
+        return error_input(error,
+                           "a job has at most %d requirements and as many preferences: join some "
+                           "with && or +",
+                           MAX_JOB_EXPRESSIONS);
+    if (spec->labels.count > MAX_JOB_LABELS)
+        return error_input(error, "%zu labels are too many: use at most %d", spec->labels.count,
+                           MAX_JOB_LABELS);
+    if (spec->lease_ms != 0 && spec->lease_ms < MIN_LEASE_MS)
+        return error_input(error, "the lease is too short: use at least %dms", MIN_LEASE_MS);
+    return check_length("job's name", spec->name, MAX_JOB_NAME_BYTES, error) &&
+           check_length("owner's name", spec->owner, MAX_OWNER_BYTES, error) &&
+           check_length("idempotency key", spec->idempotency_key, MAX_KEY_BYTES, error) &&
+           check_duration("timeout", spec->timeout_ms, error) &&
+           check_duration("grace period", spec->grace_ms, error) &&
+           check_duration("lease", spec->lease_ms, error);
+}
+
+bool spec_decode(struct slice bytes, struct job_spec *spec)
+{
+    spec_init(spec);
+    struct reader in = {.rest = bytes, .failed = bytes.size > MAX_SPEC_BYTES};
+    size_t next = 0;
+    for (uint32_t last_tag = 0; reader_more(&in);) {
+        uint32_t tag = read_u32(&in);
+        in.failed |= tag <= last_tag;
+        last_tag = tag;
+        while (next < COUNT_OF(fields) && fields[next].tag < tag)
+            next++;
+        if (!in.failed && next < COUNT_OF(fields) && fields[next].tag == tag)
+            read_field(&in, fields[next].type, field_in(spec, &fields[next]));
+        else
+            read_skip(&in);
+    }
+    if (!in.failed && check_limits(spec, NULL))
+        return true;
+    spec_free(spec);
+    return false;
+}
+
+static bool check_size(const struct job_spec *spec, struct error *error)
+{
+    struct job_spec users_part = *spec;
+    users_part.owner = NULL;
+    users_part.lease_ms = 0;
+    struct buf bytes = {0};
+    spec_encode(&bytes, &users_part);
+    size_t size = bytes.size + AGENT_FIELDS_BYTES;
+    buf_free(&bytes);
+    if (size > MAX_SPEC_BYTES)
+        return error_input(error,
+                           "the job's description is %zu bytes, and the limit is %d: put long "
+                           "arguments in a file",
+                           size, MAX_SPEC_BYTES);
+    return true;
+}
+
+static bool check_variables(const string_vec *env, struct error *error)
+{
+    for (size_t i = 0; i < env->count; i++)
+        if (env->items[i][0] == '=' || !strchr(env->items[i], '='))
+            return error_input(error, "environment variable %zu is malformed: write NAME=VALUE",
+                               i + 1);
+    return true;
+}
+
+static bool check_labels(const string_vec *labels, struct error *error)
+{
+    static const char *const built_in[] = {"owner", "name", "queue", "priority", "cpus", "memory"};
+    struct attrs *attrs = attrs_create();
+    bool ok = true;
+    for (size_t i = 0; ok && i < labels->count; i++)
+        ok = attrs_assign(attrs, labels->items[i], error) || error_prefix(error, "label");
+    for (size_t i = 0; ok && i < COUNT_OF(built_in); i++)
+        if (attrs_get(attrs, built_in[i]))
+            ok = error_input(error, "label: job.%s is built in: choose another name", built_in[i]);
+    attrs_destroy(attrs);
+    return ok;
+}
+
+static bool check_expressions(const char *kind, const string_vec *texts, struct error *error)
+{
+    vec_each (text, texts) {
+        struct expr *expr = expr_compile(*text, error);
+        if (!expr)
+            return error_prefix(error, "%s", kind);
+        expr_destroy(expr);
+    }
+    return true;
+}
+
+bool spec_check(const struct job_spec *spec, struct error *error)
+{
+    return check_limits(spec, error) && check_size(spec, error) &&
+           check_variables(&spec->env, error) && check_labels(&spec->labels, error) &&
+           check_expressions("require", &spec->require, error) &&
+           check_expressions("prefer", &spec->prefer, error);
+}
