@@ -56,5 +56,5 @@ void string_vec_free(string_vec *strings);
 
 /* `item` points at each in turn. The body must not add or remove any. */
 #define vec_each(item, vec)                                                                        \
-    for (__typeof__((vec)->items)(item) = (vec)->items;                                            \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items;                                         \
          (vec)->count > 0 && (item) < (vec)->items + (vec)->count; (item)++)
