@@ -26,6 +26,10 @@ if(SHOAL_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    # As a shared library beside ASan, UBSan ignores log_path, where the tests look for reports.
+    add_link_options(-static-libasan -static-libubsan)
+  endif()
 endif()
 
 find_package(Threads REQUIRED)
