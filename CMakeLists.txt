@@ -71,6 +71,7 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/tools/cli/main.c)
   add_executable(shoal tools/cli/main.c)
   target_link_libraries(shoal PRIVATE shoal_cli)
 endif()
+add_executable(spawn_floor tools/bench/spawn_floor.c)
 
 if(BUILD_TESTING)
   pkg_check_modules(cmocka IMPORTED_TARGET cmocka)

@@ -19,6 +19,7 @@ build  liblz4-dev                       has_library liblz4
 build  libsqlite3-dev                   has_library sqlite3
 build  libjansson-dev                   has_library jansson
 build  libpcre2-dev                     has_library libpcre2-8
+demo   procps                           has_program pgrep
 test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
 test   python3-pytest-xdist             has_module xdist
@@ -32,6 +33,7 @@ lint   shellcheck                       has_program shellcheck
 lint   flake8                           has_module flake8
 lint   mypy                             has_module mypy
 bench  python3                          has_module statistics
+bench  procps                           has_program pgrep
 '
 
 die() {
