@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from harness import Cluster
+
+
+@pytest.fixture
+def cluster():
+    os.umask(0o022)
+    cluster = Cluster()
+    yield cluster
+    cluster.destroy()
+
+
+@pytest.fixture
+def witness(cluster):
+    return cluster.witness
+
+
+@pytest.fixture
+def solo(cluster):
+    """A cluster of one machine with two cpus."""
+    return cluster.add("solo", cpus=2)
+
+
+@pytest.fixture
+def front(cluster):
+    """A machine that only submits. Its tasks run on `worker`, which has one cpu."""
+    front = cluster.add("front", cpus=0)
+    cluster.add("worker")
+    return front
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item):
+    """After a test's body has passed: a crash, a leak or a stray process still fails it."""
+    if "cluster" in item.funcargs:
+        item.funcargs["cluster"].finish()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.failed and call.when != "teardown" and "cluster" in item.funcargs:
+        report.sections += [part for part in item.funcargs["cluster"].evidence() if part[1]]
