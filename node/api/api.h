@@ -26,9 +26,8 @@ struct api_config {
     uv_loop_t *loop;
     struct core *core;
     struct store *store;
-    const char *socket_path; /* of any length; a stale socket there is removed */
-    const char *output_dir;  /* where the runner keeps tasks' output */
-    const char *data_dir;
+    const char *socket_path;      /* of any length; a stale socket there is removed */
+    const char *data_dir;         /* also where the runner keeps output */
     const char *run_as;           /* the account that runs every task, or NULL */
     const string_vec *submitters; /* system accounts that may submit, or NULL */
     struct api_hooks hooks;
