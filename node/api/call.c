@@ -1,0 +1,109 @@
+/* The life of a call: its steps, what wakes it, and its answer. */
+#include "node/api/call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+json_t *reply_of_error(const struct error *error)
+{
+    json_t *reply = json_object();
+    field_set_text(reply, "error", error->text);
+    field_set_integer(reply, "status", error->kind);
+    return reply;
+}
+
+static void send_reply(struct call *call, json_t *reply)
+{
+    if (call->warnings)
+        json_object_set(reply, "warnings", call->warnings);
+    call->answered = true;
+    call->session->reply(call->session->context, reply);
+    json_decref(reply);
+}
+
+void call_answer(struct call *call, json_t *result)
+{
+    json_t *reply = json_object();
+    field_set(reply, "result", result);
+    send_reply(call, reply);
+}
+
+void call_refuse(struct call *call, const struct error *error)
+{
+    session_drop_staging(call->session);
+    send_reply(call, reply_of_error(error));
+}
+
+void call_fail(struct call *call, const char *format, ...)
+{
+    struct error error = {.kind = ERROR_FAILED};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof(error.text), format, arguments);
+    va_end(arguments);
+    call_refuse(call, &error);
+}
+
+void call_warn(struct call *call, const char *format, ...)
+{
+    struct error warning;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning.text, sizeof(warning.text), format, arguments);
+    va_end(arguments);
+    if (!call->warnings)
+        call->warnings = json_array();
+    json_array_append_new(call->warnings, field_of_text(warning.text));
+}
+
+void call_wake(struct call *call)
+{
+    call->woken = true;
+    call->service->wake(call->service->wake_context);
+}
+
+void call_then(struct call *call, step_fn *step, int64_t wake_at_ms)
+{
+    call->step = step;
+    call->wake_at_ms = wake_at_ms;
+}
+
+uint64_t call_ticket(struct call *call)
+{
+    return call->serial << TICKET_NUMBER_BITS | call->tickets_given++ % (1U << TICKET_NUMBER_BITS);
+}
+
+void call_await_ticket(struct call *call, step_fn *step)
+{
+    call->tickets_out++;
+    call_then(call, step, NEVER);
+    call->service->hooks.step(call->service->hooks.context);
+}
+
+void call_flush(struct call *call, step_fn *step)
+{
+    core_flush(call->service->core, clock_now(), call_ticket(call));
+    call_await_ticket(call, step);
+}
+
+const struct job *call_job(struct call *call, const struct target *target)
+{
+    const struct job *job = core_job(call->service->core, target->job);
+    if (job)
+        return job;
+    struct job_id_text id = job_id_format(target->job);
+    if (core_job_was_dropped(call->service->core, target->job))
+        call_fail(call,
+                  "job %s finished and has been dropped; the agent's --retention says how long "
+                  "finished jobs are kept",
+                  id.text);
+    else
+        call_fail(call, "unknown job %s: 'shoal jobs --all' lists the jobs", id.text);
+    return NULL;
+}
+
+const char *call_disk_failure(const struct call *call)
+{
+    const char *failure = core_status(call->service->core).disk_failure;
+    return failure ? failure : "a write failed";
+}

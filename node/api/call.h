@@ -1,0 +1,121 @@
+/* What the handlers share. A call is a request in progress. A handler is a step: it answers the
+ * call, or names the next step and what that waits for. Steps run only from the loop, never inside
+ * the core, and may be woken early, so each looks afresh at what it waits for. */
+#pragma once
+
+#include "node/api/fields.h"
+#include "node/api/request.h"
+#include "node/api/service.h"
+#include "node/io/clock.h"
+
+enum {
+    TICKET_NUMBER_BITS = 20 /* a ticket is its call's serial, then a number */
+};
+
+struct call;
+struct history;
+
+typedef void step_fn(struct call *call);
+
+struct note {
+    node_id from;
+    struct buf bytes;
+};
+
+struct service {
+    struct core *core;
+    struct store *store;
+    char *data_dir;
+    struct api_hooks hooks;
+    void (*wake)(void *context);
+    void *wake_context;
+    uint64_t started_us;
+
+    uint64_t next_serial;
+    struct map calls;    /* by serial */
+    struct map watchers; /* by job */
+    VEC(struct note) notes;
+    size_t staged_bytes;  /* of every session */
+    size_t history_tasks; /* likewise */
+};
+
+/* A submission that comes in several requests. */
+struct staging {
+    spec_vec jobs;
+    size_t bytes;
+};
+
+struct session {
+    struct service *service;
+    const struct caller *caller;
+    session_reply_fn *reply;
+    void *context;
+    struct call *call;
+    struct staging staging;
+    struct history *history; /* kept between the pages of a long list of tasks */
+};
+
+struct call {
+    struct service *service;
+    struct session *session;
+    struct request request;
+    size_t request_bytes;
+    uint64_t serial;
+    int64_t began_ms;
+    json_t *warnings;
+
+    step_fn *step;
+    bool woken;
+    bool answered;
+    int64_t wake_at_ms;
+    uint32_t tickets_given;
+    uint32_t tickets_out;         /* the next step waits for all of them */
+    enum request_outcome outcome; /* the worst of the tickets' */
+    bool watching;
+    VEC(size_t) changed; /* positions of targets, since the last step */
+
+    void *state; /* the handler's own */
+    void (*free_state)(void *state);
+};
+
+/* Takes over the result. */
+void call_answer(struct call *call, json_t *result);
+void call_refuse(struct call *call, const struct error *error);
+PRINTF_LIKE(2) void call_fail(struct call *call, const char *format, ...);
+PRINTF_LIKE(2) void call_warn(struct call *call, const char *format, ...);
+
+/* Runs `step` when the call is woken, or at `wake_at_ms`, which may be NEVER. */
+void call_then(struct call *call, step_fn *step, int64_t wake_at_ms);
+void call_wake(struct call *call);
+/* From now on, a change to a target's job wakes it. */
+void call_watch_targets(struct call *call);
+/* For one request to the core. If the core takes that, call call_await_ticket(). */
+uint64_t call_ticket(struct call *call);
+void call_await_ticket(struct call *call, step_fn *step);
+/* Runs `step` once all that the core knows now is on this disk, or cannot be put there. */
+void call_flush(struct call *call, step_fn *step);
+/* The job of a target. NULL, with the call refused, if it is not in effect. */
+const struct job *call_job(struct call *call, const struct target *target);
+/* Why writes fail. */
+const char *call_disk_failure(const struct call *call);
+
+step_fn handle_submit, handle_match;
+step_fn handle_jobs, handle_why, handle_wait;
+step_fn handle_show, handle_follow, handle_read;
+step_fn handle_change;
+step_fn handle_nodes, handle_status, handle_forget, handle_leave, handle_restart;
+
+void session_drop_staging(struct session *session);
+void session_drop_history(struct session *session);
+/* A peer asks for output, or sends some. */
+void handle_note(struct service *service, node_id from, struct slice note);
+/* A job as `jobs` lists it. */
+json_t *describe_job(const struct job *job);
+json_t *describe_counts(const uint64_t counts[STATE_COUNT]);
+/* Its name, or its id if it is unknown. */
+json_t *describe_node(const struct core *core, node_id id);
+
+static inline bool state_is_final(enum job_state state)
+{
+    return state != STATE_PENDING && state != STATE_HELD && state != STATE_RUNNING;
+}

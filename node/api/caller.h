@@ -1,0 +1,36 @@
+/* Who is asking, and what that user may do. */
+#pragma once
+
+#include "gossip/base/error.h"
+#include "gossip/base/vec.h"
+
+#include <sys/types.h>
+
+struct access_policy {
+    uid_t agent_uid;
+    bool has_task_uid;
+    uid_t task_uid;        /* the account that runs every task */
+    string_vec submitters; /* system accounts that may submit */
+};
+
+enum submit_right {
+    SUBMIT_ALLOWED,
+    SUBMIT_SYSTEM_ACCOUNT,
+    SUBMIT_NAMELESS,
+};
+
+struct caller {
+    uid_t uid;
+    char *name; /* owned */
+    bool is_administrator;
+    enum submit_right submit_right;
+};
+
+/* The account's name, or its number if it has none. The caller frees it. */
+NEVER_NULL char *caller_user_name(uid_t uid);
+/* False if that user may not use the agent at all; then there is nothing to free. */
+bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *caller,
+                  struct error *error);
+bool caller_may_submit(const struct caller *caller, struct error *error);
+/* Whether it may change that owner's jobs, and read their environment and output. */
+bool caller_acts_for(const struct caller *caller, const char *owner);

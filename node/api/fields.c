@@ -1,0 +1,92 @@
+#include "node/api/fields.h"
+
+#include "gossip/base/text.h"
+
+#include <math.h>
+
+json_t *field_of_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    if (text_is_utf8(slice_of_string(text)))
+        return json_string_nocheck(text);
+    struct buf printable = {0};
+    text_append_printable(&printable, text);
+    json_t *value = json_string_nocheck(buf_text(&printable));
+    buf_free(&printable);
+    return value;
+}
+
+json_t *field_of_real(double value)
+{
+    if (!isfinite(value))
+        return json_null();
+    bool whole = fabs(value) < 0x1p53 && value == floor(value);
+    return whole ? json_integer((json_int_t)value) : json_real(value);
+}
+
+void field_set(json_t *object, const char *key, json_t *value)
+{
+    json_object_set_new(object, key, value);
+}
+
+void field_set_text(json_t *object, const char *key, const char *text)
+{
+    field_set(object, key, field_of_text(text));
+}
+
+void field_set_integer(json_t *object, const char *key, int64_t value)
+{
+    field_set(object, key, json_integer(value));
+}
+
+void field_set_flag(json_t *object, const char *key, bool value)
+{
+    field_set(object, key, json_boolean(value));
+}
+
+void field_set_time(json_t *object, const char *key, uint64_t time_us)
+{
+    uint64_t time_ms = time_us / 1000;
+    field_set(object, key, time_us ? field_of_real((double)time_ms / 1000) : json_null());
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+int64_t field_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+double field_real(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+bool field_flag(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_true(value);
+}
+
+bool field_is_set(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return value && !json_is_null(value);
+}
+
+static int append_piece(const char *piece, size_t size, void *out)
+{
+    buf_append(out, piece, size);
+    return 0;
+}
+
+void field_append_json(struct buf *out, const json_t *value)
+{
+    /* Fifteen digits print 0.1 as it was typed. */
+    json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+}

@@ -1,0 +1,30 @@
+/* Building and reading JSON objects without a failure to handle at each field. */
+#pragma once
+
+#include "gossip/base/buf.h"
+
+#include <jansson.h>
+
+/* JSON's null for NULL. Text that is not UTF-8, as a peer's may be, is made printable. */
+json_t *field_of_text(const char *text);
+/* A whole number where that is exact. */
+json_t *field_of_real(double value);
+
+/* Takes over the value. */
+void field_set(json_t *object, const char *key, json_t *value);
+void field_set_text(json_t *object, const char *key, const char *text);
+void field_set_integer(json_t *object, const char *key, int64_t value);
+void field_set_flag(json_t *object, const char *key, bool value);
+/* Seconds since 1970, to the millisecond, or null for 0. */
+void field_set_time(json_t *object, const char *key, uint64_t time_us);
+
+/* A field that is missing, or of another type, reads as "", 0 or false. */
+NEVER_NULL const char *field_text(const json_t *object, const char *key);
+int64_t field_integer(const json_t *object, const char *key);
+double field_real(const json_t *object, const char *key);
+bool field_flag(const json_t *object, const char *key);
+/* Whether it is there, and not null. */
+bool field_is_set(const json_t *object, const char *key);
+
+/* On one line. */
+void field_append_json(struct buf *out, const json_t *value);

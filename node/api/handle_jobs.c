@@ -1,0 +1,165 @@
+/* Listing jobs, explaining one, and waiting for some. */
+#include "node/api/call.h"
+
+#include <inttypes.h>
+
+/* Each page costs a pass over all jobs, and holds no state between requests. */
+#define PAGE_JOBS ((size_t)5000)
+
+json_t *describe_counts(const uint64_t counts[STATE_COUNT])
+{
+    json_t *object = json_object();
+    for (enum job_state state = 0; state < STATE_COUNT; state++)
+        field_set_integer(object, job_state_name(state), (int64_t)counts[state]);
+    return object;
+}
+
+json_t *describe_job(const struct job *job)
+{
+    uint64_t counts[STATE_COUNT] = {0};
+    job_count_tasks(job, counts);
+    json_t *object = json_object();
+    field_set_text(object, "id", job_id_format(job->id).text);
+    /* Without a name of its own, a job goes by its program's. */
+    const struct job_spec *spec = job->spec;
+    const char *program = spec->command.count > 0 ? basename(spec->command.items[0]) : "";
+    char *name = alloc_text(program, strnlen(program, MAX_JOB_NAME_BYTES));
+    field_set_text(object, "name", spec->name ? spec->name : name);
+    free(name);
+    field_set_text(object, "owner", spec->owner);
+    field_set_text(object, "queue", "default");
+    field_set_integer(object, "priority", job_priority(job));
+    field_set_text(object, "state", job_state_name(job_state(job)));
+    field_set(object, "counts", describe_counts(counts));
+    field_set_time(object, "submitted", job->submit->time_us);
+    return object;
+}
+
+static int compare_cursors(const void *left, const void *right)
+{
+    const struct job_cursor *a = left;
+    const struct job_cursor *b = right;
+    return a->time_us != b->time_us ? COMPARE(a->time_us, b->time_us)
+                                    : record_id_compare(a->id, b->id);
+}
+
+typedef VEC(struct job_cursor) cursor_vec;
+
+/* Returns whether any had to go. */
+static bool keep_oldest(cursor_vec *page)
+{
+    vec_sort(page, compare_cursors);
+    bool cut = page->count > PAGE_JOBS;
+    page->count = MIN(page->count, PAGE_JOBS);
+    return cut;
+}
+
+/* Returns whether more follow. */
+static bool choose_page(const struct core *core, const struct request *request, cursor_vec *page)
+{
+    bool more = false;
+    size_t position = 0;
+    for (const struct job *job; (job = core_next_job(core, &position));) {
+        struct job_cursor place = {job->submit->time_us, job->id};
+        if (compare_cursors(&place, &request->after) <= 0 ||
+            (more && compare_cursors(&place, &page->items[PAGE_JOBS - 1]) > 0) ||
+            (!request->all && job_is_finished(job)))
+            continue;
+        vec_push(page, place);
+        if (page->count == 2 * PAGE_JOBS)
+            more = keep_oldest(page);
+    }
+    return keep_oldest(page) || more;
+}
+
+void handle_jobs(struct call *call)
+{
+    cursor_vec page = {0};
+    bool more = choose_page(call->service->core, &call->request, &page);
+    json_t *jobs = json_array();
+    json_t *result = json_pack("{s:o}", "jobs", jobs);
+    vec_each (place, &page) {
+        json_array_append_new(jobs, describe_job(core_job(call->service->core, place->id)));
+        if (more && place == &page.items[page.count - 1])
+            field_set(result, "next", job_cursor_to_json(*place));
+    }
+    vec_free(&page);
+    call_answer(call, result);
+}
+
+void handle_why(struct call *call)
+{
+    const struct job *job = call_job(call, &call->request.targets.items[0]);
+    if (!job)
+        return;
+    struct buf detail = {0};
+    json_t *result = json_object();
+    field_set_text(result, "reason", core_why(call->service->core, job, &detail));
+    field_set_text(result, "detail", buf_text(&detail));
+    buf_free(&detail);
+    call_answer(call, result);
+}
+
+/* Outcomes are noted as they come, since a job may be dropped before the last one ends. */
+struct waiting {
+    size_t unfinished;
+    enum job_state states[];
+};
+
+/* False if that ended the call. */
+static bool note_state(struct call *call, size_t position)
+{
+    struct waiting *waiting = call->state;
+    const struct target *target = &call->request.targets.items[position];
+    bool was_final = state_is_final(waiting->states[position]);
+    if (was_final && !core_job(call->service->core, target->job))
+        return true;
+    const struct job *job = call_job(call, target);
+    if (!job)
+        return false;
+    enum job_state state = target->has_index ? job_task_state(job, target->index) : job_state(job);
+    waiting->states[position] = state;
+    waiting->unfinished += was_final;
+    waiting->unfinished -= state_is_final(state);
+    return true;
+}
+
+static void report_states(struct call *call)
+{
+    const struct waiting *waiting = call->state;
+    json_t *states = json_array();
+    for (size_t i = 0; i < call->request.targets.count; i++)
+        json_array_append_new(states, field_of_text(job_state_name(waiting->states[i])));
+    call_answer(call,
+                json_pack("{s:b,s:o}", "finished", waiting->unfinished == 0, "states", states));
+}
+
+static void await_ends(struct call *call)
+{
+    const struct waiting *waiting = call->state;
+    vec_each (position, &call->changed)
+        if (!note_state(call, *position))
+            return;
+    int64_t timeout_ms = call->request.timeout_ms;
+    int64_t deadline_ms = timeout_ms < 0 ? NEVER : call->began_ms + timeout_ms;
+    if (waiting->unfinished == 0)
+        call_flush(call, report_states);
+    else if (clock_now_ms() >= deadline_ms)
+        report_states(call);
+    else
+        call_then(call, await_ends, deadline_ms);
+}
+
+void handle_wait(struct call *call)
+{
+    size_t count = call->request.targets.count;
+    struct waiting *waiting = alloc_zeroed(1, sizeof(*waiting) + count * sizeof(enum job_state));
+    waiting->unfinished = count;
+    call->state = waiting;
+    call->free_state = free;
+    call_watch_targets(call);
+    for (size_t i = 0; i < count; i++)
+        if (!note_state(call, i))
+            return;
+    await_ends(call);
+}

@@ -1,0 +1,214 @@
+/* A job's tasks. `show` lists them a page at a time, from a history that the session keeps for
+ * several pages, and `follow` waits for one task's next attempt. */
+#include "node/api/call.h"
+#include "node/api/history.h"
+#include "node/api/index_list.h"
+#include "node/api/job_options.h"
+
+enum {
+    PAGE_TASKS = 2048,
+    WINDOW_TASKS = 64 * PAGE_TASKS,       /* each window costs a pass over the job's records */
+    MAX_HISTORY_TASKS = 8 * WINDOW_TASKS, /* past this, sessions get windows of one page */
+    MAX_LISTED_RANGES = 100,
+};
+
+void session_drop_history(struct session *session)
+{
+    if (session->history)
+        session->service->history_tasks -= history_count(session->history);
+    history_destroy(session->history);
+    session->history = NULL;
+}
+
+static void wake_call(void *call)
+{
+    call_wake(call);
+}
+
+static void answer_from_history(struct call *call);
+
+static void await_records(struct call *call)
+{
+    const struct history *history = call->session->history;
+    if (history_is_loading(history)) {
+        call_then(call, await_records, NEVER);
+    } else if (history_load_failed(history)) {
+        session_drop_history(call->session);
+        call_fail(call, "the agent cannot read the job's records from its disk: ask another node");
+    } else {
+        answer_from_history(call);
+    }
+}
+
+static void load_records(struct call *call)
+{
+    if (call->outcome == REQUEST_DISK_FAILED)
+        call_warn(call, "the agent cannot write to its disk (%s), so recent results are missing",
+                  call_disk_failure(call));
+    history_load(call->session->history, call->service->store, wake_call, call);
+    call_then(call, await_records, NEVER);
+}
+
+static void fill_history(struct call *call, struct history *history)
+{
+    session_drop_history(call->session);
+    call->session->history = history;
+    call->service->history_tasks += history_count(history);
+    if (history_needs_records(history))
+        call_flush(call, load_records);
+    else
+        answer_from_history(call);
+}
+
+static void add_indexes(json_t *object, enum job_state state, const struct ranges *indexes)
+{
+    if (indexes->count == 0)
+        return;
+    struct buf text = {0};
+    index_list_format(&text, indexes, MAX_LISTED_RANGES);
+    field_set_text(object, job_state_name(state), buf_text(&text));
+    buf_free(&text);
+}
+
+static json_t *describe_whole_job(const struct call *call, const struct job *job)
+{
+    json_t *object = describe_job(job);
+    json_t *options = job_options_write(job->spec);
+    if (!caller_acts_for(call->session->caller, job->spec->owner))
+        json_object_del(options, "env");
+    json_object_update_missing(object, options);
+    json_decref(options);
+    json_object_del(object, "hold");
+    if (job_is_held(job))
+        field_set_flag(object, "hold", true);
+    if (!job->spec->cwd_required)
+        field_set_text(object, "directory", job->spec->cwd);
+    field_set(object, "steward", describe_node(call->service->core, job->term.steward));
+    json_t *indexes = json_object();
+    add_indexes(indexes, STATE_RUNNING, &job->running);
+    add_indexes(indexes, STATE_FAILED, &job->failed);
+    add_indexes(indexes, STATE_LOST, &job->lost);
+    field_set(object, "indexes", indexes);
+    return object;
+}
+
+static json_t *index_after(const struct ranges *indexes, uint32_t index)
+{
+    const struct range *ranges = ranges_items(indexes);
+    for (uint32_t i = 0; i < indexes->count; i++)
+        if (ranges[i].last > index)
+            return json_integer(MAX(ranges[i].first, index + 1));
+    return json_null();
+}
+
+static void answer_show(struct call *call, const struct job *job, size_t first)
+{
+    const struct history *history = call->session->history;
+    size_t end = MIN(history_count(history), first + PAGE_TASKS);
+    json_t *tasks = json_array();
+    for (size_t i = first; i < end; i++)
+        json_array_append_new(tasks, history_describe(history, i, call->service->core));
+    json_t *result = json_pack("{s:o}", "tasks", tasks);
+    if (call->state)
+        json_object_set(result, "job", call->state);
+    if (end > first && !call->request.targets.items[0].has_index)
+        field_set(result, "next",
+                  index_after(&job->spec->tasks, history_index_at(history, end - 1)));
+    if (end == history_count(history))
+        session_drop_history(call->session);
+    call_answer(call, result);
+}
+
+static void answer_from_history(struct call *call)
+{
+    const struct job *job = call_job(call, &call->request.targets.items[0]);
+    if (!job)
+        return;
+    if (call->request.operation == OP_SHOW) {
+        answer_show(call, job, 0);
+        return;
+    }
+    json_t *task = history_describe(call->session->history, 0, call->service->core);
+    session_drop_history(call->session);
+    if (field_is_set(task, "locator")) {
+        call_answer(call, task);
+        return;
+    }
+    json_decref(task);
+    call_fail(call, "the task's result is not on this node's disk: ask another node");
+}
+
+static void release_json(void *value)
+{
+    json_decref(value);
+}
+
+void handle_show(struct call *call)
+{
+    const struct request *request = &call->request;
+    const struct target *target = &request->targets.items[0];
+    const struct job *job = call_job(call, target);
+    if (!job)
+        return;
+    uint32_t from = target->has_index ? target->index : (uint32_t)request->from;
+    const struct history *kept = call->session->history;
+    if (request->from == 0) {
+        /* Now, so that its counts agree with the states that the history copies. */
+        call->state = describe_whole_job(call, job);
+        call->free_state = release_json;
+    } else if (kept && !target->has_index && !request->limit &&
+               history_find(kept, job->id, from) < history_count(kept)) {
+        answer_show(call, job, history_find(kept, job->id, from));
+        return;
+    }
+    size_t most = call->service->history_tasks < MAX_HISTORY_TASKS ? WINDOW_TASKS : PAGE_TASKS;
+    if (request->limit)
+        most = (size_t)MIN(request->limit, PAGE_TASKS);
+    fill_history(call, history_create(job, from, target->has_index ? 1 : most, NULL));
+}
+
+static void offer_round(const struct locator *seen, const struct round_id *round,
+                        const struct round_id **earliest)
+{
+    if ((!seen->holder || round_id_compare(*round, seen->round) > 0) &&
+        (!*earliest || round_id_compare(*round, **earliest) < 0))
+        *earliest = round;
+}
+
+/* The task's first round after the one seen in which it runs, or ran. NULL if there is none. */
+static const struct round_id *next_round(const struct job *job, uint32_t task,
+                                         const struct locator *seen)
+{
+    const struct round_id *earliest = NULL;
+    size_t count;
+    const struct run *runs = job_task_runs(job, task, &count);
+    for (size_t i = 0; i < count; i++)
+        if (run_is_live(&runs[i]))
+            offer_round(seen, &runs[i].round, &earliest);
+    vec_each (round, &job->rounds)
+        if (ranges_has(&round->ended, task) && !ranges_has(&round->unstarted, task))
+            offer_round(seen, &round->id, &earliest);
+    return earliest;
+}
+
+/* Answers with the attempt, or with null once the task is over. */
+void handle_follow(struct call *call)
+{
+    const struct target *target = &call->request.targets.items[0];
+    const struct job *job = call_job(call, target);
+    if (!job)
+        return;
+    if (!ranges_has(&job->spec->tasks, target->index)) {
+        call_fail(call, "name one task of the array, as ID:INDEX");
+        return;
+    }
+    const struct round_id *round = next_round(job, target->index, &call->request.locator);
+    if (round) {
+        fill_history(call, history_create(job, target->index, 1, round));
+    } else if (state_is_final(job_task_state(job, target->index))) {
+        call_answer(call, json_null());
+    } else {
+        call_watch_targets(call);
+        call_then(call, handle_follow, NEVER);
+    }
+}

@@ -1,0 +1,44 @@
+/* One row of an option table: how a named value is read, where it goes, and what help says of it.
+ * Command lines, job files and requests all read values through here. */
+#pragma once
+
+#include "gossip/base/error.h"
+
+/* With the type of the field that each fills. */
+enum option_type {
+    OPTION_FLAG,     /* bool */
+    OPTION_TEXT,     /* char *, owned */
+    OPTION_TEXTS,    /* string_vec: repeatable */
+    OPTION_EXPRS,    /* the same, of expressions */
+    OPTION_PAIRS,    /* the same, of NAME=VALUE */
+    OPTION_SIGNED,   /* int32_t */
+    OPTION_COUNT,    /* uint32_t */
+    OPTION_SIZE,     /* uint32_t, in MiB */
+    OPTION_DURATION, /* int64_t, in milliseconds */
+    OPTION_INDEXES,  /* struct ranges */
+};
+
+struct option {
+    const char *name;       /* without the dashes */
+    const char *value_name; /* NULL for a flag */
+    const char *help;
+    size_t offset; /* of its field */
+    enum option_type type;
+    int64_t least; /* these two bound counts and durations */
+    int64_t most;
+    size_t given_offset; /* of a bool that says that it was given; 0 for none */
+    char letter;         /* of its short form, or 0 */
+    unsigned groups;     /* the table's owner says what these bits mean */
+};
+
+static inline void *option_field(const struct option *option, void *target)
+{
+    return (char *)target + option->offset;
+}
+
+bool option_is_repeatable(const struct option *option);
+/* Sets the field, or adds to a repeatable one. A flag takes true, false, yes, no, 1 or 0. An error
+ * does not name the option, whose spelling depends on where it was written. */
+bool option_set(const struct option *option, void *target, const char *text, struct error *error);
+/* Whether the word spells the name, in any letter case and with _ or a space for -. */
+bool option_name_matches(const char *name, const char *word);

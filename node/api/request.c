@@ -1,0 +1,251 @@
+#include "node/api/request.h"
+
+#include "gossip/base/units.h"
+#include "node/api/fields.h"
+#include "node/api/index_list.h"
+#include "node/api/job_options.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum arity {
+    NO_TARGET,
+    ONE_TARGET,
+    SOME_TARGETS,
+};
+
+static const struct shape {
+    const char *name;
+    enum arity arity;
+    bool takes_index;
+    const char *needed_field;
+} shapes[OP_COUNT] = {
+    [OP_SUBMIT] = {"submit", NO_TARGET, false, "jobs"},
+    [OP_MATCH] = {"match", NO_TARGET, false, "jobs"},
+    [OP_JOBS] = {"jobs"},
+    [OP_SHOW] = {"show", ONE_TARGET, true},
+    [OP_WHY] = {"why", ONE_TARGET},
+    [OP_WAIT] = {"wait", SOME_TARGETS, true},
+    [OP_FOLLOW] = {"follow", ONE_TARGET, true},
+    [OP_READ] = {"read", ONE_TARGET, true, "locator"},
+    [OP_CANCEL] = {"cancel", SOME_TARGETS, true},
+    [OP_HOLD] = {"hold", SOME_TARGETS},
+    [OP_RELEASE] = {"release", SOME_TARGETS},
+    [OP_RETRY] = {"retry", SOME_TARGETS},
+    [OP_SET] = {"set", SOME_TARGETS, false, "priority"},
+    [OP_NODES] = {"nodes"},
+    [OP_STATUS] = {"status"},
+    [OP_FORGET] = {"forget", NO_TARGET, false, "node"},
+    [OP_LEAVE] = {"leave"},
+    [OP_RESTART] = {"restart"},
+};
+
+const char *const output_stream_names[OUTPUT_STREAM_COUNT] = {"stdout", "stderr"};
+
+bool target_parse(const char *text, struct target *target, struct error *error)
+{
+    const char *start = text + strspn(text, " \t\r\n");
+    size_t id_size = strcspn(start, ": \t\r\n");
+    char *id = alloc_text(start, id_size);
+    const char *rest = start + id_size;
+    *target = (struct target){.has_index = *rest == ':'};
+    bool ok =
+        job_id_parse(id, &target->job) && (target->has_index || rest[strspn(rest, " \t\r\n")] == 0);
+    free(id);
+    if (!ok)
+        return error_input(error,
+                           "'%.64s' is not a job id: ids look like k3f9x2m1q7-12, and "
+                           "'shoal jobs --all' lists them",
+                           text);
+    int64_t index = 0;
+    if (target->has_index && !units_parse_integer(rest + 1, 0, MAX_TASK_INDEX, &index, error))
+        return error_prefix(error, "the index in '%.64s'", text);
+    target->index = (uint32_t)index;
+    return true;
+}
+
+json_t *locator_to_json(struct locator locator)
+{
+    return json_sprintf("%" PRIx32 ".%" PRIx64 ".%" PRIx32 ".%" PRIx64, locator.round.term.number,
+                        locator.round.term.steward, locator.round.n, locator.holder);
+}
+
+json_t *job_cursor_to_json(struct job_cursor cursor)
+{
+    return json_sprintf("%" PRIx64 ".%" PRIx64 ".%" PRIx32, cursor.time_us, cursor.id.stream,
+                        cursor.id.seq);
+}
+
+/* Hexadecimal numbers with dots between them. A missing field leaves `parts` alone. */
+static bool read_token(const json_t *object, const char *key, uint64_t *parts, size_t count,
+                       struct error *error)
+{
+    if (!field_is_set(object, key))
+        return true;
+    const char *at = field_text(object, key);
+    for (size_t i = 0; i < count; i++) {
+        char *end;
+        parts[i] = strtoull(at, &end, 16);
+        if (!isxdigit((unsigned char)*at) || *end != (i + 1 < count ? '.' : 0))
+            return error_input(error, "\"%s\" is not one that an agent gave", key);
+        at = end + 1;
+    }
+    return true;
+}
+
+static bool read_tokens(const json_t *object, struct request *request, struct error *error)
+{
+    uint64_t locator[4] = {0};
+    uint64_t after[3] = {0};
+    if (!read_token(object, "locator", locator, COUNT_OF(locator), error) ||
+        !read_token(object, "after", after, COUNT_OF(after), error))
+        return false;
+    request->locator =
+        (struct locator){{{(uint32_t)locator[0], locator[1]}, (uint32_t)locator[2]}, locator[3]};
+    request->after = (struct job_cursor){after[0], {after[1], (uint32_t)after[2]}};
+    return true;
+}
+
+static bool read_number(const json_t *object, const char *key, int64_t least, int64_t most,
+                        int64_t *number, struct error *error)
+{
+    if (!field_is_set(object, key))
+        return true;
+    const json_t *value = json_object_get(object, key);
+    *number = json_integer_value(value);
+    if (json_is_integer(value) && *number >= least && *number <= most)
+        return true;
+    return error_input(error, "\"%s\" is not a whole number from %" PRId64 " to %" PRId64, key,
+                       least, most);
+}
+
+static bool read_numbers(const json_t *object, struct request *request, struct error *error)
+{
+    int64_t priority = 0;
+    request->timeout_ms = -1;
+    bool ok = read_number(object, "priority", INT32_MIN, INT32_MAX, &priority, error) &&
+              read_number(object, "timeout_ms", 0, MAX_DURATION_MS, &request->timeout_ms, error) &&
+              read_number(object, "from", 0, UINT32_MAX, &request->from, error) &&
+              read_number(object, "limit", 1, UINT32_MAX, &request->limit, error);
+    request->priority = (int32_t)priority;
+    for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
+        request->offsets[i] = -1;
+        ok = read_number(object, output_stream_names[i], 0, INT64_MAX / 2, &request->offsets[i],
+                         error);
+    }
+    return ok;
+}
+
+static bool read_targets(const json_t *ids, struct request *request, struct error *error)
+{
+    const struct shape *shape = &shapes[request->operation];
+    size_t count = json_array_size(ids);
+    if (shape->arity == NO_TARGET)
+        return true;
+    if (count == 0 || (count > 1 && shape->arity == ONE_TARGET))
+        return error_input(error, "%s takes %s", shape->name,
+                           shape->arity == ONE_TARGET ? "one job id" : "at least one job id");
+    for (size_t i = 0; i < count; i++) {
+        const char *text = json_string_value(json_array_get(ids, i));
+        struct target target;
+        if (!target_parse(text ? text : "", &target, error))
+            return false;
+        if (target.has_index && !shape->takes_index)
+            return error_input(error, "%s is for a whole job: leave out ':%" PRIu32 "'",
+                               shape->name, target.index);
+        vec_push(&request->targets, target);
+    }
+    return true;
+}
+
+static bool read_job(json_t *object, const char *directory, bool needs_command,
+                     struct job_spec *spec, struct error *error)
+{
+    if (!job_options_read(object, spec, NULL, error))
+        return false;
+    if (needs_command && spec->command.count == 0)
+        return error_input(error, "the job has no \"command\"");
+    if (!spec->cwd && *directory)
+        spec->cwd = alloc_string(directory);
+    return job_options_finish(spec, error);
+}
+
+static bool read_jobs(const json_t *object, struct request *request, struct error *error)
+{
+    bool submits = request->operation == OP_SUBMIT;
+    if (!submits && request->operation != OP_MATCH)
+        return true;
+    const json_t *jobs = json_object_get(object, "jobs");
+    const char *directory = field_text(object, "directory");
+    size_t count = json_array_size(jobs);
+    if (count == 0 || (count > 1 && !submits))
+        return error_input(error, "\"jobs\" is an array of %s", submits ? "jobs" : "one job");
+    if (count > MAX_REQUEST_JOBS)
+        return error_input(error, "a request takes at most %d jobs: send the rest with \"more\"",
+                           MAX_REQUEST_JOBS);
+    if (strlen(directory) >= MAX_DIRECTORY_BYTES)
+        return error_input(error, "the directory's path is longer than %d bytes: give --cwd",
+                           MAX_DIRECTORY_BYTES - 1);
+    vec_cover(&request->jobs, count);
+    for (size_t i = 0; i < count; i++) {
+        spec_init(&request->jobs.items[i]);
+        if (!read_job(json_array_get(jobs, i), directory, submits, &request->jobs.items[i], error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_request(const json_t *object, struct request *request, struct error *error)
+{
+    const char *name = field_text(object, "op");
+    const struct shape *shape = shapes;
+    while (shape < shapes + OP_COUNT && strcmp(shape->name, name) != 0)
+        shape++;
+    if (shape == shapes + OP_COUNT)
+        return error_input(error,
+                           "this agent (version " SHOAL_VERSION ") knows no request \"%.64s\": if "
+                           "it is older than the client, run 'shoal restart'",
+                           name);
+    if (shape->needed_field && !field_is_set(object, shape->needed_field))
+        return error_input(error, "%s needs \"%s\"", name, shape->needed_field);
+    request->operation = (enum operation)(shape - shapes);
+    request->more = field_flag(object, "more");
+    request->all = field_flag(object, "all");
+    request->follow = field_flag(object, "follow");
+    request->node = alloc_string(field_text(object, "node"));
+    return read_numbers(object, request, error) && read_tokens(object, request, error) &&
+           read_targets(json_object_get(object, "ids"), request, error) &&
+           read_jobs(object, request, error);
+}
+
+bool request_parse(struct slice bytes, struct request *request, struct error *error)
+{
+    *request = (struct request){0};
+    if (bytes.size > MAX_REQUEST_BYTES)
+        return error_input(error, "the request is larger than %d bytes", MAX_REQUEST_BYTES);
+    json_error_t problem;
+    const char *text = bytes.size ? (const char *)bytes.data : "";
+    json_t *object = json_loadb(text, bytes.size, JSON_REJECT_DUPLICATES, &problem);
+    if (!object)
+        return error_input(error, "the request is not JSON: %s", problem.text);
+    bool ok = read_request(object, request, error);
+    json_decref(object);
+    if (!ok)
+        request_free(request);
+    return ok;
+}
+
+void spec_vec_free(spec_vec *specs)
+{
+    vec_each (spec, specs)
+        spec_free(spec);
+    vec_free(specs);
+}
+
+void request_free(struct request *request)
+{
+    vec_free(&request->targets);
+    spec_vec_free(&request->jobs);
+    free(request->node);
+    *request = (struct request){0};
+}

@@ -1,0 +1,85 @@
+/* A request to the agent: one JSON object, named by its "op". Parsing is pure, and takes any bytes.
+ * docs/commands.md describes the fields. */
+#pragma once
+
+#include "node/core/entry.h"
+#include "node/runner/output.h"
+
+#include <jansson.h>
+
+enum {
+    MAX_REQUEST_BYTES = 4 << 20,
+    MAX_REQUEST_JOBS = 1000, /* so that a large file leaves the loop time for other work */
+    MAX_DIRECTORY_BYTES = 4096,
+};
+
+enum operation {
+    OP_SUBMIT,
+    OP_MATCH,
+    OP_JOBS,
+    OP_SHOW,
+    OP_WHY,
+    OP_WAIT,
+    OP_FOLLOW,
+    OP_READ,
+    OP_CANCEL,
+    OP_HOLD,
+    OP_RELEASE,
+    OP_RETRY,
+    OP_SET,
+    OP_NODES,
+    OP_STATUS,
+    OP_FORGET,
+    OP_LEAVE,
+    OP_RESTART,
+    OP_COUNT,
+};
+
+/* ID or ID:INDEX. */
+struct target {
+    job_id job;
+    bool has_index;
+    uint32_t index;
+};
+
+/* Which attempt of a task, and where it ran. Clients get it as text, and hand it back. */
+struct locator {
+    struct round_id round;
+    node_id holder; /* 0 for no attempt */
+};
+
+/* A place in the list of jobs, which is by age. Clients hand this back too. */
+struct job_cursor {
+    uint64_t time_us;
+    job_id id;
+};
+
+typedef VEC(struct job_spec) spec_vec;
+
+struct request {
+    enum operation operation;
+    VEC(struct target) targets;
+    spec_vec jobs; /* checked, and without owners */
+    bool more;     /* the next request goes on with the same submission */
+    bool all;
+    bool follow;
+    int32_t priority;
+    int64_t timeout_ms; /* -1 for none */
+    int64_t from;       /* the lowest index wanted */
+    int64_t limit;      /* of tasks; 0 for a full page */
+    struct job_cursor after;
+    struct locator locator;
+    int64_t offsets[OUTPUT_STREAM_COUNT]; /* -1 for a stream that is not wanted */
+    char *node;
+};
+
+extern const char *const output_stream_names[OUTPUT_STREAM_COUNT];
+
+/* On failure there is nothing to free. */
+bool request_parse(struct slice bytes, struct request *request, struct error *error);
+void request_free(struct request *request);
+void spec_vec_free(spec_vec *specs);
+
+bool target_parse(const char *text, struct target *target, struct error *error);
+json_t *locator_to_json(struct locator locator);
+json_t *job_cursor_to_json(struct job_cursor cursor);
