@@ -27,9 +27,5 @@ struct agent_config {
     char **argv;              /* the whole command line, as main() got it: for a restart */
 };
 
-enum {
-    DEFAULT_LEASE_MS = 30 * 1000
-};
-
 /* Runs until the node has left the cluster. False if it cannot start, or cannot go on. */
 bool agent_run(const struct agent_config *config, struct error *error);

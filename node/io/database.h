@@ -1,0 +1,48 @@
+/* The store's SQLite file. Every call blocks, and only one thread may use it at a time. */
+#pragma once
+
+#include "gossip/base/error.h"
+#include "gossip/log/disk.h"
+
+enum {
+    STORE_VERSION = 1
+};
+
+/* It is kept with the records, so a node that loses them also loses its id. */
+struct stored_identity {
+    node_id id;           /* 0 in a new store */
+    uint32_t run;         /* 0 until the runner's journal is known to belong to this id */
+    uint64_t fingerprint; /* of the file and the machine, when this was written */
+};
+
+struct database;
+
+/* Makes the file if there is none. After NULL, `*damaged` tells whether to set it aside. */
+struct database *database_open(const char *path, bool *damaged, struct error *error);
+/* Takes NULL. */
+void database_close(struct database *database);
+/* Whether any call has found the file damaged. All fail from then on. */
+bool database_is_damaged(const struct database *database);
+/* Renames a closed database, and appends its new path to `moved_to`. */
+bool database_set_aside(const char *path, struct buf *moved_to, struct error *error);
+
+bool database_read_identity(struct database *database, struct stored_identity *identity,
+                            struct error *error);
+bool database_write_identity(struct database *database, const struct stored_identity *identity,
+                             struct error *error);
+
+bool database_load_sets(struct database *database, holdings *compacted, holdings *retired,
+                        struct error *error);
+/* Hands over every record. If `take` returns false, the file counts as damaged. */
+bool database_load_records(struct database *database,
+                           bool (*take)(void *context, struct slice bytes), void *context,
+                           struct error *error);
+
+/* One synced transaction. */
+bool database_write(struct database *database, const struct disk_batch *batch, struct error *error);
+/* These fill a zeroed page, as store_read() and store_read_subject() describe. */
+bool database_read(struct database *database, const holdings *wanted, size_t byte_budget,
+                   struct disk_page *page, struct error *error);
+bool database_read_subject(struct database *database, struct record_id subject,
+                           struct record_id after, size_t byte_budget, struct disk_page *page,
+                           struct error *error);

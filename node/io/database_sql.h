@@ -1,0 +1,53 @@
+/* What the two halves of the database share: database.c has the file and its statements, and
+ * database_records.c what is kept in it.
+ *
+ * A failure sticks, like a reader's: later statements do nothing, and sql_finish() reports it. */
+#pragma once
+
+#include "node/io/database.h"
+
+#include <sqlite3.h>
+
+enum statement {
+    SQL_BEGIN,
+    SQL_COMMIT,
+    SQL_GET_NODE,
+    SQL_PUT_NODE,
+    SQL_PUT_RECORD,
+    SQL_ALL_RECORDS,
+    SQL_RECORDS_IN_RANGE,
+    SQL_RECORDS_OF_SUBJECT,
+    SQL_IDS_OF_SUBJECTS,
+    SQL_DELETE_SUBJECTS,
+    SQL_ALL_SPANS,
+    SQL_SPANS_DOWN_FROM,
+    SQL_DELETE_SPANS,
+    SQL_PUT_SPAN,
+    SQL_COUNT,
+};
+
+struct database {
+    sqlite3 *sqlite;
+    char *path;
+    sqlite3_stmt *statements[SQL_COUNT];
+    bool failed;
+    bool damaged;
+    struct error failure;
+};
+
+/* Resets a statement, and binds its first parameters. */
+sqlite3_stmt *sql_bind(struct database *database, enum statement name, const uint64_t *values,
+                       size_t count);
+#define sql_start(database, name, ...)                                                             \
+    sql_bind(database, name, (uint64_t[]){__VA_ARGS__},                                            \
+             sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+/* True if it gave a row. */
+bool sql_step(struct database *database, sqlite3_stmt *statement);
+void sql_found_damage(struct database *database, const char *cause);
+/* Ends every public call: resets the statements, and rolls back unless all went well. */
+bool sql_finish(struct database *database, struct error *error);
+
+static inline uint64_t sql_column(sqlite3_stmt *statement, int column)
+{
+    return (uint64_t)sqlite3_column_int64(statement, column);
+}

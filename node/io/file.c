@@ -1,0 +1,69 @@
+#include "node/io/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+bool file_read(const char *path, size_t max_bytes, struct buf *contents)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    uint8_t block[4096];
+    ssize_t size = 0;
+    while (max_bytes > 0 && (size = read(fd, block, MIN(sizeof(block), max_bytes))) > 0) {
+        buf_append(contents, block, (size_t)size);
+        max_bytes -= (size_t)size;
+    }
+    int fault = errno;
+    close(fd);
+    errno = fault;
+    return size >= 0;
+}
+
+bool file_write_all(int fd, struct slice bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = write(fd, bytes.data + done, bytes.size - done);
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+void file_sync_directory_of(const char *path)
+{
+    char *copy = alloc_string(path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(copy);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+bool file_replace(const char *path, struct slice contents, struct error *error)
+{
+    struct buf name = {0};
+    buf_printf(&name, "%s.new", path);
+    const char *draft = buf_text(&name);
+    unlink(draft);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool done =
+        fd >= 0 && file_write_all(fd, contents) && fsync(fd) == 0 && rename(draft, path) == 0;
+    if (done) {
+        file_sync_directory_of(path);
+    } else {
+        error_failed(error, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    if (fd >= 0)
+        close(fd);
+    buf_free(&name);
+    return done;
+}

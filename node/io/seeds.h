@@ -1,0 +1,25 @@
+/* Keeps the addresses behind --join up to date. A name is resolved off the loop: again and again,
+ * ever more slowly, until it has an address, and now and then after that. */
+#pragma once
+
+#include "node/io/endpoint.h"
+
+#include <uv.h>
+
+enum {
+    MAX_SEEDS = 64
+};
+
+struct seeds_listener {
+    void *context;
+    /* All the addresses known now. Never from within seeds_create(). */
+    void (*changed)(void *context, const struct address *addresses, size_t count);
+    void (*unresolved)(void *context, const char *host, const char *cause);
+};
+
+struct seeds;
+
+struct seeds *seeds_create(uv_loop_t *loop, const struct endpoint *endpoints, size_t count,
+                           struct seeds_listener listener);
+/* The loop must run once more. Takes NULL. */
+void seeds_destroy(struct seeds *seeds);
