@@ -1,0 +1,130 @@
+/* Where records are, and when they may move. */
+#include "tools/sim/checker.h"
+#include "tools/sim/describe.h"
+
+enum {
+    MAX_NESTING = 3,
+    MIN_RECORD_BYTES = 20,
+};
+
+/* Tries every `bin` as a record, so that it needs to know no message's layout. The author's random
+ * id rules out false alarms. */
+static void search(struct sim_node *sender, struct slice values, int depth)
+{
+    struct reader in = {.rest = values};
+    while (reader_more(&in)) {
+        struct reader attempt = in;
+        read_count(&attempt);
+        if (!attempt.failed) {
+            in = attempt;
+            continue;
+        }
+        attempt = in;
+        struct slice bytes = read_bytes(&attempt);
+        read_skip(&in);
+        if (attempt.failed || bytes.size < MIN_RECORD_BYTES)
+            continue;
+        struct record record;
+        if (!record_parse(bytes, &record) || record.author != sender->life->id) {
+            if (depth < MAX_NESTING)
+                search(sender, bytes, depth + 1);
+        } else if (!disk_find_record(sender->sim, record.id)) {
+            world_fail(sender->sim, sender, "it sent its record %s before it was on its disk",
+                       job_id_format(record.id).text);
+        }
+    }
+}
+
+void check_message(struct sim_node *sender, struct slice bytes)
+{
+    struct message message;
+    if (!message_open(bytes, &message))
+        world_fail(sender->sim, sender, "it sent a malformed message");
+    else if (message.type == MESSAGE_RECORDS || message.type == MESSAGE_KEEP ||
+             message.type >= MESSAGE_FETCHED)
+        search(sender, message.body.rest, 0);
+}
+
+void check_batch(struct sim_node *node, const struct disk_batch *batch)
+{
+    vec_each (record, &batch->records)
+        if ((*record)->author != node->life->id && !disk_find_record(node->sim, (*record)->id))
+            world_fail(node->sim, node, "it has %s, which is not on its author's disk",
+                       describe_record(node->sim, *record).text);
+}
+
+static void note_steward(struct sim_node *node, struct sim_job *job, node_id id)
+{
+    struct sim_life *life = map_get(&node->sim->lives, key_of(id));
+    if (life)
+        vec_push(&job->stewards, life);
+    else
+        world_fail(node->sim, node, "it gave %s a steward that never existed",
+                   job_id_format(job->id).text);
+}
+
+static bool really_succeeded(const struct sim_task *task, struct round_id round)
+{
+    vec_each (run, &task->runs)
+        if (round_id_compare((*run)->assignment.id.round, round) == 0)
+            return !(*run)->running && attempt_succeeded(&(*run)->end);
+    return false;
+}
+
+static void note_success(struct sim_node *node, struct sim_job *job, const struct record *record)
+{
+    const struct attempts *attempts = &entry_of(record)->result.attempts;
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        if (walk.number >= sim_plan_task_count(&job->plan) ||
+            !really_succeeded(&job->tasks[walk.number], attempts->round)) {
+            world_fail(node->sim, node, "it made up a success: %s",
+                       describe_record(node->sim, record).text);
+            return;
+        }
+        if (!job->tasks[walk.number].success.stream)
+            job->tasks[walk.number].success = record->id;
+    }
+}
+
+void check_new_record(struct sim_node *node, const struct record *record)
+{
+    const struct entry *entry = entry_of(record);
+    struct sim_job *job = requests_find_job(node->sim, record->subject);
+    if (!entry || !job)
+        return;
+    if (entry->kind == ENTRY_SUBMIT)
+        note_steward(node, job, entry->submit.steward);
+    else if (entry->kind == ENTRY_STEWARD)
+        note_steward(node, job, entry->steward.term.steward);
+    else if (entry->kind == ENTRY_CANCEL)
+        vec_push(&job->cancels, record);
+    else if (entry->kind == ENTRY_RESULT && attempt_succeeded(&entry->result.end))
+        note_success(node, job, record);
+}
+
+bool check_knows_a_peer(const struct sim_node *node)
+{
+    size_t count = 0;
+    const struct member *members = swim_members(core_members(node->core), &count);
+    for (size_t slot = 0; slot < count; slot++) {
+        const struct member *member = &members[slot];
+        if (member->identity && member->identity->id != node->life->id &&
+            member->state != MEMBER_LEFT)
+            return true;
+    }
+    return false;
+}
+
+void check_acknowledgement(const struct sim_request *request)
+{
+    struct sim_node *node = request->node;
+    bool had_company = request->knew_a_peer && check_knows_a_peer(node);
+    uint32_t needed = request->outcome == REQUEST_DONE && had_company ? 2 : 1;
+    vec_each (job, &request->jobs) {
+        const struct sim_record *record = disk_find_record(node->sim, (*job)->id);
+        uint32_t disks = record ? record->disks_ever : 0;
+        if (disks < needed && !core_job_was_dropped(node->core, (*job)->id))
+            world_fail(node->sim, node, "P2: it acknowledged %s, which is on %u disks and not %u",
+                       job_id_format((*job)->id).text, disks, needed);
+    }
+}

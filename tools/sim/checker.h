@@ -1,0 +1,31 @@
+/* The promises, judged by what the hosts saw. Each check calls world_fail() if one is broken. */
+#pragma once
+
+#include "tools/sim/world.h"
+
+/* check_records.c: P2, and that no record leaves its author before it is on the author's disk. */
+void check_message(struct sim_node *sender, struct slice bytes);
+void check_batch(struct sim_node *node, const struct disk_batch *batch);
+/* The record has reached its first disk. */
+void check_new_record(struct sim_node *node, const struct record *record);
+bool check_knows_a_peer(const struct sim_node *node);
+void check_acknowledgement(const struct sim_request *request);
+
+/* check_starts.c: P3, P4 and P5. */
+/* Before the run is counted. */
+void check_start(const struct sim_run *run);
+void check_stop(const struct sim_run *run, enum ending ending);
+
+/* check_jobs.c: P9, and that a batch takes effect whole. */
+void check_note_change(void *host, job_id id, bool dropped);
+void check_changed_jobs(struct sim_node *node);
+void check_start_after_end(const struct sim_run *run);
+
+/* excuses.c: the faults after which P4 lets a task run again. */
+/* After any change to the node's state, cuts or sickness. */
+void excuses_update(struct sim_node *node);
+/* At once, without waiting for a lease to pass. */
+void excuses_grant(struct sim_node *node);
+/* Whether a leaving agent can be expected to hand everything over. */
+bool excuses_all_calm(const struct sim *sim);
+bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task);

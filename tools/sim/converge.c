@@ -1,0 +1,254 @@
+/* P8, and the rest of P2: once the faults have stopped, the agents come to agree, and every
+ * acknowledged job that can run does. Each test here says what is still amiss, if anything. */
+#include "tools/sim/checker.h"
+
+#include <inttypes.h>
+
+enum {
+    POLL_MS = 500,
+    FORGET_EVERY_POLLS = 6,
+    /* Beside some leases, what may pass with no task running: the longest back-off, and the time
+     * to find a peer that has long been dead. */
+    PATIENCE_MS = 180000,
+    PATIENCE_LEASES = 4,
+    MAX_CONVERGE_MS = 24 * 3600 * 1000,
+};
+
+static const struct sim_node *first_agent(const struct sim *sim)
+{
+    vec_each (node, &sim->nodes)
+        if ((*node)->core)
+            return *node;
+    return NULL;
+}
+
+static bool requests_are_answered(const struct sim *sim, struct error *amiss)
+{
+    for (size_t i = 0; i < sim->requests.count; i++) {
+        const struct sim_request *request = sim->requests.items[i];
+        if (!request->done && request->epoch == request->node->epoch)
+            return error_failed(amiss, "%s has not answered request %zu", request->node->name,
+                                i + 1);
+    }
+    return true;
+}
+
+static bool sees_everybody(const struct sim_node *node, struct error *amiss)
+{
+    const struct swim *swim = core_members(node->core);
+    size_t agents = 0;
+    vec_each (other, &node->sim->nodes) {
+        if (!(*other)->core)
+            continue;
+        agents++;
+        const struct member *member = swim_find(swim, (*other)->life->id);
+        if (!member || member->state != MEMBER_ALIVE)
+            return error_failed(amiss, "%s sees %s as %s", node->name, (*other)->name,
+                                member ? member_state_name(member->state) : "unknown");
+        if (!member->profile)
+            return error_failed(amiss, "%s lacks the profile of %s", node->name, (*other)->name);
+    }
+    if (swim_peer_count(swim) + 1 != agents)
+        return error_failed(amiss, "%s sees an agent as up that has ended", node->name);
+    return true;
+}
+
+static bool logs_agree(const struct sim_node *first, struct error *amiss)
+{
+    uint64_t digest = core_log_digest(first->core);
+    vec_each (node, &first->sim->nodes) {
+        if (!(*node)->core)
+            continue;
+        if (!core_status((*node)->core).synced)
+            return error_failed(amiss, "%s has not synced", (*node)->name);
+        if (core_log_digest((*node)->core) != digest)
+            return error_failed(amiss, "the logs of %s and %s differ", first->name, (*node)->name);
+        if ((*node)->journal.count > 0)
+            return error_failed(amiss, "%s keeps %s in its journal", (*node)->name,
+                                job_id_format((*node)->journal.items[0]->job->id).text);
+    }
+    return true;
+}
+
+static bool could_run(const struct sim *sim, const struct sim_job *job)
+{
+    vec_each (node, &sim->nodes)
+        if ((*node)->core && sim_plan_fits(&job->plan, &(*node)->machine, (struct resources){0}))
+            return true;
+    return false;
+}
+
+static bool survives_on_disk(const struct sim *sim, const struct sim_job *job)
+{
+    for (uint32_t i = job->batch.first; i <= job->batch.last; i++) {
+        const struct sim_record *record = disk_find_record(sim, sim->jobs.items[i]->id);
+        if (!record || record->disks_left == 0)
+            return false;
+    }
+    return true;
+}
+
+/* Whether the runs that really happened bear out the state that the agents show. */
+static bool task_state_is_true(const struct sim_job *job, uint32_t task, enum job_state shown)
+{
+    size_t failures = 0;
+    vec_each (run, &job->tasks[task].runs)
+        failures += attempt_failed(&(*run)->end);
+    switch (shown) {
+    case STATE_SUCCEEDED:
+        return job->tasks[task].success.stream != 0;
+    case STATE_FAILED:
+        return failures > job->plan.retries;
+    case STATE_CANCELLED:
+        return job->cancel_asked;
+    case STATE_LOST:
+        return job->plan.at_most_once;
+    case STATE_HELD:
+        return job->hold_asked;
+    default:
+        return shown == STATE_PENDING;
+    }
+}
+
+static bool could_be_dropped(const struct sim_job *job, uint32_t task)
+{
+    for (enum job_state shown = STATE_SUCCEEDED; shown < STATE_COUNT; shown++)
+        if (task_state_is_true(job, task, shown))
+            return true;
+    return false;
+}
+
+static bool explain_wait(const struct sim_node *node, const struct job *state, struct error *amiss)
+{
+    const struct sim_life *steward = map_get(&node->sim->lives, key_of(state->term.steward));
+    struct buf detail = {0};
+    const char *reason = core_why(node->core, state, &detail);
+    error_failed(amiss, "%s is still %s, with steward %s%s; %s says %s: %s",
+                 job_id_format(state->id).text, job_state_name(job_state(state)),
+                 steward ? steward->name : "unknown", steward && steward->gone ? " (gone)" : "",
+                 node->name, reason, buf_text(&detail));
+    buf_free(&detail);
+    return false;
+}
+
+static bool job_is_settled(const struct sim_node *node, const struct sim_job *job,
+                           struct error *amiss)
+{
+    const struct job *state = core_job(node->core, job->id);
+    if (!state && !core_job_was_dropped(node->core, job->id)) {
+        if (job->acknowledged && survives_on_disk(node->sim, job))
+            return error_failed(amiss, "P2: the acknowledged job %s is lost",
+                                job_id_format(job->id).text);
+        return true;
+    }
+    if (job->refused || (!state && !job->acknowledged))
+        return !state || error_failed(amiss, "P2: the refused job %s is in effect",
+                                      job_id_format(job->id).text);
+    if (state && (state->running.count || (job_pending_count(state) && could_run(node->sim, job))))
+        return explain_wait(node, state, amiss);
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
+        if (state ? task_state_is_true(job, task, job_task_state(state, task))
+                  : could_be_dropped(job, task))
+            continue;
+        return error_failed(amiss, "%s:%u is %s, which its runs do not bear out",
+                            job_id_format(job->id).text, task,
+                            state ? job_state_name(job_task_state(state, task)) : "dropped");
+    }
+    return true;
+}
+
+static bool jobs_agree(const struct sim_node *first, const struct sim_node *other,
+                       struct error *amiss)
+{
+    vec_each (job, &first->sim->jobs) {
+        const struct job *a = core_job(first->core, (*job)->id);
+        const struct job *b = core_job(other->core, (*job)->id);
+        if (a != b && !(a && b && job_equal(a, b)))
+            return error_failed(amiss, "%s shows %s as %s, and %s differently, as %s", first->name,
+                                job_id_format((*job)->id).text,
+                                a ? job_state_name(job_state(a)) : "absent", other->name,
+                                b ? job_state_name(job_state(b)) : "absent");
+    }
+    return true;
+}
+
+static bool is_settled(const struct sim *sim, struct error *amiss)
+{
+    const struct sim_node *first = first_agent(sim);
+    if (!first)
+        return error_failed(amiss, "no agent is running");
+    vec_each (node, &sim->nodes)
+        if ((*node)->core && !sees_everybody(*node, amiss))
+            return false;
+    if (!requests_are_answered(sim, amiss) || !logs_agree(first, amiss))
+        return false;
+    vec_each (job, &sim->jobs)
+        if (!job_is_settled(first, *job, amiss))
+            return false;
+    vec_each (node, &sim->nodes)
+        if ((*node)->core && !jobs_agree(first, *node, amiss))
+            return false;
+    return true;
+}
+
+static void check_single_runs(struct sim *sim)
+{
+    vec_each (node, &sim->nodes) {
+        vec_each (run, &(*node)->journal) {
+            uint32_t task = (*run)->assignment.id.task;
+            size_t live = 0;
+            vec_each (other, &(*run)->job->tasks[task].runs)
+                live += (*other)->running && !(*other)->stopping;
+            if (live > 1)
+                world_fail(sim, *node, "P8: %s:%u still has %zu live runs",
+                           job_id_format((*run)->job->id).text, task, live);
+        }
+    }
+}
+
+static void forget_on_some_agent(struct sim *sim, node_id gone)
+{
+    size_t start = rng_below(&sim->rng, sim->nodes.count);
+    for (size_t i = 0; i < sim->nodes.count; i++) {
+        struct sim_node *node = sim->nodes.items[(start + i) % sim->nodes.count];
+        const struct member *member = node->core ? swim_find(core_members(node->core), gone) : NULL;
+        if (member && member->state == MEMBER_DEAD && sim_forget(node, gone))
+            return;
+    }
+}
+
+static void forget_the_gone(struct sim *sim)
+{
+    map_each (entry, &sim->lives) {
+        const struct sim_life *life = entry->value;
+        if (life->gone)
+            forget_on_some_agent(sim, life->id);
+    }
+}
+
+bool sim_converge(struct sim *sim, bool forget_gone)
+{
+    int64_t patience_us = (PATIENCE_MS + PATIENCE_LEASES * sim->config.lease_ms) * US_PER_MS;
+    int64_t began_us = sim->now_us;
+    int64_t progress_us = sim->now_us;
+    uint64_t starts = sim->totals.starts;
+    world_trace(sim, NULL, "waits for convergence");
+    for (uint64_t poll = 0; sim_run_for(sim, POLL_MS); poll++) {
+        if (forget_gone && poll % FORGET_EVERY_POLLS == 0)
+            forget_the_gone(sim);
+        if (sim->totals.running > 0 || sim->totals.starts != starts)
+            progress_us = sim->now_us;
+        starts = sim->totals.starts;
+        if (sim->now_us - began_us > patience_us / 2)
+            check_single_runs(sim);
+
+        struct error amiss = {.text = "tasks still run"};
+        if (sim->totals.running == 0 && is_settled(sim, &amiss))
+            return !sim_failure(sim);
+        if (sim->now_us - progress_us > patience_us ||
+            sim->now_us - began_us > MAX_CONVERGE_MS * US_PER_MS)
+            world_fail(sim, NULL, "P8: no convergence in %" PRId64 " s: %s",
+                       (sim->now_us - began_us) / US_PER_S, amiss.text);
+    }
+    return false;
+}

@@ -1,0 +1,243 @@
+/* What users ask of the agents. The checker remembers it: a cancel or a retry changes what may
+ * rightly happen afterwards. */
+#include "tools/sim/checker.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+static const char *const outcome_names[] = {
+    [REQUEST_DONE] = "done",
+    [REQUEST_ONE_DISK] = "on one disk",
+    [REQUEST_DISK_FAILED] = "the disk failed",
+    [REQUEST_NO_STEWARD] = "no steward",
+};
+
+struct sim_job *requests_find_job(const struct sim *sim, job_id id)
+{
+    return map_get(&sim->jobs_by_id, record_id_key(id));
+}
+
+size_t sim_job_count(const struct sim *sim)
+{
+    return sim->jobs.count;
+}
+
+struct sim_job *sim_job_at(const struct sim *sim, size_t index)
+{
+    assert(index < sim->jobs.count);
+    return sim->jobs.items[index];
+}
+
+static bool takes_requests(const struct sim_node *node)
+{
+    return node->state == NODE_RUNNING && !node->leave;
+}
+
+static uint64_t next_ticket(const struct sim_node *node)
+{
+    return node->sim->requests.count + 1;
+}
+
+static struct sim_request *open_request(struct sim_node *node)
+{
+    struct sim_request *request = alloc_one(struct sim_request);
+    request->node = node;
+    request->epoch = node->epoch;
+    vec_push(&node->sim->requests, request);
+    return request;
+}
+
+/* `refusal` is NULL if the core took the request. */
+static struct sim_request *follow_up(struct sim_node *node, const struct error *refusal)
+{
+    struct sim_request *request = NULL;
+    if (refusal)
+        TRACE(node, "refuses: %s", refusal->text);
+    else
+        request = open_request(node);
+    agent_step(node);
+    return request;
+}
+
+static struct sim_job *enrol(struct sim_node *node, job_id id, const struct sim_plan *plan)
+{
+    struct sim *sim = node->sim;
+    struct sim_job *job = requests_find_job(sim, id);
+    if (job) {
+        if (!plan->key || plan->key != job->plan.key)
+            world_fail(sim, node, "it gave the id %s to a second job", job_id_format(id).text);
+        return job;
+    }
+    job = alloc_one(struct sim_job);
+    job->id = id;
+    job->plan = *plan;
+    job->tasks = alloc_zeroed(sim_plan_task_count(plan), sizeof(*job->tasks));
+    job->submitted_us = sim->now_us;
+    job->index = (uint32_t)sim->jobs.count;
+    job->hold_asked = plan->held;
+    vec_push(&sim->jobs, job);
+    map_put(&sim->jobs_by_id, record_id_key(id), job);
+    return job;
+}
+
+static struct sim_request *enrol_batch(struct sim_node *node, const job_id *ids,
+                                       const struct sim_plan *plans, size_t count)
+{
+    struct sim *sim = node->sim;
+    struct sim_request *request = open_request(node);
+    request->knew_a_peer = check_knows_a_peer(node);
+    request->first_new_job = (uint32_t)sim->jobs.count;
+    for (size_t i = 0; i < count; i++)
+        vec_push(&request->jobs, enrol(node, ids[i], &plans[i]));
+    struct range batch = {request->first_new_job, (uint32_t)sim->jobs.count - 1};
+    for (size_t i = batch.first; i < sim->jobs.count; i++)
+        sim->jobs.items[i]->batch = batch;
+    return request;
+}
+
+struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *plans, size_t count)
+{
+    if (!takes_requests(node))
+        return NULL;
+    TRACE(node, "request %" PRIu64 ": submit %zu", next_ticket(node), count);
+    struct job_spec *specs = alloc_zeroed(count, sizeof(*specs));
+    job_id *ids = alloc_zeroed(count, sizeof(*ids));
+    for (size_t i = 0; i < count; i++)
+        sim_plan_to_spec(&plans[i], &specs[i]);
+
+    struct error error;
+    struct sim_request *request = NULL;
+    if (core_submit(node->core, machine_time(node), specs, count, ids, next_ticket(node), &error))
+        request = enrol_batch(node, ids, plans, count);
+    else
+        TRACE(node, "refuses: %s", error.text);
+    for (size_t i = 0; i < count; i++)
+        spec_free(&specs[i]);
+    free(specs);
+    free(ids);
+    agent_step(node);
+    return request;
+}
+
+static bool begin_change(struct sim_node *node, const char *verb, const struct sim_job *job)
+{
+    if (takes_requests(node))
+        TRACE(node, "request %" PRIu64 ": %s %s", next_ticket(node), verb,
+              job_id_format(job->id).text);
+    return takes_requests(node);
+}
+
+struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,
+                                enum control_field field, int32_t value)
+{
+    if (!begin_change(node, "change", job))
+        return NULL;
+    struct error error;
+    bool taken = core_control(node->core, machine_time(node), job->id, field, value,
+                              next_ticket(node), &error);
+    if (taken && field == CONTROL_HELD) {
+        job->hold_asked |= value != 0;
+        job->release_asked |= value == 0;
+    }
+    return follow_up(node, taken ? NULL : &error);
+}
+
+struct sim_request *sim_cancel(struct sim_node *node, struct sim_job *job,
+                               const struct ranges *tasks)
+{
+    if (!begin_change(node, "cancel", job))
+        return NULL;
+    struct error error;
+    bool asked_before = job->cancel_asked;
+    job->cancel_asked = true; /* the core may stop a task before it returns */
+    bool taken =
+        core_cancel(node->core, machine_time(node), job->id, tasks, next_ticket(node), &error);
+    job->cancel_asked = taken || asked_before;
+    return follow_up(node, taken ? NULL : &error);
+}
+
+struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job)
+{
+    if (!begin_change(node, "retry", job))
+        return NULL;
+    struct error error;
+    bool taken = core_retry(node->core, machine_time(node), job->id, next_ticket(node), &error);
+    job->retries_asked += taken;
+    return follow_up(node, taken ? NULL : &error);
+}
+
+struct sim_request *sim_forget(struct sim_node *node, node_id gone)
+{
+    if (!takes_requests(node))
+        return NULL;
+    TRACE(node, "request %" PRIu64 ": forget %016" PRIx64, next_ticket(node), gone);
+    struct error error;
+    bool taken = core_forget(node->core, machine_time(node), gone, next_ticket(node), &error);
+    return follow_up(node, taken ? NULL : &error);
+}
+
+struct sim_request *sim_leave(struct sim_node *node)
+{
+    if (!takes_requests(node))
+        return NULL;
+    uint64_t ticket = next_ticket(node);
+    TRACE(node, "request %" PRIu64 ": leave", ticket);
+    vec_each (other, &node->sim->nodes)
+        if ((*other)->leave)
+            node->sim->disturbed_us = node->sim->now_us;
+    node->sim->roster_is_plain = false;
+    node->leave = open_request(node);
+    core_leave(node->core, machine_time(node), ticket);
+    agent_step(node);
+    return node->leave;
+}
+
+void requests_done(void *host, uint64_t ticket, enum request_outcome outcome)
+{
+    struct sim_node *node = host;
+    struct sim *sim = node->sim;
+    struct sim_request *request =
+        ticket - 1 < sim->requests.count ? sim->requests.items[ticket - 1] : NULL;
+    if (!request || request->done || request->node != node) {
+        world_fail(sim, node, "it answered request %" PRIu64 ", which is not open", ticket);
+        return;
+    }
+    TRACE(node, "request %" PRIu64 ": %s", ticket, outcome_names[outcome]);
+    request->done = true;
+    request->outcome = outcome;
+    if (request == node->leave)
+        world_schedule(sim, 0, (struct event){.kind = EVENT_AGENT_EXITS, .node = node});
+    bool accepted = outcome == REQUEST_DONE || outcome == REQUEST_ONE_DISK;
+    vec_each (job, &request->jobs) {
+        (*job)->acknowledged |= accepted;
+        (*job)->refused |= !accepted && (*job)->index >= request->first_new_job;
+    }
+    if (accepted)
+        check_acknowledgement(request);
+}
+
+static void free_job(struct sim_job *job)
+{
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
+        vec_each (run, &job->tasks[task].runs)
+            free(*run);
+        vec_free(&job->tasks[task].runs);
+    }
+    free(job->tasks);
+    vec_free(&job->stewards);
+    vec_free(&job->cancels);
+    free(job);
+}
+
+void requests_free(struct sim *sim)
+{
+    vec_each (request, &sim->requests) {
+        vec_free(&(*request)->jobs);
+        free(*request);
+    }
+    vec_free(&sim->requests);
+    vec_each (job, &sim->jobs)
+        free_job(*job);
+    vec_free(&sim->jobs);
+    map_free(&sim->jobs_by_id);
+}

@@ -1,0 +1,196 @@
+/* The virtual runner: a journal, and tasks that take the time and end the way their plans say. It
+ * outlives its agent by a lease. */
+#include "tools/sim/checker.h"
+#include "tools/sim/describe.h"
+
+#include <signal.h>
+
+enum {
+    REPORT_US = 200,       /* from an exit to the agent's hearing of it */
+    WRITEBACK_US = 5000000 /* what is not synced reaches the disk within this */
+};
+
+static void schedule(struct sim_run *run, enum event_kind kind, int64_t delay_us)
+{
+    world_schedule(run->node->sim, delay_us,
+                   (struct event){.kind = kind, .node = run->node, .data = run});
+}
+
+static int64_t draw_duration_us(struct sim *sim, const struct sim_plan *plan, size_t earlier_runs)
+{
+    bool differs = earlier_runs > 0 && plan->rerun_duration_ms;
+    return (differs ? plan->rerun_duration_ms : plan->duration_ms) * US_PER_MS +
+           rng_between(&sim->rng, 100, 1000 + plan->spread_ms * US_PER_MS);
+}
+
+static void take_room(struct sim_run *run)
+{
+    struct sim_node *node = run->node;
+    struct resources demand = sim_plan_demand(&run->job->plan);
+    node->usage.cpus += demand.cpus;
+    node->usage.memory_mib += demand.memory_mib;
+    node->sim->totals.starts++;
+    node->sim->totals.running++;
+    node->sim->totals.fingerprint = hash_pair(node->sim->totals.fingerprint, node->index);
+    run->running = true;
+}
+
+void runner_start(void *host, const struct assignment *assignment, const struct job_spec *spec)
+{
+    struct sim_node *node = host;
+    struct sim *sim = node->sim;
+    struct sim_job *job = requests_find_job(sim, assignment->id.job);
+    if (!job || assignment->id.task >= sim_plan_task_count(&job->plan)) {
+        world_fail(sim, node, "it started %s:%u, which nobody submitted",
+                   job_id_format(assignment->id.job).text, assignment->id.task);
+        return;
+    }
+    struct sim_task *task = &job->tasks[assignment->id.task];
+    struct sim_run *run = alloc_one(struct sim_run);
+    *run = (struct sim_run){
+        .job = job,
+        .node = node,
+        .holder = node->life,
+        .assignment = *assignment,
+        .started_us = sim->now_us,
+        .exits_us = sim->now_us + draw_duration_us(sim, &job->plan, task->runs.count),
+        .grace_us = spec->grace_ms * US_PER_MS,
+        .end = {.exit_code = task->runs.count < job->plan.failing_runs,
+                .started_us = machine_time(node).wall_us},
+    };
+    TRACE(node, "runs %s, attempt %u", describe_run(run).text, assignment->number);
+    check_start(run);
+    if (sim->config.on_start)
+        sim->config.on_start(sim->config.context, run);
+    take_room(run);
+    vec_push(&task->runs, run);
+    vec_push(&node->journal, run);
+    schedule(run, EVENT_RUN_EXITS, run->exits_us - sim->now_us);
+    if (spec->timeout_ms)
+        schedule(run, EVENT_RUN_TIMES_OUT, spec->timeout_ms * US_PER_MS);
+}
+
+static void finish(struct sim_run *run)
+{
+    struct sim_node *node = run->node;
+    struct resources demand = sim_plan_demand(&run->job->plan);
+    node->usage.cpus -= demand.cpus;
+    node->usage.memory_mib -= demand.memory_mib;
+    node->sim->totals.running--;
+    run->running = false;
+    run->ended_us = node->sim->now_us;
+    run->end.elapsed_us = (uint64_t)(run->ended_us - run->started_us);
+    TRACE(node, "ends %s: %s (%d)", describe_run(run).text, ending_name(run->end.ending),
+          run->end.exit_code);
+    if (node->core)
+        schedule(run, EVENT_TASK_ENDED, REPORT_US);
+}
+
+static void stop(struct sim_run *run, enum ending ending)
+{
+    if (!run->running || run->stopping)
+        return;
+    int64_t now_us = run->node->sim->now_us;
+    int64_t linger_us = run->job->plan.linger_ms * US_PER_MS;
+    run->stopping = true;
+    run->end.ending = ending;
+    run->end.signal = linger_us > run->grace_us ? SIGKILL : SIGTERM;
+    run->end.exit_code = 128 + (int32_t)run->end.signal;
+    run->exits_us = MIN(run->exits_us, now_us + MIN(linger_us, run->grace_us));
+    schedule(run, EVENT_RUN_EXITS, run->exits_us - now_us);
+}
+
+static void vanish(struct sim_run *run)
+{
+    run->interrupted = true;
+    run->end = (struct attempt_end){.ending = ENDING_VANISHED, .exit_code = -1};
+    if (run->running)
+        finish(run);
+}
+
+/* The journal's length if it has no such entry. */
+static size_t journal_find(const struct sim_node *node, const struct attempt_id *id)
+{
+    size_t index = 0;
+    while (index < node->journal.count &&
+           !attempt_id_equal(&node->journal.items[index]->assignment.id, id))
+        index++;
+    return index;
+}
+
+void runner_stop(void *host, const struct attempt_id *id, enum ending ending)
+{
+    struct sim_node *node = host;
+    size_t index = journal_find(node, id);
+    if (index == node->journal.count || !node->journal.items[index]->running)
+        return;
+    struct sim_run *run = node->journal.items[index];
+    TRACE(node, "stops %s: %s", describe_run(run).text, ending_name(ending));
+    check_stop(run, ending);
+    stop(run, ending);
+}
+
+void runner_forget(void *host, const struct attempt_id *id)
+{
+    struct sim_node *node = host;
+    size_t index = journal_find(node, id);
+    if (index == node->journal.count)
+        return;
+    struct sim_run *run = node->journal.items[index];
+    if (run->running) {
+        world_fail(node->sim, node, "it forgot %s, which still runs", describe_run(run).text);
+        return;
+    }
+    node->last_forgotten = run;
+    vec_remove(&node->journal, index);
+}
+
+void runner_handle(struct event event)
+{
+    struct sim_run *run = event.data;
+    struct sim *sim = event.node->sim;
+    if (!run->running)
+        return;
+    if (event.kind == EVENT_RUN_EXITS) {
+        finish(run);
+    } else if (event.kind == EVENT_RUN_TIMES_OUT) {
+        stop(run, ENDING_TIMED_OUT);
+    } else if (event.node->absent_since_us <= sim->now_us - sim->config.lease_ms * US_PER_MS) {
+        world_reach(sim, "sim: a runner killed a task for want of its agent");
+        vanish(run);
+    }
+}
+
+void runner_agent_absent(struct sim_node *node)
+{
+    node->absent_since_us = node->sim->now_us;
+    vec_each (run, &node->journal)
+        if ((*run)->running)
+            schedule(*run, EVENT_RUN_ORPHANED, node->sim->config.lease_ms * US_PER_MS);
+}
+
+static bool was_not_written(struct sim *sim, int64_t changed_us)
+{
+    return sim->now_us - changed_us < WRITEBACK_US && rng_chance(&sim->rng, 0.5);
+}
+
+/* Any of the journal's recent changes may be undone: a start, an end or a removal. */
+void runner_lose_power(struct sim_node *node)
+{
+    struct sim *sim = node->sim;
+    size_t kept = 0;
+    for (size_t i = 0; i < node->journal.count; i++) {
+        struct sim_run *run = node->journal.items[i];
+        run->interrupted = true;
+        if (run->running || was_not_written(sim, run->ended_us))
+            vanish(run);
+        if (run->job->plan.at_most_once || !was_not_written(sim, run->started_us))
+            node->journal.items[kept++] = run;
+        else
+            world_reach(sim, "sim: a power loss dropped a journal entry");
+    }
+    node->journal.count = kept;
+    if (node->last_forgotten && was_not_written(sim, node->last_forgotten->ended_us))
+        vec_push(&node->journal, node->last_forgotten);
+    node->last_forgotten = NULL;
+}

@@ -1,0 +1,194 @@
+/* The simulator: many cores in one process, on a virtual clock, network, disk and runner. The same
+ * calls with the same seed give the same run. It checks the promises as it goes, and stops at the
+ * first that breaks. See docs/simulator.md. */
+#pragma once
+
+#include "node/core/core.h"
+#include "tools/sim/plan.h"
+
+#include <stdio.h>
+
+struct sim;
+struct sim_node;
+
+/* One real start of a task. Times are the world's. */
+struct sim_run {
+    struct sim_job *job;
+    struct sim_node *node;
+    struct assignment assignment;
+    int64_t started_us;
+    int64_t ended_us; /* once it is not running */
+    bool running;
+    struct attempt_end end;
+
+    /* The simulator's own. */
+    struct sim_life *holder;
+    int64_t exits_us;
+    int64_t grace_us;
+    bool stopping;
+    bool interrupted; /* its machine lost it, or the news of its end */
+};
+
+struct sim_task {
+    VEC(struct sim_run *) runs; /* in order of starting */
+    struct record_id success;   /* the first successful result to reach a disk */
+};
+
+struct sim_job {
+    job_id id;
+    struct sim_plan plan;
+    struct sim_task *tasks;
+    int64_t submitted_us;
+    bool acknowledged;
+    bool refused;
+
+    /* The simulator's own. */
+    uint32_t index;
+    struct range batch; /* the indexes of the jobs that came with it */
+    uint32_t retries_asked;
+    bool cancel_asked;
+    bool release_asked;
+    bool hold_asked;
+    VEC(struct sim_life *) stewards;
+    VEC(const struct record *) cancels;
+};
+
+struct sim_request {
+    bool done;
+    enum request_outcome outcome;
+    VEC(struct sim_job *) jobs; /* of a submit */
+
+    /* The simulator's own. */
+    struct sim_node *node;
+    uint32_t epoch;
+    uint32_t first_new_job;
+    bool knew_a_peer;
+};
+
+struct sim_weather {
+    int64_t latency_us;
+    int64_t jitter_us;
+    double loss; /* a datagram vanishes, and a stream message waits to be sent again */
+    double duplication;
+    double reordering; /* a message is held back for up to `holdback_us` */
+    int64_t holdback_us;
+};
+
+struct sim_config {
+    uint64_t seed;
+    int64_t lease_ms;
+    int64_t retention_ms;
+    uint32_t max_finished_jobs;
+    struct sim_weather weather;
+    int64_t sync_us; /* a write takes from half to twice this */
+    bool verify_folds;
+    bool separate_pools;   /* as real agents have */
+    bool inspect_messages; /* look into each for records that left too early */
+    FILE *trace;           /* may be NULL */
+
+    /* Just before the run takes up its room. May be NULL. */
+    void (*on_start)(void *context, const struct sim_run *run);
+    void *context;
+};
+
+struct sim_totals {
+    uint64_t events;
+    uint64_t messages;
+    uint64_t bytes; /* with the seal and the IP, UDP or TCP headers */
+    uint64_t writes;
+    uint64_t starts;
+    uint64_t running;
+    uint64_t fingerprint; /* of all that was sent and started, and when */
+};
+
+/* The world. */
+
+/* A healthy local network, with every check on. */
+struct sim_config sim_default_config(uint64_t seed);
+struct sim *sim_create(const struct sim_config *config);
+void sim_destroy(struct sim *sim);
+int64_t sim_now_us(const struct sim *sim);
+/* False once a promise has broken. */
+bool sim_run_for(struct sim *sim, int64_t duration_ms);
+bool sim_run_until(struct sim *sim, int64_t time_us);
+/* Runs until all agents agree and all that can run has run. Fails if that stops making progress.
+ * With `forget_gone`, it forgets machines that are gone for good, as an operator would. */
+bool sim_converge(struct sim *sim, bool forget_gone);
+/* What broke, or NULL. */
+const char *sim_failure(const struct sim *sim);
+struct sim_totals sim_totals(const struct sim *sim);
+/* Calls `visit` for the rare branches that were reached. A name may come more than once. */
+void sim_each_reach(const struct sim *sim,
+                    void (*visit)(void *context, const char *branch, uint64_t count),
+                    void *context);
+
+/* Machines. */
+
+enum sim_node_state {
+    NODE_OFF,
+    NODE_STOPPED, /* the host is up, without an agent */
+    NODE_RUNNING,
+    NODE_PAUSED,
+    NODE_GONE, /* for good */
+};
+
+/* It is off, and will join through the first machine. */
+struct sim_node *sim_add_node(struct sim *sim, const struct sim_machine *machine);
+/* Starts every machine as a member that knows all the others. Not with separate pools. */
+void sim_start_converged(struct sim *sim);
+size_t sim_node_count(const struct sim *sim);
+struct sim_node *sim_node_at(const struct sim *sim, size_t index);
+enum sim_node_state sim_node_state(const struct sim_node *node);
+node_id sim_node_id(const struct sim_node *node);
+const struct sim_machine *sim_node_machine(const struct sim_node *node);
+/* What its running tasks really take. */
+struct resources sim_node_usage(const struct sim_node *node);
+/* NULL without an agent. */
+const struct core *sim_core(const struct sim_node *node);
+/* NULL to join nobody. */
+void sim_set_seed(struct sim_node *node, const struct sim_node *seed);
+
+/* Faults and repairs. Each does nothing to a machine in a state where it makes no sense. */
+
+/* Powers the machine if need be, and starts its agent. */
+void sim_start(struct sim_node *node);
+/* Kills the agent. Its tasks run on, for a lease. */
+void sim_crash(struct sim_node *node);
+void sim_power_off(struct sim_node *node);
+/* Powers it off, and gives it an empty disk, and so a new id. */
+void sim_lose_disk(struct sim_node *node);
+void sim_scrap(struct sim_node *node);
+void sim_pause(struct sim_node *node);
+void sim_wake(struct sim_node *node);
+void sim_set_disk_full(struct sim_node *node, bool full);
+void sim_set_clock_error(struct sim_node *node, int64_t error_ms);
+/* What comes to it is that much later, and datagrams are lost that much more often. */
+void sim_set_sickness(struct sim_node *node, int64_t delay_ms, double inbound_loss);
+void sim_set_weather(struct sim *sim, const struct sim_weather *weather);
+
+enum sim_cut_kind {
+    CUT_OUTBOUND = 1, /* nothing leaves the side */
+    CUT_INBOUND = 2,
+    CUT_BOTH = CUT_OUTBOUND | CUT_INBOUND,
+};
+
+/* Parts some machines from the rest. Returns a handle, or 0 beyond 32 cuts at once. */
+uint32_t sim_cut(struct sim *sim, struct sim_node *const *side, size_t count,
+                 enum sim_cut_kind kind);
+/* Takes one handle, or several joined by `|`. */
+void sim_mend(struct sim *sim, uint32_t cuts);
+
+/* Requests. The world owns them. NULL if the agent is not running, or refuses at once. */
+
+struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *plans, size_t count);
+struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,
+                                enum control_field field, int32_t value);
+/* `tasks` is NULL for the whole job. */
+struct sim_request *sim_cancel(struct sim_node *node, struct sim_job *job,
+                               const struct ranges *tasks);
+struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job);
+struct sim_request *sim_forget(struct sim_node *node, node_id gone);
+/* The agent exits when it is done. */
+struct sim_request *sim_leave(struct sim_node *node);
+size_t sim_job_count(const struct sim *sim);
+struct sim_job *sim_job_at(const struct sim *sim, size_t index);

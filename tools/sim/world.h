@@ -1,0 +1,173 @@
+/* What the parts of the simulator share. Users of it include sim.h. */
+#pragma once
+
+#include "tools/sim/events.h"
+#include "tools/sim/sim.h"
+
+#define US_PER_MS INT64_C(1000)
+#define US_PER_S INT64_C(1000000)
+#define LONG_AGO (INT64_MIN / 2)
+
+/* One node id: a machine between two losses of its disk. See excuses.c. */
+struct sim_life {
+    node_id id;
+    const char *name; /* of its machine */
+    bool gone;
+    bool left_cleanly;
+    bool in_trouble;
+    int64_t spell_began_us;
+    int64_t trouble_ended_us;
+    int64_t excused_until_us;
+};
+
+struct sim_disk {
+    holdings stored;
+    holdings compacted;
+    holdings retired;
+    struct buf peers;
+    uint32_t runs;
+    bool full;
+    const struct disk_batch *writing;
+};
+
+/* The world's one copy of a record that has reached a disk. */
+struct sim_record {
+    const struct record *record;
+    uint32_t disks_ever;
+    uint32_t disks_left; /* of those, the ones that have not been lost */
+};
+
+struct sim_node {
+    struct sim *sim;
+    uint32_t index;
+    char name[16];
+    struct sim_machine machine;
+    const struct sim_node *seed;
+    enum sim_node_state state;
+    struct sim_life *life;
+    int64_t booted_us;
+    int64_t clock_error_us;
+
+    /* The agent. */
+    struct core *core;
+    struct pool *pool;
+    uint32_t epoch; /* rises when an agent ends, which voids the events meant for it */
+    int64_t step_due_us;
+    int64_t timer_us; /* of the one timer event that counts */
+    uint32_t spins;
+    int64_t absent_since_us;  /* NEVER while it runs */
+    VEC(struct event) unread; /* while paused */
+    struct sim_request *leave;
+    VEC(uint8_t) ends_seen; /* in this run, for each four jobs: see check_jobs.c */
+
+    uint32_t cuts; /* those that it is inside of */
+    int64_t delay_us;
+    double inbound_loss;
+
+    struct sim_disk disk;
+
+    VEC(struct sim_run *) journal;
+    struct sim_run *last_forgotten;
+    struct resources usage;
+};
+
+struct sim {
+    struct sim_config config;
+    struct rng rng;
+    int64_t now_us;
+    struct event_queue events;
+    struct pool *pool;
+    struct sim_totals totals;
+    struct buf failure;
+    struct map reaches;
+
+    VEC(struct sim_node *) nodes;
+    VEC(struct sim_job *) jobs;
+    VEC(struct sim_request *) requests; /* a ticket is an index plus one */
+    struct map jobs_by_id;
+    struct map lives;    /* by node id */
+    struct map records;  /* struct sim_record, by id */
+    struct map subjects; /* a vector of ids for each */
+
+    uint32_t outbound_cuts;
+    uint32_t inbound_cuts;
+    uint32_t wide_cuts; /* after which either side may have a quorum */
+
+    bool roster_is_plain; /* every node counts every machine towards a quorum */
+    uint32_t troubles;    /* going on now */
+    int64_t disturbed_us;
+    VEC(job_id) changed; /* in the step in hand */
+};
+
+/* world.c. `node` may be NULL in these two. */
+PRINTF_LIKE(3)
+void world_fail(struct sim *sim, const struct sim_node *node, const char *format, ...);
+PRINTF_LIKE(3)
+void world_trace(const struct sim *sim, const struct sim_node *node, const char *format, ...);
+/* For the present agent of `event.node`. */
+void world_schedule(struct sim *sim, int64_t delay_us, struct event event);
+void world_reach(struct sim *sim, const char *branch);
+
+/* Spares the arguments when nobody reads the trace. */
+#define TRACE(node, ...)                                                                           \
+    ((node)->sim->config.trace ? world_trace((node)->sim, node, __VA_ARGS__) : (void)0)
+
+/* machine.c */
+struct instant machine_time(const struct sim_node *node);
+void machine_free(struct sim_node *node);
+
+/* agent.c */
+void agent_start(struct sim_node *node, bool use_seed);
+void agent_end(struct sim_node *node);
+void agent_use_seed(struct sim_node *node);
+/* Takes the event's data. */
+void agent_handle(struct event event);
+void agent_read_backlog(struct sim_node *node);
+void agent_step(struct sim_node *node);
+void agent_timer(struct sim_node *node);
+
+/* network.c */
+struct packet {
+    struct sim_node *from;
+    uint32_t from_epoch;
+    enum channel channel;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct address network_address(const struct sim_node *node);
+void network_send(void *host, const struct address *to, enum channel channel, struct slice message);
+void network_arrive(struct event event);
+
+/* disk.c */
+struct disk_read {
+    uint64_t token;
+    struct disk_page page;
+};
+
+void disk_write(void *host, const struct disk_batch *batch);
+void disk_read(void *host, uint64_t token, const holdings *wanted, size_t byte_budget);
+void disk_remember_peers(void *host, struct slice peers);
+void disk_finish_write(struct sim_node *node);
+/* The write in flight may or may not have been synced. */
+void disk_interrupt(struct sim_node *node);
+void disk_load(struct sim_node *node);
+void disk_lose(struct sim_node *node);
+void disk_free(struct sim_disk *disk);
+/* NULL unless it has reached a disk. */
+struct sim_record *disk_find_record(const struct sim *sim, struct record_id id);
+void disk_free_records(struct sim *sim);
+
+/* runner.c */
+void runner_start(void *host, const struct assignment *assignment, const struct job_spec *spec);
+void runner_stop(void *host, const struct attempt_id *id, enum ending ending);
+void runner_forget(void *host, const struct attempt_id *id);
+void runner_handle(struct event event);
+void runner_agent_absent(struct sim_node *node);
+void runner_lose_power(struct sim_node *node);
+
+/* requests.c */
+void requests_done(void *host, uint64_t ticket, enum request_outcome outcome);
+/* NULL for a job that nobody submitted. */
+struct sim_job *requests_find_job(const struct sim *sim, job_id id);
+void requests_free(struct sim *sim);
