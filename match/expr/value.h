@@ -8,6 +8,7 @@ enum {
     MAX_LIST_ITEMS = 16384,
 };
 
+/* The numbers are part of the wire format. */
 enum value_kind {
     VALUE_UNDEFINED,
     VALUE_ERROR,
@@ -26,7 +27,7 @@ struct value {
     union {
         bool boolean;
         int64_t integer;
-        double real; /* finite in an attribute */
+        double real; /* always finite */
         const struct value *items;
     };
 };
@@ -82,5 +83,11 @@ static inline bool value_matches(struct value value)
     return real < 0 || real > 0;
 }
 
+enum {
+    NUMBER_TEXT_BYTES = 32
+};
+
+/* The shortest text that reads back as the same number, whatever its spelling was. */
+void value_format_number(struct value number, char text[NUMBER_TEXT_BYTES]);
 /* Appends a literal that reads back as the same value, and is safe to show on a terminal. */
 void value_print(struct buf *out, const struct value *value);

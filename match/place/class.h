@@ -31,6 +31,8 @@ struct class_pool *class_pool_create(void);
 /* After every class has been released. */
 void class_pool_destroy(struct class_pool *pool);
 uint64_t class_pool_next_serial(struct class_pool *pool);
+/* How many verdicts were not found in a cache. */
+uint64_t class_pool_evaluations(const struct class_pool *pool);
 
 /* A reference. `priority` is the job's present one, which expressions may read. It never fails: an
  * expression that does not compile here, from a later version perhaps, matches nothing. */

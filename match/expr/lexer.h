@@ -1,0 +1,37 @@
+/* Cuts an expression into tokens, and reports mistakes with a caret. */
+#pragma once
+
+#include "gossip/base/error.h"
+#include "match/expr/arena.h"
+#include "match/expr/operators.h"
+
+enum token_kind {
+    TOKEN_END, /* also after a mistake */
+    TOKEN_LITERAL,
+    TOKEN_NAME,
+    TOKEN_OPERATOR,
+    TOKEN_MARK, /* one of ( ) [ ] { } , . ? : */
+};
+
+struct token {
+    enum token_kind kind;
+    uint32_t offset;
+    uint32_t size;
+    enum op op;
+    struct value value;
+};
+
+/* Set the first three, then advance to the first token. */
+struct lexer {
+    const char *text;
+    struct arena *arena;
+    struct error *error;
+    struct token token;
+    uint32_t previous_end; /* of the token before */
+    bool failed;
+};
+
+void lexer_advance(struct lexer *lexer);
+/* Keeps the first mistake only, and ends the tokens. */
+PRINTF_LIKE(3) void lexer_fail(struct lexer *lexer, size_t offset, const char *format, ...);
+bool lexer_is_keyword(const char *name);
