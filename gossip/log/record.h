@@ -9,6 +9,7 @@ enum {
     STREAM_ID_BITS = 50, /* ten characters of a job id */
     MAX_RECORD_BYTES = 2 << 20,
 };
+#define MAX_STREAM_ID ((UINT64_C(1) << STREAM_ID_BITS) - 1)
 
 /* Streams are never 0, and sequence numbers start at 1. */
 struct record_id {

@@ -15,9 +15,15 @@ enum entry_kind {
     ENTRY_RESUME,  /* by the holder: it is still running, despite a lapse */
     ENTRY_EVICT,   /* by the holder of an older run of the same task */
     ENTRY_STEWARD, /* a new term */
-    ENTRY_RETRY,   /* by the steward */
-    ENTRY_DROP,    /* by the steward: the job is over for good */
+    ENTRY_RETRY,
+    ENTRY_DROP, /* by the steward: the job is over for good */
     ENTRY_KIND_END,
+};
+
+enum {
+    MAX_BATCH_JOBS = 1000000,
+    MAX_GRANT_TASKS = 65536,
+    FIRST_TERM = 1, /* the one that a submit record begins */
 };
 
 enum control_field {
@@ -105,7 +111,10 @@ struct entry *entry_decode(uint32_t kind, struct slice body);
 void entry_free(struct entry *entry);
 /* Frees the struct too. Takes NULL. */
 void entry_destroy(struct entry *entry);
+void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ranges *tasks);
 void attempts_vec_free(attempts_vec *list);
+/* The attempts that a grant, result, lapse, resume or eviction is about; otherwise NULL. */
+const struct attempts *entry_attempts(const struct entry *entry);
 
 /* NULL for an unknown kind or a malformed body. */
 static inline const struct entry *entry_of(const struct record *record)

@@ -36,6 +36,7 @@ struct round {
     struct ranges failed;
     struct ranges interrupted; /* may have started, and neither succeeded nor failed */
     struct ranges unstarted;
+    struct ranges cancelled;
     struct ranges forgiven;
 };
 
@@ -65,6 +66,7 @@ struct job {
     struct ranges running;
     struct ranges failed;
     struct ranges lost;
+    struct ranges killed;  /* by a cancel, which may not have arrived here yet */
     struct ranges waiting; /* pending, held or cancelled */
 };
 
@@ -91,8 +93,29 @@ uint64_t job_pending_count(const struct job *job);
 
 /* The task's attempts without a result, lapsed ones too: `*count` of them from the one returned. */
 const struct run *job_task_runs(const struct job *job, uint32_t task, size_t *count);
+/* The index in `runs` of the first one of this or a later task. */
+size_t job_first_run_from(const struct job *job, uint32_t task);
+/* NULL if nothing has ended in it. */
+const struct round *job_find_round(const struct job *job, struct round_id id);
 /* NULL if it has a result or has not been seen. */
 const struct run *job_find_run(const struct job *job, uint32_t task, struct round_id round);
 bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round);
+/* How many of its attempts have failed since it was last retried. */
+uint32_t job_task_failures(const struct job *job, uint32_t task);
+/* Whether a steward has granted any of its tasks. */
+bool job_was_granted(const struct job *job);
+
+struct attempt_numbers {
+    uint32_t n;      /* of the round */
+    uint32_t number; /* as in struct assignment */
+};
+
+struct attempt_numbers job_next_attempt(const struct job *job, uint32_t task);
+/* The tasks that a steward could grant now. The caller frees them. */
+struct ranges job_pending_tasks(const struct job *job);
+/* Every attempt known to have been granted, by its own records or by the last hand-over. */
+attempts_vec job_granted_attempts(const struct job *job);
+/* The attempts that the last hand-over named, and of which no record has come. */
+attempts_vec job_unseen_attempts(const struct job *job);
 /* Whether the two show the same state, derived parts included. */
 bool job_equal(const struct job *a, const struct job *b);

@@ -1,0 +1,293 @@
+#include "node/core/entry.h"
+
+#include "gossip/swim/member.h"
+
+static void write_attempts(struct buf *out, const struct attempts *attempts)
+{
+    write_round_id(out, attempts->round);
+    write_ranges(out, &attempts->tasks);
+}
+
+/* The fold visits each task, so their number is bounded. */
+static struct ranges read_tasks(struct reader *in, uint64_t most)
+{
+    struct ranges tasks = read_ranges(in);
+    in->failed |= ranges_size(&tasks) > most;
+    return tasks;
+}
+
+static struct attempts read_attempts(struct reader *in, uint64_t most)
+{
+    struct attempts attempts;
+    attempts.round = read_round_id(in);
+    attempts.tasks = read_tasks(in, most);
+    return attempts;
+}
+
+enum {
+    VALUES_PER_ATTEMPTS = 4
+};
+
+static void write_attempts_vec(struct buf *out, const attempts_vec *list)
+{
+    write_count(out, VALUES_PER_ATTEMPTS * list->count);
+    vec_each (attempts, list)
+        write_attempts(out, attempts);
+}
+
+static void read_attempts_vec(struct reader *in, attempts_vec *list)
+{
+    for (size_t left = read_count(in) / VALUES_PER_ATTEMPTS; left > 0 && !in->failed; left--)
+        vec_push(list, read_attempts(in, MAX_JOB_TASKS));
+}
+
+static void write_submit(struct buf *out, const struct entry *entry)
+{
+    struct buf spec = {0};
+    spec_encode(&spec, &entry->submit.spec);
+    write_u64(out, entry->submit.steward);
+    write_u64(out, entry->submit.batch.first);
+    write_u64(out, entry->submit.batch.last);
+    write_bytes(out, buf_slice(&spec));
+    buf_free(&spec);
+}
+
+static void read_submit(struct reader *in, struct entry *entry)
+{
+    struct submit_entry *submit = &entry->submit;
+    submit->steward = read_u64(in);
+    submit->batch.first = read_u32(in);
+    submit->batch.last = read_u32(in);
+    struct job_spec spec;
+    if (spec_decode(read_bytes(in), &spec))
+        submit->spec = spec;
+    in->failed |= !submit->spec.owner || submit->spec.command.count == 0 ||
+                  submit->spec.lease_ms < MIN_LEASE_MS ||
+                  submit->batch.first > submit->batch.last ||
+                  submit->batch.last - submit->batch.first >= MAX_BATCH_JOBS;
+}
+
+static void free_submit(struct entry *entry)
+{
+    spec_free(&entry->submit.spec);
+}
+
+static void write_control(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->control.field);
+    write_u64(out, entry->control.version);
+    write_i64(out, entry->control.value);
+}
+
+static void read_control(struct reader *in, struct entry *entry)
+{
+    entry->control.field = read_u32(in);
+    entry->control.version = read_u32(in);
+    entry->control.value = read_i32(in);
+}
+
+static void write_cancel(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->cancel.epoch);
+    write_ranges(out, &entry->cancel.tasks);
+}
+
+static void read_cancel(struct reader *in, struct entry *entry)
+{
+    entry->cancel.epoch = read_u32(in);
+    entry->cancel.tasks = read_ranges(in);
+}
+
+static void free_cancel(struct entry *entry)
+{
+    ranges_free(&entry->cancel.tasks);
+}
+
+static void write_grant(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->grant.attempts);
+    write_u64(out, entry->grant.number);
+    write_u64(out, entry->grant.holder);
+    write_u64(out, entry->grant.nonce);
+}
+
+static void read_grant(struct reader *in, struct entry *entry)
+{
+    entry->grant.attempts = read_attempts(in, MAX_GRANT_TASKS);
+    entry->grant.number = read_u32(in);
+    entry->grant.holder = read_u64(in);
+    entry->grant.nonce = read_u64(in);
+    in->failed |= entry->grant.holder == 0;
+}
+
+static void free_grant(struct entry *entry)
+{
+    ranges_free(&entry->grant.attempts.tasks);
+}
+
+static void write_result(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->result.attempts);
+    write_u64(out, entry->result.number);
+    write_text(out, entry->result.node_name);
+    write_attempt_end(out, &entry->result.end);
+}
+
+static void read_result(struct reader *in, struct entry *entry)
+{
+    entry->result.attempts = read_attempts(in, MAX_GRANT_TASKS);
+    entry->result.number = read_u32(in);
+    entry->result.node_name = read_text(in, MAX_NAME_BYTES);
+    read_attempt_end(in, &entry->result.end);
+}
+
+static void free_result(struct entry *entry)
+{
+    ranges_free(&entry->result.attempts.tasks);
+    free(entry->result.node_name);
+}
+
+static void write_lease(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->lease.attempts);
+    write_u64(out, entry->lease.generation);
+}
+
+static void read_lease(struct reader *in, struct entry *entry)
+{
+    entry->lease.attempts = read_attempts(in, MAX_JOB_TASKS);
+    entry->lease.generation = read_u32(in);
+}
+
+static void free_lease(struct entry *entry)
+{
+    ranges_free(&entry->lease.attempts.tasks);
+}
+
+static void write_steward(struct buf *out, const struct entry *entry)
+{
+    write_term(out, entry->steward.term);
+    write_attempts_vec(out, &entry->steward.granted);
+    write_ranges(out, &entry->steward.lost);
+}
+
+static void read_steward(struct reader *in, struct entry *entry)
+{
+    entry->steward.term = read_term(in);
+    read_attempts_vec(in, &entry->steward.granted);
+    entry->steward.lost = read_tasks(in, MAX_JOB_TASKS);
+    in->failed |= entry->steward.term.number <= FIRST_TERM;
+}
+
+static void free_steward(struct entry *entry)
+{
+    attempts_vec_free(&entry->steward.granted);
+    ranges_free(&entry->steward.lost);
+}
+
+static void write_retry(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->retry.epoch);
+    write_attempts_vec(out, &entry->retry.forgiven);
+}
+
+static void read_retry(struct reader *in, struct entry *entry)
+{
+    entry->retry.epoch = read_u32(in);
+    read_attempts_vec(in, &entry->retry.forgiven);
+}
+
+static void free_retry(struct entry *entry)
+{
+    attempts_vec_free(&entry->retry.forgiven);
+}
+
+/* A kind with nothing to write, read or free leaves that out. */
+static const struct {
+    void (*write)(struct buf *out, const struct entry *entry);
+    void (*read)(struct reader *in, struct entry *entry);
+    void (*free)(struct entry *entry);
+} KINDS[ENTRY_KIND_END] = {
+    [ENTRY_SUBMIT] = {write_submit, read_submit, free_submit},
+    [ENTRY_CONTROL] = {write_control, read_control},
+    [ENTRY_CANCEL] = {write_cancel, read_cancel, free_cancel},
+    [ENTRY_GRANT] = {write_grant, read_grant, free_grant},
+    [ENTRY_RESULT] = {write_result, read_result, free_result},
+    [ENTRY_LAPSE] = {write_lease, read_lease, free_lease},
+    [ENTRY_RESUME] = {write_lease, read_lease, free_lease},
+    [ENTRY_EVICT] = {write_lease, read_lease, free_lease},
+    [ENTRY_STEWARD] = {write_steward, read_steward, free_steward},
+    [ENTRY_RETRY] = {write_retry, read_retry, free_retry},
+    [ENTRY_DROP] = {0},
+};
+
+void entry_encode(struct buf *out, const struct entry *entry)
+{
+    if (KINDS[entry->kind].write)
+        KINDS[entry->kind].write(out, entry);
+}
+
+struct entry *entry_decode(uint32_t kind, struct slice body)
+{
+    if (kind < ENTRY_SUBMIT || kind >= ENTRY_KIND_END)
+        return NULL;
+    struct entry *entry = alloc_one(struct entry);
+    struct reader in = {.rest = body};
+    entry->kind = (enum entry_kind)kind;
+    if (KINDS[kind].read)
+        KINDS[kind].read(&in, entry);
+    if (in.failed) {
+        entry_destroy(entry);
+        return NULL;
+    }
+    return entry;
+}
+
+void entry_free(struct entry *entry)
+{
+    if (KINDS[entry->kind].free)
+        KINDS[entry->kind].free(entry);
+}
+
+void entry_destroy(struct entry *entry)
+{
+    if (entry)
+        entry_free(entry);
+    free(entry);
+}
+
+void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ranges *tasks)
+{
+    if (tasks->count == 0)
+        return;
+    vec_each (attempts, list) {
+        if (round_id_compare(attempts->round, round) == 0) {
+            ranges_add_all(&attempts->tasks, tasks);
+            return;
+        }
+    }
+    vec_push(list, (struct attempts){round, ranges_copy(tasks)});
+}
+
+void attempts_vec_free(attempts_vec *list)
+{
+    vec_each (attempts, list)
+        ranges_free(&attempts->tasks);
+    vec_free(list);
+}
+
+const struct attempts *entry_attempts(const struct entry *entry)
+{
+    switch (entry->kind) {
+    case ENTRY_GRANT:
+        return &entry->grant.attempts;
+    case ENTRY_RESULT:
+        return &entry->result.attempts;
+    case ENTRY_LAPSE:
+    case ENTRY_RESUME:
+    case ENTRY_EVICT:
+        return &entry->lease.attempts;
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,342 @@
+#include "node/core/fold.h"
+
+#include <stddef.h>
+
+/* Where the sets are, for the code that treats them all alike. */
+static const size_t JOB_SETS[] = {
+    offsetof(struct job, cancelled), offsetof(struct job, succeeded), offsetof(struct job, running),
+    offsetof(struct job, failed),    offsetof(struct job, lost),      offsetof(struct job, killed),
+    offsetof(struct job, waiting),
+};
+static const size_t ROUND_SETS[] = {
+    offsetof(struct round, ended),       offsetof(struct round, failed),
+    offsetof(struct round, interrupted), offsetof(struct round, unstarted),
+    offsetof(struct round, cancelled),   offsetof(struct round, forgiven),
+};
+
+static struct ranges *set_at(const void *owner, size_t offset)
+{
+    return (struct ranges *)((const char *)owner + offset);
+}
+
+static struct round *obtain_round(struct job *job, struct round_id id)
+{
+    size_t index = 0;
+    while (index < job->rounds.count && round_id_compare(job->rounds.items[index].id, id) < 0)
+        index++;
+    if (index == job->rounds.count || round_id_compare(job->rounds.items[index].id, id) != 0)
+        vec_insert(&job->rounds, index, (struct round){.id = id});
+    return &job->rounds.items[index];
+}
+
+/* NULL if the attempt has ended: its result may overtake its grant. */
+static struct run *obtain_run(struct job *job, uint32_t task, struct round_id round)
+{
+    if (job_attempt_has_ended(job, task, round))
+        return NULL;
+    size_t index = job_first_run_from(job, task);
+    for (; index < job->runs.count && job->runs.items[index].task == task; index++) {
+        int order = round_id_compare(job->runs.items[index].round, round);
+        if (order == 0)
+            return &job->runs.items[index];
+        if (order > 0)
+            break;
+    }
+    vec_insert(&job->runs, index, (struct run){.task = task, .round = round});
+    return &job->runs.items[index];
+}
+
+static bool is_forgiven(const struct job *job, uint32_t task, struct round_id id)
+{
+    const struct round *round = job_find_round(job, id);
+    return round && ranges_has(&round->forgiven, task);
+}
+
+/* The derived set that the task belongs in, or NULL if it has succeeded. */
+static struct ranges *classify(struct job *job, uint32_t task)
+{
+    if (ranges_has(&job->succeeded, task))
+        return NULL;
+    bool may_have_started = false;
+    size_t count;
+    const struct run *runs = job_task_runs(job, task, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (run_is_live(&runs[i]))
+            return &job->running;
+        may_have_started |= runs[i].lapsed > 0 && !is_forgiven(job, task, runs[i].round);
+    }
+    if (job_task_failures(job, task) > job->spec->retries)
+        return &job->failed;
+    vec_each (round, &job->rounds) {
+        if (ranges_has(&round->forgiven, task))
+            continue;
+        if (ranges_has(&round->cancelled, task))
+            return &job->killed;
+        may_have_started |= ranges_has(&round->interrupted, task);
+    }
+    return may_have_started && job->spec->at_most_once ? &job->lost : &job->waiting;
+}
+
+static void derive(struct job *job, const struct ranges *tasks)
+{
+    if (!job->spec)
+        return;
+    struct ranges *sets[] = {&job->running, &job->failed, &job->lost, &job->killed, &job->waiting};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        ranges_remove_all(sets[i], tasks);
+    for (struct ranges_walk walk = {tasks}; ranges_step(&walk);) {
+        struct ranges *set =
+            ranges_has(&job->spec->tasks, walk.number) ? classify(job, walk.number) : NULL;
+        if (set)
+            ranges_add(set, walk.number, walk.number);
+    }
+}
+
+/* Expressions may read the priority, so the class follows it. */
+static void derive_class(struct job *job, struct class_pool *classes)
+{
+    if (!job->spec)
+        return;
+    const struct job_class *old = job->class;
+    job->class = class_intern(classes, job->spec, job_priority(job));
+    class_release(classes, old);
+}
+
+static void apply_submit(struct job *job, const struct record *record, struct class_pool *classes)
+{
+    if (job->submit)
+        return;
+    const struct submit_entry *submit = &entry_of(record)->submit;
+    job->submit = record_retain(record);
+    job->spec = &submit->spec;
+    if (!job->steward_change)
+        job->term = (struct term){FIRST_TERM, submit->steward};
+    derive_class(job, classes);
+    job->waiting = ranges_copy(&job->spec->tasks);
+    attempts_vec early = job_granted_attempts(job);
+    vec_each (attempts, &early)
+        derive(job, &attempts->tasks);
+    attempts_vec_free(&early);
+}
+
+static void apply_control(struct job *job, const struct record *record, struct class_pool *classes)
+{
+    const struct control_entry *change = &entry_of(record)->control;
+    if (change->field >= CONTROL_FIELD_COUNT || change->version == 0)
+        return;
+    struct control *control = &job->controls[change->field];
+    int order = COMPARE(change->version, control->version);
+    order = order ? order : COMPARE(record->id.stream, control->stream);
+    order = order ? order : COMPARE(change->value, control->value);
+    if (order <= 0)
+        return;
+    *control = (struct control){change->version, change->value, record->id.stream};
+    if (change->field == CONTROL_PRIORITY)
+        derive_class(job, classes);
+}
+
+static void apply_cancel(struct job *job, const struct cancel_entry *cancel)
+{
+    if (cancel->epoch > job->cancel_epoch) {
+        job->cancel_epoch = cancel->epoch;
+        ranges_free(&job->cancelled);
+    }
+    if (cancel->epoch == job->cancel_epoch)
+        ranges_add_all(&job->cancelled, &cancel->tasks);
+}
+
+static void update_run(struct run *run, const struct record *record)
+{
+    const struct entry *entry = entry_of(record);
+    if (entry->kind == ENTRY_GRANT) {
+        run->holder = MAX(run->holder, entry->grant.holder);
+        run->number = MAX(run->number, entry->grant.number);
+        run->granted_us = MAX(run->granted_us, record->time_us);
+    } else if (entry->kind == ENTRY_LAPSE) {
+        run->lapsed = MAX(run->lapsed, entry->lease.generation);
+    } else if (entry->kind == ENTRY_RESUME) {
+        run->holder = MAX(run->holder, record->author);
+        run->resumed = MAX(run->resumed, entry->lease.generation);
+    } else {
+        run->evicted = true;
+    }
+}
+
+static void apply_to_runs(struct job *job, const struct record *record)
+{
+    const struct attempts *attempts = entry_attempts(entry_of(record));
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        struct run *run = obtain_run(job, walk.number, attempts->round);
+        if (run)
+            update_run(run, record);
+    }
+    derive(job, &attempts->tasks);
+}
+
+static struct ranges *set_for_ending(struct job *job, struct round *round,
+                                     const struct attempt_end *end)
+{
+    if (attempt_succeeded(end))
+        return &job->succeeded;
+    if (attempt_failed(end))
+        return &round->failed;
+    if (end->ending == ENDING_CANCELLED)
+        return &round->cancelled;
+    return end->ending == ENDING_UNSTARTED ? &round->unstarted : &round->interrupted;
+}
+
+static void end_attempts(struct job *job, const struct attempts *attempts,
+                         const struct attempt_end *end)
+{
+    if (attempts->tasks.count == 0)
+        return;
+    struct round *round = obtain_round(job, attempts->round);
+    ranges_add_all(&round->ended, &attempts->tasks);
+    ranges_add_all(set_for_ending(job, round, end), &attempts->tasks);
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        const struct run *run = job_find_run(job, walk.number, attempts->round);
+        if (run) {
+            size_t index = (size_t)(run - job->runs.items);
+            vec_remove(&job->runs, index);
+        }
+    }
+    if (job->runs.count == 0)
+        vec_free(&job->runs);
+    derive(job, &attempts->tasks);
+}
+
+static void apply_steward(struct job *job, const struct record *record, struct record_pool *records)
+{
+    const struct steward_entry *change = &entry_of(record)->steward;
+    /* Round 0 is never granted: it stands for whatever the old steward may have granted. */
+    struct attempts lost = {{change->term, 0}, change->lost};
+    end_attempts(job, &lost, &(struct attempt_end){.ending = ENDING_VANISHED});
+
+    int order = job->steward_change ? term_compare(change->term, job->term) : 1;
+    if (order == 0)
+        order = record_id_compare(record->id, job->steward_change->id);
+    if (order <= 0)
+        return;
+    record_release(records, job->steward_change);
+    job->steward_change = record_retain(record);
+    job->term = change->term;
+}
+
+static void apply_retry(struct job *job, const struct retry_entry *retry)
+{
+    job->retry_epoch = MAX(job->retry_epoch, retry->epoch);
+    vec_each (attempts, &retry->forgiven) {
+        ranges_add_all(&obtain_round(job, attempts->round)->forgiven, &attempts->tasks);
+        derive(job, &attempts->tasks);
+    }
+}
+
+void fold_apply(struct job *job, const struct record *record, struct fold_pools pools)
+{
+    const struct entry *entry = entry_of(record);
+    job->updated_us = MAX(job->updated_us, record->time_us);
+    switch (entry->kind) {
+    case ENTRY_SUBMIT:
+        apply_submit(job, record, pools.classes);
+        break;
+    case ENTRY_CONTROL:
+        apply_control(job, record, pools.classes);
+        break;
+    case ENTRY_CANCEL:
+        apply_cancel(job, &entry->cancel);
+        break;
+    case ENTRY_GRANT:
+    case ENTRY_LAPSE:
+    case ENTRY_RESUME:
+    case ENTRY_EVICT:
+        apply_to_runs(job, record);
+        break;
+    case ENTRY_RESULT:
+        end_attempts(job, &entry->result.attempts, &entry->result.end);
+        break;
+    case ENTRY_STEWARD:
+        apply_steward(job, record, pools.records);
+        break;
+    case ENTRY_RETRY:
+        apply_retry(job, &entry->retry);
+        break;
+    default: /* a drop takes the whole state away, which is the ledger's business */
+        break;
+    }
+}
+
+void fold_copy(struct job *copy, const struct job *job)
+{
+    *copy = *job;
+    if (job->submit) {
+        record_retain(job->submit);
+        class_retain(job->class);
+    }
+    if (job->steward_change)
+        record_retain(job->steward_change);
+    for (size_t i = 0; i < COUNT_OF(JOB_SETS); i++)
+        *set_at(copy, JOB_SETS[i]) = ranges_copy(set_at(job, JOB_SETS[i]));
+
+    copy->runs.capacity = job->runs.count;
+    copy->runs.items = alloc_copy(job->runs.items, job->runs.count * sizeof(struct run));
+    copy->rounds.capacity = job->rounds.count;
+    copy->rounds.items = alloc_copy(job->rounds.items, job->rounds.count * sizeof(struct round));
+    vec_each (round, &copy->rounds)
+        for (size_t i = 0; i < COUNT_OF(ROUND_SETS); i++)
+            *set_at(round, ROUND_SETS[i]) = ranges_copy(set_at(round, ROUND_SETS[i]));
+}
+
+void fold_free(struct job *job, struct fold_pools pools)
+{
+    for (size_t i = 0; i < COUNT_OF(JOB_SETS); i++)
+        ranges_free(set_at(job, JOB_SETS[i]));
+    vec_each (round, &job->rounds)
+        for (size_t i = 0; i < COUNT_OF(ROUND_SETS); i++)
+            ranges_free(set_at(round, ROUND_SETS[i]));
+    vec_free(&job->rounds);
+    vec_free(&job->runs);
+    class_release(pools.classes, job->class);
+    record_release(pools.records, job->submit);
+    record_release(pools.records, job->steward_change);
+}
+
+static bool sets_equal(const void *a, const void *b, const size_t *offsets, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!ranges_equal(set_at(a, offsets[i]), set_at(b, offsets[i])))
+            return false;
+    return true;
+}
+
+static bool runs_equal(const struct run *a, const struct run *b)
+{
+    return a->task == b->task && a->number == b->number && a->holder == b->holder &&
+           round_id_compare(a->round, b->round) == 0 && a->granted_us == b->granted_us &&
+           a->lapsed == b->lapsed && a->resumed == b->resumed && a->evicted == b->evicted;
+}
+
+static bool same_record(const struct record *a, const struct record *b)
+{
+    return a && b ? record_id_equal(a->id, b->id) : a == b;
+}
+
+bool job_equal(const struct job *a, const struct job *b)
+{
+    bool equal = record_id_equal(a->id, b->id) && same_record(a->submit, b->submit) &&
+                 same_record(a->steward_change, b->steward_change) &&
+                 (!a->submit || key_equal(a->class->key, b->class->key)) &&
+                 term_compare(a->term, b->term) == 0 && a->retry_epoch == b->retry_epoch &&
+                 a->cancel_epoch == b->cancel_epoch && a->updated_us == b->updated_us &&
+                 a->rounds.count == b->rounds.count && a->runs.count == b->runs.count &&
+                 sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
+    for (size_t i = 0; equal && i < CONTROL_FIELD_COUNT; i++)
+        equal = a->controls[i].version == b->controls[i].version &&
+                a->controls[i].value == b->controls[i].value;
+    for (size_t i = 0; equal && i < a->rounds.count; i++)
+        equal =
+            round_id_compare(a->rounds.items[i].id, b->rounds.items[i].id) == 0 &&
+            sets_equal(&a->rounds.items[i], &b->rounds.items[i], ROUND_SETS, COUNT_OF(ROUND_SETS));
+    for (size_t i = 0; equal && i < a->runs.count; i++)
+        equal = runs_equal(&a->runs.items[i], &b->runs.items[i]);
+    return equal;
+}

@@ -1,0 +1,16 @@
+/* Building a job's state from its records. Zero, with an id, is the state of no records. */
+#pragma once
+
+#include "node/core/job.h"
+
+/* Where the records and the class that a state refers to live. */
+struct fold_pools {
+    struct record_pool *records;
+    struct class_pool *classes;
+};
+
+/* The record is about this job, and has an entry. The order of records does not matter, and neither
+ * does repeating one. */
+void fold_apply(struct job *job, const struct record *record, struct fold_pools pools);
+void fold_copy(struct job *copy, const struct job *job);
+void fold_free(struct job *job, struct fold_pools pools);

@@ -1,0 +1,224 @@
+/* Questions about a job's state. fold.c builds it. */
+#include "node/core/job.h"
+
+const char *job_state_name(enum job_state state)
+{
+    static const char *const names[STATE_COUNT] = {
+        "pending", "held", "running", "succeeded", "failed", "cancelled", "lost",
+    };
+    return names[state];
+}
+
+int32_t job_priority(const struct job *job)
+{
+    const struct control *control = &job->controls[CONTROL_PRIORITY];
+    return control->version ? control->value : job->spec->priority;
+}
+
+bool job_is_held(const struct job *job)
+{
+    const struct control *control = &job->controls[CONTROL_HELD];
+    return control->version ? control->value != 0 : job->spec->held;
+}
+
+static bool has_cancel(const struct job *job)
+{
+    return job->cancelled.count > 0 && job->cancel_epoch >= job->retry_epoch;
+}
+
+bool job_task_is_cancelled(const struct job *job, uint32_t task)
+{
+    return has_cancel(job) && ranges_has(&job->cancelled, task);
+}
+
+enum job_state job_task_state(const struct job *job, uint32_t task)
+{
+    if (ranges_has(&job->succeeded, task))
+        return STATE_SUCCEEDED;
+    if (ranges_has(&job->running, task))
+        return STATE_RUNNING;
+    if (ranges_has(&job->failed, task))
+        return STATE_FAILED;
+    if (ranges_has(&job->lost, task))
+        return STATE_LOST;
+    if (ranges_has(&job->killed, task) || job_task_is_cancelled(job, task))
+        return STATE_CANCELLED;
+    return job_is_held(job) ? STATE_HELD : STATE_PENDING;
+}
+
+static struct ranges uncancelled_waiting_tasks(const struct job *job)
+{
+    struct ranges tasks = ranges_copy(&job->waiting);
+    if (has_cancel(job))
+        ranges_remove_all(&tasks, &job->cancelled);
+    return tasks;
+}
+
+static uint64_t uncancelled_waiting_count(const struct job *job)
+{
+    if (!has_cancel(job))
+        return ranges_size(&job->waiting);
+    struct ranges tasks = uncancelled_waiting_tasks(job);
+    uint64_t count = ranges_size(&tasks);
+    ranges_free(&tasks);
+    return count;
+}
+
+void job_count_tasks(const struct job *job, uint64_t counts[STATE_COUNT])
+{
+    uint64_t waiting = uncancelled_waiting_count(job);
+    counts[STATE_PENDING] = job_is_held(job) ? 0 : waiting;
+    counts[STATE_HELD] = job_is_held(job) ? waiting : 0;
+    counts[STATE_RUNNING] = ranges_size(&job->running);
+    counts[STATE_SUCCEEDED] = ranges_size(&job->succeeded);
+    counts[STATE_FAILED] = ranges_size(&job->failed);
+    counts[STATE_CANCELLED] = ranges_size(&job->killed) + ranges_size(&job->waiting) - waiting;
+    counts[STATE_LOST] = ranges_size(&job->lost);
+}
+
+enum job_state job_state(const struct job *job)
+{
+    static const enum job_state precedence[] = {
+        STATE_RUNNING, STATE_HELD, STATE_PENDING, STATE_LOST, STATE_FAILED, STATE_CANCELLED,
+    };
+    uint64_t counts[STATE_COUNT];
+    job_count_tasks(job, counts);
+    for (size_t i = 0; i < COUNT_OF(precedence); i++)
+        if (counts[precedence[i]] > 0)
+            return precedence[i];
+    return STATE_SUCCEEDED;
+}
+
+bool job_is_finished(const struct job *job)
+{
+    return job->running.count == 0 && uncancelled_waiting_count(job) == 0;
+}
+
+uint64_t job_pending_count(const struct job *job)
+{
+    return job_is_held(job) ? 0 : uncancelled_waiting_count(job);
+}
+
+struct ranges job_pending_tasks(const struct job *job)
+{
+    return job_is_held(job) ? (struct ranges){0} : uncancelled_waiting_tasks(job);
+}
+
+size_t job_first_run_from(const struct job *job, uint32_t task)
+{
+    size_t low = 0;
+    size_t high = job->runs.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (job->runs.items[middle].task < task)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct run *job_task_runs(const struct job *job, uint32_t task, size_t *count)
+{
+    size_t first = job_first_run_from(job, task);
+    *count = 0;
+    while (first + *count < job->runs.count && job->runs.items[first + *count].task == task)
+        ++*count;
+    return *count ? &job->runs.items[first] : NULL;
+}
+
+const struct run *job_find_run(const struct job *job, uint32_t task, struct round_id round)
+{
+    size_t count;
+    const struct run *runs = job_task_runs(job, task, &count);
+    for (size_t i = 0; i < count; i++)
+        if (round_id_compare(runs[i].round, round) == 0)
+            return &runs[i];
+    return NULL;
+}
+
+const struct round *job_find_round(const struct job *job, struct round_id id)
+{
+    vec_each (round, &job->rounds)
+        if (round_id_compare(round->id, id) == 0)
+            return round;
+    return NULL;
+}
+
+bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round)
+{
+    const struct round *found = job_find_round(job, round);
+    return found && ranges_has(&found->ended, task);
+}
+
+uint32_t job_task_failures(const struct job *job, uint32_t task)
+{
+    uint32_t failures = 0;
+    vec_each (round, &job->rounds)
+        failures += ranges_has(&round->failed, task) && !ranges_has(&round->forgiven, task);
+    return failures;
+}
+
+bool job_was_granted(const struct job *job)
+{
+    return job->runs.count > 0 || job->rounds.count > 0;
+}
+
+struct attempt_numbers job_next_attempt(const struct job *job, uint32_t task)
+{
+    struct attempt_numbers next = {1, 1};
+    vec_each (round, &job->rounds) {
+        if (round->id.n > 0 && ranges_has(&round->ended, task)) {
+            next.n = MAX(next.n, round->id.n + 1);
+            next.number += !ranges_has(&round->unstarted, task);
+        }
+    }
+    size_t count;
+    const struct run *runs = job_task_runs(job, task, &count);
+    for (size_t i = 0; i < count; i++) {
+        next.n = MAX(next.n, runs[i].round.n + 1);
+        next.number++;
+    }
+    return next;
+}
+
+static attempts_vec seen_attempts(const struct job *job)
+{
+    attempts_vec seen = {0};
+    vec_each (round, &job->rounds)
+        attempts_vec_add(&seen, round->id, &round->ended);
+    vec_each (run, &job->runs) {
+        struct ranges task = ranges_of(run->task, run->task);
+        attempts_vec_add(&seen, run->round, &task);
+    }
+    return seen;
+}
+
+attempts_vec job_granted_attempts(const struct job *job)
+{
+    attempts_vec granted = seen_attempts(job);
+    if (job->steward_change)
+        vec_each (named, &entry_of(job->steward_change)->steward.granted)
+            attempts_vec_add(&granted, named->round, &named->tasks);
+    return granted;
+}
+
+attempts_vec job_unseen_attempts(const struct job *job)
+{
+    attempts_vec unseen = {0};
+    if (!job->steward_change)
+        return unseen;
+    vec_each (named, &entry_of(job->steward_change)->steward.granted) {
+        struct ranges tasks = ranges_copy(&named->tasks);
+        const struct round *round = job_find_round(job, named->round);
+        if (round)
+            ranges_remove_all(&tasks, &round->ended);
+        /* An eviction alone does not say whether the run is alive. */
+        vec_each (run, &job->runs)
+            if ((run->holder || run->lapsed) && round_id_compare(run->round, named->round) == 0)
+                ranges_remove(&tasks, run->task, run->task);
+        attempts_vec_add(&unseen, named->round, &tasks);
+        ranges_free(&tasks);
+    }
+    return unseen;
+}
