@@ -41,7 +41,16 @@ struct member {
     uint16_t load_centi;             /* the load average, times 100 */
     uint8_t state;                   /* enum member_state */
     bool port_refused; /* it was seen alive in our run, and its host now refuses the port */
-    uint8_t private_to_swim[8];
+
+    /* The rest is private to gossip/swim. */
+    uint32_t incarnation;
+    uint32_t profile_version : 12;
+    uint32_t load_version : 14;
+    bool provisional : 1;   /* restored from disk, and held dead only for want of news */
+    bool seen_alive : 1;    /* at this address, in our run */
+    bool profile_stale : 1; /* `profile` is not of `profile_version` */
+    bool rumoured : 1;      /* it is in the queue of rumours */
+    bool reuse_noticed : 1; /* the operator knows that another agent has its port */
 };
 
 struct profile_decoder {
@@ -58,6 +67,9 @@ void member_pool_destroy(struct member_pool *pool);
 /* Numbers the node ids. Other layers may intern ids too, to keep arrays beside the members. */
 struct slots *member_pool_slots(struct member_pool *pool);
 
+/* 1 to MAX_NAME_BYTES of UTF-8 without control characters. Peers ignore a member named otherwise.
+ */
+bool member_name_is_valid(struct slice name);
 const char *member_state_name(enum member_state state);
 /* When this node saw it enter its state, rounded up to a tenth of a second. */
 int64_t member_changed_at_ms(const struct member *member);

@@ -1,0 +1,38 @@
+/* A message from a node that we do not know, or hold dead, is answered with a greeting: who we are,
+ * and what we hold of it. It greets back, refuting if it must. */
+#include "gossip/swim/internal.h"
+
+enum {
+    MAX_GREETINGS_PER_ROUND = 64,
+    REPEAT_GAP_MS = 200,
+};
+
+static void greet(struct swim *swim, node_id to, const struct address *address, bool wants_reply)
+{
+    envelope_add(swim, swim_self(swim));
+    /* The envelope adds it in any other state. */
+    const struct member *held = swim_find(swim, to);
+    if (held && held->state == MEMBER_ALIVE)
+        envelope_add(swim, held);
+    write_bool(envelope_begin(swim, SWIM_GREETING, to), wants_reply);
+    link_send(swim->link, address);
+}
+
+void greeting_send(struct swim *swim, node_id to, const struct address *address)
+{
+    bool repeat =
+        to == swim->greetings.last && swim_now(swim) < swim->greetings.last_ms + REPEAT_GAP_MS;
+    if (repeat || swim->greetings.sent_this_round == MAX_GREETINGS_PER_ROUND)
+        return;
+    swim->greetings.sent_this_round++;
+    swim->greetings.last = to;
+    swim->greetings.last_ms = swim_now(swim);
+    link_reach(swim->link, "swim: greeted a stranger");
+    greet(swim, to, address, true);
+}
+
+void greeting_receive(struct swim *swim, struct incoming *in)
+{
+    if (read_bool(&in->fields))
+        greet(swim, in->from, &in->address, false);
+}

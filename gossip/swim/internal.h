@@ -1,0 +1,379 @@
+/* What the files of gossip/swim share. Each part of `struct swim` belongs to the file named beside
+ * it. docs/membership.md explains the protocol. */
+#pragma once
+
+#include "gossip/swim/pool.h"
+#include "gossip/swim/swim.h"
+
+enum {
+    ROUND_MS = 1000, /* the only timer of an idle node */
+    MAX_MEMBERS = 100000,
+    MAX_HEALTH_PENALTY = 4,
+    DIGEST_BUCKETS = 128,
+    FAREWELL_WITNESSES = 3,
+    WARNING_GAP_MS = 60000,
+};
+
+#define LONG_AGO (INT64_MIN / 2)
+
+/* The numbers are on the wire. */
+enum swim_message {
+    SWIM_PING = MESSAGE_SWIM_FIRST,
+    SWIM_ACK,
+    SWIM_PING_FOR_ME,
+    SWIM_RELAYED_ACK,
+    SWIM_NACK,
+    SWIM_GOSSIP,
+    SWIM_GREETING,
+    SWIM_WRONG_ID,
+    SWIM_SYNC,
+    SWIM_WANT_PROFILES,
+    SWIM_PROFILES,
+    SWIM_MESSAGE_END,
+};
+
+/* That a node holds one run of another to be dead or expelled. */
+struct verdict {
+    bool given;
+    uint32_t run;
+    uint32_t incarnation;
+};
+
+/* The message in hand. */
+struct incoming {
+    enum swim_message type;
+    node_id from;
+    struct address address;
+    struct reader fields;
+    struct verdict verdict; /* ours on the sender, before it spoke */
+    bool joining;           /* we had not synced before it */
+    bool revived;           /* we did not hold the sender up before it, and do now */
+    bool presumed_dead;     /* the listener has been told so */
+};
+
+enum probe_purpose {
+    PROBE_RING,
+    PROBE_CHECK,
+    PROBE_REQUESTED,
+    PROBE_FAREWELL,
+};
+
+struct probe {
+    node_id target;
+    uint64_t token;
+    int64_t started_ms;
+    int64_t due_ms;
+    uint32_t sequence;
+    uint32_t run; /* the target's, at the first ping */
+    uint32_t incarnation;
+    enum probe_purpose purpose;
+    uint8_t steps_taken;
+    bool helpers_asked;
+    bool helper_answered;
+};
+
+struct relay {
+    node_id origin;
+    node_id target;
+    struct address origin_address;
+    uint32_t origin_sequence;
+    uint32_t sequence;
+    int64_t due_ms;
+    bool nacked;
+};
+
+struct suspicion {
+    uint32_t slot;
+    bool condemned; /* another node's timer has run out */
+    bool heard;     /* the suspect has spoken to us since */
+    int64_t started_ms;
+    int64_t ping_at_ms;
+    struct accusers accusers;
+};
+
+enum rumour_kind {
+    RUMOUR_LIVENESS,
+    RUMOUR_LOAD,
+};
+
+struct rumour {
+    uint32_t slot;
+    uint8_t kind;
+    uint8_t pushes_left;
+    uint8_t rides_left;
+};
+
+struct seed {
+    struct address address;
+    node_id holder; /* who was last found there */
+    int64_t due_ms;
+    int64_t delay_ms;
+};
+
+struct swim {
+    struct link *link;
+    struct member_pool *pool;
+    struct swim_listener listener;
+    uint32_t self_slot;
+    int64_t round_at_ms;
+    int64_t last_event_ms;
+    int64_t last_heard_ms; /* from anyone */
+    uint64_t save_version;
+
+    struct { /* table.c */
+        VEC(struct member) members;
+        struct ranges up; /* slots, without our own */
+        struct ranges dead;
+        size_t known_count;
+        size_t up_count;
+        size_t dead_count;
+        size_t left_count;
+        uint32_t buckets[DIGEST_BUCKETS];
+        uint32_t digest;
+        uint32_t load_digest;
+        int64_t changed_ms; /* when `digest` last did */
+        int64_t sweep_at_ms;
+    } table;
+
+    struct { /* envelope.c */
+        struct buf claims;
+        struct buf scratch;
+    } outbox;
+
+    struct { /* self.c */
+        int64_t outrank_at_ms;
+        int64_t warn_at_ms;
+        node_id witnesses[FAREWELL_WITNESSES];
+        size_t witness_count;
+    } self;
+
+    struct {                  /* conflict.c */
+        struct address rival; /* where our own id is said to be alive */
+        int64_t rival_ping_at_ms;
+        node_id namesake;
+        int64_t warn_clone_at_ms;
+        int64_t warn_name_at_ms;
+        int64_t warn_port_at_ms;
+    } conflict;
+
+    struct { /* probe.c */
+        VEC(struct probe) active;
+        int64_t due_ms;
+        uint32_t sequence;
+        int penalty; /* Lifeguard's local health multiplier, less one */
+    } probes;
+
+    struct {                /* ring.c */
+        uint32_t successor; /* NO_SLOT when it must be looked for */
+        size_t failures;
+        int rounds_to_skip;
+        bool random_turn;
+    } ring;
+
+    struct { /* relay.c */
+        VEC(struct relay) active;
+        int64_t due_ms;
+    } relays;
+
+    struct {                          /* suspicion.c */
+        VEC(struct suspicion) active; /* sorted by slot */
+        int64_t due_ms;
+    } suspicions;
+
+    struct {                      /* rumour.c */
+        VEC(struct rumour) queue; /* the newest last */
+        int64_t due_ms;
+        int64_t quiet_until_ms;
+    } rumours;
+
+    struct { /* sync.c */
+        bool done;
+        int64_t started_ms;
+        int64_t disagreed_ms;
+        int64_t disagreeing_since_ms;
+    } sync;
+
+    struct { /* seeds.c */
+        VEC(struct seed) list;
+        int64_t due_ms;
+        int64_t warn_at_ms;
+        bool told; /* it has warned, or a seed has answered */
+    } seeds;
+
+    struct {                        /* reunion.c */
+        VEC(struct address) former; /* the newest last */
+        size_t former_cursor;
+        uint32_t ping_cursor;
+        uint32_t knock_cursor;
+        size_t restored_to_try;
+        int64_t knock_at_ms;
+    } reunion;
+
+    struct { /* greeting.c */
+        size_t sent_this_round;
+        node_id last;
+        int64_t last_ms;
+    } greetings;
+
+    struct { /* profile.c */
+        struct ranges wanted;
+        struct ranges unasked;
+        int64_t due_ms;
+        int64_t delay_ms;
+    } profiles;
+
+    struct { /* load.c */
+        uint16_t measured_centi;
+        int64_t due_ms;
+        int64_t published_ms;
+        int64_t repair_at_ms;
+    } load;
+
+    struct { /* notice.c */
+        int64_t window_ends_ms;
+        size_t lines;
+        size_t untold[MEMBER_LEFT + 1];
+    } notices;
+};
+
+static inline int64_t swim_now(const struct swim *swim)
+{
+    return swim->link->time.now_ms;
+}
+
+static inline struct member *swim_slot(const struct swim *swim, uint32_t slot)
+{
+    return &swim->table.members.items[slot];
+}
+
+/* The binary logarithm of the cluster's size, rounded up. */
+static inline int swim_scale(const struct swim *swim)
+{
+    int scale = 0;
+    for (size_t peers = swim->table.up_count; peers > 0; peers >>= 1)
+        scale++;
+    return scale;
+}
+
+/* True on about `nodes` of the nodes that ask, and on all of a smaller cluster. */
+static inline bool swim_lottery(struct swim *swim, size_t nodes)
+{
+    return rng_below(&swim->link->rng, swim->table.up_count + 1) < nodes;
+}
+
+/* table.c */
+/* The one way to change a member: it keeps the counts and digests, takes its own references, and
+ * tells the listener. It may move the members. */
+void table_store(struct swim *swim, struct member next);
+void table_set_port_refused(struct swim *swim, const struct member *member, bool refused);
+void table_expire(struct swim *swim);
+void table_free(struct swim *swim);
+
+/* merge.c */
+void merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
+/* Our own finding. */
+void merge_declare(struct swim *swim, const struct member *member, enum member_state state);
+
+/* envelope.c: claims are gathered first, and go out with the next message begun. */
+void envelope_add(struct swim *swim, const struct member *member);
+void envelope_add_load(struct swim *swim, const struct member *member);
+/* Returns the buffer for the fields of that type. */
+struct buf *envelope_begin(struct swim *swim, enum swim_message type, node_id to);
+struct verdict verdict_on(const struct member *member);
+void verdict_write(struct buf *out, struct verdict verdict);
+struct verdict verdict_read(struct reader *in);
+
+/* self.c */
+void self_hear_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
+void self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
+                       struct verdict verdict);
+void self_farewell_heard(struct swim *swim, node_id witness);
+void self_say_farewell(struct swim *swim);
+
+/* conflict.c */
+void conflict_suspect_clone(struct swim *swim, const struct address *address);
+void conflict_hear_clone(struct swim *swim, const struct incoming *in);
+void conflict_check_name(struct swim *swim, const struct member *member);
+void conflict_heard_from(struct swim *swim, const struct member *member);
+void conflict_receive_wrong_id(struct swim *swim, struct incoming *in);
+void conflict_round(struct swim *swim);
+
+/* probe.c */
+/* The first ping goes out at the next tick. */
+void probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, uint64_t token);
+/* Begins a ping for the caller to send. With sequence 0, nobody waits for the answer. */
+void probe_begin_ping(struct swim *swim, node_id to, uint32_t sequence, node_id origin);
+/* A ping that tells who we are, and that nobody waits for. */
+void probe_hail(struct swim *swim, node_id to, const struct address *address);
+uint32_t probe_next_sequence(struct swim *swim);
+void probe_adjust_health(struct swim *swim, int penalty);
+void probe_port_refused(struct swim *swim, const struct member *member);
+void probe_receive_ping(struct swim *swim, struct incoming *in);
+void probe_receive_ack(struct swim *swim, struct incoming *in);
+void probe_receive_relayed_ack(struct swim *swim, struct incoming *in);
+void probe_receive_nack(struct swim *swim, struct incoming *in);
+void probe_restart_all(struct swim *swim);
+void probe_tick(struct swim *swim);
+
+/* ring.c */
+void ring_note_change(struct swim *swim, const struct member *member);
+void ring_round(struct swim *swim);
+
+/* relay.c */
+void relay_receive_request(struct swim *swim, struct incoming *in);
+void relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct verdict verdict);
+void relay_tick(struct swim *swim);
+
+/* suspicion.c */
+/* NULL unless it is suspect. */
+struct suspicion *suspicion_find(const struct swim *swim, uint32_t slot);
+void suspicion_begin(struct swim *swim, uint32_t slot);
+void suspicion_end(struct swim *swim, uint32_t slot);
+/* Whether that is news. */
+bool suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser);
+void suspicion_restart_all(struct swim *swim);
+void suspicion_tick(struct swim *swim);
+
+/* rumour.c */
+void rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind);
+/* Adds some rumours to the next message. */
+void rumour_piggyback(struct swim *swim);
+void rumour_tick(struct swim *swim);
+
+/* sync.c */
+void sync_start(struct swim *swim, node_id peer, const struct address *address);
+/* Starts one with the sender if that is called for. */
+void sync_consider(struct swim *swim, const struct incoming *in, bool digests_differ);
+void sync_receive(struct swim *swim, struct incoming *in);
+/* Our own message came back to us. */
+void sync_receive_echo(struct swim *swim, struct incoming *in);
+
+/* seeds.c */
+void seeds_found(struct swim *swim, const struct address *address, node_id holder);
+void seeds_tick(struct swim *swim);
+
+/* reunion.c */
+void reunion_remember(struct swim *swim, const struct address *address);
+void reunion_forget(struct swim *swim, const struct address *address);
+void reunion_round(struct swim *swim);
+
+/* greeting.c */
+void greeting_send(struct swim *swim, node_id to, const struct address *address);
+void greeting_receive(struct swim *swim, struct incoming *in);
+
+/* profile.c */
+void profile_want(struct swim *swim, uint32_t slot);
+/* Asks for those that have not been asked for. */
+void profile_pull(struct swim *swim, node_id teller, const struct address *address);
+void profile_receive_request(struct swim *swim, struct incoming *in);
+void profile_receive(struct swim *swim, struct incoming *in);
+void profile_tick(struct swim *swim);
+
+/* load.c */
+/* Adds some members' loads to the next message, now and then. */
+void load_repair(struct swim *swim);
+void load_round(struct swim *swim);
+
+/* notice.c */
+void notice_change(struct swim *swim, const struct member *member, const struct member *before);
+void notice_round(struct swim *swim);

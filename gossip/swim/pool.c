@@ -1,0 +1,128 @@
+#include "gossip/swim/pool.h"
+
+struct member_pool {
+    struct profile_decoder decoder;
+    struct slots slots;
+    struct map identities;
+    struct map profiles;
+};
+
+struct pooled_identity {
+    struct identity identity;
+    uint64_t fingerprint;
+    size_t references;
+    char name[];
+};
+
+struct pooled_profile {
+    struct profile profile;
+    struct key key;
+    size_t references;
+    uint8_t bytes[];
+};
+
+struct member_pool *member_pool_create(struct profile_decoder decoder)
+{
+    struct member_pool *pool = alloc_one(struct member_pool);
+    pool->decoder = decoder;
+    return pool;
+}
+
+void member_pool_destroy(struct member_pool *pool)
+{
+    if (!pool)
+        return;
+    map_free(&pool->identities);
+    map_free(&pool->profiles);
+    slots_free(&pool->slots);
+    free(pool);
+}
+
+struct slots *member_pool_slots(struct member_pool *pool)
+{
+    return &pool->slots;
+}
+
+static struct key identity_key(node_id id, uint32_t run, uint64_t fingerprint)
+{
+    return (struct key){id, hash_pair(run, fingerprint)};
+}
+
+const struct identity *pool_intern_identity(struct member_pool *pool, const struct claim *claim)
+{
+    uint64_t fingerprint = claim_fingerprint(claim);
+    struct key key = identity_key(claim->id, claim->status.run, fingerprint);
+    struct pooled_identity *pooled = map_get(&pool->identities, key);
+    if (!pooled) {
+        pooled = alloc_zeroed(1, sizeof(*pooled) + claim->name.size + 1);
+        memcpy(pooled->name, claim->name.data, claim->name.size);
+        pooled->fingerprint = fingerprint;
+        pooled->identity = (struct identity){
+            .id = claim->id,
+            .run = claim->status.run,
+            .slot = slots_intern(&pool->slots, claim->id),
+            .address = claim->address,
+            .transient = claim->transient,
+            .name = pooled->name,
+        };
+        map_put(&pool->identities, key, pooled);
+    }
+    pooled->references++;
+    return &pooled->identity;
+}
+
+void identity_retain(const struct identity *identity)
+{
+    if (identity)
+        ((struct pooled_identity *)identity)->references++;
+}
+
+void identity_release(struct member_pool *pool, const struct identity *identity)
+{
+    struct pooled_identity *pooled = (struct pooled_identity *)identity;
+    if (!pooled || --pooled->references > 0)
+        return;
+    map_remove(&pool->identities, identity_key(identity->id, identity->run, pooled->fingerprint));
+    free(pooled);
+}
+
+uint64_t identity_fingerprint(const struct identity *identity)
+{
+    return ((const struct pooled_identity *)identity)->fingerprint;
+}
+
+const struct profile *pool_intern_profile(struct member_pool *pool, struct slice bytes)
+{
+    struct key key = key_of_bytes(bytes);
+    struct pooled_profile *pooled = map_get(&pool->profiles, key);
+    if (!pooled) {
+        pooled = alloc_zeroed(1, sizeof(*pooled) + bytes.size);
+        if (bytes.size > 0)
+            memcpy(pooled->bytes, bytes.data, bytes.size);
+        pooled->key = key;
+        pooled->profile.bytes = (struct slice){pooled->bytes, bytes.size};
+        if (pool->decoder.decode)
+            pooled->profile.decoded =
+                pool->decoder.decode(pool->decoder.context, pooled->profile.bytes);
+        map_put(&pool->profiles, key, pooled);
+    }
+    pooled->references++;
+    return &pooled->profile;
+}
+
+void profile_retain(const struct profile *profile)
+{
+    if (profile)
+        ((struct pooled_profile *)profile)->references++;
+}
+
+void profile_release(struct member_pool *pool, const struct profile *profile)
+{
+    struct pooled_profile *pooled = (struct pooled_profile *)profile;
+    if (!pooled || --pooled->references > 0)
+        return;
+    if (profile->decoded && pool->decoder.release)
+        pool->decoder.release(pool->decoder.context, profile->decoded);
+    map_remove(&pool->profiles, pooled->key);
+    free(pooled);
+}

@@ -1,0 +1,18 @@
+/* Identities and profiles, interned by content and counted by reference. A node gets at one only
+ * by showing its whole content, so sharing a pool tells a simulated node nothing. */
+#pragma once
+
+#include "gossip/swim/claim.h"
+
+/* These two return a new reference. */
+const struct identity *pool_intern_identity(struct member_pool *pool, const struct claim *claim);
+const struct profile *pool_intern_profile(struct member_pool *pool, struct slice bytes);
+
+/* These take NULL. */
+void identity_retain(const struct identity *identity);
+void identity_release(struct member_pool *pool, const struct identity *identity);
+void profile_retain(const struct profile *profile);
+void profile_release(struct member_pool *pool, const struct profile *profile);
+
+/* The same as claim_fingerprint() of a claim about it. */
+uint64_t identity_fingerprint(const struct identity *identity);

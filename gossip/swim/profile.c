@@ -1,0 +1,146 @@
+/* Claims carry only a profile's version. The body is pulled, in batches: first from whoever told of
+ * it, then from anyone. */
+#include "gossip/swim/internal.h"
+
+enum {
+    MAX_PROFILES_ASKED = 512,
+    MAX_REPLY_BYTES = 1 << 20,
+    FIRST_RETRY_MS = 100,
+    LONGEST_RETRY_MS = 5000,
+    ASKERS_OF_OWNER = 48,
+};
+
+void swim_set_profile(struct swim *swim, struct slice profile)
+{
+    struct member next = *swim_self(swim);
+    if (slice_equal(profile, next.profile->bytes))
+        return;
+    if (profile.size > MAX_PROFILE_BYTES) {
+        link_notice(swim->link, NOTICE_WARNING,
+                    "keeping the old attributes: the new ones take %zu bytes, and the limit is %d",
+                    profile.size, MAX_PROFILE_BYTES);
+        return;
+    }
+    next.profile = pool_intern_profile(swim->pool, profile);
+    if (++next.profile_version == 0)
+        next.incarnation++;
+    table_store(swim, next);
+    profile_release(swim->pool, next.profile);
+    rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
+}
+
+void profile_want(struct swim *swim, uint32_t slot)
+{
+    if (ranges_has(&swim->profiles.wanted, slot))
+        return;
+    ranges_add(&swim->profiles.wanted, slot, slot);
+    ranges_add(&swim->profiles.unasked, slot, slot);
+    swim->profiles.delay_ms = FIRST_RETRY_MS;
+    swim->profiles.due_ms = MIN(swim->profiles.due_ms, swim_now(swim) + FIRST_RETRY_MS);
+}
+
+static void want_no_more(struct swim *swim, uint32_t slot)
+{
+    ranges_remove(&swim->profiles.wanted, slot, slot);
+    ranges_remove(&swim->profiles.unasked, slot, slot);
+    if (swim->profiles.wanted.count == 0) {
+        ranges_free(&swim->profiles.wanted);
+        ranges_free(&swim->profiles.unasked);
+        swim->profiles.due_ms = NEVER;
+    }
+}
+
+static void ask(struct swim *swim, node_id peer, const struct address *address)
+{
+    uint32_t slots[MAX_PROFILES_ASKED];
+    size_t count = 0;
+    for (struct ranges_walk walk = {&swim->profiles.unasked};
+         count < COUNT_OF(slots) && ranges_step(&walk);)
+        slots[count++] = walk.number;
+    if (count == 0)
+        return;
+    ranges_remove(&swim->profiles.unasked, 0, slots[count - 1]);
+
+    struct buf *out = envelope_begin(swim, SWIM_WANT_PROFILES, peer);
+    write_count(out, count);
+    for (size_t i = 0; i < count; i++) {
+        write_u64(out, member_pool_slots(swim->pool)->ids.items[slots[i]]);
+        /* Perhaps nobody has it, so once is enough. */
+        if (!member_is_up(swim_slot(swim, slots[i])))
+            want_no_more(swim, slots[i]);
+    }
+    link_send(swim->link, address);
+}
+
+/* The teller of fresh news may still be pulling the body itself, but its owner has it for sure. */
+void profile_pull(struct swim *swim, node_id teller, const struct address *address)
+{
+    if (swim->profiles.unasked.count == 0)
+        return;
+    const struct range *first = ranges_items(&swim->profiles.unasked);
+    const struct member *owner = swim_slot(swim, first->first);
+    if (ranges_size(&swim->profiles.unasked) == 1 && member_is_up(owner) &&
+        swim_lottery(swim, ASKERS_OF_OWNER))
+        ask(swim, owner->identity->id, &owner->identity->address);
+    else
+        ask(swim, teller, address);
+}
+
+void profile_tick(struct swim *swim)
+{
+    link_reach(swim->link, "swim: asked again for profiles");
+    swim->profiles.delay_ms = MIN(LONGEST_RETRY_MS, swim->profiles.delay_ms * 3 / 2);
+    swim->profiles.due_ms = swim_now(swim) + swim->profiles.delay_ms;
+    if (swim->profiles.unasked.count == 0)
+        ranges_add_all(&swim->profiles.unasked, &swim->profiles.wanted);
+    const struct member *peer;
+    if (swim_sample(swim, &peer, 1) == 0)
+        return;
+    /* If the owner's answer to the first request was lost, it may be the only one with the body. */
+    const struct member *owner = swim_slot(swim, ranges_items(&swim->profiles.unasked)->first);
+    if (member_is_up(owner) && swim_lottery(swim, ASKERS_OF_OWNER) &&
+        rng_chance(&swim->link->rng, 0.5))
+        peer = owner;
+    ask(swim, peer->identity->id, &peer->identity->address);
+}
+
+void profile_receive_request(struct swim *swim, struct incoming *in)
+{
+    struct buf bodies = {0};
+    size_t count = read_count(&in->fields);
+    for (size_t i = 0; i < MIN(count, MAX_PROFILES_ASKED) && bodies.size < MAX_REPLY_BYTES; i++) {
+        const struct member *member = swim_find(swim, read_u64(&in->fields));
+        if (!member || !member->profile || member->profile_stale)
+            continue;
+        write_u64(&bodies, member->identity->id);
+        write_u64(&bodies, member->identity->run);
+        write_u64(&bodies, member->profile_version);
+        write_bytes(&bodies, member->profile->bytes);
+    }
+    if (bodies.size > 0) {
+        write_bytes(envelope_begin(swim, SWIM_PROFILES, in->from), buf_slice(&bodies));
+        link_send(swim->link, &in->address);
+    }
+    buf_free(&bodies);
+}
+
+void profile_receive(struct swim *swim, struct incoming *in)
+{
+    struct reader bodies = {.rest = read_bytes(&in->fields)};
+    while (reader_more(&bodies)) {
+        const struct member *member = swim_find(swim, read_u64(&bodies));
+        uint32_t run = read_u32(&bodies);
+        uint32_t version = read_u32(&bodies);
+        struct slice body = read_bytes(&bodies);
+        if (bodies.failed || body.size > MAX_PROFILE_BYTES || !member || !member->profile_stale ||
+            member->identity->run != run || member->profile_version != version)
+            continue;
+        struct member next = *member;
+        next.profile = pool_intern_profile(swim->pool, body);
+        next.profile_stale = false;
+        table_store(swim, next);
+        profile_release(swim->pool, next.profile);
+        want_no_more(swim, next.identity->slot);
+        swim->profiles.delay_ms = FIRST_RETRY_MS;
+    }
+}

@@ -1,0 +1,75 @@
+/* Whom to probe. Each round a node probes the live member with the next higher id, so every member
+ * is probed every round, with no shuffled list to keep. Probes of random members in between mix
+ * the piggybacked news and the digests across the cluster. */
+#include "gossip/swim/internal.h"
+
+enum {
+    MAX_RING_WIDTH = 16,
+    UNSETTLED_MS = 5000,
+};
+
+/* The slot of the nearest live peer further than `beyond` round the ring, or NO_SLOT. */
+static uint32_t next_alive(const struct swim *swim, uint64_t beyond)
+{
+    const uint64_t *ids = member_pool_slots(swim->pool)->ids.items;
+    uint32_t nearest = NO_SLOT;
+    uint64_t least = UINT64_MAX;
+    for (struct ranges_walk walk = {&swim->table.up}; ranges_step(&walk);) {
+        uint64_t distance = ids[walk.number] - swim->link->self;
+        if (distance > beyond && distance <= least &&
+            swim_slot(swim, walk.number)->state == MEMBER_ALIVE) {
+            nearest = walk.number;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+static uint64_t distance_to(const struct swim *swim, uint32_t slot)
+{
+    return swim_slot(swim, slot)->identity->id - swim->link->self;
+}
+
+void ring_note_change(struct swim *swim, const struct member *member)
+{
+    uint32_t slot = member->identity->slot;
+    if (swim->ring.successor == NO_SLOT)
+        return;
+    if (member->state != MEMBER_ALIVE) {
+        if (slot == swim->ring.successor)
+            swim->ring.successor = NO_SLOT;
+    } else if (distance_to(swim, slot) < distance_to(swim, swim->ring.successor)) {
+        swim->ring.successor = slot;
+    }
+}
+
+/* After failures it looks further ahead, since those who watched these may have died too. */
+static void probe_successors(struct swim *swim)
+{
+    size_t width = MAX(1, MIN(MAX_RING_WIDTH, 4 * swim->ring.failures));
+    swim->ring.failures = 0;
+    if (swim->ring.successor == NO_SLOT)
+        swim->ring.successor = next_alive(swim, 0);
+    for (uint32_t slot = swim->ring.successor; slot != NO_SLOT;) {
+        probe_start(swim, swim_slot(swim, slot)->identity->id, PROBE_RING, 0);
+        slot = --width > 0 ? next_alive(swim, distance_to(swim, slot)) : NO_SLOT;
+    }
+}
+
+void ring_round(struct swim *swim)
+{
+    swim->ring.rounds_to_skip = MIN(swim->ring.rounds_to_skip, swim->probes.penalty);
+    if (swim->ring.rounds_to_skip > 0) {
+        swim->ring.rounds_to_skip--;
+        return;
+    }
+    swim->ring.rounds_to_skip = swim->probes.penalty;
+    probe_successors(swim);
+
+    bool unsettled =
+        swim_now(swim) < swim->sync.disagreed_ms + UNSETTLED_MS || swim->rumours.queue.count > 0;
+    swim->ring.random_turn = unsettled || !swim->ring.random_turn;
+    const struct member *peer;
+    if (swim->ring.random_turn && swim_sample(swim, &peer, 1) == 1)
+        probe_start(swim, peer->identity->id, PROBE_CHECK, 0);
+}

@@ -1,0 +1,120 @@
+/* A rumour is only a slot: what is sent is the member's entry at the time, so later news replaces
+ * earlier. News of liveness is pushed at once, in a few rounds that each carry all of it, and then
+ * rides on some probes. Loads only ride. State sync repairs whatever is dropped or missed. */
+#include "gossip/swim/internal.h"
+
+enum {
+    MAX_RUMOURS = 4096,
+    MAX_RUMOURS_FOR_LOAD = 256,
+    PUSH_ROUNDS = 3,
+    PUSH_FANOUT = 4,
+    PUSH_GAP_MS = 40,
+    BULK_FANOUT = 2, /* for a batch beyond one datagram */
+    BULK_GAP_MS = 100,
+    RIDES = 3,
+    MAX_PIGGYBACK_BYTES = 600,
+};
+
+static bool take_out(struct swim *swim, uint32_t slot, struct rumour *rumour)
+{
+    if (!swim_slot(swim, slot)->rumoured)
+        return false;
+    for (size_t i = swim->rumours.queue.count; i-- > 0;) {
+        if (swim->rumours.queue.items[i].slot == slot) {
+            *rumour = swim->rumours.queue.items[i];
+            vec_remove(&swim->rumours.queue, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+void rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind)
+{
+    if (swim->table.up_count == 0)
+        return;
+    struct rumour rumour = {.slot = slot, .kind = (uint8_t)kind};
+    size_t room = kind == RUMOUR_LOAD ? MAX_RUMOURS_FOR_LOAD : MAX_RUMOURS;
+    if (!take_out(swim, slot, &rumour) && swim->rumours.queue.count >= room &&
+        slot != swim->self_slot) {
+        link_reach(swim->link, "swim: the queue of rumours was full");
+        return;
+    }
+    if (kind == RUMOUR_LIVENESS) {
+        rumour = (struct rumour){slot, RUMOUR_LIVENESS, PUSH_ROUNDS, RIDES};
+        int64_t at_ms = MAX(swim_now(swim), swim->rumours.quiet_until_ms);
+        swim->rumours.due_ms = MIN(swim->rumours.due_ms, at_ms);
+    } else {
+        rumour.rides_left = (uint8_t)(RIDES + swim_scale(swim));
+    }
+    vec_push(&swim->rumours.queue, rumour);
+    swim_slot(swim, slot)->rumoured = true;
+}
+
+static void add_to_envelope(struct swim *swim, const struct rumour *rumour)
+{
+    const struct member *member = swim_slot(swim, rumour->slot);
+    if (!member->identity)
+        return;
+    if (rumour->kind == RUMOUR_LOAD)
+        envelope_add_load(swim, member);
+    else
+        envelope_add(swim, member);
+}
+
+static void drop_spent(struct swim *swim)
+{
+    size_t kept = 0;
+    vec_each (rumour, &swim->rumours.queue) {
+        if (rumour->pushes_left > 0 || rumour->rides_left > 0)
+            swim->rumours.queue.items[kept++] = *rumour;
+        else
+            swim_slot(swim, rumour->slot)->rumoured = false;
+    }
+    swim->rumours.queue.count = kept;
+    if (kept == 0)
+        vec_free(&swim->rumours.queue);
+}
+
+void rumour_piggyback(struct swim *swim)
+{
+    bool some_spent = false;
+    for (size_t i = swim->rumours.queue.count;
+         i-- > 0 && swim->outbox.claims.size < MAX_PIGGYBACK_BYTES;) {
+        struct rumour *rumour = &swim->rumours.queue.items[i];
+        if (rumour->rides_left == 0)
+            continue;
+        add_to_envelope(swim, rumour);
+        some_spent |= --rumour->rides_left == 0;
+    }
+    if (some_spent)
+        drop_spent(swim);
+}
+
+void rumour_tick(struct swim *swim)
+{
+    vec_each (rumour, &swim->rumours.queue)
+        if (rumour->pushes_left > 0)
+            add_to_envelope(swim, rumour);
+    envelope_begin(swim, SWIM_GOSSIP, 0);
+    bool bulk = swim->link->draft.size > MAX_DATAGRAM_MESSAGE;
+    if (bulk)
+        link_reach(swim->link, "swim: pushed a batch beyond one datagram");
+    const struct member *peers[PUSH_FANOUT];
+    size_t count = swim_sample(swim, peers, bulk ? BULK_FANOUT : PUSH_FANOUT);
+    for (size_t i = 0; i < count; i++)
+        link_send(swim->link, &peers[i]->identity->address);
+
+    bool more = false;
+    vec_each (rumour, &swim->rumours.queue) {
+        if (rumour->pushes_left == 0)
+            continue;
+        more |= --rumour->pushes_left > 0;
+        /* A burst would trickle along on probes long after it was news. */
+        if (bulk || count == 0)
+            rumour->rides_left = 0;
+    }
+    drop_spent(swim);
+    swim->rumours.quiet_until_ms = swim_now(swim) + (bulk ? BULK_GAP_MS : PUSH_GAP_MS);
+    swim->rumours.due_ms = more ? swim->rumours.quiet_until_ms : NEVER;
+}

@@ -1,0 +1,71 @@
+/* What a node remembers across a restart: a format version, the former addresses, and a claim for
+ * each peer. */
+#include "gossip/swim/internal.h"
+
+enum {
+    SAVE_FORMAT = 1
+};
+
+uint64_t swim_save_version(const struct swim *swim)
+{
+    return swim->save_version;
+}
+
+void swim_save(const struct swim *swim, struct buf *out)
+{
+    write_u64(out, SAVE_FORMAT);
+    struct buf scratch = {0};
+    vec_each (address, &swim->reunion.former)
+        write_address(&scratch, address);
+    write_bytes(out, buf_slice(&scratch));
+    write_count(out, swim->table.known_count);
+    vec_each (member, &swim->table.members) {
+        if (!member->identity || member == swim_self(swim))
+            continue;
+        struct claim claim = claim_of(member);
+        claim_write(out, &scratch, &claim);
+    }
+    buf_free(&scratch);
+}
+
+static void restore_member(struct swim *swim, const struct claim *claim)
+{
+    if (claim->brief || swim_find(swim, claim->id) || swim->table.known_count >= MAX_MEMBERS)
+        return;
+    bool left = claim->status.state == MEMBER_LEFT;
+    struct member member = {
+        .identity = pool_intern_identity(swim->pool, claim),
+        .state = left ? MEMBER_LEFT : MEMBER_DEAD,
+        .incarnation = claim->status.incarnation,
+        .provisional = !left,
+        .profile_stale = true,
+    };
+    table_store(swim, member);
+    identity_release(swim->pool, member.identity);
+    swim->reunion.restored_to_try += !left;
+}
+
+void swim_restore(struct swim *swim, struct slice saved)
+{
+    if (saved.size == 0)
+        return;
+    struct reader in = {.rest = saved};
+    if (read_u64(&in) != SAVE_FORMAT)
+        in.failed = true;
+    struct reader former = {.rest = read_bytes(&in)};
+    while (reader_more(&former)) {
+        struct address address = read_address(&former);
+        if (!former.failed)
+            reunion_remember(swim, &address);
+    }
+    for (size_t left = read_count(&in); left > 0 && !in.failed; left--) {
+        struct claim claim;
+        if (claim_read(&in, &claim))
+            restore_member(swim, &claim);
+    }
+    if (in.failed)
+        link_notice(swim->link, NOTICE_WARNING,
+                    "the saved list of peers is damaged or from a newer version; if this agent "
+                    "does not find its cluster, start it with --join");
+    swim->round_at_ms = swim_now(swim);
+}

@@ -1,0 +1,133 @@
+/* A suspect dies when our own timer for it runs out. The timer starts long and shrinks as other
+ * nodes confirm the suspicion (Lifeguard's dogpile), so one sick accuser cannot hurry it. */
+#include "gossip/swim/internal.h"
+
+#include <math.h>
+
+enum {
+    LEAST_TIMEOUT_MS = 2250,
+    TIMEOUT_PER_DOUBLING_MS = 125,
+    UNCONFIRMED_FACTOR = 6,
+    SCAN_GAP_MS = 250,
+    LEAST_SCAN_GAP_MS = 50,
+    LAST_CALL_MS = 1000,
+    PING_GAP_MS = 500,
+    MAX_PINGS_PER_SCAN = 8,
+};
+
+/* The index of the first suspicion whose slot is not lower. */
+static size_t position_of(const struct swim *swim, uint32_t slot)
+{
+    size_t low = 0;
+    for (size_t high = swim->suspicions.active.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (swim->suspicions.active.items[middle].slot < slot)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct suspicion *suspicion_find(const struct swim *swim, uint32_t slot)
+{
+    size_t at = position_of(swim, slot);
+    if (at == swim->suspicions.active.count || swim->suspicions.active.items[at].slot != slot)
+        return NULL;
+    return &swim->suspicions.active.items[at];
+}
+
+void suspicion_begin(struct swim *swim, uint32_t slot)
+{
+    size_t at = position_of(swim, slot);
+    vec_insert(&swim->suspicions.active, at,
+               (struct suspicion){.slot = slot, .started_ms = swim_now(swim)});
+    swim->suspicions.due_ms = MIN(swim->suspicions.due_ms, swim_now(swim) + SCAN_GAP_MS);
+}
+
+void suspicion_end(struct swim *swim, uint32_t slot)
+{
+    size_t at = position_of(swim, slot);
+    vec_remove(&swim->suspicions.active, at);
+    if (swim->suspicions.active.count == 0) {
+        vec_free(&swim->suspicions.active);
+        swim->suspicions.due_ms = NEVER;
+    }
+}
+
+bool suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser)
+{
+    struct accusers *accusers = &suspicion_find(swim, slot)->accusers;
+    if (accusers->count == MAX_ACCUSERS || accusers_have(accusers, accuser))
+        return false;
+    accusers->ids[accusers->count++] = accuser;
+    return true;
+}
+
+void suspicion_restart_all(struct swim *swim)
+{
+    vec_each (suspicion, &swim->suspicions.active)
+        suspicion->started_ms = swim_now(swim);
+}
+
+static int64_t timeout_ms(const struct swim *swim, const struct suspicion *suspicion)
+{
+    int64_t least = LEAST_TIMEOUT_MS + (int64_t)TIMEOUT_PER_DOUBLING_MS * swim_scale(swim);
+    int64_t most = least * UNCONFIRMED_FACTOR;
+    if (swim_slot(swim, suspicion->slot)->port_refused)
+        return least;
+    if (suspicion->heard)
+        return most;
+    least += least * swim->probes.penalty / 2;
+    size_t peers_alive = swim->table.up_count - swim->suspicions.active.count;
+    size_t expected = MIN(MAX_ACCUSERS - 1, peers_alive);
+    size_t confirmations = suspicion->accusers.count > 0 ? suspicion->accusers.count - 1 : 0;
+    if (suspicion->condemned || confirmations >= expected)
+        return least;
+    double share = log((double)confirmations + 1) / log((double)expected + 1);
+    return most - (int64_t)(share * (double)(most - least));
+}
+
+/* The accusers keep telling the suspect. The others ask it just before the end, in case they have
+ * only missed its refutation. */
+static bool ping_if_due(struct swim *swim, struct suspicion *suspicion, int64_t left_ms)
+{
+    if (swim_now(swim) < suspicion->ping_at_ms ||
+        (left_ms > LAST_CALL_MS && !accusers_have(&suspicion->accusers, swim->link->self)))
+        return false;
+    suspicion->ping_at_ms = swim_now(swim) + PING_GAP_MS;
+    const struct identity *suspect = swim_slot(swim, suspicion->slot)->identity;
+    probe_begin_ping(swim, suspect->id, 0, 0);
+    link_send(swim->link, &suspect->address);
+    return true;
+}
+
+static void declare_dead(struct swim *swim, const struct suspicion *suspicion)
+{
+    uint32_t slot = suspicion->slot;
+    bool hearing = swim->last_heard_ms > suspicion->started_ms;
+    merge_declare(swim, swim_slot(swim, slot), MEMBER_DEAD);
+    if (hearing)
+        rumour_spread(swim, slot, RUMOUR_LIVENESS);
+    else
+        link_reach(swim->link, "swim: kept a death to ourselves, having heard nobody");
+}
+
+void suspicion_tick(struct swim *swim)
+{
+    int64_t wait_ms = SCAN_GAP_MS;
+    size_t pings = 0;
+    /* Backwards, since a death removes its suspicion. */
+    for (size_t i = swim->suspicions.active.count; i-- > 0;) {
+        struct suspicion *suspicion = &swim->suspicions.active.items[i];
+        int64_t left_ms = suspicion->started_ms + timeout_ms(swim, suspicion) - swim_now(swim);
+        if (left_ms <= 0) {
+            declare_dead(swim, suspicion);
+            continue;
+        }
+        wait_ms = MIN(wait_ms, MAX(left_ms, LEAST_SCAN_GAP_MS));
+        if (pings < MAX_PINGS_PER_SCAN)
+            pings += ping_if_due(swim, suspicion, left_ms);
+    }
+    swim->suspicions.due_ms = swim->suspicions.active.count > 0 ? swim_now(swim) + wait_ms : NEVER;
+}

@@ -1,0 +1,247 @@
+/* The events: what is done with every message before its own handler sees it, and the timers. */
+#include "gossip/swim/internal.h"
+
+enum {
+    STALL_MS = 500
+};
+
+static void (*const handlers[SWIM_MESSAGE_END])(struct swim *, struct incoming *) = {
+    [SWIM_PING] = probe_receive_ping,
+    [SWIM_ACK] = probe_receive_ack,
+    [SWIM_PING_FOR_ME] = relay_receive_request,
+    [SWIM_RELAYED_ACK] = probe_receive_relayed_ack,
+    [SWIM_NACK] = probe_receive_nack,
+    [SWIM_GOSSIP] = NULL, /* it has only claims */
+    [SWIM_GREETING] = greeting_receive,
+    [SWIM_WRONG_ID] = conflict_receive_wrong_id,
+    [SWIM_SYNC] = sync_receive,
+    [SWIM_WANT_PROFILES] = profile_receive_request,
+    [SWIM_PROFILES] = profile_receive,
+};
+
+static void add_self(struct swim *swim, const struct swim_config *config)
+{
+    struct claim claim = {
+        .id = swim->link->self,
+        .status.run = config->run,
+        .address = swim->link->address,
+        .transient = config->transient,
+        .name = slice_of_string(config->name),
+    };
+    struct member self = {
+        .identity = pool_intern_identity(swim->pool, &claim),
+        .profile = pool_intern_profile(swim->pool, config->profile),
+        /* A directory restored from a backup repeats a run, perhaps with another profile. */
+        .profile_version = key_of_bytes(config->profile).low % (MAX_PROFILE_VERSION / 2),
+    };
+    swim->self_slot = self.identity->slot;
+    table_store(swim, self);
+    identity_release(swim->pool, self.identity);
+    profile_release(swim->pool, self.profile);
+}
+
+struct swim *swim_create(struct link *link, struct member_pool *pool,
+                         const struct swim_config *config, struct swim_listener listener)
+{
+    struct swim *swim = alloc_one(struct swim);
+    swim->link = link;
+    swim->pool = pool;
+    swim->last_event_ms = swim_now(swim);
+    swim->round_at_ms = swim_now(swim) + rng_between(&link->rng, 1, ROUND_MS);
+    swim->probes.due_ms = swim->relays.due_ms = swim->suspicions.due_ms = NEVER;
+    swim->rumours.due_ms = swim->seeds.due_ms = swim->profiles.due_ms = swim->load.due_ms = NEVER;
+    swim->last_heard_ms = swim->load.published_ms = LONG_AGO;
+    swim->sync.started_ms = swim->sync.disagreed_ms = LONG_AGO;
+    swim->probes.sequence = (uint32_t)rng_next(&link->rng);
+    swim->reunion.former_cursor = (size_t)rng_next(&link->rng);
+    swim->ring.successor = NO_SLOT;
+    add_self(swim, config);
+    swim->listener = listener;
+    return swim;
+}
+
+void swim_destroy(struct swim *swim)
+{
+    if (!swim)
+        return;
+    table_free(swim);
+    buf_free(&swim->outbox.claims);
+    buf_free(&swim->outbox.scratch);
+    vec_free(&swim->probes.active);
+    vec_free(&swim->relays.active);
+    vec_free(&swim->suspicions.active);
+    vec_free(&swim->rumours.queue);
+    vec_free(&swim->seeds.list);
+    vec_free(&swim->reunion.former);
+    ranges_free(&swim->profiles.wanted);
+    ranges_free(&swim->profiles.unasked);
+    free(swim);
+}
+
+int64_t swim_next_tick_ms(const struct swim *swim)
+{
+    const int64_t timers[] = {swim->probes.due_ms,  swim->relays.due_ms, swim->suspicions.due_ms,
+                              swim->rumours.due_ms, swim->seeds.due_ms,  swim->profiles.due_ms};
+    int64_t next = swim->round_at_ms;
+    for (size_t i = 0; i < COUNT_OF(timers); i++)
+        next = MIN(next, timers[i]);
+    return next;
+}
+
+/* Silence during a stall of our own says nothing about the others. */
+static void check_for_stall(struct swim *swim)
+{
+    int64_t due_ms = swim_next_tick_ms(swim);
+    if (swim_now(swim) - MAX(due_ms, swim->last_event_ms) > STALL_MS) {
+        link_reach(swim->link, "swim: this process was stalled");
+        probe_restart_all(swim);
+        suspicion_restart_all(swim);
+    }
+    swim->last_event_ms = swim_now(swim);
+}
+
+static void run_round(struct swim *swim)
+{
+    swim->round_at_ms = swim_now(swim) + ROUND_MS;
+    swim->greetings.sent_this_round = 0;
+    load_round(swim);
+    ring_round(swim);
+    self_say_farewell(swim);
+    reunion_round(swim);
+    seeds_tick(swim);
+    conflict_round(swim);
+    notice_round(swim);
+    table_expire(swim);
+}
+
+void swim_tick(struct swim *swim)
+{
+    int64_t now = swim_now(swim);
+    check_for_stall(swim);
+    if (now >= swim->probes.due_ms)
+        probe_tick(swim);
+    if (now >= swim->relays.due_ms)
+        relay_tick(swim);
+    if (now >= swim->suspicions.due_ms)
+        suspicion_tick(swim);
+    if (now >= swim->seeds.due_ms)
+        seeds_tick(swim);
+    if (now >= swim->profiles.due_ms)
+        profile_tick(swim);
+    if (now >= swim->round_at_ms)
+        run_round(swim);
+    if (now >= swim->probes.due_ms) /* those that the round began */
+        probe_tick(swim);
+    if (now >= swim->rumours.due_ms)
+        rumour_tick(swim);
+}
+
+/* The sender's entry, if it is for the agent at that address. */
+static const struct member *find_sender(const struct swim *swim, node_id id,
+                                        const struct address *address)
+{
+    const struct member *member = swim_find(swim, id);
+    return member && address_equal(&member->identity->address, address) ? member : NULL;
+}
+
+static void note_sign_of_life(struct swim *swim, const struct member *member)
+{
+    table_set_port_refused(swim, member, false);
+    if (member->state == MEMBER_SUSPECT)
+        suspicion_find(swim, member->identity->slot)->heard = true;
+    conflict_heard_from(swim, member);
+}
+
+void swim_heard_from(struct swim *swim, const struct message *message)
+{
+    if (message->from == swim->link->self)
+        return;
+    swim->last_heard_ms = swim_now(swim);
+    const struct member *member = find_sender(swim, message->from, &message->reply_to);
+    if (member)
+        note_sign_of_life(swim, member);
+    if (!member_is_up(member))
+        greeting_send(swim, message->from, &message->reply_to);
+}
+
+/* Takes the sender's word for its own status. False if we do not know that run of it. */
+static bool merge_sender(struct swim *swim, struct incoming *in, const struct status *status)
+{
+    const struct member *member = find_sender(swim, in->from, &in->address);
+    if (!member || member->identity->run != status->run)
+        return false;
+    struct claim claim = claim_of(member);
+    claim.status = *status;
+    merge_claim(swim, in, &claim);
+    note_sign_of_life(swim, member);
+    /* It has forgotten what it told us: its directory was restored from a backup. */
+    return status->incarnation >= member->incarnation;
+}
+
+static void receive_from_self(struct swim *swim, struct incoming *in)
+{
+    if (!address_equal(&in->address, &swim->link->address))
+        conflict_hear_clone(swim, in);
+    else if (in->type == SWIM_SYNC)
+        sync_receive_echo(swim, in);
+}
+
+static void receive_from_peer(struct swim *swim, struct incoming *in, const struct status *status,
+                              struct reader claims)
+{
+    const struct member *before = swim_find(swim, in->from);
+    bool was_up = member_is_up(before);
+    in->verdict = verdict_on(before);
+    in->joining = !swim->sync.done;
+    while (reader_more(&claims)) {
+        struct claim claim;
+        if (claim_read(&claims, &claim))
+            merge_claim(swim, in, &claim);
+    }
+    bool known = merge_sender(swim, in, status);
+    bool is_up = member_is_up(swim_find(swim, in->from));
+    in->revived = is_up && !was_up;
+
+    /* Merging may have gathered corrections. They go with the handler's reply, if there is one. */
+    if (handlers[in->type])
+        handlers[in->type](swim, in);
+    if (swim->outbox.claims.size > 0) {
+        envelope_begin(swim, SWIM_GOSSIP, in->from);
+        link_send(swim->link, &in->address);
+    }
+    if (!(known && is_up) && status->state != MEMBER_LEFT && in->type != SWIM_GREETING)
+        greeting_send(swim, in->from, &in->address);
+    if (is_up && in->type != SWIM_SYNC)
+        sync_consider(swim, in, false);
+    profile_pull(swim, in->from, &in->address);
+}
+
+void swim_receive(struct swim *swim, struct message *message)
+{
+    check_for_stall(swim);
+    if (message->to != 0 && message->to != swim->link->self) {
+        if (message->type != SWIM_WRONG_ID && message->from != swim->link->self) {
+            write_u64(envelope_begin(swim, SWIM_WRONG_ID, message->from), message->to);
+            link_send(swim->link, &message->reply_to);
+        }
+        return;
+    }
+    if (message->type < SWIM_PING || message->type >= SWIM_MESSAGE_END)
+        return;
+    struct incoming in = {
+        .type = message->type,
+        .from = message->from,
+        .address = message->reply_to,
+        .fields = message->body,
+    };
+    struct status status = status_read(&in.fields);
+    struct reader claims = {.rest = read_bytes(&in.fields)};
+    if (in.fields.failed || (status.state != MEMBER_ALIVE && status.state != MEMBER_LEFT)) {
+        link_reach(swim->link, "swim: a malformed message");
+    } else if (in.from == swim->link->self) {
+        receive_from_self(swim, &in);
+    } else {
+        swim->last_heard_ms = swim_now(swim);
+        receive_from_peer(swim, &in, &status, claims);
+    }
+}
