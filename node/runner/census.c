@@ -1,0 +1,142 @@
+#include "node/runner/census.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    FIELD_PARENT = 4,
+    FIELD_GROUP = 5,
+    FIELD_SESSION = 6,
+    FIELD_THREADS = 20,
+    FIELD_START = 22,
+    STAT_FILE_BYTES = 1024,
+};
+
+bool census_read_file(pid_t pid, const char *name, char *text, size_t capacity)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = read(fd, text, capacity - 1);
+    close(fd);
+    text[MAX(size, 0)] = 0;
+    return size > 0;
+}
+
+static bool read_process(pid_t pid, struct process *process)
+{
+    char text[STAT_FILE_BYTES];
+    if (!census_read_file(pid, "stat", text, sizeof(text)))
+        return false;
+    /* "PID (NAME) STATE ...", where the name may hold anything. */
+    char *cursor = strrchr(text, ')');
+    if (!cursor || strlen(cursor) < strlen(") S "))
+        return false;
+    char state = cursor[2];
+    cursor += strlen(") S");
+    long long fields[FIELD_START + 1] = {0};
+    for (size_t i = FIELD_PARENT; i <= FIELD_START; i++)
+        fields[i] = strtoll(cursor, &cursor, 10);
+    *process = (struct process){
+        .pid = pid,
+        .parent = (pid_t)fields[FIELD_PARENT],
+        .group = (pid_t)fields[FIELD_GROUP],
+        .session = (pid_t)fields[FIELD_SESSION],
+        .start_ticks = (uint64_t)fields[FIELD_START],
+        .dead = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
+    };
+    return true;
+}
+
+static bool proc_is_ours(void)
+{
+    char self[32] = {0};
+    return readlink("/proc/self", self, sizeof(self) - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+static int compare_parents(const void *a, const void *b)
+{
+    return COMPARE(((const struct process *)a)->parent, ((const struct process *)b)->parent);
+}
+
+struct census census_take(void)
+{
+    struct census census = {0};
+    DIR *listing = proc_is_ours() ? opendir("/proc") : NULL;
+    if (!listing)
+        return census;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct process process;
+        if (pid > 0 && read_process(pid, &process))
+            vec_push(&census.all, process);
+    }
+    closedir(listing);
+    vec_sort(&census.all, compare_parents);
+    return census;
+}
+
+void census_free(struct census *census)
+{
+    vec_free(&census->all);
+}
+
+static size_t first_child(const struct census *census, pid_t parent)
+{
+    size_t low = 0;
+    size_t high = census->all.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (census->all.items[middle].parent < parent)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void census_tree(const struct census *census, const struct process *root, process_vec *tree)
+{
+    tree->count = 0;
+    vec_push(tree, root);
+    for (size_t next = 0; next < tree->count; next++) {
+        const struct process *parent = tree->items[next];
+        for (size_t i = first_child(census, parent->pid); i < census->all.count; i++) {
+            const struct process *child = &census->all.items[i];
+            if (child->parent != parent->pid)
+                break;
+            /* An older one is the child of an earlier owner of that id. */
+            if (child != root && child->start_ticks >= parent->start_ticks)
+                vec_push(tree, child);
+        }
+    }
+}
+
+static bool send_signal(int pidfd, pid_t pid, int signal)
+{
+    if (pidfd < 0)
+        return kill(pid, signal) == 0;
+    return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) == 0;
+}
+
+bool census_signal(const struct process *process, int signal)
+{
+    /* The descriptor pins the process that is then checked. Before Linux 5.3 there is none, and a
+     * few microseconds lie between the check and the signal. */
+    int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    struct process now;
+    bool sent = read_process(process->pid, &now) && now.start_ticks == process->start_ticks &&
+                send_signal(pidfd, process->pid, signal);
+    if (sent && signal == SIGTERM)
+        send_signal(pidfd, process->pid, SIGCONT);
+    if (pidfd >= 0)
+        close(pidfd);
+    return sent;
+}

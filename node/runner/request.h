@@ -1,0 +1,24 @@
+/* Turning a job into what the runner needs to start one of its tasks. */
+#pragma once
+
+#include "match/place/spec.h"
+#include "node/core/attempt.h"
+
+/* What tasks get from their agent. */
+struct task_defaults {
+    char *node_name;
+    char *run_as; /* may be NULL */
+    string_vec env;
+    char *scratch_parent;
+    uint32_t umask;
+    uint64_t open_files;
+};
+
+/* All but the names, from this process. `open_files` is 0 for its present limit. */
+void task_defaults_init(struct task_defaults *defaults, uint64_t open_files);
+void task_defaults_set_names(struct task_defaults *defaults, const char *node_name,
+                             const char *run_as);
+void task_defaults_free(struct task_defaults *defaults);
+/* The body of a RUNNER_START message. */
+void request_write(struct buf *out, const struct task_defaults *defaults,
+                   const struct assignment *assignment, const struct job_spec *spec);

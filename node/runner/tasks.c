@@ -1,0 +1,381 @@
+#include "node/runner/tasks.h"
+
+#include "gossip/wire/link.h"
+#include "node/runner/capture.h"
+#include "node/runner/forest.h"
+#include "node/runner/launch.h"
+#include "node/runner/mark.h"
+#include "node/runner/scratch.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    JOURNAL_RETRY_MS = 1000,
+    EXIT_SIGNALLED = 128,
+};
+
+enum stage {
+    STAGE_NEW, /* its entry is not in the file yet */
+    STAGE_RUNNING,
+    STAGE_CLEANING,
+    STAGE_DONE,
+};
+
+struct task {
+    struct task_request request;
+    enum stage stage;
+    bool forgotten;
+    bool stopped; /* `end` has the ending that was asked for */
+    int64_t started_us;
+    uint64_t started_wall_us;
+    char *scratch;
+    struct capture captures[OUTPUT_STREAM_COUNT];
+    struct tree tree;
+    struct launch launch;
+    struct work work;
+    struct attempt_end end;
+};
+
+struct tasks {
+    struct tasks_config config;
+    struct forest forest;
+    VEC(struct task *) all; /* in the order of their starts */
+    bool closing;
+};
+
+static void free_task(struct task *task)
+{
+    task_request_free(&task->request);
+    free(task->scratch);
+    free(task);
+}
+
+static void run_cleaning(void *context)
+{
+    const struct task *task = context;
+    scratch_remove(task->scratch, task->request.user);
+}
+
+static void cleaning_done(void *context)
+{
+    struct task *task = context;
+    task->stage = STAGE_DONE;
+}
+
+static void clean(struct tasks *tasks, struct task *task)
+{
+    task->stage = STAGE_CLEANING;
+    task->work = (struct work){run_cleaning, cleaning_done, task};
+    workers_submit(tasks->config.workers, &task->work);
+}
+
+static void recover(struct tasks *tasks, const struct journal_entry *entry)
+{
+    struct attempt_end end;
+    launch_describe_failure(&end, ENDING_VANISHED, -1,
+                            "the machine restarted, or its runner process was killed");
+    journal_end(tasks->config.journal, &entry->assignment.id, &end);
+
+    struct task *remains = alloc_one(struct task);
+    remains->forgotten = true;
+    remains->request.user = alloc_string(entry->user);
+    remains->scratch = alloc_string(entry->scratch);
+    vec_push(&tasks->all, remains);
+    clean(tasks, remains);
+}
+
+struct tasks *tasks_create(struct tasks_config config)
+{
+    struct tasks *tasks = alloc_one(struct tasks);
+    tasks->config = config;
+    tasks->forest.family = config.mark_family;
+    mark_sweep(config.mark_family);
+    map_each (item, journal_entries(config.journal)) {
+        const struct journal_entry *entry = item->value;
+        if (!entry->ended)
+            recover(tasks, entry);
+    }
+    return tasks;
+}
+
+void tasks_destroy(struct tasks *tasks)
+{
+    if (!tasks)
+        return;
+    assert(tasks->all.count == 0);
+    vec_free(&tasks->all);
+    forest_free(&tasks->forest);
+    free(tasks);
+}
+
+size_t tasks_count(const struct tasks *tasks)
+{
+    return tasks->all.count;
+}
+
+static void hand_back(struct task *task, const char *why)
+{
+    launch_describe_failure(&task->end, ENDING_UNSTARTED, -1, why);
+    task->stage = STAGE_DONE;
+}
+
+void tasks_start(struct tasks *tasks, struct task_request request)
+{
+    const struct map *entries = journal_entries(tasks->config.journal);
+    if (map_get(entries, attempt_id_key(&request.assignment.id))) {
+        task_request_free(&request);
+        return;
+    }
+    struct task *task = alloc_one(struct task);
+    task->request = request;
+    task->scratch = scratch_choose(request.scratch_parent);
+    vec_push(&tasks->all, task);
+    if (tasks->closing)
+        hand_back(task, "the runner is shutting down");
+    else if (tasks->all.count > MAX_RUNNING_TASKS || entries->count >= MAX_JOURNAL_ENTRIES)
+        hand_back(task, "the runner holds too many tasks");
+    else
+        journal_begin(tasks->config.journal, &request.assignment, request.user, task->scratch,
+                      request.at_most_once);
+}
+
+/* The first reason stands, and a task that has exited by itself keeps that ending. */
+static void stop(struct task *task, enum ending ending, int64_t grace_ms, const char *why)
+{
+    if (task->stage > STAGE_RUNNING)
+        return;
+    if (!task->stopped && !task->tree.reaped) {
+        task->stopped = true;
+        launch_describe_failure(&task->end, ending, -1, why);
+    }
+    if (task->stage == STAGE_RUNNING)
+        tree_stop(&task->tree, runner_now_ms(), grace_ms);
+    else if (ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED)
+        hand_back(task, why); /* which spares an at-most-once task from being lost */
+    else
+        task->stage = STAGE_DONE;
+}
+
+static struct task *find(const struct tasks *tasks, const struct attempt_id *id)
+{
+    vec_each (task, &tasks->all)
+        if (!(*task)->forgotten && attempt_id_equal(&(*task)->request.assignment.id, id))
+            return *task;
+    return NULL;
+}
+
+void tasks_stop(struct tasks *tasks, const struct attempt_id *id, enum ending ending)
+{
+    struct task *task = find(tasks, id);
+    if (task)
+        stop(task, ending, task->request.grace_ms, "");
+}
+
+static void forget(struct task *task)
+{
+    stop(task, ENDING_CANCELLED, 0, "");
+    task->forgotten = true;
+}
+
+void tasks_forget(struct tasks *tasks, const struct attempt_id *id)
+{
+    const struct journal_entry *entry =
+        map_get(journal_entries(tasks->config.journal), attempt_id_key(id));
+    struct task *task = entry && entry->ended ? NULL : find(tasks, id);
+    if (task)
+        forget(task);
+    journal_forget(tasks->config.journal, id);
+}
+
+void tasks_discard(struct tasks *tasks)
+{
+    vec_each (task, &tasks->all)
+        forget(*task);
+    journal_discard(tasks->config.journal);
+}
+
+void tasks_close(struct tasks *tasks, bool with_grace, const char *why)
+{
+    tasks->closing = true;
+    vec_each (task, &tasks->all)
+        stop(*task, ENDING_VANISHED, with_grace ? (*task)->request.grace_ms : 0, why);
+}
+
+void tasks_reap(struct tasks *tasks)
+{
+    forest_reap(&tasks->forest);
+}
+
+static void run_launch(void *context)
+{
+    struct task *task = context;
+    launch_run(&task->launch);
+}
+
+static void launch_done(void *context)
+{
+    struct task *task = context;
+    task->tree.launched = true;
+}
+
+static bool open_outputs(const struct tasks *tasks, struct task *task, struct error *error)
+{
+    int *outputs = task->launch.outputs;
+    for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct capture *capture = &task->captures[stream];
+        capture_init(capture, tasks->config.data_dir, &task->request.assignment.id, stream);
+        outputs[stream] = capture_open(capture, tasks->config.epoll);
+        if (outputs[stream] >= 0)
+            continue;
+        error_failed(error, "cannot make a pipe: %s", strerror(errno));
+        while (stream-- > 0) {
+            close(outputs[stream]);
+            capture_close(&task->captures[stream]);
+        }
+        return false;
+    }
+    return true;
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+static void launch(struct tasks *tasks, struct task *task)
+{
+    struct error error;
+    if (!open_outputs(tasks, task, &error)) {
+        hand_back(task, error.text);
+        return;
+    }
+    struct timeval wall;
+    gettimeofday(&wall, NULL);
+    task->started_wall_us = microseconds(wall);
+    task->started_us = runner_now_us();
+    task->stage = STAGE_RUNNING;
+    forest_add(&tasks->forest, &task->tree, task->request.grace_ms);
+    task->launch.request = &task->request;
+    task->launch.scratch = task->scratch;
+    task->launch.mark = task->tree.mark;
+    task->launch.pid = &task->tree.main;
+    task->work = (struct work){run_launch, launch_done, task};
+    workers_submit(tasks->config.workers, &task->work);
+}
+
+static void record_exit(struct attempt_end *end, const struct tree *tree)
+{
+    end->signal = WIFSIGNALED(tree->status) ? (uint32_t)WTERMSIG(tree->status) : 0;
+    end->exit_code = end->signal ? EXIT_SIGNALLED + (int)end->signal : WEXITSTATUS(tree->status);
+    end->cpu_us = microseconds(tree->usage.ru_utime) + microseconds(tree->usage.ru_stime);
+    end->peak_memory_kib = (uint64_t)tree->usage.ru_maxrss;
+}
+
+static void record_end(struct task *task)
+{
+    struct attempt_end *end = &task->end;
+    const struct tree *tree = &task->tree;
+    if (task->launch.failed)
+        *end = task->launch.failure;
+    else if (tree->reaped)
+        record_exit(end, tree);
+    if (end->ending != ENDING_UNSTARTED) {
+        end->started_us = task->started_wall_us;
+        end->elapsed_us =
+            (uint64_t)((tree->reaped ? tree->reaped_us : runner_now_us()) - task->started_us);
+    }
+    if (tree->abandoned)
+        snprintf(end->detail, sizeof(end->detail), "%zu of its processes could not be killed",
+                 tree->alive);
+}
+
+static void wind_up(struct tasks *tasks, struct task *task)
+{
+    struct attempt_end *end = &task->end;
+    record_end(task);
+    if (end->ending == ENDING_CANNOT_START)
+        capture_note(&task->captures[OUTPUT_STDERR], end->detail);
+    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {
+        capture_close(&task->captures[i]);
+        if (task->captures[i].failure && !end->detail[0])
+            snprintf(end->detail, sizeof(end->detail), "some of its output was lost: %s",
+                     strerror(task->captures[i].failure));
+    }
+    if (task->launch.made_scratch)
+        clean(tasks, task);
+    else
+        task->stage = STAGE_DONE;
+}
+
+/* Stops the task if its time or its lease is up. Returns when to look again. */
+static int64_t judge(struct task *task, int64_t now_ms, int64_t heard_ms)
+{
+    const struct task_request *request = &task->request;
+    int64_t lapse_ms = heard_ms + request->lease_ms;
+    int64_t timeout_ms =
+        request->timeout_ms ? task->started_us / 1000 + request->timeout_ms + 1 : NEVER;
+    if (now_ms >= timeout_ms)
+        stop(task, ENDING_TIMED_OUT, request->grace_ms, "");
+    if (now_ms >= lapse_ms)
+        stop(task, ENDING_VANISHED, 0, "its agent was gone or frozen for a whole lease");
+    return MIN(lapse_ms > now_ms ? lapse_ms : NEVER, timeout_ms > now_ms ? timeout_ms : NEVER);
+}
+
+static void report_done(struct tasks *tasks)
+{
+    size_t kept = 0;
+    vec_each (item, &tasks->all) {
+        struct task *task = *item;
+        if (task->stage == STAGE_RUNNING && task->tree.gone)
+            wind_up(tasks, task);
+        if (task->stage != STAGE_DONE) {
+            tasks->all.items[kept++] = task;
+            continue;
+        }
+        if (!task->forgotten) {
+            const struct attempt_id *id = &task->request.assignment.id;
+            journal_end(tasks->config.journal, id, &task->end);
+            tasks->config.ended(tasks->config.context, id, &task->end);
+        }
+        free_task(task);
+    }
+    tasks->all.count = kept;
+}
+
+/* Returns when to step again. */
+static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
+{
+    struct error error;
+    bool committed = journal_commit(tasks->config.journal, &error);
+    int64_t next_ms = committed ? NEVER : now_ms + JOURNAL_RETRY_MS;
+    vec_each (item, &tasks->all) {
+        struct task *task = *item;
+        if (task->stage != STAGE_NEW)
+            continue;
+        if (committed)
+            launch(tasks, task);
+        else
+            hand_back(task, error.text);
+        int64_t due_ms = task->stage == STAGE_RUNNING ? judge(task, now_ms, heard_ms) : now_ms;
+        next_ms = MIN(next_ms, due_ms);
+    }
+    return next_ms;
+}
+
+int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
+{
+    int64_t next_ms = NEVER;
+    vec_each (task, &tasks->all) {
+        int64_t due_ms = (*task)->stage == STAGE_RUNNING ? judge(*task, now_ms, heard_ms) : NEVER;
+        next_ms = MIN(next_ms, due_ms);
+    }
+    int64_t forest_ms = forest_step(&tasks->forest, runner_now_ms());
+    report_done(tasks);
+    int64_t launch_ms = launch_new(tasks, now_ms, heard_ms);
+    return MIN(next_ms, MIN(forest_ms, launch_ms));
+}
