@@ -165,7 +165,8 @@ static enum tunnel_event read_message(struct tunnel *tunnel, struct slice *input
     }
     tunnel->expected = 0;
     recycle(&tunnel->piece);
-    bool sound = unpack_message(buf_slice(&tunnel->packed), MAX_MESSAGE, &tunnel->unpacked, message);
+    bool sound =
+        unpack_message(buf_slice(&tunnel->packed), MAX_MESSAGE, &tunnel->unpacked, message);
     return sound ? TUNNEL_MESSAGE : TUNNEL_BROKEN;
 }
 

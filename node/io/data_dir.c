@@ -76,7 +76,8 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
     if (dir->path)
         dir->lock_fd = open(dir->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir->lock_fd < 0)
-        error_failed(error, "cannot use %s as the data directory: %s; choose another with --data-dir",
+        error_failed(error,
+                     "cannot use %s as the data directory: %s; choose another with --data-dir",
                      path, strerror(errno));
     if (dir->lock_fd < 0 || !take_lock(dir, error)) {
         data_dir_close(dir);

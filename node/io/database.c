@@ -56,7 +56,8 @@ static const char *const statement_texts[SQL_COUNT] = {
     [SQL_ALL_SPANS] = (SELECT_SPANS),
     [SQL_SPANS_DOWN_FROM] =
         (SELECT_SPANS " WHERE kind = ? AND stream = ? AND first <= ? ORDER BY first DESC"),
-    [SQL_DELETE_SPANS] = "DELETE FROM spans WHERE kind = ? AND stream = ? AND first BETWEEN ? AND ?",
+    [SQL_DELETE_SPANS] =
+        "DELETE FROM spans WHERE kind = ? AND stream = ? AND first BETWEEN ? AND ?",
     [SQL_PUT_SPAN] = "INSERT INTO spans VALUES (?, ?, ?, ?, ?)",
 };
 
@@ -164,8 +165,9 @@ static void prepare_file(struct database *database)
     int fd = open(database->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0) {
         database->failed = true;
-        error_failed(&database->failure, "cannot open %s: %s; mend that or choose another --data-dir",
-                     database->path, strerror(errno));
+        error_failed(&database->failure,
+                     "cannot open %s: %s; mend that or choose another --data-dir", database->path,
+                     strerror(errno));
         return;
     }
     uint8_t header[HEADER_SIZE];
@@ -202,9 +204,9 @@ static void connect_to_file(struct database *database)
     if (empty)
         create_schema(database);
     for (size_t i = 0; i < SQL_COUNT && !database->failed; i++)
-        check(database, sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1,
-                                           SQLITE_PREPARE_PERSISTENT, &database->statements[i],
-                                           NULL));
+        check(database,
+              sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1,
+                                 SQLITE_PREPARE_PERSISTENT, &database->statements[i], NULL));
 }
 
 struct database *database_open(const char *path, bool *damaged, struct error *error)

@@ -48,7 +48,8 @@ static bool next_span(struct database *database, sqlite3_stmt *rows, struct rang
         return false;
     uint64_t first = sql_column(rows, 2);
     uint64_t last = sql_column(rows, 3);
-    if (sql_column(rows, 4) != sum_of_numbers(sql_column(rows, 0), sql_column(rows, 1), first, last))
+    if (sql_column(rows, 4) !=
+        sum_of_numbers(sql_column(rows, 0), sql_column(rows, 1), first, last))
         sql_found_damage(database, "a range of ids does not match its checksum");
     *span = (struct range){(uint32_t)first, (uint32_t)last};
     return !database->failed;

@@ -149,8 +149,8 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
     const char *fault = parse(text, endpoint);
     if (!fault)
         return true;
-    return error_input(error, "'%.300s' is not an address: %s; write HOST, HOST:PORT or [IPV6]:PORT",
-                       text, fault);
+    return error_input(
+        error, "'%.300s' is not an address: %s; write HOST, HOST:PORT or [IPV6]:PORT", text, fault);
 }
 
 static void collect(const struct addrinfo *list, int family, uint16_t port, struct resolution *out)

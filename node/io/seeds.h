@@ -7,7 +7,7 @@
 #include <uv.h>
 
 enum {
-    MAX_SEEDS = 64
+    MAX_JOINS = 64
 };
 
 struct seeds_listener {

@@ -42,7 +42,8 @@ static const char *const trouble_texts[] = {
                           "cluster, give both machines the same key file",
     [TROUBLE_OUR_KEY] = "does not accept our cluster key; give both machines the same key file",
     [TROUBLE_VERSION] = "speaks another version of the protocol, or is not a Shoal agent",
-    [TROUBLE_GARBLED] = "sent bytes that are not authentic or not Shoal's; the connection is closed",
+    [TROUBLE_GARBLED] =
+        "sent bytes that are not authentic or not Shoal's; the connection is closed",
     [TROUBLE_BACKLOG] = "is not taking data fast enough; some messages to it are dropped",
     [TROUBLE_FAMILY] = "is of another IP version than this agent listens on; use --listen :PORT "
                        "to have both",

@@ -1,0 +1,268 @@
+/* An agent's life is one or more runs, each with a loop and a core of its own. A run ends when the
+ * node has left, when it is told to restart, or when its store turns out to be damaged. */
+#include "node/agent_state.h"
+
+#include "node/io/key_file.h"
+#include "node/io/paths.h"
+#include "node/io/report.h"
+#include "node/process.h"
+
+#include <sodium.h>
+#include <unistd.h>
+
+enum {
+    MAX_DAMAGED_STORES = 3 /* in one process: by then it is the disk */
+};
+
+/* What outlasts a run. */
+struct life {
+    const struct agent_config *config;
+    struct settings settings;
+    struct data_dir *dir;
+    uint64_t task_open_files;
+    uint16_t port; /* of the run before, or 0 */
+    bool leaving;
+};
+
+/* The operator's requests. */
+
+static const char *key_path(const struct agent *agent)
+{
+    return agent->config->key_file ? agent->config->key_file : agent->dir->key_path;
+}
+
+static void reload_keys(struct agent *agent)
+{
+    struct keyring *keys = &agent->settings->keys;
+    struct error error;
+    if (!key_file_read(key_path(agent), keys, &error)) {
+        report_warning("keeping the old keys: %s", error.text);
+        return;
+    }
+    transport_set_keys(agent->transport, keys);
+    report_info("reloaded %zu key%s from %s", keys->count, keys->count == 1 ? "" : "s",
+                key_path(agent));
+}
+
+static void ask_to_step(void *agent)
+{
+    agent_wake(agent);
+}
+
+static void ask_to_leave(void *context)
+{
+    struct agent *agent = context;
+    if (agent->leave == WISH_NONE)
+        agent->leave = WISH_NOTED;
+    agent_wake(agent);
+}
+
+static bool ask_to_restart(void *context, struct error *error)
+{
+    struct agent *agent = context;
+    if (agent->leave != WISH_NONE)
+        return error_failed(error, "the agent is leaving; start it again once it has exited");
+    struct keyring keys;
+    bool has_keys = key_file_read(key_path(agent), &keys, error);
+    keyring_wipe(&keys);
+    if (!has_keys)
+        return error_failed(error, "the agent would not start again: %s", error->text);
+    if (!process_can_restart(error))
+        return false;
+    if (agent->restart == WISH_NONE)
+        agent->restart = WISH_NOTED;
+    agent_wake(agent);
+    return true;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct agent *agent = handle->data;
+    if (number == SIGHUP) {
+        reload_keys(agent);
+    } else if (agent->signalled) {
+        report_warning("exiting at once on a second signal; peers will take this node for dead");
+        _exit(ERROR_FAILED);
+    } else {
+        agent->signalled = true;
+        ask_to_leave(agent);
+    }
+}
+
+/* One run. */
+
+static void watch_signals(struct agent *agent)
+{
+    static const int numbers[COUNT_OF(agent->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uv_signal_init(&agent->loop, &agent->signals[i]);
+        agent->signals[i].data = agent;
+        uv_signal_start(&agent->signals[i], on_signal, numbers[i]);
+    }
+    process_hold_signals(false);
+}
+
+static bool open_port(const struct life *life, struct port *port, struct error *error)
+{
+    struct address address = life->settings.listen;
+    bool any_will_do = address.port == 0 || life->settings.may_pick_port;
+    if (any_will_do && life->port)
+        address.port = life->port;
+    enum port_outcome outcome = port_open(port, &address, error);
+    if (outcome == PORT_IN_USE && any_will_do) {
+        address.port = 0;
+        outcome = port_open(port, &address, error);
+    }
+    return outcome == PORT_OPEN;
+}
+
+static bool open_control_socket(struct agent *agent, struct error *error)
+{
+    const struct agent_config *config = agent->config;
+    char *path = config->socket_path ? alloc_string(config->socket_path)
+                                     : paths_join(agent->dir->path, SOCKET_FILE_NAME);
+    agent->api = api_create(
+        &(struct api_config){
+            .loop = &agent->loop,
+            .core = agent->core,
+            .store = agent->store,
+            .socket_path = path,
+            .data_dir = agent->dir->path,
+            .run_as = config->run_as,
+            .submitters = &config->allowed_users,
+            .hooks = {agent, ask_to_step, ask_to_leave, ask_to_restart},
+        },
+        error);
+    if (agent->api)
+        report_info("ready: %s at %s, socket %s", agent->settings->name,
+                    address_format(&agent->address).text, path);
+    free(path);
+    return agent->api != NULL;
+}
+
+static bool start(struct agent *agent, struct life *life, struct error *error)
+{
+    watch_signals(agent);
+    struct port port;
+    if (!open_port(life, &port, error))
+        return false;
+    life->port = port.address.port;
+    agent->address = settings_own_address(agent->settings, &port.address);
+    agent->transport = transport_create(&agent->loop, &port, &agent->settings->keys,
+                                        agent_transport_listener(agent));
+    agent->pool = pool_create();
+    if (!agent_recover(agent, error) || !agent_start_core(agent, error))
+        return false;
+    if (life->leaving)
+        ask_to_leave(agent);
+    return open_control_socket(agent, error);
+}
+
+static void close_runner(struct agent *agent)
+{
+    size_t cursor = 0;
+    bool keep_tasks = agent->end == END_RESTART || (agent->end == END_FAILED && agent->runner &&
+                                                    runner_client_next(agent->runner, &cursor));
+    if (keep_tasks)
+        runner_client_detach(agent->runner);
+    else
+        runner_client_shutdown(agent->runner);
+}
+
+static void close_own_handle(uv_handle_t *handle, void *agent)
+{
+    if (handle->data == agent && !uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+static void stop(struct agent *agent)
+{
+    process_hold_signals(true);
+    api_destroy(agent->api);
+    agent->api = NULL;
+    seeds_destroy(agent->seeds);
+    store_destroy(agent->store);
+    database_close(agent->database);
+    transport_destroy(agent->transport);
+    close_runner(agent);
+    uv_walk(&agent->loop, close_own_handle, agent);
+    uv_run(&agent->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&agent->loop);
+    if (agent->core)
+        core_destroy(agent->core);
+    if (agent->pool)
+        pool_destroy(agent->pool);
+    vec_free(&agent->seed_addresses);
+}
+
+static enum agent_end run_once(struct life *life, struct error *error)
+{
+    struct agent agent = {.config = life->config,
+                          .settings = &life->settings,
+                          .dir = life->dir,
+                          .task_open_files = life->task_open_files};
+    int status = uv_loop_init(&agent.loop);
+    if (status != 0) {
+        error_failed(error, "cannot make an event loop: %s", uv_strerror(status));
+        return END_FAILED;
+    }
+    if (start(&agent, life, error))
+        uv_run(&agent.loop, UV_RUN_DEFAULT);
+    else
+        agent.end = END_FAILED;
+    life->leaving = agent.leave != WISH_NONE;
+    stop(&agent);
+    if (agent.end == END_DAMAGED && !agent_set_store_aside(&agent, error))
+        return END_FAILED;
+    return agent.end;
+}
+
+static bool live(struct life *life, struct error *error)
+{
+    for (int damaged_stores = 0; damaged_stores < MAX_DAMAGED_STORES;) {
+        switch (run_once(life, error)) {
+        case END_LEFT:
+            report_info("left the cluster");
+            return true;
+        case END_RESTART:
+            report_info("restarting; tasks keep running");
+            process_restart(life->config->argv, life->task_open_files, life->port, error);
+            report_warning("%s; carrying on with the old program", error->text);
+            break;
+        case END_DAMAGED:
+            damaged_stores++;
+            break;
+        default:
+            return false;
+        }
+    }
+    return error_failed(error,
+                        "%d stores in %s were damaged one after another; check that disk, or "
+                        "choose another with --data-dir",
+                        MAX_DAMAGED_STORES, life->dir->path);
+}
+
+static bool prepare(struct life *life, struct error *error)
+{
+    if (sodium_init() < 0)
+        return error_failed(error, "cannot start: the system gives no random numbers");
+    if (!settings_make(&life->settings, life->config, error))
+        return false;
+    life->dir = data_dir_open(life->settings.data_dir, error);
+    return life->dir && (life->config->key_file ||
+                         key_file_read_or_make(life->dir->key_path, &life->settings.keys, error));
+}
+
+bool agent_run(const struct agent_config *config, struct error *error)
+{
+    signal(SIGPIPE, SIG_IGN);
+    /* A limit on file size must show as a failed write, like a full disk. */
+    signal(SIGXFSZ, SIG_IGN);
+    struct life life = {.config = config,
+                        .task_open_files = process_raise_open_files(),
+                        .port = process_take_port()};
+    bool left = prepare(&life, error) && live(&life, error);
+    data_dir_close(life.dir);
+    settings_free(&life.settings);
+    return left;
+}

@@ -1,0 +1,79 @@
+/* What the parts of a running agent share. agent.c starts and ends it, recovery.c brings the core
+ * back from the disk, and host.c carries events and effects between the core and the world. */
+#pragma once
+
+#include "node/api/api.h"
+#include "node/io/data_dir.h"
+#include "node/io/database.h"
+#include "node/io/seeds.h"
+#include "node/io/store.h"
+#include "node/io/transport.h"
+#include "node/runner/client.h"
+#include "node/settings.h"
+
+/* Why the loop stops. */
+enum agent_end {
+    END_NONE,
+    END_FAILED, /* to start */
+    END_LEFT,
+    END_RESTART,
+    END_DAMAGED, /* start over with an empty store */
+};
+
+/* The agent's own tickets with the core. */
+enum agent_ticket {
+    TICKET_LEAVE = 1,
+    TICKET_RESTART,
+};
+
+/* A request of the operator's, which waits for the next step. */
+enum wish {
+    WISH_NONE,
+    WISH_NOTED,
+    WISH_ASKED, /* of the core */
+};
+
+struct agent {
+    const struct agent_config *config;
+    struct settings *settings;
+    const struct data_dir *dir;
+    uint64_t task_open_files;
+    struct address address;
+
+    uv_loop_t loop;
+    struct transport *transport;
+    struct database *database;
+    struct store *store;
+    struct runner_client *runner;
+    struct pool *pool;
+    struct core *core;
+    struct seeds *seeds;
+    struct api *api;
+    VEC(struct address) seed_addresses;
+
+    /* The `data` of each is the agent. */
+    uv_idle_t stay_awake; /* active while a step is owed */
+    uv_check_t after_io;
+    uv_timer_t next_step;
+    uv_timer_t sampler;
+    uv_timer_t sweeper;
+    uv_signal_t signals[3];
+
+    bool signalled;
+    enum wish leave;
+    enum wish restart;
+    enum agent_end end;
+};
+
+/* Opens the database and the runner, and makes and loads the core. */
+bool agent_recover(struct agent *agent, struct error *error);
+/* With the database closed. */
+bool agent_set_store_aside(const struct agent *agent, struct error *error);
+
+struct host agent_host(struct agent *agent);
+struct runner_config agent_runner_config(struct agent *agent);
+struct transport_listener agent_transport_listener(struct agent *agent);
+/* Starts the store's thread, the core, the seeds and the timers. */
+bool agent_start_core(struct agent *agent, struct error *error);
+/* Has the core stepped in this turn of the loop, after its I/O. */
+void agent_wake(struct agent *agent);

@@ -1,0 +1,297 @@
+/* Events go to the core as they come, and it steps once in each turn of the loop, after all I/O.
+ * A timer never steps it directly: libuv runs timers before it reads, and after a stall the core
+ * would judge time-outs without the answers that wait in the sockets. */
+#include "node/agent_state.h"
+
+#include "node/io/clock.h"
+#include "node/io/detect.h"
+#include "node/io/report.h"
+#include "node/runner/output.h"
+
+enum {
+    SAMPLE_MS = 5000,
+    OUTPUT_SWEEP_MS = 3600 * 1000,
+};
+
+/* Stepping. */
+
+static void on_idle(uv_idle_t *idle)
+{
+    (void)idle;
+}
+
+void agent_wake(struct agent *agent)
+{
+    /* An active idle handle keeps the loop from sleeping in its poll. */
+    if (agent->end == END_NONE)
+        uv_idle_start(&agent->stay_awake, on_idle);
+}
+
+static void end_loop(struct agent *agent, enum agent_end end)
+{
+    if (agent->end == END_NONE)
+        agent->end = end;
+    uv_stop(&agent->loop);
+}
+
+static void on_step_due(uv_timer_t *timer)
+{
+    agent_wake(timer->data);
+}
+
+static void pass_on_wishes(struct agent *agent)
+{
+    if (agent->leave == WISH_NOTED) {
+        agent->leave = WISH_ASKED;
+        report_info("leaving the cluster: stopping tasks and handing jobs over");
+        core_leave(agent->core, clock_now(), TICKET_LEAVE);
+    }
+    if (agent->restart == WISH_NOTED) {
+        agent->restart = WISH_ASKED;
+        core_flush(agent->core, clock_now(), TICKET_RESTART);
+    }
+}
+
+static void on_after_io(uv_check_t *check)
+{
+    struct agent *agent = check->data;
+    if (!uv_is_active((uv_handle_t *)&agent->stay_awake) || agent->end != END_NONE)
+        return;
+    pass_on_wishes(agent);
+    transport_drain(agent->transport);
+    uv_idle_stop(&agent->stay_awake);
+    int64_t due_ms = core_step(agent->core, clock_now());
+    int64_t delay_ms = due_ms - clock_now_ms();
+    uv_update_time(&agent->loop);
+    uv_timer_start(&agent->next_step, on_step_due, (uint64_t)MAX(delay_ms, 0), 0);
+}
+
+/* Events. Each takes the core from here, which also books a step. */
+
+static struct core *core_for_event(void *context)
+{
+    struct agent *agent = context;
+    agent_wake(agent);
+    return agent->core;
+}
+
+static void on_received(void *context, struct slice message)
+{
+    core_receive(core_for_event(context), clock_now(), message);
+}
+
+static void on_refused(void *context, const struct address *address)
+{
+    core_port_refused(core_for_event(context), clock_now(), address);
+}
+
+static void on_written(void *context, const char *failure)
+{
+    core_written(core_for_event(context), clock_now(), failure);
+}
+
+static void on_read(void *context, uint64_t token, const struct disk_page *page)
+{
+    core_read(core_for_event(context), clock_now(), token, page);
+}
+
+static void on_damaged(void *context, const char *cause)
+{
+    report_warning("%s", cause);
+    end_loop(context, END_DAMAGED);
+}
+
+static void on_task_ended(void *context, const struct attempt_id *id, const struct attempt_end *end)
+{
+    core_task_ended(core_for_event(context), clock_now(), id, end);
+}
+
+/* A datagram under the wrong key gets no answer, so only a handshake tells us why we are alone. */
+static void knock_if_alone(struct agent *agent)
+{
+    if (swim_peer_count(core_members(agent->core)) > 0)
+        return;
+    vec_each (address, &agent->seed_addresses)
+        transport_knock(agent->transport, address);
+}
+
+static void on_seeds_changed(void *context, const struct address *addresses, size_t count)
+{
+    struct agent *agent = context;
+    agent->seed_addresses.count = 0;
+    for (size_t i = 0; i < count; i++)
+        vec_push(&agent->seed_addresses, addresses[i]);
+    core_set_seeds(core_for_event(agent), clock_now(), addresses, count);
+    knock_if_alone(agent);
+}
+
+static void on_seed_unresolved(void *context, const char *host, const char *cause)
+{
+    (void)context;
+    report_warning("cannot resolve the --join name %s: %s; still trying", host, cause);
+}
+
+static void on_sample(uv_timer_t *timer)
+{
+    struct agent *agent = timer->data;
+    const struct settings *settings = agent->settings;
+    core_set_load(core_for_event(agent), clock_now(),
+                  settings->load_is_fixed ? settings->load : detect_load());
+    knock_if_alone(agent);
+}
+
+static bool was_dropped(void *core, job_id id)
+{
+    return core_job_was_dropped(core, id);
+}
+
+/* For jobs whose dropping was not seen: during a crash, or inside a snapshot. */
+static void on_sweep(uv_timer_t *timer)
+{
+    struct agent *agent = timer->data;
+    output_sweep(agent->dir->path, was_dropped, agent->core);
+}
+
+/* Effects. */
+
+static void send_message(void *context, const struct address *to, enum channel channel,
+                         struct slice message)
+{
+    transport_send(((struct agent *)context)->transport, to, channel, message);
+}
+
+static void notice(void *context, enum notice_level level, const char *text)
+{
+    (void)context;
+    (level == NOTICE_WARNING ? report_warning : report_info)("%s", text);
+}
+
+static void warn(void *context, const char *text)
+{
+    notice(context, NOTICE_WARNING, text);
+}
+
+static void write_batch(void *context, const struct disk_batch *batch)
+{
+    store_write(((struct agent *)context)->store, batch);
+}
+
+static void read_records(void *context, uint64_t token, const holdings *wanted, size_t byte_budget)
+{
+    store_read(((struct agent *)context)->store, token, wanted, byte_budget);
+}
+
+static void remember_peers(void *context, struct slice peers)
+{
+    struct agent *agent = context;
+    struct buf file = {0};
+    data_dir_encode_peers(&file, peers);
+    store_replace_file(agent->store, agent->dir->peers_path, buf_slice(&file));
+    buf_free(&file);
+}
+
+static void start_task(void *context, const struct assignment *assignment,
+                       const struct job_spec *spec)
+{
+    runner_client_start(((struct agent *)context)->runner, assignment, spec);
+}
+
+static void stop_task(void *context, const struct attempt_id *id, enum ending ending)
+{
+    runner_client_stop(((struct agent *)context)->runner, id, ending);
+}
+
+static void forget_task(void *context, const struct attempt_id *id)
+{
+    runner_client_forget(((struct agent *)context)->runner, id);
+}
+
+static void job_changed(void *context, job_id id, bool dropped)
+{
+    struct agent *agent = context;
+    if (dropped)
+        output_remove_job(agent->dir->path, id);
+    api_job_changed(agent->api, id, dropped);
+}
+
+static void request_done(void *context, uint64_t ticket, enum request_outcome outcome)
+{
+    struct agent *agent = context;
+    if (ticket == TICKET_LEAVE)
+        end_loop(agent, END_LEFT);
+    else if (ticket == TICKET_RESTART && agent->leave == WISH_NONE)
+        end_loop(agent, END_RESTART);
+    else
+        api_request_done(agent->api, ticket, outcome);
+}
+
+static void take_note(void *context, node_id from, struct slice note)
+{
+    api_note(((struct agent *)context)->api, from, note);
+}
+
+struct host agent_host(struct agent *agent)
+{
+    return (struct host){
+        .context = agent,
+        .send = send_message,
+        .notice = notice,
+        .write = write_batch,
+        .read = read_records,
+        .remember_peers = remember_peers,
+        .start_task = start_task,
+        .stop_task = stop_task,
+        .forget_task = forget_task,
+        .job_changed = job_changed,
+        .request_done = request_done,
+        .note = take_note,
+    };
+}
+
+struct runner_config agent_runner_config(struct agent *agent)
+{
+    return (struct runner_config){
+        .data_dir = agent->dir->path,
+        .node_name = agent->settings->name,
+        .run_as = agent->config->run_as,
+        .open_files = agent->task_open_files,
+        .context = agent,
+        .ended = on_task_ended,
+        .notice = notice,
+    };
+}
+
+struct transport_listener agent_transport_listener(struct agent *agent)
+{
+    return (struct transport_listener){agent, on_received, on_refused, warn};
+}
+
+static void init_timer(struct agent *agent, uv_timer_t *timer)
+{
+    uv_timer_init(&agent->loop, timer);
+    timer->data = agent;
+}
+
+bool agent_start_core(struct agent *agent, struct error *error)
+{
+    agent->store = store_create(&agent->loop, agent->database,
+                                (struct store_listener){agent, on_written, on_read, on_damaged});
+    if (!agent->store)
+        return error_failed(error, "cannot start the storage thread; raise the limit on processes");
+    uv_update_time(&agent->loop);
+    uv_idle_init(&agent->loop, &agent->stay_awake);
+    uv_check_init(&agent->loop, &agent->after_io);
+    agent->stay_awake.data = agent->after_io.data = agent;
+    uv_check_start(&agent->after_io, on_after_io);
+    init_timer(agent, &agent->next_step);
+    init_timer(agent, &agent->sampler);
+    init_timer(agent, &agent->sweeper);
+    uv_timer_start(&agent->sampler, on_sample, 0, SAMPLE_MS);
+    uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
+
+    core_start(core_for_event(agent), clock_now());
+    agent->seeds =
+        seeds_create(&agent->loop, agent->settings->joins.items, agent->settings->joins.count,
+                     (struct seeds_listener){agent, on_seeds_changed, on_seed_unresolved});
+    return true;
+}

@@ -1,0 +1,17 @@
+/* The agent as a process: its limits, its signals, and executing itself again. */
+#pragma once
+
+#include "gossip/base/error.h"
+
+/* Raises the soft limit on open files, and returns the old one, which is for tasks. */
+uint64_t process_raise_open_files(void);
+/* Holds back SIGTERM, SIGINT and SIGHUP while no loop is there to take them. This lasts through
+ * process_restart(). */
+void process_hold_signals(bool hold);
+
+/* Whether there is a program at the path that this one was started by. */
+bool process_can_restart(struct error *error);
+/* Executes that program, with the limit on open files as it was. Returns only if it fails. */
+bool process_restart(char **argv, uint64_t open_files, uint16_t port, struct error *error);
+/* The port that was handed to process_restart(), or 0. Call it once, before any thread exists. */
+uint16_t process_take_port(void);

@@ -1,0 +1,157 @@
+/* A node id stands for one store and one journal of tasks: peers trust that a node which kept its
+ * id has forgotten nothing. So if either is lost or copied, the node takes a new id. That id is
+ * stored first with run 0, and counts as owning the journal only from run 1, so a crash in between
+ * discards the journal again. */
+#include "node/agent_state.h"
+
+#include "match/place/spec.h"
+#include "node/io/clock.h"
+#include "node/io/detect.h"
+#include "node/io/report.h"
+
+#include <sodium.h>
+
+static uint64_t random_id(void)
+{
+    uint64_t id = 0;
+    while (id == 0)
+        randombytes_buf(&id, sizeof(id));
+    return id;
+}
+
+static bool open_runner(struct agent *agent, bool expect_journal, struct error *error)
+{
+    if (agent->runner)
+        return true;
+    struct runner_config config = agent_runner_config(agent);
+    config.expect_journal = expect_journal;
+    agent->runner = runner_client_open(&agent->loop, &config, error);
+    return agent->runner != NULL;
+}
+
+static bool begin_run(struct agent *agent, struct stored_identity *identity, struct error *error)
+{
+    if (!database_read_identity(agent->database, identity, error))
+        return false;
+    uint64_t fingerprint = data_dir_fingerprint(agent->dir);
+    if (identity->id && identity->fingerprint != fingerprint) {
+        report_warning("the data directory %s is a copy: it was cloned, restored from a backup or "
+                       "brought from another machine or disk. This node keeps the jobs but takes "
+                       "a new id, so that it is not mistaken for the original",
+                       agent->dir->path);
+        identity->run = 0;
+    }
+    if (!open_runner(agent, identity->run > 0, error))
+        return false;
+    if (identity->run > 0 && runner_client_damaged(agent->runner)) {
+        report_warning("the journal of tasks in %s is damaged or missing. This node keeps the jobs "
+                       "but takes a new id; the tasks of the old one count as lost with it",
+                       agent->dir->path);
+        identity->run = 0;
+    }
+    if (identity->run == 0) {
+        *identity = (struct stored_identity){.id = random_id(), .fingerprint = fingerprint};
+        if (!database_write_identity(agent->database, identity, error))
+            return false;
+        runner_client_discard(agent->runner);
+    }
+    identity->run++;
+    return database_write_identity(agent->database, identity, error);
+}
+
+static void create_core(struct agent *agent, const struct stored_identity *identity)
+{
+    const struct agent_config *flags = agent->config;
+    const struct settings *settings = agent->settings;
+    if (!attrs_get(settings->machine.attrs, "disk"))
+        attrs_set_integer(settings->machine.attrs, "disk", detect_free_disk_mib(agent->dir->path));
+    struct buf profile = {0};
+    machine_encode(&profile, &settings->machine);
+    struct buf peers = {0};
+    if (!data_dir_read_peers(agent->dir, &peers))
+        report_warning("the list of peers in %s is unreadable; if this node does not find its "
+                       "cluster, start it with --join",
+                       agent->dir->peers_path);
+    struct core_config config = {
+        .id = identity->id,
+        .run = identity->run,
+        .name = settings->name,
+        .address = agent->address,
+        .transient = flags->transient,
+        .profile = buf_slice(&profile),
+        .has_seeds = settings->joins.count > 0,
+        .remembered_peers = buf_slice(&peers),
+        .lease_ms = flags->lease_ms ? flags->lease_ms : DEFAULT_LEASE_MS,
+        .retention_ms = flags->retention_ms ? flags->retention_ms : DEFAULT_RETENTION_MS,
+        .max_finished_jobs =
+            flags->max_finished_jobs ? flags->max_finished_jobs : DEFAULT_MAX_FINISHED_JOBS,
+        .seed = random_id(),
+    };
+    agent->core = core_create(agent->pool, &config, agent_host(agent), clock_now());
+    buf_free(&profile);
+    buf_free(&peers);
+}
+
+static bool take_record(void *core, struct slice bytes)
+{
+    return core_load_record(core, bytes);
+}
+
+static bool load_core(struct agent *agent, struct error *error)
+{
+    holdings compacted = {0};
+    holdings retired = {0};
+    bool loaded = database_load_sets(agent->database, &compacted, &retired, error);
+    if (loaded)
+        core_load_sets(agent->core, &compacted, &retired);
+    holdings_free(&compacted);
+    holdings_free(&retired);
+    if (!loaded || !database_load_records(agent->database, take_record, agent->core, error))
+        return false;
+    size_t cursor = 0;
+    for (const struct assignment *task; (task = runner_client_next(agent->runner, &cursor));)
+        core_load_task(agent->core, task);
+    return true;
+}
+
+static bool try_recover(struct agent *agent, bool *damaged, struct error *error)
+{
+    agent->database = database_open(agent->dir->store_path, damaged, error);
+    if (!agent->database)
+        return false;
+    struct stored_identity identity;
+    if (begin_run(agent, &identity, error)) {
+        create_core(agent, &identity);
+        if (load_core(agent, error))
+            return true;
+        core_destroy(agent->core);
+        agent->core = NULL;
+    }
+    *damaged = database_is_damaged(agent->database);
+    database_close(agent->database);
+    agent->database = NULL;
+    return false;
+}
+
+bool agent_set_store_aside(const struct agent *agent, struct error *error)
+{
+    struct buf moved_to = {0};
+    bool moved = database_set_aside(agent->dir->store_path, &moved_to, error);
+    if (moved)
+        report_warning("the damaged store is set aside as %s. This node starts empty under a new "
+                       "id, and refills from its peers",
+                       buf_text(&moved_to));
+    buf_free(&moved_to);
+    return moved;
+}
+
+bool agent_recover(struct agent *agent, struct error *error)
+{
+    bool damaged = false;
+    if (try_recover(agent, &damaged, error))
+        return true;
+    if (!damaged)
+        return false;
+    report_warning("%s", error->text);
+    return agent_set_store_aside(agent, error) && try_recover(agent, &damaged, error);
+}

@@ -1,0 +1,28 @@
+/* The agent's flags, checked and completed with what it detects. Making them writes nothing, so bad
+ * input leaves no trace. */
+#pragma once
+
+#include "gossip/wire/keyring.h"
+#include "match/place/machine.h"
+#include "node/agent.h"
+#include "node/io/endpoint.h"
+
+struct settings {
+    char *data_dir;
+    char *name;
+    struct keyring keys;      /* empty without a key file */
+    struct address listen;    /* no IP address stands for all */
+    bool may_pick_port;       /* if that one is taken */
+    struct address advertise; /* no IP address, or port 0, where it was not given */
+    VEC(struct endpoint) joins;
+    struct machine machine;
+    bool load_is_fixed; /* by --attr load=N */
+    double load;
+};
+
+/* Free them after a failure too. */
+bool settings_make(struct settings *settings, const struct agent_config *config,
+                   struct error *error);
+void settings_free(struct settings *settings);
+/* The address to tell the cluster, for a port that is bound so. It may wait a moment for a name. */
+struct address settings_own_address(const struct settings *settings, const struct address *bound);
