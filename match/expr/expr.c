@@ -3,6 +3,8 @@
 #include "match/expr/eval.h"
 #include "match/expr/pattern.h"
 
+#include <math.h>
+
 static void collect_clauses(struct expr *expr, struct node *node)
 {
     if (node->kind == NODE_BINARY && node->op == OP_AND) {
@@ -42,17 +44,23 @@ void expr_destroy(struct expr *expr)
     free(expr);
 }
 
-double expr_score(const struct expr *expr, const struct scope *scope)
+static double value_of(const struct expr *expr, const struct scope *scope)
 {
     struct eval eval;
-    double score = value_as_real(eval_run(&eval, expr->root, scope));
+    double real = value_as_real(eval_run(&eval, expr->root, scope));
     eval_finish(&eval);
-    return score;
+    return real;
+}
+
+double expr_score(const struct expr *expr, const struct scope *scope)
+{
+    double score = value_of(expr, scope);
+    return isfinite(score) ? score : 0;
 }
 
 bool expr_matches(const struct expr *expr, const struct scope *scope)
 {
-    return expr_score(expr, scope) != 0;
+    return value_of(expr, scope) != 0;
 }
 
 void expr_print_value(const struct expr *expr, const struct attrs *machine, const struct attrs *job,

@@ -26,7 +26,7 @@ struct scope {
     const struct value *load; /* for a machine that has no attribute of that name */
 };
 
-/* The value as a number: true is 1, and what is not numeric is 0. Finite. */
+/* The value as a number: true is 1, and what is not a finite number is 0. */
 double expr_score(const struct expr *expr, const struct scope *scope);
 /* Whether the value is true, or a number other than zero. */
 bool expr_matches(const struct expr *expr, const struct scope *scope);

@@ -55,11 +55,15 @@ struct value function_call(const struct call *call)
 {
     enum argument_rule rule = call->function->rule;
     bool undefined = false;
+    bool failed = false;
     for (size_t i = 0; i < call->count && rule != ARGS_ANY; i++) {
-        if (call->args[i].kind == VALUE_ERROR)
-            return ERROR_VALUE;
+        failed |= call->args[i].kind == VALUE_ERROR;
         undefined |= call->args[i].kind == VALUE_UNDEFINED;
     }
+    /* Given both, the functions of ClassAds differ in which they pass on. */
+    bool error_wins = rule == ARGS_TEXT || call->function->options_at;
+    if (failed && (!undefined || error_wins))
+        return ERROR_VALUE;
     if (undefined)
         return UNDEFINED_VALUE;
     if (rule == ARGS_AS_TEXT || rule == ARGS_TEXT)

@@ -22,11 +22,16 @@ enum summary {
 /* An integer, a real or `error`. A string gives the number that it starts with. */
 static struct value to_number(struct value value)
 {
+    if (value.kind == VALUE_REAL)
+        return value_real(value.real);
+    if (value.kind != VALUE_STRING)
+        return value_is_numeric(value) ? operator_binary(OP_ADD, value, value_integer(0))
+                                       : ERROR_VALUE;
+    if (strcasecmp(value.text + (value.text[0] == '-'), "INF") == 0 ||
+        strcasecmp(value.text, "NaN") == 0)
+        return value_real(strtod(value.text, NULL));
     struct value number = ERROR_VALUE;
-    if (value.kind == VALUE_STRING)
-        literal_scan_number(value.text + strspn(value.text, " \t"), &number);
-    else if (value_is_numeric(value))
-        number = operator_binary(OP_ADD, value, value_integer(0));
+    literal_scan_number(value.text + strspn(value.text, " \t"), &number);
     return number;
 }
 
@@ -69,7 +74,7 @@ static struct value power(const struct call *call)
     if (!value_is_numeric(base) || !value_is_numeric(exponent))
         return ERROR_VALUE;
     if (base.kind == VALUE_REAL || exponent.kind == VALUE_REAL || exponent.integer < 0)
-        return operator_real(pow(value_as_real(base), value_as_real(exponent)));
+        return value_real(pow(value_as_real(base), value_as_real(exponent)));
     struct value result = value_integer(1);
     for (int64_t bits = exponent.integer; bits > 0; bits /= 2) {
         if (bits % 2)
@@ -99,9 +104,11 @@ static struct value quantize(const struct call *call)
     if (value_as_real(step) == 0)
         return value;
     double count = ceil(value_as_real(value) / value_as_real(step));
-    if (fabs(count) >= 0x1p63)
+    if (isnan(count) || fabs(count) >= 0x1p63)
         return ERROR_VALUE;
-    return operator_binary(OP_MULTIPLY, value_integer((int64_t)count), step);
+    struct value times =
+        value.kind == VALUE_REAL ? value_real(count) : value_integer((int64_t)count);
+    return operator_binary(OP_MULTIPLY, times, step);
 }
 
 /* Undefined items do not count. The result is real if any item is. */

@@ -37,6 +37,9 @@ static struct value join_items(struct eval *eval, const char *separator, struct 
 
 static struct value concatenate(const struct call *call)
 {
+    for (size_t i = 0; i < call->count; i++)
+        if (call->args[i].kind == VALUE_UNDEFINED || call->args[i].kind == VALUE_ERROR)
+            return call->args[i];
     return join_items(call->eval, "", value_list(call->args, call->count));
 }
 
@@ -110,7 +113,7 @@ static struct value version_in_range(const struct call *call)
 const struct function text_functions[] = {
     {"string", "VALUE", 1, 1, ARGS_AS_TEXT, first_argument},
     {"size", "TEXT or LIST", 1, 1, ARGS_DEFINED, size_of},
-    {"strcat", "VALUE, ...", 0, MAX_LIST_ITEMS, ARGS_DEFINED, concatenate},
+    {"strcat", "VALUE, ...", 0, MAX_LIST_ITEMS, ARGS_ANY, concatenate},
     {"join", "SEPARATOR, LIST", 1, MAX_LIST_ITEMS, ARGS_ANY, join},
     {"substr", "TEXT, OFFSET[, LENGTH]", 2, 3, ARGS_DEFINED, substring},
     {"toLower", "TEXT", 1, 1, ARGS_AS_TEXT, change_case, false},

@@ -12,9 +12,10 @@ struct value operator_truth(struct value value)
     return value.kind == VALUE_UNDEFINED ? UNDEFINED_VALUE : ERROR_VALUE;
 }
 
-struct value operator_real(double real)
+/* ClassAds make an error of infinity, but let its negative and NaN through. */
+static struct value real_result(double real)
 {
-    return isfinite(real) ? value_real(real) : ERROR_VALUE;
+    return real == INFINITY ? ERROR_VALUE : value_real(real);
 }
 
 static struct value wrapped(uint64_t bits)
@@ -53,11 +54,6 @@ static bool identical(struct value left, struct value right)
         return left.real == right.real;
     case VALUE_STRING:
         return strcmp(left.text, right.text) == 0;
-    case VALUE_LIST:
-        for (uint32_t i = 0; i < left.size && left.size == right.size; i++)
-            if (!identical(left.items[i], right.items[i]))
-                return false;
-        return left.size == right.size;
     default:
         return true;
     }
@@ -88,6 +84,8 @@ static struct value compare(enum op op, struct value left, struct value right)
         order = strcasecmp(left.text, right.text);
     else if (!value_is_numeric(left) || !value_is_numeric(right))
         return ERROR_VALUE;
+    else if (isunordered(value_as_real(left), value_as_real(right)))
+        return value_boolean(op == OP_NOT_EQUAL);
     else if (left.kind == VALUE_REAL || right.kind == VALUE_REAL)
         order = COMPARE(value_as_real(left), value_as_real(right));
     else
@@ -99,13 +97,13 @@ static struct value real_arithmetic(enum op op, double left, double right)
 {
     switch (op) {
     case OP_ADD:
-        return operator_real(left + right);
+        return real_result(left + right);
     case OP_SUBTRACT:
-        return operator_real(left - right);
+        return real_result(left - right);
     case OP_MULTIPLY:
-        return operator_real(left * right);
+        return real_result(left * right);
     case OP_DIVIDE:
-        return right == 0 ? ERROR_VALUE : operator_real(left / right);
+        return real_result(left / right);
     default:
         return ERROR_VALUE;
     }
@@ -159,6 +157,8 @@ static struct value item_at(struct value list, struct value index)
 
 struct value operator_binary(enum op op, struct value left, struct value right)
 {
+    if (left.kind == VALUE_LIST && right.kind == VALUE_LIST)
+        return ERROR_VALUE;
     if (op == OP_IS || op == OP_ISNT)
         return value_boolean(identical(left, right) == (op == OP_IS));
     if (left.kind == VALUE_ERROR || right.kind == VALUE_ERROR)

@@ -43,5 +43,3 @@ struct value operator_unary(enum op op, struct value operand);
 struct value operator_binary(enum op op, struct value left, struct value right);
 /* Whether a comparison holds, given the sign of left - right. */
 bool operator_holds(enum op op, int order);
-/* The value of a real result: `error` unless it is finite. */
-struct value operator_real(double real);

@@ -42,6 +42,7 @@ static const uint8_t precedence[OP_COUNT] = {
 };
 
 static struct node *parse_expression(struct parser *parser);
+static struct node *parse_unary(struct parser *parser);
 
 /* It spans from the offset to the last token that was taken. */
 static struct node *add_node(struct parser *parser, enum node_kind kind, uint32_t offset,
@@ -262,12 +263,24 @@ static struct node *parse_indexed(struct parser *parser)
     return node;
 }
 
+/* ?: binds tighter than any other operator, so `gpus ?: 0 > 1` compares gpus. */
+static struct node *parse_defaulted(struct parser *parser)
+{
+    struct node *node = parse_indexed(parser);
+    if (!take_operator(parser, OP_DEFAULT))
+        return node;
+    descend(parser);
+    struct node *fallback = parse_unary(parser);
+    parser->nesting--;
+    return add_binary(parser, OP_DEFAULT, node, fallback);
+}
+
 static struct node *parse_unary(struct parser *parser)
 {
     enum op op = parser->lexer.token.op;
     uint32_t offset = parser->lexer.token.offset;
     if (op != OP_NOT && op != OP_BIT_NOT && op != OP_ADD && op != OP_SUBTRACT)
-        return parse_indexed(parser);
+        return parse_defaulted(parser);
     lexer_advance(&parser->lexer);
     descend(parser);
     struct node *operand = parse_unary(parser);
@@ -310,9 +323,7 @@ static struct node *parse_expression(struct parser *parser)
 {
     descend(parser);
     struct node *node = parse_binary(parser, 0);
-    if (take_operator(parser, OP_DEFAULT))
-        node = add_binary(parser, OP_DEFAULT, node, parse_expression(parser));
-    else if (take_mark(parser, '?'))
+    if (take_mark(parser, '?'))
         node = parse_choice(parser, node);
     parser->nesting--;
     return node;

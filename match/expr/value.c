@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,6 +47,11 @@ static void print_string(struct buf *out, const char *text)
 
 static void print_number(struct buf *out, const struct value *number)
 {
+    double real = value_as_real(*number);
+    if (!isfinite(real)) {
+        buf_printf(out, "real(\"%s\")", isnan(real) ? "NaN" : real < 0 ? "-INF" : "INF");
+        return;
+    }
     char text[NUMBER_TEXT_BYTES];
     value_format_number(*number, text);
     /* 12.10 is shown as it was typed, and 16G as the number that it is. */

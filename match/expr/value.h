@@ -27,7 +27,7 @@ struct value {
     union {
         bool boolean;
         int64_t integer;
-        double real; /* always finite */
+        double real; /* finite in an attribute */
         const struct value *items;
     };
 };
@@ -79,15 +79,14 @@ static inline double value_as_real(struct value value)
 /* Only true, or a number other than zero. */
 static inline bool value_matches(struct value value)
 {
-    double real = value_as_real(value);
-    return real < 0 || real > 0;
+    return value_as_real(value) != 0;
 }
 
 enum {
     NUMBER_TEXT_BYTES = 32
 };
 
-/* The shortest text that reads back as the same number, whatever its spelling was. */
+/* The shortest text that reads back as the same finite number, whatever its spelling was. */
 void value_format_number(struct value number, char text[NUMBER_TEXT_BYTES]);
 /* Appends a literal that reads back as the same value, and is safe to show on a terminal. */
 void value_print(struct buf *out, const struct value *value);

@@ -1,0 +1,142 @@
+#include "match/place/spec.h"
+#include "tests/check.h"
+
+static struct job_spec full_spec(void)
+{
+    struct job_spec spec = {
+        .name = alloc_string("render"),
+        .owner = alloc_string("ada"),
+        .cwd = alloc_string("/tmp"),
+        .cwd_required = true,
+        .priority = -5,
+        .cpus = 4,
+        .memory_mib = 512,
+        .is_array = true,
+        .retries = 2,
+        .timeout_ms = 9000,
+        .grace_ms = 0,
+        .lease_ms = 2000,
+        .held = true,
+        .at_most_once = true,
+        .idempotency_key = alloc_string("once"),
+    };
+    ranges_add(&spec.tasks, 1, 5);
+    ranges_add(&spec.tasks, 9, 9);
+    vec_push(&spec.command, alloc_string("echo"));
+    vec_push(&spec.command, alloc_string(""));
+    vec_push(&spec.env, alloc_string("A=b"));
+    vec_push(&spec.require, alloc_string("os=linux"));
+    vec_push(&spec.prefer, alloc_string("cpus"));
+    vec_push(&spec.labels, alloc_string("team=x"));
+    return spec;
+}
+
+TEST(copies_and_round_trips_keep_every_field)
+{
+    struct job_spec spec = full_spec();
+    struct job_spec copy;
+    assert_true(spec_check(&spec, NULL));
+    spec_copy(&copy, &spec);
+    spec_free(&spec);
+    struct buf bytes = {0};
+    spec_encode(&bytes, &copy);
+    /* A later version's field. */
+    write_u64(&bytes, 500);
+    write_ranges(&bytes, &copy.tasks);
+    assert_true(spec_decode(buf_slice(&bytes), &spec));
+    assert_string_equal(spec.name, "render");
+    assert_string_equal(spec.owner, "ada");
+    assert_string_equal(spec.cwd, "/tmp");
+    assert_string_equal(spec.idempotency_key, "once");
+    assert_int_equal(spec.command.count, 2);
+    assert_string_equal(spec.command.items[1], "");
+    assert_string_equal(spec.env.items[0], "A=b");
+    assert_string_equal(spec.require.items[0], "os=linux");
+    assert_string_equal(spec.prefer.items[0], "cpus");
+    assert_string_equal(spec.labels.items[0], "team=x");
+    assert_true(spec.cwd_required && spec.is_array && spec.held && spec.at_most_once);
+    assert_true(spec.priority == -5 && spec.cpus == 4 && spec.memory_mib == 512);
+    assert_true(spec.timeout_ms == 9000 && spec.grace_ms == 0 && spec.lease_ms == 2000);
+    assert_true(spec.retries == 2 && ranges_equal(&spec.tasks, &copy.tasks));
+    spec_free(&spec);
+    spec_free(&copy);
+    buf_truncate(&bytes, 0);
+    spec_encode(&bytes, &spec);
+    assert_int_equal(bytes.size, 0);
+    buf_free(&bytes);
+}
+
+static bool decodes(const uint8_t *data, size_t size)
+{
+    struct job_spec spec;
+    if (!spec_decode((struct slice){data, size}, &spec))
+        return false;
+    assert_in_range(spec.cpus, 1, MAX_JOB_CPUS);
+    assert_in_range(ranges_size(&spec.tasks), 1, MAX_JOB_TASKS);
+    assert_in_range(spec.timeout_ms, 0, MAX_DURATION_MS);
+    spec_free(&spec);
+    return true;
+}
+
+TEST(damaged_bytes_are_refused_or_within_the_limits)
+{
+    struct job_spec spec = full_spec();
+    struct buf bytes = {0};
+    spec_encode(&bytes, &spec);
+    assert_false(decodes(bytes.data, bytes.size - 1));
+    for (size_t at = 0; at < bytes.size; at++) {
+        decodes(bytes.data, at);
+        for (int step = 0; step <= UINT8_MAX; step++) {
+            bytes.data[at]++;
+            decodes(bytes.data, bytes.size);
+        }
+    }
+    assert_true(decodes(bytes.data, bytes.size));
+    spec_encode(&bytes, &spec);
+    assert_false(decodes(bytes.data, bytes.size));
+    buf_free(&bytes);
+    spec_free(&spec);
+}
+
+/* Leaves a fresh spec behind. */
+static void check_refused(struct job_spec *spec, const char *part)
+{
+    struct error error;
+    assert_false(spec_check(spec, &error));
+    assert_int_equal(error.kind, ERROR_INPUT);
+    assert_non_null(strstr(error.text, part));
+    spec_free(spec);
+}
+
+TEST(bad_specs_are_explained)
+{
+    struct job_spec spec;
+    spec_init(&spec);
+    spec.cpus = 0;
+    check_refused(&spec, "0 cpus");
+    spec.lease_ms = 1;
+    check_refused(&spec, "lease is too short");
+    spec.grace_ms = -1;
+    check_refused(&spec, "grace");
+    spec.is_array = true;
+    spec.tasks = ranges_of(0, MAX_JOB_TASKS);
+    check_refused(&spec, "10000001 tasks");
+    vec_push(&spec.env, alloc_string("=x"));
+    check_refused(&spec, "NAME=VALUE");
+    vec_push(&spec.labels, alloc_string("Owner=root"));
+    check_refused(&spec, "job.owner is built in");
+    vec_push(&spec.prefer, alloc_string("cpus >"));
+    check_refused(&spec, "prefer: expected a value");
+    vec_push(&spec.command, memset(alloc_zeroed(MAX_SPEC_BYTES + 1, 1), 'x', MAX_SPEC_BYTES));
+    check_refused(&spec, "the limit is");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(copies_and_round_trips_keep_every_field),
+        cmocka_unit_test(damaged_bytes_are_refused_or_within_the_limits),
+        cmocka_unit_test(bad_specs_are_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
