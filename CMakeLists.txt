@@ -73,6 +73,10 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/tools/cli/main.c)
 endif()
 add_executable(spawn_floor tools/bench/spawn_floor.c)
 
+shoal_library(shoal_hunt FOLDERS tools/sim/hunt LINKS shoal_sim)
+add_executable(shoal-hunt tools/sim/hunt/main.c)
+target_link_libraries(shoal-hunt PRIVATE shoal_hunt)
+
 if(BUILD_TESTING)
   pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
   if(cmocka_FOUND)

@@ -20,4 +20,4 @@ function(shoal_tests folder)
 endfunction()
 
 shoal_tests(unit shoal_cli)
-shoal_tests(sim shoal_sim)
+shoal_tests(sim shoal_hunt)

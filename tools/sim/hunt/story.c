@@ -1,0 +1,148 @@
+#include "tools/sim/hunt/story.h"
+
+#include <inttypes.h>
+
+void story_later(struct story *story, int64_t delay_ms, struct sequel sequel)
+{
+    sequel.due_us = sim_now_us(story->sim) + delay_ms * 1000;
+    size_t index = story->sequels.count;
+    while (index > 0 && story->sequels.items[index - 1].due_us > sequel.due_us)
+        index--;
+    vec_insert(&story->sequels, index, sequel);
+}
+
+struct sim_node *story_any_node(struct story *story)
+{
+    return sim_node_at(story->sim, rng_below(&story->rng, sim_node_count(story->sim)));
+}
+
+static size_t draw_node_count(struct rng *rng)
+{
+    uint64_t percentile = rng_below(rng, 100);
+    if (percentile < 65)
+        return (size_t)rng_between(rng, 1, 7);
+    if (percentile < 95)
+        return (size_t)rng_between(rng, 8, 19);
+    return (size_t)(percentile < 99 ? rng_between(rng, 20, 60)
+                                    : rng_between(rng, 61, MAX_STORY_NODES));
+}
+
+static void draw_config(struct story *story, size_t nodes)
+{
+    static const int64_t leases_ms[] = {3000, 5000, 5000, 10000, 10000, DEFAULT_LEASE_MS};
+    static const int64_t latencies_us[] = {50, 200, 200, 2000, 20000};
+    static const int64_t syncs_us[] = {50, 1000, 5000, 5000, 40000};
+    struct rng *rng = &story->rng;
+    struct sim_config *config = &story->config;
+    config->lease_ms = DRAW_FROM(rng, leases_ms);
+    if (rng_chance(rng, 0.3))
+        config->retention_ms = rng_between(rng, 1000, 20000);
+    if (rng_chance(rng, 0.1))
+        config->max_finished_jobs = (uint32_t)rng_between(rng, 1, 10);
+    config->weather.latency_us = DRAW_FROM(rng, latencies_us);
+    config->weather.jitter_us = rng_between(rng, 0, 2 * config->weather.latency_us);
+    config->sync_us = DRAW_FROM(rng, syncs_us);
+    config->separate_pools = nodes < 20 && rng_chance(rng, 0.25);
+    config->verify_folds = nodes < 20;
+}
+
+static void start_machine(struct story *story, const struct sequel *sequel)
+{
+    (void)story;
+    sim_start(sequel->node);
+}
+
+static void build_cluster(struct story *story, size_t nodes)
+{
+    struct rng *rng = &story->rng;
+    bool some_transient = rng_chance(rng, 0.2);
+    for (size_t i = 0; i < nodes; i++) {
+        struct sim_machine machine = workload_draw_machine(rng);
+        machine.transient = some_transient && rng_chance(rng, 0.3);
+        struct sim_node *node = sim_add_node(story->sim, &machine);
+        if (i > 0)
+            sim_set_seed(node, sim_node_at(story->sim, rng_below(rng, i)));
+    }
+    bool converged = !story->config.separate_pools && rng_chance(rng, 0.6);
+    if (nodes > 1 && (converged || rng_chance(rng, 0.5)))
+        sim_set_seed(sim_node_at(story->sim, 0), sim_node_at(story->sim, 1));
+    if (converged) {
+        sim_start_converged(story->sim);
+        return;
+    }
+    for (size_t i = 0; i < nodes; i++)
+        story_later(story, rng_between(rng, 0, 2000),
+                    (struct sequel){.act = start_machine, .node = sim_node_at(story->sim, i)});
+}
+
+static void user_acts(struct story *story, const struct sequel *sequel)
+{
+    (void)sequel;
+    workload_act(story);
+}
+
+static void fault_strikes(struct story *story, const struct sequel *sequel)
+{
+    (void)sequel;
+    faults_strike(story);
+}
+
+/* Requests come at any time, and also just before a fault, so that it finds work in flight. */
+static void draw_plot(struct story *story)
+{
+    struct rng *rng = &story->rng;
+    int64_t lease_ms = story->config.lease_ms;
+    int64_t length_ms = rng_between(rng, 2 * lease_ms, 10 * lease_ms);
+    for (int64_t left = rng_between(rng, 3, 50); left > 0; left--)
+        story_later(story, rng_between(rng, 0, length_ms), (struct sequel){.act = user_acts});
+
+    /* Gentle faults are so far apart that they never add up to a lease. */
+    int64_t least_gap_ms = story->gentle ? 2 * lease_ms : 0;
+    int64_t spread_ms = rng_between(rng, lease_ms / 2, 2 * lease_ms);
+    for (int64_t at_ms = rng_between(rng, 0, lease_ms); at_ms < length_ms;
+         at_ms += least_gap_ms + rng_between(rng, 1, spread_ms)) {
+        story_later(story, at_ms, (struct sequel){.act = fault_strikes});
+        for (uint64_t left = rng_below(rng, 4); left > 0; left--) {
+            int64_t lead_ms = rng_between(rng, 0, 5 + story->config.sync_us / 200);
+            story_later(story, MAX(at_ms - lead_ms, 0), (struct sequel){.act = user_acts});
+        }
+    }
+}
+
+static bool play_sequels(struct story *story)
+{
+    while (story->sequels.count > 0) {
+        struct sequel sequel = story->sequels.items[0];
+        vec_remove(&story->sequels, 0);
+        if (!sim_run_until(story->sim, sequel.due_us))
+            return false;
+        sequel.act(story, &sequel);
+    }
+    return true;
+}
+
+struct sim *story_run(uint64_t seed, FILE *trace)
+{
+    struct story story = {.config = sim_default_config(seed), .rng = {hash_pair(seed, 1)}};
+    size_t nodes = draw_node_count(&story.rng);
+    draw_config(&story, nodes);
+    story.config.trace = trace;
+    if (trace)
+        fprintf(trace,
+                "seed %" PRIu64 ": %zu nodes, lease %" PRId64 " ms, retention %" PRId64
+                " ms, latency %" PRId64 " us, sync %" PRId64 " us, %s pools\n",
+                seed, nodes, story.config.lease_ms, story.config.retention_ms,
+                story.config.weather.latency_us, story.config.sync_us,
+                story.config.separate_pools ? "separate" : "shared");
+    story.sim = sim_create(&story.config);
+    build_cluster(&story, nodes);
+    faults_choose(&story);
+    draw_plot(&story);
+    if (play_sequels(&story)) {
+        faults_heal(&story);
+        sim_converge(story.sim, true);
+    }
+    vec_free(&story.sequels);
+    vec_free(&story.gone);
+    return story.sim;
+}

@@ -1,0 +1,49 @@
+/* One seed's story: a cluster, a workload and some faults, all drawn at random. Each draw is a
+ * statement of its own, since compilers order the parts of an expression differently. */
+#pragma once
+
+#include "tools/sim/sim.h"
+
+enum {
+    MAX_STORY_NODES = 200
+};
+
+struct story;
+
+/* Something that is to happen later, such as the end of a fault. */
+struct sequel {
+    int64_t due_us;
+    void (*act)(struct story *story, const struct sequel *sequel);
+    struct sim_node *node;
+    uint32_t number;
+};
+
+struct story {
+    struct sim *sim;
+    struct sim_config config;
+    struct rng rng;
+    uint32_t faults; /* a bit for each kind that this story uses */
+    bool gentle;     /* only faults that excuse no second run */
+    VEC(struct sequel) sequels;
+    VEC(node_id) gone;
+};
+
+/* story.c. The caller reads the verdict from the world, and destroys it. `trace` may be NULL. */
+struct sim *story_run(uint64_t seed, FILE *trace);
+void story_later(struct story *story, int64_t delay_ms, struct sequel sequel);
+struct sim_node *story_any_node(struct story *story);
+
+/* workload.c */
+struct sim_machine workload_draw_machine(struct rng *rng);
+struct sim_condition workload_draw_condition(struct rng *rng);
+/* One request from a user. */
+void workload_act(struct story *story);
+
+/* faults.c */
+void faults_choose(struct story *story);
+/* Begins one fault, and arranges its end. */
+void faults_strike(struct story *story);
+/* After the last sequel: calms the network, and starts every machine that is left. */
+void faults_heal(struct story *story);
+
+#define DRAW_FROM(rng, choices) ((choices)[rng_below(rng, COUNT_OF(choices))])
