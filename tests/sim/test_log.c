@@ -1,0 +1,203 @@
+/* Accepting jobs, keeping them, and forgetting them (P2, P9 and P10). */
+#include "tests/sim/scenario.h"
+
+SCENARIO(a_lone_machine_accepts_a_job_on_its_one_disk)
+{
+    sim_start(node(add_machine((struct sim_machine){.cpus = 1})));
+    struct sim_request *request = sim_submit(node(0), &(struct sim_plan){0}, 1);
+    expect(outcome_of(request) == REQUEST_DONE);
+    within(SOON, shows(0, request->jobs.items[0], STATE_SUCCEEDED));
+}
+
+SCENARIO(an_acknowledged_job_outlives_the_disk_that_took_it)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit(0, .require = {ZONES(M(1))}, .duration_ms = SECOND);
+    sim_scrap(node(0));
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED));
+}
+
+SCENARIO(a_job_is_accepted_with_a_warning_when_no_peer_answers)
+{
+    cluster(3, 1);
+    cut_off(M(0));
+    struct sim_request *request = sim_submit(node(0), &(struct sim_plan){0}, 1);
+    expect(outcome_of(request) == REQUEST_ONE_DISK);
+    heal();
+    settle();
+    expect(all_show(request->jobs.items[0], STATE_SUCCEEDED));
+}
+
+SCENARIO(a_late_joiner_catches_up)
+{
+    cluster(2, 2);
+    struct sim_job *done = submit(0, .array = 20);
+    struct sim_job *held = submit(1, .held = true);
+    settle();
+    int joiner = add_machine((struct sim_machine){.cpus = 1});
+    sim_start(node(joiner));
+    within(SOON, shows(joiner, done, STATE_SUCCEEDED) && shows(joiner, held, STATE_HELD));
+    settle();
+    expect(starts(done) == 20);
+}
+
+SCENARIO(machines_that_start_together_find_each_other)
+{
+    settings()->separate_pools = true;
+    for (int i = 0; i < 12; i++)
+        add_machine((struct sim_machine){.cpus = 1});
+    for (int i = 11; i >= 0; i--)
+        sim_start(node(i));
+    struct sim_job *job = submit(11, .array = 30, .duration_ms = SECOND);
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 30);
+}
+
+SCENARIO(a_cluster_that_loses_power_finds_its_jobs_and_its_peers)
+{
+    cluster(3, 1);
+    struct sim_job *done = submit(0, .duration_ms = 10);
+    struct sim_job *held = submit(1, .held = true);
+    settle();
+    for (int i = 0; i < 3; i++)
+        sim_power_off(node(i));
+    for (int i = 0; i < 3; i++) {
+        sim_set_seed(node(i), NULL);
+        sim_start(node(i));
+    }
+    change(2, held, CONTROL_HELD, 0);
+    settle();
+    expect(all_show(held, STATE_SUCCEEDED) && starts(done) == 1);
+}
+
+SCENARIO(a_batch_takes_effect_whole_or_not_at_all)
+{
+    static const struct sim_plan plans[200];
+    cluster(3, 8);
+    for (int64_t lifetime = 0; lifetime < 8; lifetime++) {
+        struct sim_request *batch = sim_submit(node(0), plans, COUNT_OF(plans));
+        pass(lifetime);
+        sim_lose_disk(node(0));
+        sim_set_seed(node(0), node(1));
+        sim_start(node(0));
+        sim_converge(world(), true);
+        size_t known = 0;
+        vec_each (job, &batch->jobs)
+            known += knows(1, *job);
+        expect(known == COUNT_OF(plans) || (known == 0 && !batch->done));
+    }
+}
+
+SCENARIO(an_idempotency_key_gives_the_same_job_again)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit(0, .key = 7);
+    expect(submit(0, .key = 7) == job);
+    settle();
+    restart(2);
+    expect(submit(2, .key = 7) == job);
+    expect(submit(2, .key = 8) != job);
+    settle();
+    expect(starts(job) == 1);
+}
+
+SCENARIO(a_finished_job_is_dropped_after_its_retention)
+{
+    settings()->retention_ms = 30 * SECOND;
+    cluster(3, 1);
+    struct sim_job *done = submit(0, .duration_ms = 10);
+    struct sim_job *held = submit(0, .held = true);
+    pass(25 * SECOND);
+    expect(all_show(done, STATE_SUCCEEDED));
+    within(EVENTUALLY, !knows(0, done) && !knows(1, done) && !knows(2, done));
+    settle();
+    restart(1);
+    expect(core_job_was_dropped(sim_core(node(1)), done->id) && all_show(held, STATE_HELD));
+}
+
+/* Nomad 5883. */
+SCENARIO(a_machine_that_last_saw_a_job_waiting_does_not_run_it_after_compaction)
+{
+    settings()->retention_ms = 5 * SECOND;
+    cluster(3, 0);
+    struct sim_job *job = submit_under(2, .require = {ZONES(M(7))});
+    settle();
+    sim_power_off(node(2));
+    sim_start(node(add_machine((struct sim_machine){.cpus = 1, .zone = 7})));
+    within(2 * EVENTUALLY, starts(job) == 1 && !knows(0, job) && !knows(1, job) && !knows(3, job));
+
+    sim_start(node(2));
+    expect(shows(2, job, STATE_PENDING));
+    sim_start(node(add_machine((struct sim_machine){.cpus = 1, .zone = 7})));
+    settle();
+    expect(starts(job) == 1 && !knows(2, job));
+}
+
+SCENARIO(a_full_disk_refuses_jobs_claims_nothing_and_recovers)
+{
+    cluster(3, 1);
+    sim_set_disk_full(node(0), true);
+    struct sim_request *refused = sim_submit(node(0), &(struct sim_plan){0}, 1);
+    expect(outcome_of(refused) == REQUEST_DISK_FAILED);
+    struct sim_job *job = submit_under(1, .require = {ZONES(M(0))});
+    pass(2 * LEASE);
+    expect(starts(job) == 0 && core_status(sim_core(node(0))).disk_failure);
+
+    sim_set_disk_full(node(0), false);
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(refused->jobs.items[0]) == 0);
+    expect(outcome_of(sim_submit(node(0), &(struct sim_plan){0}, 1)) == REQUEST_DONE);
+}
+
+SCENARIO(wrong_clocks_decide_nothing)
+{
+    const int64_t year = MINUTE * 60 * 24 * 365;
+    cluster(3, 1);
+    sim_set_clock_error(node(0), 30 * year);
+    sim_set_clock_error(node(1), -30 * year);
+    struct sim_job *job = submit(0, .held = true, .duration_ms = 3 * LEASE);
+    change(0, job, CONTROL_PRIORITY, 1);
+    settle();
+    change(1, job, CONTROL_PRIORITY, 2);
+    change(1, job, CONTROL_HELD, 0);
+    within(SOON, starts(job) == 1);
+    for (int i = 0; i < 3; i++)
+        sim_set_clock_error(node(i), (i - 1) * year);
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 1);
+    expect(job_priority(view(0, job)) == 2);
+}
+
+SCENARIO(a_far_future_stamp_drags_no_clock_along)
+{
+    const int64_t day = MINUTE * 60 * 24;
+    cluster(2, 0);
+    struct sim_job *before = submit(1, .held = true);
+    sim_set_clock_error(node(0), 1000 * day);
+    submit(0, .held = true);
+    settle();
+    struct sim_job *after = submit(1, .held = true);
+    uint64_t gap_us = view(1, after)->submit->time_us - view(1, before)->submit->time_us;
+    expect(gap_us / 1000 < (uint64_t)day);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PLAY(a_lone_machine_accepts_a_job_on_its_one_disk),
+        PLAY(an_acknowledged_job_outlives_the_disk_that_took_it),
+        PLAY(a_job_is_accepted_with_a_warning_when_no_peer_answers),
+        PLAY(a_late_joiner_catches_up),
+        PLAY(machines_that_start_together_find_each_other),
+        PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
+        PLAY(a_batch_takes_effect_whole_or_not_at_all),
+        PLAY(an_idempotency_key_gives_the_same_job_again),
+        PLAY(a_finished_job_is_dropped_after_its_retention),
+        PLAY(a_machine_that_last_saw_a_job_waiting_does_not_run_it_after_compaction),
+        PLAY(a_full_disk_refuses_jobs_claims_nothing_and_recovers),
+        PLAY(wrong_clocks_decide_nothing),
+        PLAY(a_far_future_stamp_drags_no_clock_along),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
