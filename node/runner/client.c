@@ -20,7 +20,8 @@ enum {
     EXIT_POLL_MS = 2,
     MIN_BACK_OFF_MS = 50,
     MAX_BACK_OFF_MS = 5000,
-    STEADY_MS = 10000, /* a runner that lasted this long resets the back-off */
+    MAX_BRIEF_BACK_OFF_MS = 500, /* until then, the old runner may just be on its way out */
+    STEADY_MS = 10000,           /* a runner that lasted this long resets the back-off */
     MAX_READS_AT_ONCE = 64,
 };
 
@@ -222,18 +223,24 @@ static void sweep_without_runner(struct runner_client *client)
 
 static void recover_from(struct runner_client *client, struct error *error)
 {
-    if (client->attached && runner_now_ms() - client->attached_ms > STEADY_MS)
-        client->back_off_ms = 0;
+    struct buf unsent = {0};
     if (client->attached) {
+        if (runner_now_ms() - client->attached_ms > STEADY_MS)
+            client->back_off_ms = 0;
         error_prefix(error, "lost the runner, and starting another");
+        notify(client, NOTICE_WARNING, error->text);
+    } else if (client->back_off_ms <= MAX_BRIEF_BACK_OFF_MS) {
+        unsent = client->wire.out;
+        client->wire.out = (struct buf){0};
     } else {
         error_prefix(error, "cannot start the runner");
+        notify(client, NOTICE_WARNING, error->text);
         roll_hand_back_unsent(&client->roll, error->text);
         if (client->roll.running > 0)
             sweep_without_runner(client);
     }
-    notify(client, NOTICE_WARNING, error->text);
     disconnect(client);
+    client->wire.out = unsent;
     uv_timer_start(&client->retry, on_retry, (uint64_t)client->back_off_ms, 0);
     client->back_off_ms = MIN(MAX(2 * client->back_off_ms, MIN_BACK_OFF_MS), MAX_BACK_OFF_MS);
 }

@@ -141,6 +141,10 @@ static size_t signal_children(struct forest *forest)
             continue;
         census_tree(&census, child, &members);
         struct tree *owner = find_owner(forest, child);
+        /* This catches a process that forks and exits faster than a census. The group lies in one
+         * of the task's sessions, and a child that we have not reaped keeps its id taken. */
+        if ((!owner || owner->killing) && child->group > 1)
+            kill(-child->group, SIGKILL);
         if (owner) {
             signal_members(owner, &members);
             continue;
@@ -198,8 +202,7 @@ static void remove_gone(struct forest *forest, int64_t now_ms)
         struct tree *tree = *item;
         bool empty = !tree->main ||
                      (tree->reaped && (clean || tree->empty_censuses >= EMPTY_CENSUSES_NEEDED));
-        bool hopeless = tree->killing && tree->alive > 0 &&
-                        forest->census_ms > tree->kill_ms + KILL_PATIENCE_MS;
+        bool hopeless = tree->killing && forest->census_ms > tree->kill_ms + KILL_PATIENCE_MS;
         tree->gone = tree->launched && (empty || hopeless);
         tree->abandoned = tree->gone && !empty;
         if (!tree->gone)

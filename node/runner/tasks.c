@@ -17,6 +17,8 @@
 enum {
     JOURNAL_RETRY_MS = 1000,
     EXIT_SIGNALLED = 128,
+    FILES_PER_TASK = 2 * OUTPUT_STREAM_COUNT,
+    SPARE_FILES = 128,
 };
 
 enum stage {
@@ -108,6 +110,7 @@ void tasks_destroy(struct tasks *tasks)
     if (!tasks)
         return;
     assert(tasks->all.count == 0);
+    mark_sweep(tasks->config.mark_family);
     vec_free(&tasks->all);
     forest_free(&tasks->forest);
     free(tasks);
@@ -122,6 +125,14 @@ static void hand_back(struct task *task, const char *why)
 {
     launch_describe_failure(&task->end, ENDING_UNSTARTED, -1, why);
     task->stage = STAGE_DONE;
+}
+
+/* Without spare descriptors, output would be lost, and users would seem to have no groups. */
+static bool has_files_for(size_t task_count)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           task_count * FILES_PER_TASK + SPARE_FILES <= files.rlim_cur;
 }
 
 void tasks_start(struct tasks *tasks, struct task_request request)
@@ -139,6 +150,8 @@ void tasks_start(struct tasks *tasks, struct task_request request)
         hand_back(task, "the runner is shutting down");
     else if (tasks->all.count > MAX_RUNNING_TASKS || entries->count >= MAX_JOURNAL_ENTRIES)
         hand_back(task, "the runner holds too many tasks");
+    else if (!has_files_for(tasks->all.count))
+        hand_back(task, "too many tasks for the agent's hard limit on open files; raise it");
     else
         journal_begin(tasks->config.journal, &request.assignment, request.user, task->scratch,
                       request.at_most_once);
@@ -290,8 +303,7 @@ static void record_end(struct task *task)
             (uint64_t)((tree->reaped ? tree->reaped_us : runner_now_us()) - task->started_us);
     }
     if (tree->abandoned)
-        snprintf(end->detail, sizeof(end->detail), "%zu of its processes could not be killed",
-                 tree->alive);
+        snprintf(end->detail, sizeof(end->detail), "some of its processes could not be killed");
 }
 
 static void wind_up(struct tasks *tasks, struct task *task)

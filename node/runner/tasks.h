@@ -24,7 +24,7 @@ struct tasks;
 
 /* Kills what an earlier runner left, and ends its open entries as vanished. */
 struct tasks *tasks_create(struct tasks_config config);
-/* There must be no task. Takes NULL. */
+/* There must be no task. Kills any process that slipped through. Takes NULL. */
 void tasks_destroy(struct tasks *tasks);
 size_t tasks_count(const struct tasks *tasks);
 
