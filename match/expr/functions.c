@@ -37,21 +37,22 @@ const struct function *function_find(const char *name, const char **nearest)
     return NULL;
 }
 
-static struct value apply_to_texts(struct call call)
+/* Replaces the arguments with strings. */
+static bool make_texts(struct call *call)
 {
-    struct value *texts = arena_alloc(&call.eval->scratch, call.count * sizeof(*texts));
-    for (size_t i = 0; i < call.count; i++) {
-        if (call.function->rule == ARGS_TEXT && !call.args[i].text)
-            return ERROR_VALUE;
-        texts[i] = eval_as_text(call.eval, call.args[i]);
+    struct value *texts = arena_alloc(&call->eval->scratch, call->count * sizeof(*texts));
+    for (size_t i = 0; i < call->count; i++) {
+        if (call->function->rule == ARGS_TEXT && !call->args[i].text)
+            return false;
+        texts[i] = eval_as_text(call->eval, call->args[i]);
         if (texts[i].kind != VALUE_STRING)
-            return ERROR_VALUE;
+            return false;
     }
-    call.args = texts;
-    return call.function->apply(&call);
+    call->args = texts;
+    return true;
 }
 
-struct value function_call(const struct call *call)
+struct value function_call(struct call *call)
 {
     enum argument_rule rule = call->function->rule;
     bool undefined = false;
@@ -66,7 +67,7 @@ struct value function_call(const struct call *call)
         return ERROR_VALUE;
     if (undefined)
         return UNDEFINED_VALUE;
-    if (rule == ARGS_AS_TEXT || rule == ARGS_TEXT)
-        return apply_to_texts(*call);
+    if ((rule == ARGS_AS_TEXT || rule == ARGS_TEXT) && !make_texts(call))
+        return ERROR_VALUE;
     return call->function->apply(call);
 }

@@ -38,7 +38,7 @@ extern const struct function pattern_functions[];
 
 /* In any letter case. If there is none, `nearest` is a similar name or NULL. */
 const struct function *function_find(const char *name, const char **nearest);
-struct value function_call(const struct call *call);
+struct value function_call(struct call *call);
 
 /* The words of argument `index`, cut at any character of argument `delimiters_at` if there is one,
  * and otherwise at commas and blanks. A list, or `error`. */

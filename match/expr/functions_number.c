@@ -42,7 +42,7 @@ static struct value to_integer(const struct call *call)
     if (number.kind != VALUE_REAL)
         return number;
     double whole = rounders[call->function->variant](number.real);
-    return whole >= -0x1p63 && whole < 0x1p63 ? value_integer((int64_t)whole) : ERROR_VALUE;
+    return fabs(whole) < 0x1p63 ? value_integer((int64_t)whole) : ERROR_VALUE;
 }
 
 static struct value to_real(const struct call *call)

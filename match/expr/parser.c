@@ -8,6 +8,11 @@
 
 #include <strings.h>
 
+enum {
+    /* A short pattern can compile to 64 KiB. Further ones are compiled at each use. */
+    MAX_KEPT_PATTERNS = 32
+};
+
 struct parser {
     struct lexer lexer;
     struct expr *expr;
@@ -154,7 +159,8 @@ static void compile_constant_pattern(struct parser *parser, struct node *call)
 {
     uint32_t options_at = call->function->options_at;
     bool has_options = call->count > options_at;
-    if (!options_at || !is_constant_string(call->operands[0]) ||
+    if (!options_at || parser->expr->patterns.count == MAX_KEPT_PATTERNS ||
+        !is_constant_string(call->operands[0]) ||
         (has_options && !is_constant_string(call->operands[options_at])))
         return;
     /* A bad pattern is no mistake of syntax: as in ClassAds, the call gives `error`. */

@@ -94,13 +94,20 @@ uint64_t class_pool_evaluations(const struct class_pool *pool)
     return pool->evaluations;
 }
 
-static void note_read(reference_vec *reads, const struct reference *reference)
+static int compare_reads(const void *a, const void *b)
 {
-    vec_each (known, reads)
-        if ((*known)->name_hash == reference->name_hash &&
-            strcasecmp((*known)->name, reference->name) == 0)
-            return;
-    vec_push(reads, reference);
+    return strcasecmp((*(const struct reference *const *)a)->name,
+                      (*(const struct reference *const *)b)->name);
+}
+
+static void keep_distinct(reference_vec *reads)
+{
+    vec_sort(reads, compare_reads);
+    size_t kept = 0;
+    for (size_t i = 0; i < reads->count; i++)
+        if (kept == 0 || compare_reads(&reads->items[kept - 1], &reads->items[i]) != 0)
+            reads->items[kept++] = reads->items[i];
+    reads->count = kept;
 }
 
 static void compile_all(struct rules *rules, constraint_vec *constraints, const string_vec *texts)
@@ -111,7 +118,8 @@ static void compile_all(struct rules *rules, constraint_vec *constraints, const 
         rules->broken |= !expr;
         for (size_t i = 0; expr && i < expr_reference_count(expr); i++) {
             const struct reference *reference = expr_reference(expr, i);
-            note_read(reference->of_job ? &rules->job_reads : &rules->machine_reads, reference);
+            reference_vec *reads = reference->of_job ? &rules->job_reads : &rules->machine_reads;
+            vec_push(reads, reference);
             rules->reads_load |= !reference->of_job && strcasecmp(reference->name, "load") == 0;
         }
     }
@@ -150,6 +158,8 @@ static struct rules *rules_intern(struct class_pool *pool, const struct job_spec
         rules->key = key;
         compile_all(rules, &rules->require, &spec->require);
         compile_all(rules, &rules->prefer, &spec->prefer);
+        keep_distinct(&rules->machine_reads);
+        keep_distinct(&rules->job_reads);
         map_put(&pool->rules, key, rules);
     }
     rules->users++;
