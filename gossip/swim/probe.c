@@ -237,6 +237,10 @@ void probe_receive_ack(struct swim *swim, struct incoming *in)
     bool for_another = read_bool(&in->fields);
     if (in->fields.failed)
         return;
+    /* The same id with another address is another run, and must not keep this one alive. */
+    const struct member *sender = swim_find(swim, in->from);
+    if (sender && !address_equal(&sender->identity->address, &in->address))
+        return;
     if (for_another) {
         relay_pass_ack(swim, in->from, sequence, verdict);
         return;

@@ -129,8 +129,12 @@ void sync_receive(struct swim *swim, struct incoming *in)
         add_differences(swim, &theirs);
         send_stage(swim, theirs.stage + 1, in->from, &in->address, &theirs.dialled);
     }
-    if (theirs.stage == STAGE_OPEN)
+    if (theirs.stage == STAGE_OPEN) {
+        /* This exchange will do for our own first one. */
+        if (!swim->sync.done)
+            swim->sync.started_ms = swim_now(swim);
         return;
+    }
     if (theirs.stage == STAGE_ANSWER)
         seeds_found(swim, &theirs.dialled, in->from);
     swim->sync.done = true;
