@@ -10,7 +10,14 @@
 #include <math.h>
 #include <strings.h>
 
+/* Kept apart from the values, so that a search touches little memory. */
+struct fingerprint {
+    uint64_t name_hash;
+    struct key digest;
+};
+
 struct attrs {
+    VEC(struct fingerprint) fingerprints; /* one for each of `all` */
     VEC(struct attr) all;
 };
 
@@ -32,6 +39,7 @@ void attrs_destroy(struct attrs *attrs)
         free((void *)attr->name);
         free_value(&attr->value);
     }
+    vec_free(&attrs->fingerprints);
     vec_free(&attrs->all);
     free(attrs);
 }
@@ -66,10 +74,19 @@ const struct attr *attrs_find(const struct attrs *attrs, const char *name, uint6
 {
     for (size_t i = 0, count = attrs_count(attrs); i < count; i++) {
         const struct attr *attr = &attrs->all.items[i];
-        if (attr->name_hash == name_hash && strcasecmp(attr->name, name) == 0)
+        if (attrs->fingerprints.items[i].name_hash == name_hash &&
+            strcasecmp(attr->name, name) == 0)
             return attr;
     }
     return NULL;
+}
+
+struct key attrs_digest(const struct attrs *attrs, uint64_t name_hash)
+{
+    for (size_t i = 0, count = attrs_count(attrs); i < count; i++)
+        if (attrs->fingerprints.items[i].name_hash == name_hash)
+            return attrs->fingerprints.items[i].digest;
+    return key_of(0);
 }
 
 const struct value *attrs_get(const struct attrs *attrs, const char *name)
@@ -122,16 +139,17 @@ void attrs_set(struct attrs *attrs, const char *name, const struct value *value)
 {
     struct buf bytes = {0};
     write_value(&bytes, value);
-    struct attr fresh = {NULL, copy_value(*value), attr_name_hash(name),
-                         key_of_bytes(buf_slice(&bytes))};
+    struct fingerprint fingerprint = {attr_name_hash(name), key_of_bytes(buf_slice(&bytes))};
     buf_free(&bytes);
-    struct attr *old = (struct attr *)attrs_find(attrs, name, fresh.name_hash);
-    fresh.name = old ? old->name : alloc_string(name);
+    struct value copy = copy_value(*value);
+    struct attr *old = (struct attr *)attrs_find(attrs, name, fingerprint.name_hash);
     if (old) {
         free_value(&old->value);
-        *old = fresh;
+        old->value = copy;
+        attrs->fingerprints.items[old - attrs->all.items] = fingerprint;
     } else {
-        vec_push(&attrs->all, fresh);
+        vec_push(&attrs->all, (struct attr){alloc_string(name), copy});
+        vec_push(&attrs->fingerprints, fingerprint);
     }
 }
 

@@ -14,8 +14,6 @@ enum {
 struct attr {
     const char *name;
     struct value value; /* a boolean, a number, a string, or a list of those */
-    uint64_t name_hash; /* attr_name_hash() */
-    struct key digest;  /* stands for the value, spelling included */
 };
 
 struct attrs;
@@ -46,6 +44,8 @@ const struct attr *attrs_at(const struct attrs *attrs, size_t index);
 const struct value *attrs_get(const struct attrs *attrs, const char *name);
 const struct attr *attrs_find(const struct attrs *attrs, const char *name, uint64_t name_hash);
 uint64_t attr_name_hash(const char *name);
+/* Stands for the value, spelling included. Zero if there is none. */
+struct key attrs_digest(const struct attrs *attrs, uint64_t name_hash);
 
 void attrs_encode(struct buf *out, const struct attrs *attrs);
 /* NULL, with the reader failed, for malformed bytes. */

@@ -202,12 +202,6 @@ static struct attrs *job_attrs(const struct job_spec *spec, int32_t priority)
     return attrs;
 }
 
-static struct key digest_of(const struct attrs *attrs, const struct reference *reference)
-{
-    const struct attr *attr = attrs_find(attrs, reference->name, reference->name_hash);
-    return attr ? attr->digest : key_of(0);
-}
-
 static struct key meaning_key(const struct rules *rules, const struct attrs *job)
 {
     if (!job)
@@ -215,7 +209,7 @@ static struct key meaning_key(const struct rules *rules, const struct attrs *job
     struct buf bytes = {0};
     write_key(&bytes, rules->key);
     vec_each (read, &rules->job_reads)
-        write_key(&bytes, digest_of(job, *read));
+        write_key(&bytes, attrs_digest(job, (*read)->name_hash));
     return take_key(&bytes);
 }
 
@@ -300,7 +294,7 @@ static struct verdict outcome(const struct class_body *class, const struct machi
 {
     struct key key = {hash_pair(class->meaning.high, load_centi), class->meaning.low};
     vec_each (read, &class->rules->machine_reads) {
-        struct key digest = digest_of(machine->attrs, *read);
+        struct key digest = attrs_digest(machine->attrs, (*read)->name_hash);
         key = (struct key){hash_mix(key.high) ^ digest.high, hash_mix(key.low) ^ digest.low};
     }
     struct table *table = &class->pool->outcomes;

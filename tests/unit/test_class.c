@@ -64,9 +64,10 @@ TEST(machines_round_trip_and_survive_damage)
     assert_string_equal(copy->only_user, "ada");
     assert_string_equal(attrs_get(copy->attrs, "v")->text, "12.10");
     assert_int_equal(attrs_count(copy->attrs), 6);
-    for (size_t i = 0; i < 6; i++)
-        assert_true(
-            key_equal(attrs_at(copy->attrs, i)->digest, attrs_at(machine->attrs, i)->digest));
+    for (size_t i = 0; i < 6; i++) {
+        uint64_t hash = attr_name_hash(attrs_at(machine->attrs, i)->name);
+        assert_true(key_equal(attrs_digest(copy->attrs, hash), attrs_digest(machine->attrs, hash)));
+    }
     machine_destroy(copy);
     for (size_t at = 0; at < bytes.size; at++) {
         assert_null(machine_decode((struct slice){bytes.data, at}, 1));

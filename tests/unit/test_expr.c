@@ -292,8 +292,9 @@ TEST(limits_of_the_text)
         {"(", ")", MAX_EXPR_NESTING - 1, "8"},    {"(", ")", 30000, "nested more than"},
         {"[", "]", 30000, "nested more than"},    {"!", "", 60000, "nested more than"},
         {"x?:", "", 20000, "nested more than"},   {"1?1:", "", 10000, "nested more than"},
-        {"1+", "", MAX_EXPR_HEIGHT, "2008"},      {"1+", "", 30000, "operators in a row"},
-        {"", "[0]", 20000, "operators in a row"}, {" ", "", MAX_EXPR_BYTES, "use at most"},
+        {"1+", "", MAX_EXPR_HEIGHT, "2008"},      {"regexp('L', os) + ", "", 100, "108"},
+        {"1+", "", 30000, "operators in a row"},  {"", "[0]", 20000, "operators in a row"},
+        {" ", "", MAX_EXPR_BYTES, "use at most"},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         char *text = repeated(shapes[i].before, shapes[i].count, "cpus", shapes[i].after);
