@@ -76,7 +76,7 @@ static void check(struct database *database, int status)
     const char *cause = sqlite3_errmsg(database->sqlite);
     /* The statements are sound, so an error in one, or a broken constraint, lies in the file. */
     if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB || status == SQLITE_ERROR ||
-        status == SQLITE_CONSTRAINT) {
+        status == SQLITE_CONSTRAINT || status == SQLITE_TOOBIG) {
         sql_found_damage(database, cause);
         return;
     }
@@ -106,7 +106,11 @@ bool sql_step(struct database *database, sqlite3_stmt *statement)
 {
     if (database->failed)
         return false;
+    errno = 0;
     int status = sqlite3_step(statement);
+    /* SQLite turns down an absurd size by itself, without asking the system for the memory. */
+    if (status == SQLITE_NOMEM && errno == 0)
+        sql_found_damage(database, "a row has an impossible size");
     check(database, status);
     return status == SQLITE_ROW;
 }

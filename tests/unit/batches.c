@@ -1,0 +1,111 @@
+#include "tests/unit/batches.h"
+
+#include "tests/check.h"
+
+static struct buf description;
+
+void batch_add(struct disk_batch *batch, uint64_t stream, uint32_t first, uint32_t last,
+               size_t body_size)
+{
+    uint8_t *body = alloc_zeroed(body_size + 1, 1);
+    memset(body, 'b', body_size);
+    for (uint32_t seq = first; seq <= last; seq++) {
+        struct buf bytes = {0};
+        record_encode(&bytes, &(struct record){.id = {stream, seq},
+                                               .subject = {1, seq / 10 + 1},
+                                               .author = 7,
+                                               .kind = 99,
+                                               .body = {body, body_size}});
+        struct record *record = alloc_one(struct record);
+        assert_true(record_parse(buf_slice(&bytes), record));
+        vec_push(&batch->records, record);
+    }
+    free(body);
+}
+
+void batch_free(struct disk_batch *batch)
+{
+    vec_each (record, &batch->records) {
+        free((void *)(*record)->bytes.data);
+        free((void *)*record);
+    }
+    vec_free(&batch->records);
+    holdings_free(&batch->compacted);
+    holdings_free(&batch->retired);
+}
+
+void ids_add(holdings *ids, uint64_t stream, uint32_t first, uint32_t last)
+{
+    struct ranges seqs = ranges_of(first, last);
+    holdings_add(ids, stream, &seqs);
+}
+
+struct database *open_test_database(void)
+{
+    bool damaged;
+    struct error error;
+    struct database *database = database_open("store.db", &damaged, &error);
+    if (!database)
+        fail_msg("%s", error.text);
+    return database;
+}
+
+void write_records(struct database *database, uint64_t stream, uint32_t first, uint32_t last,
+                   size_t body_size)
+{
+    struct disk_batch batch = {0};
+    batch_add(&batch, stream, first, last, body_size);
+    assert_true(database_write(database, &batch, NULL));
+    batch_free(&batch);
+}
+
+static bool note_id(void *ids, struct slice bytes)
+{
+    struct record record;
+    assert_true(record_parse(bytes, &record));
+    holdings_add_id(ids, record.id);
+    return true;
+}
+
+static void describe_set(const char *name, holdings *ids)
+{
+    buf_append_string(&description, name);
+    vec_each (holding, ids) {
+        const struct range *spans = ranges_items(&holding->seqs);
+        for (size_t i = 0; i < holding->seqs.count; i++)
+            buf_printf(&description, " %u:%u-%u", (unsigned)holding->stream, spans[i].first,
+                       spans[i].last);
+    }
+    holdings_free(ids);
+}
+
+const char *describe_database(struct database *database)
+{
+    holdings stored = {0};
+    holdings compacted = {0};
+    holdings retired = {0};
+    struct error error;
+    bool loaded = database_load_sets(database, &compacted, &retired, &error) &&
+                  database_load_records(database, note_id, &stored, &error);
+    buf_truncate(&description, 0);
+    describe_set("stored", &stored);
+    describe_set(" compacted", &compacted);
+    describe_set(" retired", &retired);
+    if (!loaded) {
+        buf_truncate(&description, 0);
+        buf_append_string(&description, error.text);
+    }
+    return buf_text(&description);
+}
+
+const char *describe_page(const struct disk_page *page)
+{
+    buf_truncate(&description, 0);
+    for (struct reader in = {buf_slice(&page->records)}; reader_more(&in);) {
+        struct record record;
+        assert_true(record_parse(read_bytes(&in), &record));
+        buf_printf(&description, "%s%u-%u", description.size ? " " : "", (unsigned)record.id.stream,
+                   record.id.seq);
+    }
+    return buf_text(&description);
+}
