@@ -3,6 +3,7 @@
 #include "gossip/base/text.h"
 
 #include <math.h>
+#include <sodium.h>
 
 json_t *field_of_text(const char *text)
 {
@@ -14,6 +15,17 @@ json_t *field_of_text(const char *text)
     text_append_printable(&printable, text);
     json_t *value = json_string_nocheck(buf_text(&printable));
     buf_free(&printable);
+    return value;
+}
+
+json_t *field_of_bytes(struct slice bytes)
+{
+    size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    char *text = alloc_zeroed(size, 1);
+    if (bytes.size > 0)
+        sodium_bin2base64(text, size, bytes.data, bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    json_t *value = json_string_nocheck(text);
+    free(text);
     return value;
 }
 
@@ -54,6 +66,12 @@ void field_set_time(json_t *object, const char *key, uint64_t time_us)
 const char *field_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+const char *field_item_text(const json_t *array, size_t index)
+{
+    const char *text = json_string_value(json_array_get(array, index));
     return text ? text : "";
 }
 

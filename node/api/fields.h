@@ -7,6 +7,8 @@
 
 /* JSON's null for NULL. Text that is not UTF-8, as a peer's may be, is made printable. */
 json_t *field_of_text(const char *text);
+/* In base 64. */
+json_t *field_of_bytes(struct slice bytes);
 /* A whole number where that is exact. */
 json_t *field_of_real(double value);
 
@@ -20,6 +22,7 @@ void field_set_time(json_t *object, const char *key, uint64_t time_us);
 
 /* A field that is missing, or of another type, reads as "", 0 or false. */
 NEVER_NULL const char *field_text(const json_t *object, const char *key);
+NEVER_NULL const char *field_item_text(const json_t *array, size_t index);
 int64_t field_integer(const json_t *object, const char *key);
 double field_real(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);

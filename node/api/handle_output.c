@@ -4,8 +4,6 @@
 #include "node/api/call.h"
 #include "node/api/output_note.h"
 
-#include <sodium.h>
-
 enum {
     FIRST_POLL_MS = 10,
     SLOWEST_POLL_MS = 200,
@@ -52,21 +50,16 @@ static struct output_query query_of(const struct call *call)
     return query;
 }
 
-static json_t *to_base64(struct slice bytes)
-{
-    size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
-    char *text = alloc_zeroed(size, 1);
-    if (bytes.size > 0)
-        sodium_bin2base64(text, size, bytes.data, bytes.size, sodium_base64_VARIANT_ORIGINAL);
-    json_t *value = json_string_nocheck(text);
-    free(text);
-    return value;
-}
-
-static void fail_on_holder(struct call *call, const char *what)
+/* Not a refusal, since the client goes on to other attempts and tasks. */
+static void answer_unavailable(struct call *call, const char *what)
 {
     json_t *name = describe_node(call->service->core, call->request.locator.holder);
-    call_fail(call, "the output is on %s, which %s", json_string_value(name), what);
+    struct buf text = {0};
+    buf_printf(&text, "the output is on %s, which %s", json_string_value(name), what);
+    json_t *result =
+        json_pack("{s:o,s:b}", "unavailable", field_of_text(buf_text(&text)), "done", true);
+    call_answer(call, result);
+    buf_free(&text);
     json_decref(name);
 }
 
@@ -81,7 +74,7 @@ static void use_answer(struct call *call)
     if (answer.failure.size > 0) {
         struct error cause;
         error_failed(&cause, "cannot read it: %.*s", (int)answer.failure.size, answer.failure.data);
-        fail_on_holder(call, cause.text);
+        answer_unavailable(call, cause.text);
         return;
     }
     bool empty = answer.chunks[OUTPUT_STDOUT].size == 0 && answer.chunks[OUTPUT_STDERR].size == 0;
@@ -93,7 +86,7 @@ static void use_answer(struct call *call)
     }
     json_t *result = json_object();
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
-        field_set(result, output_stream_names[i], to_base64(answer.chunks[i]));
+        field_set(result, output_stream_names[i], field_of_bytes(answer.chunks[i]));
     field_set_flag(result, "done", done);
     call_answer(call, result);
 }
@@ -120,8 +113,8 @@ static void await_answer(struct call *call)
     if (patient) {
         pull->asked_at_ms = now_ms;
     } else if (now_ms - pull->asked_at_ms >= (is_up ? GIVE_UP_MS : GIVE_UP_ON_DEAD_MS)) {
-        fail_on_holder(call, is_up ? "does not answer: try again later"
-                                   : "is not up: try again when its agent is back");
+        answer_unavailable(call, is_up ? "does not answer: try again later"
+                                       : "is not up: try again when its agent is back");
         return;
     }
     if (now_ms >= pull->resend_at_ms) {

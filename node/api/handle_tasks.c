@@ -124,7 +124,7 @@ static void answer_from_history(struct call *call)
     const struct job *job = call_job(call, &call->request.targets.items[0]);
     if (!job)
         return;
-    if (call->request.operation == OP_SHOW) {
+    if (call->request.operation != OP_FOLLOW) {
         answer_show(call, job, 0);
         return;
     }

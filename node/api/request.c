@@ -24,6 +24,7 @@ static const struct shape {
     [OP_MATCH] = {"match", NO_TARGET, false, "jobs"},
     [OP_JOBS] = {"jobs"},
     [OP_SHOW] = {"show", ONE_TARGET, true},
+    [OP_TASKS] = {"tasks", ONE_TARGET, true},
     [OP_WHY] = {"why", ONE_TARGET},
     [OP_WAIT] = {"wait", SOME_TARGETS, true},
     [OP_FOLLOW] = {"follow", ONE_TARGET, true},
@@ -146,9 +147,8 @@ static bool read_targets(const json_t *ids, struct request *request, struct erro
         return error_input(error, "%s takes %s", shape->name,
                            shape->arity == ONE_TARGET ? "one job id" : "at least one job id");
     for (size_t i = 0; i < count; i++) {
-        const char *text = json_string_value(json_array_get(ids, i));
         struct target target;
-        if (!target_parse(text ? text : "", &target, error))
+        if (!target_parse(field_item_text(ids, i), &target, error))
             return false;
         if (target.has_index && !shape->takes_index)
             return error_input(error, "%s is for a whole job: leave out ':%" PRIu32 "'",

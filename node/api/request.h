@@ -18,6 +18,7 @@ enum operation {
     OP_MATCH,
     OP_JOBS,
     OP_SHOW,
+    OP_TASKS, /* as OP_SHOW, for one who is about to read their output */
     OP_WHY,
     OP_WAIT,
     OP_FOLLOW,

@@ -28,6 +28,7 @@ static const struct handler {
     [OP_MATCH] = {handle_match},
     [OP_JOBS] = {handle_jobs},
     [OP_SHOW] = {handle_show},
+    [OP_TASKS] = {handle_show, RIGHT_OWNER, "read its output"},
     [OP_WHY] = {handle_why},
     [OP_WAIT] = {handle_wait},
     [OP_FOLLOW] = {handle_follow, RIGHT_OWNER, "read its output"},

@@ -1,0 +1,71 @@
+/* The command line, parsed against the tables of commands and options. */
+#pragma once
+
+#include "match/place/spec.h"
+#include "node/api/option.h"
+
+/* A command names the groups of options that it takes. */
+enum option_group {
+    GROUP_JOB = 1 << 0, /* the whole of job_options */
+    GROUP_SOCKET = 1 << 1,
+    GROUP_JSON = 1 << 2,
+    GROUP_AGENT = 1 << 3,
+    GROUP_FILE = 1 << 4,
+    GROUP_DRY_RUN = 1 << 5,
+    GROUP_WAIT = 1 << 6,
+    GROUP_JOBS = 1 << 7,
+    GROUP_SHOW = 1 << 8,
+    GROUP_LOGS = 1 << 9,
+    GROUP_SET = 1 << 10,
+    GROUP_EVAL = 1 << 11,
+    GROUP_ALWAYS = 1 << 12,
+};
+
+struct command;
+
+/* It owns all that it points to, but the command and `argv`. */
+struct arguments {
+    const struct command *command; /* NULL if there is none, as in `shoal --help` */
+    char **argv;
+    string_vec words; /* what is not an option */
+    struct job_spec job;
+
+    bool help;
+    bool version;
+    bool json;
+    bool dry_run;
+    bool all;
+    bool standard_error;
+    bool follow;
+    bool transient;
+    bool has_timeout;
+    bool has_priority;
+    bool has_cpus;
+    bool has_memory;
+    int32_t priority;
+    uint32_t cpus;
+    uint32_t memory_mib;
+    uint32_t max_finished_jobs;
+    int64_t timeout_ms;
+    int64_t lease_ms;
+    int64_t retention_ms;
+    char *socket;
+    char *data_dir;
+    char *name;
+    char *listen;
+    char *advertise;
+    char *key_file;
+    char *run_as;
+    string_vec files;
+    string_vec joins;
+    string_vec attrs;
+    string_vec labels;
+    string_vec allowed_users;
+};
+
+/* They fill a struct arguments. A row without a name ends the table. */
+extern const struct option command_options[];
+
+/* `argv` ends with NULL. The caller frees the arguments either way. */
+bool arguments_parse(char **argv, struct arguments *arguments, struct error *error);
+void arguments_free(struct arguments *arguments);

@@ -1,0 +1,152 @@
+#include "tools/cli/batch.h"
+
+#include "gossip/base/text.h"
+#include "node/api/job_options.h"
+#include "node/api/request.h"
+#include "node/core/core.h"
+
+#include <unistd.h>
+
+enum {
+    CHUNK_BYTES = 256 << 10,
+    MAX_LINE_BYTES = MAX_REQUEST_BYTES - 8 * MAX_DIRECTORY_BYTES,
+};
+
+void batch_init(struct batch *batch)
+{
+    /* By $PWD where that is right, since a linked path is likelier to exist on other machines. */
+    *batch = (struct batch){.directory = get_current_dir_name()};
+}
+
+void batch_free(struct batch *batch)
+{
+    free(batch->directory);
+    buf_free(&batch->lines);
+    map_free(&batch->keys);
+}
+
+static bool complete_variable(char **variable, struct error *error)
+{
+    if (!**variable || **variable == '=')
+        return error_input(error, "--env '%.64s' has no name: write NAME=VALUE or NAME", *variable);
+    if (strchr(*variable, '='))
+        return true;
+    const char *value = getenv(*variable);
+    if (!value)
+        return error_input(error,
+                           "--env %.64s: it is not set here; export it, or write %.64s=VALUE",
+                           *variable, *variable);
+    if (!text_is_utf8(slice_of_string(value)))
+        return error_input(error, "--env %.64s: its value is not valid UTF-8", *variable);
+    struct buf pair = {0};
+    buf_printf(&pair, "%s=%s", *variable, value);
+    free(*variable);
+    *variable = buf_take_text(&pair);
+    return true;
+}
+
+/* Without empty and "." parts. ".." stays, since what precedes it may be a link. */
+static void append_path(struct buf *out, const char *path)
+{
+    while (*path) {
+        size_t size = strcspn(path, "/");
+        if (size > 1 || (size == 1 && *path != '.'))
+            buf_printf(out, "/%.*s", (int)size, path);
+        path += size + (path[size] == '/');
+    }
+}
+
+static bool complete_directory(const char *directory, char **cwd, struct error *error)
+{
+    bool is_relative = !*cwd || **cwd != '/';
+    if (is_relative && directory && !text_is_utf8(slice_of_string(directory)))
+        return error_input(error, "the path of this directory is not valid UTF-8: submit from "
+                                  "another, or give an absolute --cwd");
+    if (!*cwd)
+        return true;
+    if (is_relative && !directory)
+        return error_input(error, "this directory has been removed: give an absolute --cwd");
+    struct buf path = {0};
+    append_path(&path, is_relative ? directory : "");
+    append_path(&path, *cwd);
+    buf_append_string(&path, path.size ? "" : "/");
+    free(*cwd);
+    *cwd = buf_take_text(&path);
+    return true;
+}
+
+bool batch_complete_job(const struct batch *batch, struct job_spec *spec, struct error *error)
+{
+    vec_each (word, &spec->command)
+        if (!text_is_utf8(slice_of_string(*word)))
+            return error_input(error,
+                               "the argument '%.200s' is not valid UTF-8: put it in a script, and "
+                               "submit that",
+                               *word);
+    vec_each (variable, &spec->env)
+        if (!complete_variable(variable, error))
+            return false;
+    return complete_directory(batch->directory, &spec->cwd, error) &&
+           job_options_finish(spec, error);
+}
+
+static bool note_key(struct batch *batch, const char *text, struct error *error)
+{
+    struct key key = key_of_bytes(slice_of_string(text));
+    if (map_get(&batch->keys, key))
+        return error_input(
+            error, "an earlier job has the idempotency key '%.64s': give each its own", text);
+    map_put(&batch->keys, key, batch);
+    return true;
+}
+
+bool batch_add(struct batch *batch, struct job_spec *spec, struct error *error)
+{
+    if (batch->count == MAX_BATCH_JOBS)
+        return error_input(error, "one submission takes at most %d jobs: split the file",
+                           MAX_BATCH_JOBS);
+    if (!batch_complete_job(batch, spec, error) ||
+        (spec->idempotency_key && !note_key(batch, spec->idempotency_key, error)))
+        return false;
+    size_t before = batch->lines.size;
+    json_t *object = job_options_write(spec);
+    field_append_json(&batch->lines, object);
+    json_decref(object);
+    buf_append_string(&batch->lines, "\n");
+    batch->count++;
+    return batch->lines.size - before <= MAX_LINE_BYTES ||
+           error_input(error, "the job's description is too large: put long arguments in a file");
+}
+
+/* Takes one request's worth of lines from `*rest`. */
+static void write_request(const struct batch *batch, const char **rest, struct buf *request)
+{
+    buf_append_string(request, "{\"op\": \"submit\", \"jobs\": [");
+    for (size_t count = 0; **rest && count < MAX_REQUEST_JOBS; count++) {
+        size_t size = strcspn(*rest, "\n");
+        if (count > 0 && request->size + size > CHUNK_BYTES)
+            break;
+        buf_append_string(request, count ? "," : "");
+        buf_append(request, *rest, size);
+        *rest += size + 1;
+    }
+    json_t *directory = field_of_text(batch->directory);
+    buf_append_string(request, "], \"directory\": ");
+    field_append_json(request, directory);
+    json_decref(directory);
+    buf_printf(request, ", \"more\": %s}\n", **rest ? "true" : "false");
+}
+
+json_t *batch_submit(const struct batch *batch, struct client *client, struct error *error)
+{
+    const char *rest = buf_text(&batch->lines);
+    json_t *result = NULL;
+    do {
+        json_decref(result);
+        struct buf request = {0};
+        write_request(batch, &rest, &request);
+        result = client_ask_line(client, buf_slice(&request), ASK_CHANGE, error);
+        buf_free(&request);
+    } while (result && *rest);
+    return result;
+}

@@ -1,0 +1,212 @@
+/* submit, run and match: the commands that describe a job. */
+#include "node/api/job_options.h"
+#include "node/core/job.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/grid.h"
+#include "tools/cli/job_file.h"
+#include "tools/cli/print.h"
+#include "tools/cli/stream.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    EXIT_BY_SIGNAL = 128
+};
+
+static bool gather_jobs(struct arguments *arguments, struct batch *batch, struct error *error)
+{
+    if (arguments->files.count > 0 && arguments->words.count > 0)
+        return error_input(error, "unexpected argument '%.64s': give either -f FILE or a command",
+                           arguments->words.items[0]);
+    if (arguments->files.count == 0 && arguments->words.count == 0)
+        return error_input(error, "the command to run is missing\nusage: shoal %s %s",
+                           arguments->command->name, arguments->command->usage);
+    if (arguments->words.count > 0) {
+        vec_each (word, &arguments->words)
+            vec_push(&arguments->job.command, alloc_string(*word));
+        return batch_add(batch, &arguments->job, error);
+    }
+    /* Checked alone first, so that a bad option is not blamed on a line of the file. */
+    if (!batch_complete_job(batch, &arguments->job, error))
+        return false;
+    vec_each (path, &arguments->files)
+        if (!job_file_read(*path, &arguments->job, batch, error))
+            return false;
+    return true;
+}
+
+/* Leaves `*result` NULL for a dry run. */
+static bool submit(struct invocation *it, json_t **result, struct error *error)
+{
+    struct batch batch;
+    batch_init(&batch);
+    *result = NULL;
+    bool ok = gather_jobs(&it->arguments, &batch, error);
+    if (ok && it->arguments.dry_run) {
+        fputs(buf_text(&batch.lines), stdout);
+    } else if (ok) {
+        *result = batch_submit(&batch, &it->client, error);
+        ok = *result;
+    }
+    batch_free(&batch);
+    return ok;
+}
+
+bool command_submit(struct invocation *it, struct error *error)
+{
+    json_t *result;
+    if (!submit(it, &result, error))
+        return false;
+    const json_t *ids = json_object_get(result, "ids");
+    if (result && it->arguments.json)
+        print_json(result);
+    for (size_t i = 0; !it->arguments.json && i < json_array_size(ids); i++)
+        print_line(field_item_text(ids, i));
+    json_decref(result);
+    return true;
+}
+
+static volatile sig_atomic_t caught_signal;
+
+static void on_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* From before the submission, so that no moment leaves a job behind. */
+static void catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = on_signal};
+    struct sigaction hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as by nohup */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+/* Also says what the task's own output cannot have said. */
+static int exit_status_of(const json_t *task, const char *name)
+{
+    const char *state = field_text(task, "state");
+    const char *ending = field_text(task, "ending");
+    int exit_code = (int)field_integer(task, "exit_code");
+    if (strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0)
+        return 0;
+    if (strcmp(state, job_state_name(STATE_FAILED)) != 0) {
+        print_note("%s was %s", name, state);
+    } else if (strcmp(ending, ending_name(ENDING_TIMED_OUT)) == 0) {
+        print_note("%s timed out on %s", name, field_text(task, "node"));
+        return EXIT_TIMED_OUT;
+    } else if (field_is_set(task, "detail")) {
+        print_note("%s failed on %s: %s", name, field_text(task, "node"),
+                   field_text(task, "detail"));
+    } else if (field_is_set(task, "signal")) {
+        print_note("%s was killed on %s: %s", name, field_text(task, "node"),
+                   strsignal((int)field_integer(task, "signal")));
+    }
+    return exit_code > 0 && exit_code <= UINT8_MAX ? exit_code : 1;
+}
+
+static bool run_task(struct invocation *it, struct stream *stream, uint32_t index,
+                     struct error *error)
+{
+    if (!stream_later_attempts(stream, index, NULL, error))
+        return false;
+    json_t *shown =
+        client_ask(&it->client, stream_request(stream, "show", index), ASK_QUERY, error);
+    if (!shown)
+        return false;
+    struct buf name = {0};
+    buf_printf(&name, "job %s", job_id_format(stream->job).text);
+    if (it->arguments.job.is_array)
+        buf_printf(&name, ":%" PRIu32, index);
+    int status =
+        exit_status_of(json_array_get(json_object_get(shown, "tasks"), 0), buf_text(&name));
+    if (it->exit_status == 0)
+        it->exit_status = status;
+    buf_free(&name);
+    json_decref(shown);
+    return true;
+}
+
+static bool cancel_run(struct invocation *it, job_id job, int signal_number, struct error *error)
+{
+    /* A fresh connection, since the old one may be waiting for output. */
+    client_free(&it->client);
+    client_init(&it->client, it->arguments.socket);
+    struct job_id_text id = job_id_format(job);
+    json_t *request = json_pack("{s:s,s:[s]}", "op", "cancel", "ids", id.text);
+    json_t *result = client_ask(&it->client, request, ASK_QUERY, error);
+    if (result && signal_number != SIGPIPE)
+        print_note("cancelled job %s", id.text);
+    else if (!result && it->client.unanswered)
+        return error_prefix(error, "job %s was not cancelled", id.text);
+    json_decref(result);
+    it->exit_status = EXIT_BY_SIGNAL + signal_number;
+    return true;
+}
+
+bool command_run(struct invocation *it, struct error *error)
+{
+    catch_signals();
+    json_t *result;
+    if (!submit(it, &result, error))
+        return false;
+    if (!result)
+        return true;
+    struct stream stream = {&it->client, .fds = {STDOUT_FILENO, STDERR_FILENO}, .follow = true};
+    bool ok = job_id_parse(field_item_text(json_object_get(result, "ids"), 0), &stream.job);
+    json_decref(result);
+    if (!ok)
+        return error_failed(error, "the agent gave no job id");
+    it->client.interrupted = &caught_signal;
+    for (struct ranges_walk walk = {&it->arguments.job.tasks}; ok && ranges_step(&walk);)
+        ok = run_task(it, &stream, walk.number, error);
+    if (!ok && (caught_signal || stream.write_failure == EPIPE))
+        return cancel_run(it, stream.job, caught_signal ? caught_signal : SIGPIPE, error);
+    if (stream.incomplete && it->exit_status == 0)
+        print_note("job %s succeeded, but some of its output is missing",
+                   job_id_format(stream.job).text);
+    return ok || error_prefix(error, "job %s", job_id_format(stream.job).text);
+}
+
+static void print_matches(const json_t *rows)
+{
+    struct grid grid = {"lrr"};
+    grid_add_headings(&grid, "NAME SCORE ROOM");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        grid_add(&grid, field_text(row, "name"));
+        grid_addf(&grid, "%.10g", field_real(row, "score"));
+        grid_addf(&grid, "%" PRId64, field_integer(row, "room"));
+    }
+    grid_print(&grid);
+}
+
+bool command_match(struct invocation *it, struct error *error)
+{
+    struct batch batch;
+    batch_init(&batch);
+    bool ok = batch_complete_job(&batch, &it->arguments.job, error);
+    batch_free(&batch);
+    if (!ok)
+        return false;
+    json_t *request =
+        json_pack("{s:s,s:[o]}", "op", "match", "jobs", job_options_write(&it->arguments.job));
+    json_t *rows = client_ask(&it->client, request, ASK_QUERY, error);
+    if (!rows)
+        return false;
+    if (it->arguments.json) {
+        size_t count = 0;
+        print_json_items(rows, &count);
+        print_json_end(count, "");
+    } else if (json_array_size(rows) > 0) {
+        print_matches(rows);
+    }
+    json_decref(rows);
+    return true;
+}

@@ -1,0 +1,63 @@
+/* The commands: one table, from which dispatch and help both come. */
+#pragma once
+
+#include "tools/cli/arguments.h"
+#include "tools/cli/client.h"
+
+enum {
+    EXIT_TIMED_OUT = 124
+};
+
+/* What a command takes besides options. */
+enum words {
+    WORDS_NONE,
+    WORDS_ONE,
+    WORDS_SOME, /* at least one */
+    WORDS_ANY,
+    WORDS_EXPRESSION, /* one, which may start with a minus */
+    WORDS_COMMAND,    /* any, and the first ends the options */
+};
+
+struct invocation {
+    struct arguments arguments;
+    struct client client;
+    int exit_status; /* for a command that returns true */
+};
+
+typedef bool command_fn(struct invocation *it, struct error *error);
+
+struct command {
+    const char *name; /* one word or two */
+    const char *usage;
+    command_fn *run;
+    enum words words;
+    unsigned groups;
+    const char *summary;
+    const char *details; /* or NULL */
+    const char *example;
+    const char *section; /* the heading that it begins in the list of commands, or NULL */
+};
+
+/* A row without a name ends the table. */
+extern const struct command commands[];
+
+static inline bool command_takes(const struct command *command, const struct option *option)
+{
+    return option->groups & (command->groups | GROUP_ALWAYS);
+}
+
+/* Takes the command's one or two words from `*words`, which end with NULL. */
+const struct command *command_find(char ***words, struct error *error);
+/* Runs a command line, and returns its exit status. */
+int commands_main(char **argv);
+
+void help_describe_all(struct buf *out);
+void help_describe(struct buf *out, const struct command *command);
+
+command_fn command_help, command_keygen, command_agent, command_eval;
+command_fn command_submit, command_match, command_run, command_logs;
+command_fn command_wait, command_change, command_jobs, command_why, command_show;
+command_fn command_nodes, command_status, command_forget, command_leave, command_restart;
+
+/* A request about the jobs that the words name. NULL if one is not an id. */
+json_t *request_about(const char *operation, const string_vec *words, struct error *error);
