@@ -124,10 +124,6 @@ int64_t core_step(struct core *core, struct instant time);
 /* Requests. The host has checked the caller's rights. It chooses the ticket, and unless the request
  * returns false, gets it back once through `request_done`. */
 
-enum {
-    MAX_BATCH_JOBS = 1000000
-};
-
 /* All or none. The specs have passed spec_check(), and have owners. Fills `ids`; a job whose owner
  * and idempotency key are known already gets the old id. */
 bool core_submit(struct core *core, struct instant time, const struct job_spec *specs, size_t count,
