@@ -99,12 +99,15 @@ TEST(messages_come_whole_however_the_bytes_are_cut)
 
 TEST(both_ends_learn_of_a_wrong_key_or_version)
 {
-    for (int version = WIRE_VERSION; version <= WIRE_VERSION + 1; version++) {
+    for (uint8_t version = WIRE_VERSION; version <= WIRE_VERSION + 1; version++) {
         struct end caller = caller_with("ab");
         struct end listener = listener_with("bc", 1);
-        caller.sent.data[0] = (uint8_t)version;
+        buf_drop_front(&caller.sent, 1);
         enum tunnel_event cause = version == WIRE_VERSION ? TUNNEL_WRONG_KEY : TUNNEL_WRONG_VERSION;
-        assert_int_equal(feed(&listener, buf_slice(&caller.sent), 100), cause);
+        enum tunnel_event event = feed(&listener, (struct slice){&version, 1}, 1);
+        if (event == TUNNEL_MORE)
+            event = feed(&listener, buf_slice(&caller.sent), 100);
+        assert_int_equal(event, cause);
         assert_int_equal(feed(&caller, buf_slice(&listener.sent), 100), cause);
         end_free(&caller);
         end_free(&listener);
