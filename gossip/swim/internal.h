@@ -84,9 +84,11 @@ struct relay {
 
 struct suspicion {
     uint32_t slot;
-    bool condemned; /* another node's timer has run out */
-    bool heard;     /* the suspect has spoken to us since */
+    bool condemned;   /* another node's timer has just run out */
+    bool listed_dead; /* in a peer's table, perhaps since a partition that has now healed */
+    bool reviewed;    /* we have decided whether to probe it ourselves */
     int64_t started_ms;
+    int64_t heard_ms; /* when the suspect last wrote to us */
     int64_t ping_at_ms;
     struct accusers accusers;
 };
@@ -101,6 +103,12 @@ struct rumour {
     uint8_t kind;
     uint8_t pushes_left;
     uint8_t rides_left;
+};
+
+/* A peer that asked for a profile while we were still pulling it ourselves. */
+struct profile_waiter {
+    node_id peer;
+    uint32_t slot;
 };
 
 struct seed {
@@ -218,6 +226,7 @@ struct swim {
     struct { /* profile.c */
         struct ranges wanted;
         struct ranges unasked;
+        VEC(struct profile_waiter) waiters;
         int64_t due_ms;
         int64_t delay_ms;
     } profiles;

@@ -42,7 +42,8 @@ void load_round(struct swim *swim)
     swim->load.published_ms = now;
     struct member next = *swim_self(swim);
     next.load_centi = swim->load.measured_centi;
-    if (++next.load_version == 0)
+    next.load_version = (next.load_version + 1U) & MAX_LOAD_VERSION;
+    if (next.load_version == 0)
         next.incarnation++;
     table_store(swim, next);
     rumour_spread(swim, swim->self_slot, next.load_version ? RUMOUR_LOAD : RUMOUR_LIVENESS);

@@ -13,7 +13,7 @@ enum {
 /* One run of one agent. */
 struct identity {
     node_id id;
-    uint32_t run;  /* counts the agent's starts; kept in its data directory */
+    uint32_t run;  /* counts the agent's starts; raised if the cluster remembers a higher one */
     uint32_t slot; /* of `id`, in the pool */
     struct address address;
     bool transient;

@@ -51,6 +51,7 @@ static uint32_t take_new_life(struct swim *swim, const struct member *held,
     const struct status *status = &claim->status;
     struct member next = *held;
     next.identity = pool_intern_identity(swim->pool, claim);
+    uint32_t slot = next.identity->slot;
     next.state = state_to_take(swim, held, claim);
     next.incarnation = status->incarnation;
     next.profile_stale |= next.identity != held->identity ||
@@ -63,7 +64,6 @@ static uint32_t take_new_life(struct swim *swim, const struct member *held,
         next.seen_alive = next.port_refused = next.reuse_noticed = false;
     if (status->state <= MEMBER_SUSPECT)
         next.port_refused = next.reuse_noticed = false;
-    uint32_t slot = next.identity->slot;
     store_and_tell(swim, next, held);
     identity_release(swim->pool, next.identity);
     return slot;
@@ -110,8 +110,9 @@ static void merge_accusation(struct swim *swim, const struct incoming *in, uint3
     struct suspicion *suspicion = suspicion_find(swim, slot);
     if (!suspicion || claim->status.state == MEMBER_ALIVE)
         return;
-    /* A death in a state sync may be from the far side of a partition that has just healed. */
-    if (claim->status.state == MEMBER_DEAD && in->type != SWIM_SYNC)
+    if (claim->status.state == MEMBER_DEAD && in->type == SWIM_SYNC)
+        suspicion->listed_dead = true;
+    else if (claim->status.state == MEMBER_DEAD)
         suspicion->condemned = true;
     for (size_t i = 0; i < claim->accusers.count; i++)
         if (suspicion_confirm(swim, slot, claim->accusers.ids[i]))

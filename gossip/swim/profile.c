@@ -8,6 +8,7 @@ enum {
     FIRST_RETRY_MS = 100,
     LONGEST_RETRY_MS = 5000,
     ASKERS_OF_OWNER = 48,
+    MAX_WAITERS = 32,
 };
 
 void swim_set_profile(struct swim *swim, struct slice profile)
@@ -22,7 +23,8 @@ void swim_set_profile(struct swim *swim, struct slice profile)
         return;
     }
     next.profile = pool_intern_profile(swim->pool, profile);
-    if (++next.profile_version == 0)
+    next.profile_version = (next.profile_version + 1U) & MAX_PROFILE_VERSION;
+    if (next.profile_version == 0)
         next.incarnation++;
     table_store(swim, next);
     profile_release(swim->pool, next.profile);
@@ -46,6 +48,7 @@ static void want_no_more(struct swim *swim, uint32_t slot)
     if (swim->profiles.wanted.count == 0) {
         ranges_free(&swim->profiles.wanted);
         ranges_free(&swim->profiles.unasked);
+        vec_free(&swim->profiles.waiters);
         swim->profiles.due_ms = NEVER;
     }
 }
@@ -104,24 +107,58 @@ void profile_tick(struct swim *swim)
     ask(swim, peer->identity->id, &peer->identity->address);
 }
 
+static void write_body(struct buf *bodies, const struct member *member)
+{
+    write_u64(bodies, member->identity->id);
+    write_u64(bodies, member->identity->run);
+    write_u64(bodies, member->profile_version);
+    write_bytes(bodies, member->profile->bytes);
+}
+
+/* Frees `bodies`. */
+static void send_bodies(struct swim *swim, struct buf *bodies, node_id peer,
+                        const struct address *address)
+{
+    if (bodies->size > 0) {
+        write_bytes(envelope_begin(swim, SWIM_PROFILES, peer), buf_slice(bodies));
+        link_send(swim->link, address);
+    }
+    buf_free(bodies);
+}
+
 void profile_receive_request(struct swim *swim, struct incoming *in)
 {
     struct buf bodies = {0};
     size_t count = read_count(&in->fields);
     for (size_t i = 0; i < MIN(count, MAX_PROFILES_ASKED) && bodies.size < MAX_REPLY_BYTES; i++) {
         const struct member *member = swim_find(swim, read_u64(&in->fields));
-        if (!member || !member->profile || member->profile_stale)
+        if (!member)
             continue;
-        write_u64(&bodies, member->identity->id);
-        write_u64(&bodies, member->identity->run);
-        write_u64(&bodies, member->profile_version);
-        write_bytes(&bodies, member->profile->bytes);
+        uint32_t slot = member->identity->slot;
+        if (!member->profile_stale)
+            write_body(&bodies, member);
+        else if (count == 1 && swim->profiles.waiters.count < MAX_WAITERS &&
+                 ranges_has(&swim->profiles.wanted, slot))
+            vec_push(&swim->profiles.waiters, (struct profile_waiter){in->from, slot});
     }
-    if (bodies.size > 0) {
-        write_bytes(envelope_begin(swim, SWIM_PROFILES, in->from), buf_slice(&bodies));
-        link_send(swim->link, &in->address);
+    send_bodies(swim, &bodies, in->from, &in->address);
+}
+
+/* So a single new profile follows its rumour down the same paths, without anyone's retry. */
+static void serve_waiters(struct swim *swim, const struct member *member)
+{
+    for (size_t i = swim->profiles.waiters.count; i-- > 0;) {
+        struct profile_waiter waiter = swim->profiles.waiters.items[i];
+        if (waiter.slot != member->identity->slot)
+            continue;
+        vec_remove(&swim->profiles.waiters, i);
+        const struct member *peer = swim_find(swim, waiter.peer);
+        if (!peer)
+            continue;
+        struct buf bodies = {0};
+        write_body(&bodies, member);
+        send_bodies(swim, &bodies, waiter.peer, &peer->identity->address);
     }
-    buf_free(&bodies);
 }
 
 void profile_receive(struct swim *swim, struct incoming *in)
@@ -140,6 +177,7 @@ void profile_receive(struct swim *swim, struct incoming *in)
         next.profile_stale = false;
         table_store(swim, next);
         profile_release(swim->pool, next.profile);
+        serve_waiters(swim, &next);
         want_no_more(swim, next.identity->slot);
         swim->profiles.delay_ms = FIRST_RETRY_MS;
     }

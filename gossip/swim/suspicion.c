@@ -8,8 +8,11 @@ enum {
     LEAST_TIMEOUT_MS = 2250,
     TIMEOUT_PER_DOUBLING_MS = 125,
     UNCONFIRMED_FACTOR = 6,
+    LISTED_DEAD_FACTOR = 2,
     SCAN_GAP_MS = 250,
     LEAST_SCAN_GAP_MS = 50,
+    REVIEW_AFTER_MS = 1500,
+    REVIEWERS = 8,
     LAST_CALL_MS = 1000,
     PING_GAP_MS = 500,
     MAX_PINGS_PER_SCAN = 8,
@@ -70,22 +73,31 @@ void suspicion_restart_all(struct swim *swim)
         suspicion->started_ms = swim_now(swim);
 }
 
+static int64_t confirmed_timeout_ms(const struct swim *swim, const struct suspicion *suspicion,
+                                    int64_t least, int64_t most)
+{
+    size_t peers_alive = swim->table.up_count - swim->suspicions.active.count;
+    size_t expected = MIN(MAX_ACCUSERS - 1, peers_alive);
+    size_t confirmations = suspicion->accusers.count > 0 ? suspicion->accusers.count - 1 : 0;
+    if (suspicion->condemned || confirmations >= expected)
+        return least;
+    if (suspicion->listed_dead)
+        return least * LISTED_DEAD_FACTOR;
+    double share = log((double)confirmations + 1) / log((double)expected + 1);
+    return most - (int64_t)(share * (double)(most - least));
+}
+
 static int64_t timeout_ms(const struct swim *swim, const struct suspicion *suspicion)
 {
     int64_t least = LEAST_TIMEOUT_MS + (int64_t)TIMEOUT_PER_DOUBLING_MS * swim_scale(swim);
     int64_t most = least * UNCONFIRMED_FACTOR;
     if (swim_slot(swim, suspicion->slot)->port_refused)
         return least;
-    if (suspicion->heard)
-        return most;
     least += least * swim->probes.penalty / 2;
-    size_t peers_alive = swim->table.up_count - swim->suspicions.active.count;
-    size_t expected = MIN(MAX_ACCUSERS - 1, peers_alive);
-    size_t confirmations = suspicion->accusers.count > 0 ? suspicion->accusers.count - 1 : 0;
-    if (suspicion->condemned || confirmations >= expected)
-        return least;
-    double share = log((double)confirmations + 1) / log((double)expected + 1);
-    return most - (int64_t)(share * (double)(most - least));
+    int64_t confirmed = confirmed_timeout_ms(swim, suspicion, least, most);
+    /* One that still writes to us gets longer, but not for ever: it may be unable to hear. */
+    int64_t after_last_word = suspicion->heard_ms - suspicion->started_ms + least;
+    return MIN(most, MAX(confirmed, after_last_word));
 }
 
 /* The accusers keep telling the suspect. The others ask it just before the end, in case they have
@@ -100,6 +112,19 @@ static bool ping_if_due(struct swim *swim, struct suspicion *suspicion, int64_t 
     probe_begin_ping(swim, suspect->id, 0, 0);
     link_send(swim->link, &suspect->address);
     return true;
+}
+
+/* In a mass failure, those whom the accuser told may be dead too. Then a few others look. */
+static void review_if_due(struct swim *swim, struct suspicion *suspicion)
+{
+    if (suspicion->reviewed || swim_now(swim) < suspicion->started_ms + REVIEW_AFTER_MS)
+        return;
+    suspicion->reviewed = true;
+    if (suspicion->accusers.count < MAX_ACCUSERS && !suspicion->condemned &&
+        !accusers_have(&suspicion->accusers, swim->link->self) && swim_lottery(swim, REVIEWERS)) {
+        link_reach(swim->link, "swim: probed a suspect that few had confirmed");
+        probe_start(swim, swim_slot(swim, suspicion->slot)->identity->id, PROBE_CHECK, 0);
+    }
 }
 
 static void declare_dead(struct swim *swim, const struct suspicion *suspicion)
@@ -126,6 +151,7 @@ void suspicion_tick(struct swim *swim)
             continue;
         }
         wait_ms = MIN(wait_ms, MAX(left_ms, LEAST_SCAN_GAP_MS));
+        review_if_due(swim, suspicion);
         if (pings < MAX_PINGS_PER_SCAN)
             pings += ping_if_due(swim, suspicion, left_ms);
     }

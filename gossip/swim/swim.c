@@ -75,6 +75,7 @@ void swim_destroy(struct swim *swim)
     vec_free(&swim->reunion.former);
     ranges_free(&swim->profiles.wanted);
     ranges_free(&swim->profiles.unasked);
+    vec_free(&swim->profiles.waiters);
     free(swim);
 }
 
@@ -148,7 +149,7 @@ static void note_sign_of_life(struct swim *swim, const struct member *member)
 {
     table_set_port_refused(swim, member, false);
     if (member->state == MEMBER_SUSPECT)
-        suspicion_find(swim, member->identity->slot)->heard = true;
+        suspicion_find(swim, member->identity->slot)->heard_ms = swim_now(swim);
     conflict_heard_from(swim, member);
 }
 

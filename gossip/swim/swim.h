@@ -9,14 +9,14 @@ struct swim_listener {
     void *context;
     /* A member appeared, or its state, identity, profile, load or `port_refused` changed. Also for
      * this node. `before` is how it was; its pointers hold only during the call, and its identity
-     * is NULL for a new member. */
+     * is NULL for a new member. A member that left vanishes after an hour, without a call. */
     void (*changed)(void *context, const struct member *member, const struct member *before);
     /* The one outcome of each swim_probe(). */
     void (*probed)(void *context, node_id id, uint64_t token, bool answered);
     /* `teller` said that this run of this node was dead or expelled, which has been refuted. It
      * comes before `probed` for an answer from a member that held us so. */
     void (*presumed_dead)(void *context, node_id teller);
-    /* The whole member list of a peer has been merged. */
+    /* The whole member list of a peer has been merged: at a join, and at each later repair. */
     void (*synced)(void *context, node_id peer);
 };
 

@@ -90,14 +90,14 @@ struct mesh *mesh_create_converged(size_t count, size_t running, uint64_t seed);
 void mesh_destroy(struct mesh *mesh);
 
 /* With the next run, and the profile "NAME/RUN". */
-void mesh_start(struct mesh *mesh, size_t host);
+void mesh_start(struct mesh *mesh, size_t index);
 void mesh_join(struct mesh *mesh, size_t host, size_t seed);
 void mesh_kill(struct mesh *mesh, size_t host);
 void mesh_power_off(struct mesh *mesh, size_t host);
 /* Kills it, and starts it with the peers that it had saved. */
 void mesh_restart(struct mesh *mesh, size_t host);
 /* For a request or a query. */
-struct swim *mesh_agent(struct mesh *mesh, size_t host);
+struct swim *mesh_agent(struct mesh *mesh, size_t index);
 
 void mesh_run(struct mesh *mesh, int64_t duration_ms);
 /* Until every agent holds just the running agents alive, with their profiles, and no others up.

@@ -69,6 +69,19 @@ TEST(all_see_a_crash)
     }
 }
 
+TEST(last_words_delay_a_death_only_a_little)
+{
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct mesh *mesh = mesh_create_converged(8, 8, seed);
+        mesh->hosts[1].inbound_loss = 1;
+        mesh_run(mesh, 3000);
+        mesh_power_off(mesh, 1);
+        mesh_converge(mesh, 5200);
+        assert_int_equal(mesh_state(mesh, 0, 1), MEMBER_DEAD);
+        mesh_destroy(mesh);
+    }
+}
+
 TEST(a_mass_failure_spreads_in_batches)
 {
     struct mesh *mesh = mesh_create_converged(300, 300, 1);
@@ -284,6 +297,8 @@ TEST(a_deaf_node_keeps_its_verdicts_to_itself)
         mesh_run(mesh, 60000);
         assert_int_equal(mesh_state(mesh, 1, 0), MEMBER_DEAD);
         assert_int_equal(swim_peer_count(mesh_agent(mesh, 0)), 0);
+        assert_true(mesh_reached(mesh, "no helper answered"));
+        assert_true(mesh_reached(mesh, "kept a death to ourselves"));
         mesh->hosts[0].inbound_loss = 0;
         mesh_converge(mesh, 5000);
         for (size_t i = 1; i < mesh->count; i++)
@@ -322,6 +337,7 @@ int main(void)
         cmocka_unit_test(hundreds_join_at_once_over_a_bad_network),
         cmocka_unit_test(an_idle_cluster_is_quiet),
         cmocka_unit_test(all_see_a_crash),
+        cmocka_unit_test(last_words_delay_a_death_only_a_little),
         cmocka_unit_test(a_mass_failure_spreads_in_batches),
         cmocka_unit_test(the_last_survivor_learns_that_ports_are_refused),
         cmocka_unit_test(a_refusal_from_a_live_member_is_checked_and_cleared),
