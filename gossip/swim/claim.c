@@ -1,6 +1,6 @@
 #include "gossip/swim/claim.h"
 
-struct status status_of(const struct member *member)
+struct status swim_status_of(const struct member *member)
 {
     return (struct status){
         .run = member->identity->run,
@@ -12,7 +12,7 @@ struct status status_of(const struct member *member)
     };
 }
 
-void status_write(struct buf *out, const struct status *status)
+void swim_status_write(struct buf *out, const struct status *status)
 {
     write_u64(out, status->run);
     write_u64(out, status->incarnation);
@@ -22,7 +22,7 @@ void status_write(struct buf *out, const struct status *status)
     write_u64(out, status->load_centi);
 }
 
-struct status status_read(struct reader *in)
+struct status swim_status_read(struct reader *in)
 {
     struct status status;
     status.run = read_u32(in);
@@ -34,12 +34,12 @@ struct status status_read(struct reader *in)
     return status;
 }
 
-struct claim claim_of(const struct member *member)
+struct claim swim_claim_of(const struct member *member)
 {
     const struct identity *identity = member->identity;
     return (struct claim){
         .id = identity->id,
-        .status = status_of(member),
+        .status = swim_status_of(member),
         .address = identity->address,
         .transient = identity->transient,
         .name = slice_of_string(identity->name),
@@ -57,18 +57,18 @@ static uint64_t hash_bytes(uint64_t hash, const uint8_t *bytes, size_t size)
     return hash_pair(hash + size, word);
 }
 
-uint64_t claim_fingerprint(const struct claim *claim)
+uint64_t swim_claim_fingerprint(const struct claim *claim)
 {
     uint64_t hash = hash_pair(claim->address.port, claim->transient);
     hash = hash_bytes(hash, claim->address.ip, claim->address.ip_size);
     return hash_bytes(hash, claim->name.data, claim->name.size);
 }
 
-void claim_write(struct buf *out, struct buf *scratch, const struct claim *claim)
+void swim_claim_write(struct buf *out, struct buf *scratch, const struct claim *claim)
 {
     buf_truncate(scratch, 0);
     write_u64(scratch, claim->id);
-    status_write(scratch, &claim->status);
+    swim_status_write(scratch, &claim->status);
     if (!claim->brief) {
         write_address(scratch, &claim->address);
         write_bool(scratch, claim->transient);
@@ -80,11 +80,11 @@ void claim_write(struct buf *out, struct buf *scratch, const struct claim *claim
     write_bytes(out, buf_slice(scratch));
 }
 
-bool claim_read(struct reader *in, struct claim *claim)
+bool swim_claim_read(struct reader *in, struct claim *claim)
 {
     struct reader fields = {.rest = read_bytes(in)};
     *claim = (struct claim){.id = read_u64(&fields)};
-    claim->status = status_read(&fields);
+    claim->status = swim_status_read(&fields);
     claim->brief = !reader_more(&fields);
     if (!claim->brief) {
         claim->address = read_address(&fields);
@@ -98,7 +98,7 @@ bool claim_read(struct reader *in, struct claim *claim)
     return !fields.failed && claim->id != 0 && (claim->brief || member_name_is_valid(claim->name));
 }
 
-bool accusers_have(const struct accusers *accusers, node_id id)
+bool swim_accusers_have(const struct accusers *accusers, node_id id)
 {
     for (size_t i = 0; i < accusers->count; i++)
         if (accusers->ids[i] == id)

@@ -34,16 +34,16 @@ struct claim {
     struct accusers accusers;
 };
 
-struct status status_of(const struct member *member);
-void status_write(struct buf *out, const struct status *status);
-struct status status_read(struct reader *in);
+struct status swim_status_of(const struct member *member);
+void swim_status_write(struct buf *out, const struct status *status);
+struct status swim_status_read(struct reader *in);
 
-struct claim claim_of(const struct member *member);
+struct claim swim_claim_of(const struct member *member);
 /* A hash of the address, the name and the transient flag. */
-uint64_t claim_fingerprint(const struct claim *claim);
+uint64_t swim_claim_fingerprint(const struct claim *claim);
 /* Appends the claim as one value. */
-void claim_write(struct buf *out, struct buf *scratch, const struct claim *claim);
+void swim_claim_write(struct buf *out, struct buf *scratch, const struct claim *claim);
 /* False for a malformed one, which is passed over unless `in` has failed. */
-bool claim_read(struct reader *in, struct claim *claim);
+bool swim_claim_read(struct reader *in, struct claim *claim);
 
-bool accusers_have(const struct accusers *accusers, node_id id);
+bool swim_accusers_have(const struct accusers *accusers, node_id id);

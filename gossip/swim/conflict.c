@@ -15,18 +15,18 @@ static bool may_warn(struct swim *swim, int64_t *at_ms)
     return true;
 }
 
-void conflict_suspect_clone(struct swim *swim, const struct address *address)
+void swim_conflict_suspect_clone(struct swim *swim, const struct address *address)
 {
     swim->conflict.rival = *address;
 }
 
-void conflict_hear_clone(struct swim *swim, const struct incoming *in)
+void swim_conflict_hear_clone(struct swim *swim, const struct incoming *in)
 {
     link_reach(swim->link, "swim: heard from a clone");
     swim->self.outrank_at_ms = swim_now(swim) + RIVAL_PRESUMED_ALIVE_MS;
     /* Answer, so that it warns too. */
     if (in->type != SWIM_GOSSIP) {
-        envelope_begin(swim, SWIM_GOSSIP, 0);
+        swim_envelope_begin(swim, SWIM_GOSSIP, 0);
         link_send(swim->link, &in->address);
     }
     if (may_warn(swim, &swim->conflict.warn_clone_at_ms))
@@ -37,13 +37,13 @@ void conflict_hear_clone(struct swim *swim, const struct incoming *in)
                     address_format(&in->address).text);
 }
 
-void conflict_check_name(struct swim *swim, const struct member *member)
+void swim_conflict_check_name(struct swim *swim, const struct member *member)
 {
     if (strcmp(member->identity->name, swim_self(swim)->identity->name) == 0)
         swim->conflict.namesake = member->identity->id;
 }
 
-void conflict_heard_from(struct swim *swim, const struct member *member)
+void swim_conflict_heard_from(struct swim *swim, const struct member *member)
 {
     const struct identity *identity = member->identity;
     if (identity->id != swim->conflict.namesake || !member_is_up(member) ||
@@ -58,7 +58,7 @@ void conflict_heard_from(struct swim *swim, const struct member *member)
                 address_format(&identity->address).text, identity->name);
 }
 
-void conflict_receive_wrong_id(struct swim *swim, struct incoming *in)
+void swim_conflict_receive_wrong_id(struct swim *swim, struct incoming *in)
 {
     node_id wanted = read_u64(&in->fields);
     const struct member *member = swim_find(swim, wanted);
@@ -66,7 +66,7 @@ void conflict_receive_wrong_id(struct swim *swim, struct incoming *in)
         !address_equal(&member->identity->address, &in->address))
         return;
     link_reach(swim->link, "swim: another id answered at a member's address");
-    probe_port_refused(swim, member);
+    swim_probe_port_refused(swim, member);
     if (member->reuse_noticed || member->state == MEMBER_LEFT ||
         !may_warn(swim, &swim->conflict.warn_port_at_ms))
         return;
@@ -78,12 +78,12 @@ void conflict_receive_wrong_id(struct swim *swim, struct incoming *in)
                 address_format(&in->address).text, member->identity->name, member->identity->name);
 }
 
-void conflict_round(struct swim *swim)
+void swim_conflict_round(struct swim *swim)
 {
     int64_t now = swim_now(swim);
     if (swim->conflict.rival.ip_size && now >= swim->conflict.rival_ping_at_ms) {
         swim->conflict.rival_ping_at_ms = now + RIVAL_PING_GAP_MS;
-        probe_hail(swim, 0, &swim->conflict.rival);
+        swim_probe_hail(swim, 0, &swim->conflict.rival);
         swim->conflict.rival = (struct address){0};
     }
     if (!swim->conflict.namesake || now < swim->conflict.warn_name_at_ms)
@@ -91,7 +91,7 @@ void conflict_round(struct swim *swim)
     const struct member *namesake = swim_find(swim, swim->conflict.namesake);
     if (member_is_up(namesake) &&
         strcmp(namesake->identity->name, swim_self(swim)->identity->name) == 0)
-        probe_hail(swim, namesake->identity->id, &namesake->identity->address);
+        swim_probe_hail(swim, namesake->identity->id, &namesake->identity->address);
     else
         swim->conflict.namesake = 0;
 }

@@ -5,34 +5,35 @@ enum {
     KEPT_OUTBOX_BYTES = 2048
 };
 
-void envelope_add(struct swim *swim, const struct member *member)
+void swim_envelope_add(struct swim *swim, const struct member *member)
 {
     if (member->provisional)
         return;
-    struct claim claim = claim_of(member);
+    struct claim claim = swim_claim_of(member);
     if (member->state == MEMBER_SUSPECT)
-        claim.accusers = suspicion_find(swim, member->identity->slot)->accusers;
-    claim_write(&swim->outbox.claims, &swim->outbox.scratch, &claim);
+        claim.accusers = swim_suspicion_find(swim, member->identity->slot)->accusers;
+    swim_claim_write(&swim->outbox.claims, &swim->outbox.scratch, &claim);
 }
 
-void envelope_add_load(struct swim *swim, const struct member *member)
+void swim_envelope_add_load(struct swim *swim, const struct member *member)
 {
     if (member->provisional)
         return;
-    struct claim claim = {.id = member->identity->id, .status = status_of(member), .brief = true};
-    claim_write(&swim->outbox.claims, &swim->outbox.scratch, &claim);
+    struct claim claim = {
+        .id = member->identity->id, .status = swim_status_of(member), .brief = true};
+    swim_claim_write(&swim->outbox.claims, &swim->outbox.scratch, &claim);
 }
 
-struct buf *envelope_begin(struct swim *swim, enum swim_message type, node_id to)
+struct buf *swim_envelope_begin(struct swim *swim, enum swim_message type, node_id to)
 {
     /* Lifeguard's buddy system, widened: whoever we write to learns what we hold against it. */
     const struct member *recipient = to ? swim_find(swim, to) : NULL;
     if (recipient && recipient->state != MEMBER_ALIVE)
-        envelope_add(swim, recipient);
+        swim_envelope_add(swim, recipient);
 
     struct buf *out = link_begin(swim->link, type, to);
-    struct status status = status_of(swim_self(swim));
-    status_write(out, &status);
+    struct status status = swim_status_of(swim_self(swim));
+    swim_status_write(out, &status);
     write_bytes(out, buf_slice(&swim->outbox.claims));
     if (swim->outbox.claims.capacity > KEPT_OUTBOX_BYTES)
         buf_free(&swim->outbox.claims);
@@ -40,21 +41,21 @@ struct buf *envelope_begin(struct swim *swim, enum swim_message type, node_id to
     return out;
 }
 
-struct verdict verdict_on(const struct member *member)
+struct verdict swim_verdict_on(const struct member *member)
 {
     if (!member || member_is_up(member) || member->provisional)
         return (struct verdict){0};
     return (struct verdict){true, member->identity->run, member->incarnation};
 }
 
-void verdict_write(struct buf *out, struct verdict verdict)
+void swim_verdict_write(struct buf *out, struct verdict verdict)
 {
     write_bool(out, verdict.given);
     write_u64(out, verdict.run);
     write_u64(out, verdict.incarnation);
 }
 
-struct verdict verdict_read(struct reader *in)
+struct verdict swim_verdict_read(struct reader *in)
 {
     struct verdict verdict;
     verdict.given = read_bool(in);

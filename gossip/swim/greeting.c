@@ -9,16 +9,16 @@ enum {
 
 static void greet(struct swim *swim, node_id to, const struct address *address, bool wants_reply)
 {
-    envelope_add(swim, swim_self(swim));
+    swim_envelope_add(swim, swim_self(swim));
     /* The envelope adds it in any other state. */
     const struct member *held = swim_find(swim, to);
     if (held && held->state == MEMBER_ALIVE)
-        envelope_add(swim, held);
-    write_bool(envelope_begin(swim, SWIM_GREETING, to), wants_reply);
+        swim_envelope_add(swim, held);
+    write_bool(swim_envelope_begin(swim, SWIM_GREETING, to), wants_reply);
     link_send(swim->link, address);
 }
 
-void greeting_send(struct swim *swim, node_id to, const struct address *address)
+void swim_greeting_send(struct swim *swim, node_id to, const struct address *address)
 {
     bool repeat =
         to == swim->greetings.last && swim_now(swim) < swim->greetings.last_ms + REPEAT_GAP_MS;
@@ -31,7 +31,7 @@ void greeting_send(struct swim *swim, node_id to, const struct address *address)
     greet(swim, to, address, true);
 }
 
-void greeting_receive(struct swim *swim, struct incoming *in)
+void swim_greeting_receive(struct swim *swim, struct incoming *in)
 {
     if (read_bool(&in->fields))
         greet(swim, in->from, &in->address, false);

@@ -273,116 +273,119 @@ static inline bool swim_lottery(struct swim *swim, size_t nodes)
 /* table.c */
 /* The one way to change a member: it keeps the counts and digests, takes its own references, and
  * tells the listener. It may move the members. */
-void table_store(struct swim *swim, struct member next);
-void table_set_port_refused(struct swim *swim, const struct member *member, bool refused);
-void table_expire(struct swim *swim);
-void table_free(struct swim *swim);
+void swim_table_store(struct swim *swim, struct member next);
+void swim_table_set_port_refused(struct swim *swim, const struct member *member, bool refused);
+void swim_table_expire(struct swim *swim);
+void swim_table_free(struct swim *swim);
 
 /* merge.c */
-void merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
+void swim_merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
 /* Our own finding. */
-void merge_declare(struct swim *swim, const struct member *member, enum member_state state);
+void swim_merge_declare(struct swim *swim, const struct member *member, enum member_state state);
 
 /* envelope.c: claims are gathered first, and go out with the next message begun. */
-void envelope_add(struct swim *swim, const struct member *member);
-void envelope_add_load(struct swim *swim, const struct member *member);
+void swim_envelope_add(struct swim *swim, const struct member *member);
+void swim_envelope_add_load(struct swim *swim, const struct member *member);
 /* Returns the buffer for the fields of that type. */
-struct buf *envelope_begin(struct swim *swim, enum swim_message type, node_id to);
-struct verdict verdict_on(const struct member *member);
-void verdict_write(struct buf *out, struct verdict verdict);
-struct verdict verdict_read(struct reader *in);
+struct buf *swim_envelope_begin(struct swim *swim, enum swim_message type, node_id to);
+struct verdict swim_verdict_on(const struct member *member);
+void swim_verdict_write(struct buf *out, struct verdict verdict);
+struct verdict swim_verdict_read(struct reader *in);
 
 /* self.c */
-void self_hear_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
-void self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
-                       struct verdict verdict);
-void self_farewell_heard(struct swim *swim, node_id witness);
-void self_say_farewell(struct swim *swim);
+void swim_self_hear_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
+void swim_self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
+                            struct verdict verdict);
+void swim_self_farewell_heard(struct swim *swim, node_id witness);
+void swim_self_say_farewell(struct swim *swim);
 
 /* conflict.c */
-void conflict_suspect_clone(struct swim *swim, const struct address *address);
-void conflict_hear_clone(struct swim *swim, const struct incoming *in);
-void conflict_check_name(struct swim *swim, const struct member *member);
-void conflict_heard_from(struct swim *swim, const struct member *member);
-void conflict_receive_wrong_id(struct swim *swim, struct incoming *in);
-void conflict_round(struct swim *swim);
+void swim_conflict_suspect_clone(struct swim *swim, const struct address *address);
+void swim_conflict_hear_clone(struct swim *swim, const struct incoming *in);
+void swim_conflict_check_name(struct swim *swim, const struct member *member);
+void swim_conflict_heard_from(struct swim *swim, const struct member *member);
+void swim_conflict_receive_wrong_id(struct swim *swim, struct incoming *in);
+void swim_conflict_round(struct swim *swim);
 
 /* probe.c */
 /* The first ping goes out at the next tick. */
-void probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, uint64_t token);
+void swim_probe_start(struct swim *swim, node_id target, enum probe_purpose purpose,
+                      uint64_t token);
 /* Begins a ping for the caller to send. With sequence 0, nobody waits for the answer. */
-void probe_begin_ping(struct swim *swim, node_id to, uint32_t sequence, node_id origin);
+void swim_probe_begin_ping(struct swim *swim, node_id to, uint32_t sequence, node_id origin);
 /* A ping that tells who we are, and that nobody waits for. */
-void probe_hail(struct swim *swim, node_id to, const struct address *address);
-uint32_t probe_next_sequence(struct swim *swim);
-void probe_adjust_health(struct swim *swim, int penalty);
-void probe_port_refused(struct swim *swim, const struct member *member);
-void probe_receive_ping(struct swim *swim, struct incoming *in);
-void probe_receive_ack(struct swim *swim, struct incoming *in);
-void probe_receive_relayed_ack(struct swim *swim, struct incoming *in);
-void probe_receive_nack(struct swim *swim, struct incoming *in);
-void probe_restart_all(struct swim *swim);
-void probe_tick(struct swim *swim);
+void swim_probe_hail(struct swim *swim, node_id to, const struct address *address);
+uint32_t swim_probe_next_sequence(struct swim *swim);
+void swim_probe_adjust_health(struct swim *swim, int penalty);
+void swim_probe_port_refused(struct swim *swim, const struct member *member);
+void swim_probe_receive_ping(struct swim *swim, struct incoming *in);
+void swim_probe_receive_ack(struct swim *swim, struct incoming *in);
+void swim_probe_receive_relayed_ack(struct swim *swim, struct incoming *in);
+void swim_probe_receive_nack(struct swim *swim, struct incoming *in);
+void swim_probe_restart_all(struct swim *swim);
+void swim_probe_tick(struct swim *swim);
 
 /* ring.c */
-void ring_note_change(struct swim *swim, const struct member *member);
-void ring_round(struct swim *swim);
+void swim_ring_note_change(struct swim *swim, const struct member *member);
+void swim_ring_round(struct swim *swim);
 
 /* relay.c */
-void relay_receive_request(struct swim *swim, struct incoming *in);
-void relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct verdict verdict);
-void relay_tick(struct swim *swim);
+void swim_relay_receive_request(struct swim *swim, struct incoming *in);
+void swim_relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence,
+                         struct verdict verdict);
+void swim_relay_tick(struct swim *swim);
 
 /* suspicion.c */
 /* NULL unless it is suspect. */
-struct suspicion *suspicion_find(const struct swim *swim, uint32_t slot);
-void suspicion_begin(struct swim *swim, uint32_t slot);
-void suspicion_end(struct swim *swim, uint32_t slot);
+struct suspicion *swim_suspicion_find(const struct swim *swim, uint32_t slot);
+void swim_suspicion_begin(struct swim *swim, uint32_t slot);
+void swim_suspicion_end(struct swim *swim, uint32_t slot);
 /* Whether that is news. */
-bool suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser);
-void suspicion_restart_all(struct swim *swim);
-void suspicion_tick(struct swim *swim);
+bool swim_suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser);
+void swim_suspicion_restart_all(struct swim *swim);
+void swim_suspicion_tick(struct swim *swim);
 
 /* rumour.c */
-void rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind);
+void swim_rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind);
 /* Adds some rumours to the next message. */
-void rumour_piggyback(struct swim *swim);
-void rumour_tick(struct swim *swim);
+void swim_rumour_piggyback(struct swim *swim);
+void swim_rumour_tick(struct swim *swim);
 
 /* sync.c */
-void sync_start(struct swim *swim, node_id peer, const struct address *address);
+void swim_sync_start(struct swim *swim, node_id peer, const struct address *address);
 /* Starts one with the sender if that is called for. */
-void sync_consider(struct swim *swim, const struct incoming *in, bool digests_differ);
-void sync_receive(struct swim *swim, struct incoming *in);
+void swim_sync_consider(struct swim *swim, const struct incoming *in, bool digests_differ);
+void swim_sync_receive(struct swim *swim, struct incoming *in);
 /* Our own message came back to us. */
-void sync_receive_echo(struct swim *swim, struct incoming *in);
+void swim_sync_receive_echo(struct swim *swim, struct incoming *in);
 
 /* seeds.c */
-void seeds_found(struct swim *swim, const struct address *address, node_id holder);
-void seeds_tick(struct swim *swim);
+void swim_seeds_found(struct swim *swim, const struct address *address, node_id holder);
+void swim_seeds_tick(struct swim *swim);
 
 /* reunion.c */
-void reunion_remember(struct swim *swim, const struct address *address);
-void reunion_forget(struct swim *swim, const struct address *address);
-void reunion_round(struct swim *swim);
+void swim_reunion_remember(struct swim *swim, const struct address *address);
+void swim_reunion_forget(struct swim *swim, const struct address *address);
+void swim_reunion_round(struct swim *swim);
 
 /* greeting.c */
-void greeting_send(struct swim *swim, node_id to, const struct address *address);
-void greeting_receive(struct swim *swim, struct incoming *in);
+void swim_greeting_send(struct swim *swim, node_id to, const struct address *address);
+void swim_greeting_receive(struct swim *swim, struct incoming *in);
 
 /* profile.c */
-void profile_want(struct swim *swim, uint32_t slot);
+void swim_profile_want(struct swim *swim, uint32_t slot);
 /* Asks for those that have not been asked for. */
-void profile_pull(struct swim *swim, node_id teller, const struct address *address);
-void profile_receive_request(struct swim *swim, struct incoming *in);
-void profile_receive(struct swim *swim, struct incoming *in);
-void profile_tick(struct swim *swim);
+void swim_profile_pull(struct swim *swim, node_id teller, const struct address *address);
+void swim_profile_receive_request(struct swim *swim, struct incoming *in);
+void swim_profile_receive(struct swim *swim, struct incoming *in);
+void swim_profile_tick(struct swim *swim);
 
 /* load.c */
 /* Adds some members' loads to the next message, now and then. */
-void load_repair(struct swim *swim);
-void load_round(struct swim *swim);
+void swim_load_repair(struct swim *swim);
+void swim_load_round(struct swim *swim);
 
 /* notice.c */
-void notice_change(struct swim *swim, const struct member *member, const struct member *before);
-void notice_round(struct swim *swim);
+void swim_notice_change(struct swim *swim, const struct member *member,
+                        const struct member *before);
+void swim_notice_round(struct swim *swim);

@@ -23,7 +23,7 @@ static bool is_worth_publishing(const struct swim *swim)
     return change > 0 && swim_now(swim) >= swim->load.published_ms + SMALL_CHANGE_DELAY_MS;
 }
 
-void load_round(struct swim *swim)
+void swim_load_round(struct swim *swim)
 {
     int64_t now = swim_now(swim);
     if (!is_worth_publishing(swim)) {
@@ -45,18 +45,18 @@ void load_round(struct swim *swim)
     next.load_version = (next.load_version + 1U) & MAX_LOAD_VERSION;
     if (next.load_version == 0)
         next.incarnation++;
-    table_store(swim, next);
-    rumour_spread(swim, swim->self_slot, next.load_version ? RUMOUR_LOAD : RUMOUR_LIVENESS);
+    swim_table_store(swim, next);
+    swim_rumour_spread(swim, swim->self_slot, next.load_version ? RUMOUR_LOAD : RUMOUR_LIVENESS);
 }
 
 void swim_set_load(struct swim *swim, double load)
 {
     /* Written so that NaN counts as zero. */
     swim->load.measured_centi = load > 0 ? (uint16_t)MIN(load * 100 + 0.5, UINT16_MAX) : 0;
-    load_round(swim);
+    swim_load_round(swim);
 }
 
-void load_repair(struct swim *swim)
+void swim_load_repair(struct swim *swim)
 {
     if (swim_now(swim) < swim->load.repair_at_ms)
         return;
@@ -67,6 +67,6 @@ void load_repair(struct swim *swim)
          i < MIN(count, MAX_REPAIR_SLOTS) && swim->outbox.claims.size < MAX_REPAIR_BYTES; i++) {
         const struct member *member = swim_slot(swim, (uint32_t)((start + i) % count));
         if (member->identity && member->state != MEMBER_LEFT && member->load_version > 0)
-            envelope_add_load(swim, member);
+            swim_envelope_add_load(swim, member);
     }
 }

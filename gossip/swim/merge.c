@@ -8,8 +8,8 @@ static int compare_lives(const struct claim *claim, const struct member *held)
 {
     int order = COMPARE(claim->status.run, held->identity->run);
     if (order == 0) {
-        uint64_t claimed = claim_fingerprint(claim);
-        uint64_t ours = identity_fingerprint(held->identity);
+        uint64_t claimed = swim_claim_fingerprint(claim);
+        uint64_t ours = swim_identity_fingerprint(held->identity);
         order = COMPARE(claimed, ours);
     }
     return order ? order : COMPARE(claim->status.incarnation, held->incarnation);
@@ -21,17 +21,17 @@ static void pass_on(struct swim *swim, const struct incoming *in, uint32_t slot,
 {
     bool from_sync = in->type == SWIM_SYNC && swim_slot(swim, slot)->identity->id != in->from;
     if (!from_sync || (!in->joining && kind == RUMOUR_LIVENESS))
-        rumour_spread(swim, slot, kind);
+        swim_rumour_spread(swim, slot, kind);
 }
 
 static void store_and_tell(struct swim *swim, struct member next, const struct member *before)
 {
-    notice_change(swim, &next, before);
-    table_store(swim, next);
+    swim_notice_change(swim, &next, before);
+    swim_table_store(swim, next);
     if (next.profile_stale && next.state != MEMBER_LEFT)
-        profile_want(swim, next.identity->slot);
+        swim_profile_want(swim, next.identity->slot);
     if (next.state == MEMBER_ALIVE)
-        conflict_check_name(swim, &next);
+        swim_conflict_check_name(swim, &next);
 }
 
 static enum member_state state_to_take(struct swim *swim, const struct member *held,
@@ -50,7 +50,7 @@ static uint32_t take_new_life(struct swim *swim, const struct member *held,
 {
     const struct status *status = &claim->status;
     struct member next = *held;
-    next.identity = pool_intern_identity(swim->pool, claim);
+    next.identity = swim_pool_intern_identity(swim->pool, claim);
     uint32_t slot = next.identity->slot;
     next.state = state_to_take(swim, held, claim);
     next.incarnation = status->incarnation;
@@ -65,7 +65,7 @@ static uint32_t take_new_life(struct swim *swim, const struct member *held,
     if (status->state <= MEMBER_SUSPECT)
         next.port_refused = next.reuse_noticed = false;
     store_and_tell(swim, next, held);
-    identity_release(swim->pool, next.identity);
+    swim_identity_release(swim->pool, next.identity);
     return slot;
 }
 
@@ -100,14 +100,14 @@ static void merge_load(struct swim *swim, const struct incoming *in, const struc
     struct member next = *held;
     next.load_version = status->load_version;
     next.load_centi = status->load_centi;
-    table_store(swim, next);
+    swim_table_store(swim, next);
     pass_on(swim, in, next.identity->slot, RUMOUR_LOAD);
 }
 
 static void merge_accusation(struct swim *swim, const struct incoming *in, uint32_t slot,
                              const struct claim *claim)
 {
-    struct suspicion *suspicion = suspicion_find(swim, slot);
+    struct suspicion *suspicion = swim_suspicion_find(swim, slot);
     if (!suspicion || claim->status.state == MEMBER_ALIVE)
         return;
     if (claim->status.state == MEMBER_DEAD && in->type == SWIM_SYNC)
@@ -115,12 +115,13 @@ static void merge_accusation(struct swim *swim, const struct incoming *in, uint3
     else if (claim->status.state == MEMBER_DEAD)
         suspicion->condemned = true;
     for (size_t i = 0; i < claim->accusers.count; i++)
-        if (suspicion_confirm(swim, slot, claim->accusers.ids[i]))
-            rumour_spread(swim, slot, RUMOUR_LIVENESS);
+        if (swim_suspicion_confirm(swim, slot, claim->accusers.ids[i]))
+            swim_rumour_spread(swim, slot, RUMOUR_LIVENESS);
     /* The few who hear it from an accuser look for themselves, so confirmations come quickly. */
-    if (accusers_have(&claim->accusers, in->from) && suspicion->accusers.count < MAX_ACCUSERS &&
-        !accusers_have(&suspicion->accusers, swim->link->self))
-        probe_start(swim, claim->id, PROBE_CHECK, 0);
+    if (swim_accusers_have(&claim->accusers, in->from) &&
+        suspicion->accusers.count < MAX_ACCUSERS &&
+        !swim_accusers_have(&suspicion->accusers, swim->link->self))
+        swim_probe_start(swim, claim->id, PROBE_CHECK, 0);
 }
 
 static bool admits_stranger(struct swim *swim, const struct claim *claim)
@@ -133,10 +134,10 @@ static bool admits_stranger(struct swim *swim, const struct claim *claim)
     return false;
 }
 
-void merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim)
+void swim_merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim)
 {
     if (claim->id == swim->link->self) {
-        self_hear_claim(swim, in, claim);
+        swim_self_hear_claim(swim, in, claim);
         return;
     }
     const struct member *known = swim_find(swim, claim->id);
@@ -159,17 +160,17 @@ void merge_claim(struct swim *swim, struct incoming *in, const struct claim *cla
     } else if (in->type != SWIM_SYNC && claim->status.state != MEMBER_ALIVE &&
                held.state == MEMBER_ALIVE) {
         link_reach(swim->link, "swim: corrected an accusation that had been refuted");
-        envelope_add(swim, known);
+        swim_envelope_add(swim, known);
     }
 }
 
-void merge_declare(struct swim *swim, const struct member *member, enum member_state state)
+void swim_merge_declare(struct swim *swim, const struct member *member, enum member_state state)
 {
     struct member next = *member;
     next.state = state;
     next.provisional = false;
-    notice_change(swim, &next, member);
-    table_store(swim, next);
+    swim_notice_change(swim, &next, member);
+    swim_table_store(swim, next);
 }
 
 void swim_expel(struct swim *swim, node_id id)
@@ -178,8 +179,8 @@ void swim_expel(struct swim *swim, node_id id)
     if (!member || member->state != MEMBER_DEAD)
         return;
     uint32_t slot = member->identity->slot;
-    merge_declare(swim, member, MEMBER_LEFT);
-    rumour_spread(swim, slot, RUMOUR_LIVENESS);
+    swim_merge_declare(swim, member, MEMBER_LEFT);
+    swim_rumour_spread(swim, slot, RUMOUR_LIVENESS);
 }
 
 void swim_introduce(struct swim *swim, const struct swim *other)
@@ -187,5 +188,5 @@ void swim_introduce(struct swim *swim, const struct swim *other)
     if (other->self_slot == swim->self_slot)
         return;
     swim->sync.done = true;
-    table_store(swim, *swim_self(other));
+    swim_table_store(swim, *swim_self(other));
 }

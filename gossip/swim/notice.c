@@ -21,7 +21,7 @@ static const char *describe(const struct member *member, const struct member *be
     return member_is_up(before) ? NULL : "is back";
 }
 
-void notice_round(struct swim *swim)
+void swim_notice_round(struct swim *swim)
 {
     if (swim_now(swim) < swim->notices.window_ends_ms)
         return;
@@ -34,12 +34,12 @@ void notice_round(struct swim *swim)
     memset(&swim->notices, 0, sizeof(swim->notices));
 }
 
-void notice_change(struct swim *swim, const struct member *member, const struct member *before)
+void swim_notice_change(struct swim *swim, const struct member *member, const struct member *before)
 {
     const char *what = describe(member, before);
     if (!what)
         return;
-    notice_round(swim);
+    swim_notice_round(swim);
     if (swim->notices.lines == MAX_LINES_PER_WINDOW) {
         swim->notices.untold[member->state]++;
         return;

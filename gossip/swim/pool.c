@@ -48,9 +48,10 @@ static struct key identity_key(node_id id, uint32_t run, uint64_t fingerprint)
     return (struct key){id, hash_pair(run, fingerprint)};
 }
 
-const struct identity *pool_intern_identity(struct member_pool *pool, const struct claim *claim)
+const struct identity *swim_pool_intern_identity(struct member_pool *pool,
+                                                 const struct claim *claim)
 {
-    uint64_t fingerprint = claim_fingerprint(claim);
+    uint64_t fingerprint = swim_claim_fingerprint(claim);
     struct key key = identity_key(claim->id, claim->status.run, fingerprint);
     struct pooled_identity *pooled = map_get(&pool->identities, key);
     if (!pooled) {
@@ -71,13 +72,13 @@ const struct identity *pool_intern_identity(struct member_pool *pool, const stru
     return &pooled->identity;
 }
 
-void identity_retain(const struct identity *identity)
+void swim_identity_retain(const struct identity *identity)
 {
     if (identity)
         ((struct pooled_identity *)identity)->references++;
 }
 
-void identity_release(struct member_pool *pool, const struct identity *identity)
+void swim_identity_release(struct member_pool *pool, const struct identity *identity)
 {
     struct pooled_identity *pooled = (struct pooled_identity *)identity;
     if (!pooled || --pooled->references > 0)
@@ -86,12 +87,12 @@ void identity_release(struct member_pool *pool, const struct identity *identity)
     free(pooled);
 }
 
-uint64_t identity_fingerprint(const struct identity *identity)
+uint64_t swim_identity_fingerprint(const struct identity *identity)
 {
     return ((const struct pooled_identity *)identity)->fingerprint;
 }
 
-const struct profile *pool_intern_profile(struct member_pool *pool, struct slice bytes)
+const struct profile *swim_pool_intern_profile(struct member_pool *pool, struct slice bytes)
 {
     struct key key = key_of_bytes(bytes);
     struct pooled_profile *pooled = map_get(&pool->profiles, key);
@@ -110,13 +111,13 @@ const struct profile *pool_intern_profile(struct member_pool *pool, struct slice
     return &pooled->profile;
 }
 
-void profile_retain(const struct profile *profile)
+void swim_profile_retain(const struct profile *profile)
 {
     if (profile)
         ((struct pooled_profile *)profile)->references++;
 }
 
-void profile_release(struct member_pool *pool, const struct profile *profile)
+void swim_profile_release(struct member_pool *pool, const struct profile *profile)
 {
     struct pooled_profile *pooled = (struct pooled_profile *)profile;
     if (!pooled || --pooled->references > 0)

@@ -5,14 +5,15 @@
 #include "gossip/swim/claim.h"
 
 /* These two return a new reference. */
-const struct identity *pool_intern_identity(struct member_pool *pool, const struct claim *claim);
-const struct profile *pool_intern_profile(struct member_pool *pool, struct slice bytes);
+const struct identity *swim_pool_intern_identity(struct member_pool *pool,
+                                                 const struct claim *claim);
+const struct profile *swim_pool_intern_profile(struct member_pool *pool, struct slice bytes);
 
 /* These take NULL. */
-void identity_retain(const struct identity *identity);
-void identity_release(struct member_pool *pool, const struct identity *identity);
-void profile_retain(const struct profile *profile);
-void profile_release(struct member_pool *pool, const struct profile *profile);
+void swim_identity_retain(const struct identity *identity);
+void swim_identity_release(struct member_pool *pool, const struct identity *identity);
+void swim_profile_retain(const struct profile *profile);
+void swim_profile_release(struct member_pool *pool, const struct profile *profile);
 
-/* The same as claim_fingerprint() of a claim about it. */
-uint64_t identity_fingerprint(const struct identity *identity);
+/* The same as swim_claim_fingerprint() of a claim about it. */
+uint64_t swim_identity_fingerprint(const struct identity *identity);

@@ -10,14 +10,14 @@ enum {
     MAX_OWN_PROBES = 64, /* those that the caller requests are the caller's to bound */
 };
 
-uint32_t probe_next_sequence(struct swim *swim)
+uint32_t swim_probe_next_sequence(struct swim *swim)
 {
     if (++swim->probes.sequence == 0)
         swim->probes.sequence = 1;
     return swim->probes.sequence;
 }
 
-void probe_adjust_health(struct swim *swim, int penalty)
+void swim_probe_adjust_health(struct swim *swim, int penalty)
 {
     swim->probes.penalty = MAX(0, MIN(MAX_HEALTH_PENALTY, swim->probes.penalty + penalty));
 }
@@ -33,7 +33,7 @@ static bool has_room_for(const struct swim *swim, node_id target, enum probe_pur
     return own < MAX_OWN_PROBES;
 }
 
-void probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, uint64_t token)
+void swim_probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, uint64_t token)
 {
     if (purpose != PROBE_REQUESTED && !has_room_for(swim, target, purpose))
         return;
@@ -42,7 +42,7 @@ void probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, 
         .token = token,
         .started_ms = swim_now(swim),
         .due_ms = swim_now(swim),
-        .sequence = probe_next_sequence(swim),
+        .sequence = swim_probe_next_sequence(swim),
         .purpose = purpose,
     };
     vec_push(&swim->probes.active, probe);
@@ -51,22 +51,22 @@ void probe_start(struct swim *swim, node_id target, enum probe_purpose purpose, 
 
 void swim_probe(struct swim *swim, node_id id, uint64_t token)
 {
-    probe_start(swim, id, PROBE_REQUESTED, token);
+    swim_probe_start(swim, id, PROBE_REQUESTED, token);
 }
 
-void probe_begin_ping(struct swim *swim, node_id to, uint32_t sequence, node_id origin)
+void swim_probe_begin_ping(struct swim *swim, node_id to, uint32_t sequence, node_id origin)
 {
-    struct buf *out = envelope_begin(swim, SWIM_PING, to);
+    struct buf *out = swim_envelope_begin(swim, SWIM_PING, to);
     write_u64(out, sequence);
     write_u64(out, origin);
     write_u64(out, swim->table.digest);
     write_u64(out, swim->table.load_digest);
 }
 
-void probe_hail(struct swim *swim, node_id to, const struct address *address)
+void swim_probe_hail(struct swim *swim, node_id to, const struct address *address)
 {
-    envelope_add(swim, swim_self(swim));
-    probe_begin_ping(swim, to, 0, 0);
+    swim_envelope_add(swim, swim_self(swim));
+    swim_probe_begin_ping(swim, to, 0, 0);
     link_send(swim->link, address);
 }
 
@@ -77,7 +77,7 @@ static void ask_helpers(struct swim *swim, struct probe *probe, const struct ide
     for (size_t i = 0, asked = 0; i < count && asked < HELPERS; i++) {
         if (peers[i]->identity == target || peers[i]->state != MEMBER_ALIVE)
             continue;
-        struct buf *out = envelope_begin(swim, SWIM_PING_FOR_ME, peers[i]->identity->id);
+        struct buf *out = swim_envelope_begin(swim, SWIM_PING_FOR_ME, peers[i]->identity->id);
         write_u64(out, probe->sequence);
         write_u64(out, target->id);
         write_address(out, &target->address);
@@ -90,10 +90,10 @@ static void ask_helpers(struct swim *swim, struct probe *probe, const struct ide
 static void take_step(struct swim *swim, struct probe *probe, const struct member *target)
 {
     if (probe->purpose == PROBE_FAREWELL)
-        envelope_add(swim, swim_self(swim));
+        swim_envelope_add(swim, swim_self(swim));
     if (probe->steps_taken == 0 && target->state == MEMBER_ALIVE)
-        rumour_piggyback(swim);
-    probe_begin_ping(swim, probe->target, probe->sequence, 0);
+        swim_rumour_piggyback(swim);
+    swim_probe_begin_ping(swim, probe->target, probe->sequence, 0);
     link_send(swim->link, &target->identity->address);
     /* A helper's ping would not carry the farewell. */
     if ((probe->steps_taken == 1 || probe->steps_taken == 2) && probe->purpose != PROBE_FAREWELL)
@@ -114,14 +114,14 @@ static void accuse(struct swim *swim, const struct probe *probe, const struct me
     uint32_t slot = target->identity->slot;
     if (probe->helpers_asked && !probe->helper_answered && !target->port_refused) {
         link_reach(swim->link, "swim: no helper answered");
-        probe_adjust_health(swim, 1);
+        swim_probe_adjust_health(swim, 1);
     }
     if (target->state == MEMBER_ALIVE)
-        merge_declare(swim, target, MEMBER_SUSPECT);
+        swim_merge_declare(swim, target, MEMBER_SUSPECT);
     /* A node that hears nobody would accuse everybody. It tells only the suspect. */
     bool hearing = swim->last_heard_ms >= probe->started_ms || target->port_refused;
-    if (suspicion_confirm(swim, slot, swim->link->self) && hearing)
-        rumour_spread(swim, slot, RUMOUR_LIVENESS);
+    if (swim_suspicion_confirm(swim, slot, swim->link->self) && hearing)
+        swim_rumour_spread(swim, slot, RUMOUR_LIVENESS);
 }
 
 static void fail(struct swim *swim, const struct probe *probe, const struct member *target)
@@ -132,7 +132,7 @@ static void fail(struct swim *swim, const struct probe *probe, const struct memb
         target->identity->run != probe->run || target->incarnation != probe->incarnation;
     if (member_is_up(target) && !came_back)
         accuse(swim, probe, target);
-    probe_begin_ping(swim, probe->target, 0, 0);
+    swim_probe_begin_ping(swim, probe->target, 0, 0);
     link_send_stream(swim->link, &target->identity->address);
     report(swim, probe, false);
 }
@@ -164,7 +164,7 @@ static void schedule(struct swim *swim)
         swim->probes.due_ms = MIN(swim->probes.due_ms, probe->due_ms);
 }
 
-void probe_tick(struct swim *swim)
+void swim_probe_tick(struct swim *swim)
 {
     size_t kept = 0;
     vec_each (probe, &swim->probes.active)
@@ -174,7 +174,7 @@ void probe_tick(struct swim *swim)
     schedule(swim);
 }
 
-void probe_restart_all(struct swim *swim)
+void swim_probe_restart_all(struct swim *swim)
 {
     vec_each (probe, &swim->probes.active) {
         probe->steps_taken = 0;
@@ -200,16 +200,16 @@ static void succeed(struct swim *swim, node_id target, uint32_t sequence)
     size_t index = (size_t)(found - swim->probes.active.items);
     vec_remove(&swim->probes.active, index);
     schedule(swim);
-    probe_adjust_health(swim, -1);
+    swim_probe_adjust_health(swim, -1);
     const struct member *member = swim_find(swim, target);
     if (member)
-        table_set_port_refused(swim, member, false);
+        swim_table_set_port_refused(swim, member, false);
     if (probe.purpose == PROBE_FAREWELL)
-        self_farewell_heard(swim, target);
+        swim_self_farewell_heard(swim, target);
     report(swim, &probe, true);
 }
 
-void probe_receive_ping(struct swim *swim, struct incoming *in)
+void swim_probe_receive_ping(struct swim *swim, struct incoming *in)
 {
     uint32_t sequence = read_u32(&in->fields);
     node_id origin = read_u64(&in->fields);
@@ -218,22 +218,22 @@ void probe_receive_ping(struct swim *swim, struct incoming *in)
     if (in->fields.failed)
         return;
     if (member_is_up(swim_find(swim, in->from)))
-        rumour_piggyback(swim);
+        swim_rumour_piggyback(swim);
     if (load_digest != swim->table.load_digest)
-        load_repair(swim);
-    struct buf *out = envelope_begin(swim, SWIM_ACK, in->from);
+        swim_load_repair(swim);
+    struct buf *out = swim_envelope_begin(swim, SWIM_ACK, in->from);
     write_u64(out, sequence);
-    verdict_write(out, origin ? verdict_on(swim_find(swim, origin)) : in->verdict);
+    swim_verdict_write(out, origin ? swim_verdict_on(swim_find(swim, origin)) : in->verdict);
     write_bool(out, origin != 0);
     link_send(swim->link, &in->address);
     if (digest != swim->table.digest)
-        sync_consider(swim, in, true);
+        swim_sync_consider(swim, in, true);
 }
 
-void probe_receive_ack(struct swim *swim, struct incoming *in)
+void swim_probe_receive_ack(struct swim *swim, struct incoming *in)
 {
     uint32_t sequence = read_u32(&in->fields);
-    struct verdict verdict = verdict_read(&in->fields);
+    struct verdict verdict = swim_verdict_read(&in->fields);
     bool for_another = read_bool(&in->fields);
     if (in->fields.failed)
         return;
@@ -242,42 +242,42 @@ void probe_receive_ack(struct swim *swim, struct incoming *in)
     if (sender && !address_equal(&sender->identity->address, &in->address))
         return;
     if (for_another) {
-        relay_pass_ack(swim, in->from, sequence, verdict);
+        swim_relay_pass_ack(swim, in->from, sequence, verdict);
         return;
     }
-    self_hear_verdict(swim, in, in->from, verdict);
+    swim_self_hear_verdict(swim, in, in->from, verdict);
     succeed(swim, in->from, sequence);
 }
 
-void probe_receive_relayed_ack(struct swim *swim, struct incoming *in)
+void swim_probe_receive_relayed_ack(struct swim *swim, struct incoming *in)
 {
     uint32_t sequence = read_u32(&in->fields);
     node_id target = read_u64(&in->fields);
-    struct verdict verdict = verdict_read(&in->fields);
+    struct verdict verdict = swim_verdict_read(&in->fields);
     if (in->fields.failed || !find(swim, sequence))
         return;
     link_reach(swim->link, "swim: a member answered through a helper");
-    self_hear_verdict(swim, in, target, verdict);
+    swim_self_hear_verdict(swim, in, target, verdict);
     succeed(swim, target, sequence);
 }
 
-void probe_receive_nack(struct swim *swim, struct incoming *in)
+void swim_probe_receive_nack(struct swim *swim, struct incoming *in)
 {
     struct probe *probe = find(swim, read_u32(&in->fields));
     if (probe)
         probe->helper_answered = true;
 }
 
-void probe_port_refused(struct swim *swim, const struct member *member)
+void swim_probe_port_refused(struct swim *swim, const struct member *member)
 {
     if (!member->seen_alive || member->port_refused)
         return;
     link_reach(swim->link, "swim: a member's port was refused");
-    table_set_port_refused(swim, member, true);
+    swim_table_set_port_refused(swim, member, true);
     /* The host answered, so the silence was not our fault. */
-    probe_adjust_health(swim, -1);
+    swim_probe_adjust_health(swim, -1);
     if (member->state == MEMBER_ALIVE)
-        probe_start(swim, member->identity->id, PROBE_CHECK, 0);
+        swim_probe_start(swim, member->identity->id, PROBE_CHECK, 0);
 }
 
 void swim_port_refused(struct swim *swim, const struct address *address)
@@ -286,6 +286,6 @@ void swim_port_refused(struct swim *swim, const struct address *address)
         const struct member *member = swim_slot(swim, slot);
         if (member->identity && slot != swim->self_slot &&
             address_equal(&member->identity->address, address))
-            probe_port_refused(swim, member);
+            swim_probe_port_refused(swim, member);
     }
 }

@@ -22,16 +22,16 @@ void swim_set_profile(struct swim *swim, struct slice profile)
                     profile.size, MAX_PROFILE_BYTES);
         return;
     }
-    next.profile = pool_intern_profile(swim->pool, profile);
+    next.profile = swim_pool_intern_profile(swim->pool, profile);
     next.profile_version = (next.profile_version + 1U) & MAX_PROFILE_VERSION;
     if (next.profile_version == 0)
         next.incarnation++;
-    table_store(swim, next);
-    profile_release(swim->pool, next.profile);
-    rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
+    swim_table_store(swim, next);
+    swim_profile_release(swim->pool, next.profile);
+    swim_rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
 }
 
-void profile_want(struct swim *swim, uint32_t slot)
+void swim_profile_want(struct swim *swim, uint32_t slot)
 {
     if (ranges_has(&swim->profiles.wanted, slot))
         return;
@@ -64,7 +64,7 @@ static void ask(struct swim *swim, node_id peer, const struct address *address)
         return;
     ranges_remove(&swim->profiles.unasked, 0, slots[count - 1]);
 
-    struct buf *out = envelope_begin(swim, SWIM_WANT_PROFILES, peer);
+    struct buf *out = swim_envelope_begin(swim, SWIM_WANT_PROFILES, peer);
     write_count(out, count);
     for (size_t i = 0; i < count; i++) {
         write_u64(out, member_pool_slots(swim->pool)->ids.items[slots[i]]);
@@ -76,7 +76,7 @@ static void ask(struct swim *swim, node_id peer, const struct address *address)
 }
 
 /* The teller of fresh news may still be pulling the body itself, but its owner has it for sure. */
-void profile_pull(struct swim *swim, node_id teller, const struct address *address)
+void swim_profile_pull(struct swim *swim, node_id teller, const struct address *address)
 {
     if (swim->profiles.unasked.count == 0)
         return;
@@ -89,7 +89,7 @@ void profile_pull(struct swim *swim, node_id teller, const struct address *addre
         ask(swim, teller, address);
 }
 
-void profile_tick(struct swim *swim)
+void swim_profile_tick(struct swim *swim)
 {
     link_reach(swim->link, "swim: asked again for profiles");
     swim->profiles.delay_ms = MIN(LONGEST_RETRY_MS, swim->profiles.delay_ms * 3 / 2);
@@ -120,13 +120,13 @@ static void send_bodies(struct swim *swim, struct buf *bodies, node_id peer,
                         const struct address *address)
 {
     if (bodies->size > 0) {
-        write_bytes(envelope_begin(swim, SWIM_PROFILES, peer), buf_slice(bodies));
+        write_bytes(swim_envelope_begin(swim, SWIM_PROFILES, peer), buf_slice(bodies));
         link_send(swim->link, address);
     }
     buf_free(bodies);
 }
 
-void profile_receive_request(struct swim *swim, struct incoming *in)
+void swim_profile_receive_request(struct swim *swim, struct incoming *in)
 {
     struct buf bodies = {0};
     size_t count = read_count(&in->fields);
@@ -161,7 +161,7 @@ static void serve_waiters(struct swim *swim, const struct member *member)
     }
 }
 
-void profile_receive(struct swim *swim, struct incoming *in)
+void swim_profile_receive(struct swim *swim, struct incoming *in)
 {
     struct reader bodies = {.rest = read_bytes(&in->fields)};
     while (reader_more(&bodies)) {
@@ -173,10 +173,10 @@ void profile_receive(struct swim *swim, struct incoming *in)
             member->identity->run != run || member->profile_version != version)
             continue;
         struct member next = *member;
-        next.profile = pool_intern_profile(swim->pool, body);
+        next.profile = swim_pool_intern_profile(swim->pool, body);
         next.profile_stale = false;
-        table_store(swim, next);
-        profile_release(swim->pool, next.profile);
+        swim_table_store(swim, next);
+        swim_profile_release(swim->pool, next.profile);
         serve_waiters(swim, &next);
         want_no_more(swim, next.identity->slot);
         swim->profiles.delay_ms = FIRST_RETRY_MS;

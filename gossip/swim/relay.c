@@ -18,11 +18,11 @@ static void schedule(struct swim *swim)
 
 static void send_nack(struct swim *swim, const struct relay *relay)
 {
-    write_u64(envelope_begin(swim, SWIM_NACK, relay->origin), relay->origin_sequence);
+    write_u64(swim_envelope_begin(swim, SWIM_NACK, relay->origin), relay->origin_sequence);
     link_send(swim->link, &relay->origin_address);
 }
 
-void relay_receive_request(struct swim *swim, struct incoming *in)
+void swim_relay_receive_request(struct swim *swim, struct incoming *in)
 {
     struct relay relay = {.origin = in->from, .origin_address = in->address};
     relay.origin_sequence = read_u32(&in->fields);
@@ -35,15 +35,15 @@ void relay_receive_request(struct swim *swim, struct incoming *in)
         send_nack(swim, &relay);
         return;
     }
-    relay.sequence = probe_next_sequence(swim);
+    relay.sequence = swim_probe_next_sequence(swim);
     relay.due_ms = swim_now(swim) + NACK_AFTER_MS;
     vec_push(&swim->relays.active, relay);
     swim->relays.due_ms = MIN(swim->relays.due_ms, relay.due_ms);
-    probe_begin_ping(swim, relay.target, relay.sequence, relay.origin);
+    swim_probe_begin_ping(swim, relay.target, relay.sequence, relay.origin);
     link_send(swim->link, &address);
 }
 
-void relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct verdict verdict)
+void swim_relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct verdict verdict)
 {
     for (size_t i = 0; i < swim->relays.active.count; i++) {
         const struct relay *relay = &swim->relays.active.items[i];
@@ -51,11 +51,11 @@ void relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct v
             continue;
         const struct member *target = swim_find(swim, from);
         if (target)
-            envelope_add(swim, target);
-        struct buf *out = envelope_begin(swim, SWIM_RELAYED_ACK, relay->origin);
+            swim_envelope_add(swim, target);
+        struct buf *out = swim_envelope_begin(swim, SWIM_RELAYED_ACK, relay->origin);
         write_u64(out, relay->origin_sequence);
         write_u64(out, from);
-        verdict_write(out, verdict);
+        swim_verdict_write(out, verdict);
         link_send(swim->link, &relay->origin_address);
         vec_remove(&swim->relays.active, i);
         schedule(swim);
@@ -63,7 +63,7 @@ void relay_pass_ack(struct swim *swim, node_id from, uint32_t sequence, struct v
     }
 }
 
-void relay_tick(struct swim *swim)
+void swim_relay_tick(struct swim *swim)
 {
     size_t kept = 0;
     vec_each (relay, &swim->relays.active) {

@@ -12,7 +12,7 @@ enum {
     MAX_KNOCK_SEARCH = 16,
 };
 
-void reunion_forget(struct swim *swim, const struct address *address)
+void swim_reunion_forget(struct swim *swim, const struct address *address)
 {
     for (size_t i = 0; i < swim->reunion.former.count; i++) {
         if (address_equal(&swim->reunion.former.items[i], address)) {
@@ -23,11 +23,11 @@ void reunion_forget(struct swim *swim, const struct address *address)
     }
 }
 
-void reunion_remember(struct swim *swim, const struct address *address)
+void swim_reunion_remember(struct swim *swim, const struct address *address)
 {
     if (address_equal(address, &swim->link->address))
         return;
-    reunion_forget(swim, address);
+    swim_reunion_forget(swim, address);
     if (swim->reunion.former.count == MAX_FORMER)
         vec_remove(&swim->reunion.former, 0);
     vec_push(&swim->reunion.former, *address);
@@ -67,7 +67,7 @@ static void hail_dead(struct swim *swim)
     }
     for (size_t i = 0; i < MIN(count, dead); i++) {
         const struct identity *identity = next_dead(swim, &swim->reunion.ping_cursor)->identity;
-        probe_hail(swim, identity->id, &identity->address);
+        swim_probe_hail(swim, identity->id, &identity->address);
     }
 }
 
@@ -83,7 +83,7 @@ static void knock(struct swim *swim)
     for (size_t i = 0; i < MIN(dead, MAX_KNOCK_SEARCH); i++) {
         const struct member *member = next_dead(swim, &swim->reunion.knock_cursor);
         if (member->seen_alive && !member->port_refused) {
-            probe_begin_ping(swim, member->identity->id, 0, 0);
+            swim_probe_begin_ping(swim, member->identity->id, 0, 0);
             link_send_stream(swim->link, &member->identity->address);
             return;
         }
@@ -96,10 +96,11 @@ static void hail_former(struct swim *swim)
     if (count == 0 || !swim_lottery(swim, HAILERS_PER_ADDRESS))
         return;
     for (size_t i = 0; i < MIN(count, FORMER_PER_ROUND); i++)
-        probe_hail(swim, 0, &swim->reunion.former.items[swim->reunion.former_cursor++ % count]);
+        swim_probe_hail(swim, 0,
+                        &swim->reunion.former.items[swim->reunion.former_cursor++ % count]);
 }
 
-void reunion_round(struct swim *swim)
+void swim_reunion_round(struct swim *swim)
 {
     hail_dead(swim);
     knock(swim);

@@ -30,7 +30,7 @@ static uint64_t distance_to(const struct swim *swim, uint32_t slot)
     return swim_slot(swim, slot)->identity->id - swim->link->self;
 }
 
-void ring_note_change(struct swim *swim, const struct member *member)
+void swim_ring_note_change(struct swim *swim, const struct member *member)
 {
     uint32_t slot = member->identity->slot;
     if (swim->ring.successor == NO_SLOT)
@@ -51,12 +51,12 @@ static void probe_successors(struct swim *swim)
     if (swim->ring.successor == NO_SLOT)
         swim->ring.successor = next_alive(swim, 0);
     for (uint32_t slot = swim->ring.successor; slot != NO_SLOT;) {
-        probe_start(swim, swim_slot(swim, slot)->identity->id, PROBE_RING, 0);
+        swim_probe_start(swim, swim_slot(swim, slot)->identity->id, PROBE_RING, 0);
         slot = --width > 0 ? next_alive(swim, distance_to(swim, slot)) : NO_SLOT;
     }
 }
 
-void ring_round(struct swim *swim)
+void swim_ring_round(struct swim *swim)
 {
     swim->ring.rounds_to_skip = MIN(swim->ring.rounds_to_skip, swim->probes.penalty);
     if (swim->ring.rounds_to_skip > 0) {
@@ -71,5 +71,5 @@ void ring_round(struct swim *swim)
     swim->ring.random_turn = unsettled || !swim->ring.random_turn;
     const struct member *peer;
     if (swim->ring.random_turn && swim_sample(swim, &peer, 1) == 1)
-        probe_start(swim, peer->identity->id, PROBE_CHECK, 0);
+        swim_probe_start(swim, peer->identity->id, PROBE_CHECK, 0);
 }

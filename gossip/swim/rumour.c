@@ -29,7 +29,7 @@ static bool take_out(struct swim *swim, uint32_t slot, struct rumour *rumour)
     return false;
 }
 
-void rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind)
+void swim_rumour_spread(struct swim *swim, uint32_t slot, enum rumour_kind kind)
 {
     if (swim->table.up_count == 0)
         return;
@@ -57,9 +57,9 @@ static void add_to_envelope(struct swim *swim, const struct rumour *rumour)
     if (!member->identity)
         return;
     if (rumour->kind == RUMOUR_LOAD)
-        envelope_add_load(swim, member);
+        swim_envelope_add_load(swim, member);
     else
-        envelope_add(swim, member);
+        swim_envelope_add(swim, member);
 }
 
 static void drop_spent(struct swim *swim)
@@ -76,7 +76,7 @@ static void drop_spent(struct swim *swim)
         vec_free(&swim->rumours.queue);
 }
 
-void rumour_piggyback(struct swim *swim)
+void swim_rumour_piggyback(struct swim *swim)
 {
     bool some_spent = false;
     for (size_t i = swim->rumours.queue.count;
@@ -91,12 +91,12 @@ void rumour_piggyback(struct swim *swim)
         drop_spent(swim);
 }
 
-void rumour_tick(struct swim *swim)
+void swim_rumour_tick(struct swim *swim)
 {
     vec_each (rumour, &swim->rumours.queue)
         if (rumour->pushes_left > 0)
             add_to_envelope(swim, rumour);
-    envelope_begin(swim, SWIM_GOSSIP, 0);
+    swim_envelope_begin(swim, SWIM_GOSSIP, 0);
     bool bulk = swim->link->draft.size > MAX_DATAGRAM_MESSAGE;
     if (bulk)
         link_reach(swim->link, "swim: pushed a batch beyond one datagram");

@@ -22,8 +22,8 @@ void swim_save(const struct swim *swim, struct buf *out)
     vec_each (member, &swim->table.members) {
         if (!member->identity || member == swim_self(swim))
             continue;
-        struct claim claim = claim_of(member);
-        claim_write(out, &scratch, &claim);
+        struct claim claim = swim_claim_of(member);
+        swim_claim_write(out, &scratch, &claim);
     }
     buf_free(&scratch);
 }
@@ -34,14 +34,14 @@ static void restore_member(struct swim *swim, const struct claim *claim)
         return;
     bool left = claim->status.state == MEMBER_LEFT;
     struct member member = {
-        .identity = pool_intern_identity(swim->pool, claim),
+        .identity = swim_pool_intern_identity(swim->pool, claim),
         .state = left ? MEMBER_LEFT : MEMBER_DEAD,
         .incarnation = claim->status.incarnation,
         .provisional = !left,
         .profile_stale = true,
     };
-    table_store(swim, member);
-    identity_release(swim->pool, member.identity);
+    swim_table_store(swim, member);
+    swim_identity_release(swim->pool, member.identity);
     swim->reunion.restored_to_try += !left;
 }
 
@@ -56,11 +56,11 @@ void swim_restore(struct swim *swim, struct slice saved)
     while (reader_more(&former)) {
         struct address address = read_address(&former);
         if (!former.failed)
-            reunion_remember(swim, &address);
+            swim_reunion_remember(swim, &address);
     }
     for (size_t left = read_count(&in); left > 0 && !in.failed; left--) {
         struct claim claim;
-        if (claim_read(&in, &claim))
+        if (swim_claim_read(&in, &claim))
             restore_member(swim, &claim);
     }
     if (in.failed)

@@ -37,7 +37,7 @@ void swim_set_seeds(struct swim *swim, const struct address *seeds, size_t count
     swim->seeds.due_ms = swim_now(swim);
 }
 
-void seeds_found(struct swim *swim, const struct address *address, node_id holder)
+void swim_seeds_found(struct swim *swim, const struct address *address, node_id holder)
 {
     vec_each (seed, &swim->seeds.list)
         if (address_equal(&seed->address, address))
@@ -56,7 +56,7 @@ static void try_seed(struct swim *swim, struct seed *seed)
         seed->holder = holder;
         return;
     }
-    sync_start(swim, 0, &seed->address);
+    swim_sync_start(swim, 0, &seed->address);
     int64_t most_ms =
         MAX(SMALL_CLUSTER_DELAY_MS, DELAY_PER_MEMBER_MS * (int64_t)swim->table.up_count);
     seed->delay_ms = MIN(seed->delay_ms, most_ms);
@@ -79,7 +79,7 @@ static void warn(struct swim *swim, const struct seed *first, size_t silent)
 }
 
 /* Also called every round, which is how it notices that a holder has gone. */
-void seeds_tick(struct swim *swim)
+void swim_seeds_tick(struct swim *swim)
 {
     const struct seed *first_silent = NULL;
     size_t silent = 0;

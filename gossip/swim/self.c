@@ -7,8 +7,8 @@ static void refute(struct swim *swim, uint32_t incarnation)
         return;
     struct member next = *swim_self(swim);
     next.incarnation = incarnation + 1;
-    table_store(swim, next);
-    rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
+    swim_table_store(swim, next);
+    swim_rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
 }
 
 static void report_presumed_dead(struct swim *swim, struct incoming *in, node_id teller)
@@ -41,12 +41,12 @@ static void outrank(struct swim *swim, uint32_t run)
                     "that start; make sure that no other agent uses a copy of the directory",
                     run, next.identity->run);
     }
-    struct claim claim = claim_of(&next);
+    struct claim claim = swim_claim_of(&next);
     claim.status.run = run + 1;
-    next.identity = pool_intern_identity(swim->pool, &claim);
-    table_store(swim, next);
-    identity_release(swim->pool, next.identity);
-    rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
+    next.identity = swim_pool_intern_identity(swim->pool, &claim);
+    swim_table_store(swim, next);
+    swim_identity_release(swim->pool, next.identity);
+    swim_rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
 }
 
 /* While the other may be alive we yield, or the two would outbid each other for ever. */
@@ -54,7 +54,7 @@ static void hear_of_rival(struct swim *swim, const struct claim *claim)
 {
     bool elsewhere = !address_equal(&claim->address, &swim->link->address);
     if (elsewhere && claim->status.state <= MEMBER_SUSPECT)
-        conflict_suspect_clone(swim, &claim->address);
+        swim_conflict_suspect_clone(swim, &claim->address);
     else
         outrank(swim, claim->status.run);
 }
@@ -67,7 +67,7 @@ static bool outranks(const struct status *claimed, const struct member *self)
            claimed->load_version > self->load_version;
 }
 
-void self_hear_claim(struct swim *swim, struct incoming *in, const struct claim *claim)
+void swim_self_hear_claim(struct swim *swim, struct incoming *in, const struct claim *claim)
 {
     const struct member *self = swim_self(swim);
     const struct status *status = &claim->status;
@@ -78,8 +78,8 @@ void self_hear_claim(struct swim *swim, struct incoming *in, const struct claim 
         return;
     }
     if (order == 0) {
-        uint64_t claimed = claim_fingerprint(claim);
-        uint64_t ours = identity_fingerprint(self->identity);
+        uint64_t claimed = swim_claim_fingerprint(claim);
+        uint64_t ours = swim_identity_fingerprint(self->identity);
         order = COMPARE(claimed, ours);
     }
     if (order > 0) {
@@ -88,18 +88,18 @@ void self_hear_claim(struct swim *swim, struct incoming *in, const struct claim 
         refute(swim, status->incarnation);
         if (status->state == MEMBER_SUSPECT) {
             link_reach(swim->link, "swim: refuted a suspicion");
-            probe_adjust_health(swim, 1);
+            swim_probe_adjust_health(swim, 1);
         } else if (status->state >= MEMBER_DEAD) {
             report_presumed_dead(swim, in, in->from);
         }
     }
     /* The teller should not have to wait for the rumour. */
     if (order <= 0 && status->state > swim_self(swim)->state)
-        envelope_add(swim, swim_self(swim));
+        swim_envelope_add(swim, swim_self(swim));
 }
 
-void self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
-                       struct verdict verdict)
+void swim_self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
+                            struct verdict verdict)
 {
     const struct member *self = swim_self(swim);
     if (!verdict.given || verdict.run != self->identity->run || self->state == MEMBER_LEFT)
@@ -109,7 +109,7 @@ void self_hear_verdict(struct swim *swim, struct incoming *in, node_id judge,
     report_presumed_dead(swim, in, judge);
 }
 
-void self_farewell_heard(struct swim *swim, node_id witness)
+void swim_self_farewell_heard(struct swim *swim, node_id witness)
 {
     for (size_t i = 0; i < swim->self.witness_count; i++)
         if (swim->self.witnesses[i] == witness)
@@ -118,14 +118,14 @@ void self_farewell_heard(struct swim *swim, node_id witness)
         swim->self.witnesses[swim->self.witness_count++] = witness;
 }
 
-void self_say_farewell(struct swim *swim)
+void swim_self_say_farewell(struct swim *swim)
 {
     if (swim_self(swim)->state != MEMBER_LEFT || swim_has_left(swim))
         return;
     const struct member *peers[2 * FAREWELL_WITNESSES];
     size_t count = swim_sample(swim, peers, COUNT_OF(peers));
     for (size_t i = 0; i < count; i++)
-        probe_start(swim, peers[i]->identity->id, PROBE_FAREWELL, 0);
+        swim_probe_start(swim, peers[i]->identity->id, PROBE_FAREWELL, 0);
 }
 
 void swim_leave(struct swim *swim)
@@ -134,9 +134,9 @@ void swim_leave(struct swim *swim)
     if (next.state == MEMBER_LEFT)
         return;
     next.state = MEMBER_LEFT;
-    table_store(swim, next);
-    rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
-    self_say_farewell(swim);
+    swim_table_store(swim, next);
+    swim_rumour_spread(swim, swim->self_slot, RUMOUR_LIVENESS);
+    swim_self_say_farewell(swim);
 }
 
 bool swim_has_left(const struct swim *swim)

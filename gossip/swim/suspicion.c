@@ -32,7 +32,7 @@ static size_t position_of(const struct swim *swim, uint32_t slot)
     return low;
 }
 
-struct suspicion *suspicion_find(const struct swim *swim, uint32_t slot)
+struct suspicion *swim_suspicion_find(const struct swim *swim, uint32_t slot)
 {
     size_t at = position_of(swim, slot);
     if (at == swim->suspicions.active.count || swim->suspicions.active.items[at].slot != slot)
@@ -40,7 +40,7 @@ struct suspicion *suspicion_find(const struct swim *swim, uint32_t slot)
     return &swim->suspicions.active.items[at];
 }
 
-void suspicion_begin(struct swim *swim, uint32_t slot)
+void swim_suspicion_begin(struct swim *swim, uint32_t slot)
 {
     size_t at = position_of(swim, slot);
     vec_insert(&swim->suspicions.active, at,
@@ -48,7 +48,7 @@ void suspicion_begin(struct swim *swim, uint32_t slot)
     swim->suspicions.due_ms = MIN(swim->suspicions.due_ms, swim_now(swim) + SCAN_GAP_MS);
 }
 
-void suspicion_end(struct swim *swim, uint32_t slot)
+void swim_suspicion_end(struct swim *swim, uint32_t slot)
 {
     size_t at = position_of(swim, slot);
     vec_remove(&swim->suspicions.active, at);
@@ -58,16 +58,16 @@ void suspicion_end(struct swim *swim, uint32_t slot)
     }
 }
 
-bool suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser)
+bool swim_suspicion_confirm(struct swim *swim, uint32_t slot, node_id accuser)
 {
-    struct accusers *accusers = &suspicion_find(swim, slot)->accusers;
-    if (accusers->count == MAX_ACCUSERS || accusers_have(accusers, accuser))
+    struct accusers *accusers = &swim_suspicion_find(swim, slot)->accusers;
+    if (accusers->count == MAX_ACCUSERS || swim_accusers_have(accusers, accuser))
         return false;
     accusers->ids[accusers->count++] = accuser;
     return true;
 }
 
-void suspicion_restart_all(struct swim *swim)
+void swim_suspicion_restart_all(struct swim *swim)
 {
     vec_each (suspicion, &swim->suspicions.active)
         suspicion->started_ms = swim_now(swim);
@@ -105,11 +105,11 @@ static int64_t timeout_ms(const struct swim *swim, const struct suspicion *suspi
 static bool ping_if_due(struct swim *swim, struct suspicion *suspicion, int64_t left_ms)
 {
     if (swim_now(swim) < suspicion->ping_at_ms ||
-        (left_ms > LAST_CALL_MS && !accusers_have(&suspicion->accusers, swim->link->self)))
+        (left_ms > LAST_CALL_MS && !swim_accusers_have(&suspicion->accusers, swim->link->self)))
         return false;
     suspicion->ping_at_ms = swim_now(swim) + PING_GAP_MS;
     const struct identity *suspect = swim_slot(swim, suspicion->slot)->identity;
-    probe_begin_ping(swim, suspect->id, 0, 0);
+    swim_probe_begin_ping(swim, suspect->id, 0, 0);
     link_send(swim->link, &suspect->address);
     return true;
 }
@@ -121,9 +121,10 @@ static void review_if_due(struct swim *swim, struct suspicion *suspicion)
         return;
     suspicion->reviewed = true;
     if (suspicion->accusers.count < MAX_ACCUSERS && !suspicion->condemned &&
-        !accusers_have(&suspicion->accusers, swim->link->self) && swim_lottery(swim, REVIEWERS)) {
+        !swim_accusers_have(&suspicion->accusers, swim->link->self) &&
+        swim_lottery(swim, REVIEWERS)) {
         link_reach(swim->link, "swim: probed a suspect that few had confirmed");
-        probe_start(swim, swim_slot(swim, suspicion->slot)->identity->id, PROBE_CHECK, 0);
+        swim_probe_start(swim, swim_slot(swim, suspicion->slot)->identity->id, PROBE_CHECK, 0);
     }
 }
 
@@ -131,14 +132,14 @@ static void declare_dead(struct swim *swim, const struct suspicion *suspicion)
 {
     uint32_t slot = suspicion->slot;
     bool hearing = swim->last_heard_ms > suspicion->started_ms;
-    merge_declare(swim, swim_slot(swim, slot), MEMBER_DEAD);
+    swim_merge_declare(swim, swim_slot(swim, slot), MEMBER_DEAD);
     if (hearing)
-        rumour_spread(swim, slot, RUMOUR_LIVENESS);
+        swim_rumour_spread(swim, slot, RUMOUR_LIVENESS);
     else
         link_reach(swim->link, "swim: kept a death to ourselves, having heard nobody");
 }
 
-void suspicion_tick(struct swim *swim)
+void swim_suspicion_tick(struct swim *swim)
 {
     int64_t wait_ms = SCAN_GAP_MS;
     size_t pings = 0;

@@ -6,17 +6,17 @@ enum {
 };
 
 static void (*const handlers[SWIM_MESSAGE_END])(struct swim *, struct incoming *) = {
-    [SWIM_PING] = probe_receive_ping,
-    [SWIM_ACK] = probe_receive_ack,
-    [SWIM_PING_FOR_ME] = relay_receive_request,
-    [SWIM_RELAYED_ACK] = probe_receive_relayed_ack,
-    [SWIM_NACK] = probe_receive_nack,
+    [SWIM_PING] = swim_probe_receive_ping,
+    [SWIM_ACK] = swim_probe_receive_ack,
+    [SWIM_PING_FOR_ME] = swim_relay_receive_request,
+    [SWIM_RELAYED_ACK] = swim_probe_receive_relayed_ack,
+    [SWIM_NACK] = swim_probe_receive_nack,
     [SWIM_GOSSIP] = NULL, /* it has only claims */
-    [SWIM_GREETING] = greeting_receive,
-    [SWIM_WRONG_ID] = conflict_receive_wrong_id,
-    [SWIM_SYNC] = sync_receive,
-    [SWIM_WANT_PROFILES] = profile_receive_request,
-    [SWIM_PROFILES] = profile_receive,
+    [SWIM_GREETING] = swim_greeting_receive,
+    [SWIM_WRONG_ID] = swim_conflict_receive_wrong_id,
+    [SWIM_SYNC] = swim_sync_receive,
+    [SWIM_WANT_PROFILES] = swim_profile_receive_request,
+    [SWIM_PROFILES] = swim_profile_receive,
 };
 
 static void add_self(struct swim *swim, const struct swim_config *config)
@@ -29,15 +29,15 @@ static void add_self(struct swim *swim, const struct swim_config *config)
         .name = slice_of_string(config->name),
     };
     struct member self = {
-        .identity = pool_intern_identity(swim->pool, &claim),
-        .profile = pool_intern_profile(swim->pool, config->profile),
+        .identity = swim_pool_intern_identity(swim->pool, &claim),
+        .profile = swim_pool_intern_profile(swim->pool, config->profile),
         /* A directory restored from a backup repeats a run, perhaps with another profile. */
         .profile_version = key_of_bytes(config->profile).low % (MAX_PROFILE_VERSION / 2),
     };
     swim->self_slot = self.identity->slot;
-    table_store(swim, self);
-    identity_release(swim->pool, self.identity);
-    profile_release(swim->pool, self.profile);
+    swim_table_store(swim, self);
+    swim_identity_release(swim->pool, self.identity);
+    swim_profile_release(swim->pool, self.profile);
 }
 
 struct swim *swim_create(struct link *link, struct member_pool *pool,
@@ -64,7 +64,7 @@ void swim_destroy(struct swim *swim)
 {
     if (!swim)
         return;
-    table_free(swim);
+    swim_table_free(swim);
     buf_free(&swim->outbox.claims);
     buf_free(&swim->outbox.scratch);
     vec_free(&swim->probes.active);
@@ -95,8 +95,8 @@ static void check_for_stall(struct swim *swim)
     int64_t due_ms = swim_next_tick_ms(swim);
     if (swim_now(swim) - MAX(due_ms, swim->last_event_ms) > STALL_MS) {
         link_reach(swim->link, "swim: this process was stalled");
-        probe_restart_all(swim);
-        suspicion_restart_all(swim);
+        swim_probe_restart_all(swim);
+        swim_suspicion_restart_all(swim);
     }
     swim->last_event_ms = swim_now(swim);
 }
@@ -105,14 +105,14 @@ static void run_round(struct swim *swim)
 {
     swim->round_at_ms = swim_now(swim) + ROUND_MS;
     swim->greetings.sent_this_round = 0;
-    load_round(swim);
-    ring_round(swim);
-    self_say_farewell(swim);
-    reunion_round(swim);
-    seeds_tick(swim);
-    conflict_round(swim);
-    notice_round(swim);
-    table_expire(swim);
+    swim_load_round(swim);
+    swim_ring_round(swim);
+    swim_self_say_farewell(swim);
+    swim_reunion_round(swim);
+    swim_seeds_tick(swim);
+    swim_conflict_round(swim);
+    swim_notice_round(swim);
+    swim_table_expire(swim);
 }
 
 void swim_tick(struct swim *swim)
@@ -120,21 +120,21 @@ void swim_tick(struct swim *swim)
     int64_t now = swim_now(swim);
     check_for_stall(swim);
     if (now >= swim->probes.due_ms)
-        probe_tick(swim);
+        swim_probe_tick(swim);
     if (now >= swim->relays.due_ms)
-        relay_tick(swim);
+        swim_relay_tick(swim);
     if (now >= swim->suspicions.due_ms)
-        suspicion_tick(swim);
+        swim_suspicion_tick(swim);
     if (now >= swim->seeds.due_ms)
-        seeds_tick(swim);
+        swim_seeds_tick(swim);
     if (now >= swim->profiles.due_ms)
-        profile_tick(swim);
+        swim_profile_tick(swim);
     if (now >= swim->round_at_ms)
         run_round(swim);
     if (now >= swim->probes.due_ms) /* those that the round began */
-        probe_tick(swim);
+        swim_probe_tick(swim);
     if (now >= swim->rumours.due_ms)
-        rumour_tick(swim);
+        swim_rumour_tick(swim);
 }
 
 /* The sender's entry, if it is for the agent at that address. */
@@ -147,10 +147,10 @@ static const struct member *find_sender(const struct swim *swim, node_id id,
 
 static void note_sign_of_life(struct swim *swim, const struct member *member)
 {
-    table_set_port_refused(swim, member, false);
+    swim_table_set_port_refused(swim, member, false);
     if (member->state == MEMBER_SUSPECT)
-        suspicion_find(swim, member->identity->slot)->heard_ms = swim_now(swim);
-    conflict_heard_from(swim, member);
+        swim_suspicion_find(swim, member->identity->slot)->heard_ms = swim_now(swim);
+    swim_conflict_heard_from(swim, member);
 }
 
 void swim_heard_from(struct swim *swim, const struct message *message)
@@ -162,7 +162,7 @@ void swim_heard_from(struct swim *swim, const struct message *message)
     if (member)
         note_sign_of_life(swim, member);
     if (!member_is_up(member))
-        greeting_send(swim, message->from, &message->reply_to);
+        swim_greeting_send(swim, message->from, &message->reply_to);
 }
 
 /* Takes the sender's word for its own status. False if we do not know that run of it. */
@@ -171,9 +171,9 @@ static bool merge_sender(struct swim *swim, struct incoming *in, const struct st
     const struct member *member = find_sender(swim, in->from, &in->address);
     if (!member || member->identity->run != status->run)
         return false;
-    struct claim claim = claim_of(member);
+    struct claim claim = swim_claim_of(member);
     claim.status = *status;
-    merge_claim(swim, in, &claim);
+    swim_merge_claim(swim, in, &claim);
     note_sign_of_life(swim, member);
     /* It has forgotten what it told us: its directory was restored from a backup. */
     return status->incarnation >= member->incarnation;
@@ -182,9 +182,9 @@ static bool merge_sender(struct swim *swim, struct incoming *in, const struct st
 static void receive_from_self(struct swim *swim, struct incoming *in)
 {
     if (!address_equal(&in->address, &swim->link->address))
-        conflict_hear_clone(swim, in);
+        swim_conflict_hear_clone(swim, in);
     else if (in->type == SWIM_SYNC)
-        sync_receive_echo(swim, in);
+        swim_sync_receive_echo(swim, in);
 }
 
 static void receive_from_peer(struct swim *swim, struct incoming *in, const struct status *status,
@@ -192,12 +192,12 @@ static void receive_from_peer(struct swim *swim, struct incoming *in, const stru
 {
     const struct member *before = swim_find(swim, in->from);
     bool was_up = member_is_up(before);
-    in->verdict = verdict_on(before);
+    in->verdict = swim_verdict_on(before);
     in->joining = !swim->sync.done;
     while (reader_more(&claims)) {
         struct claim claim;
-        if (claim_read(&claims, &claim))
-            merge_claim(swim, in, &claim);
+        if (swim_claim_read(&claims, &claim))
+            swim_merge_claim(swim, in, &claim);
     }
     bool known = merge_sender(swim, in, status);
     bool is_up = member_is_up(swim_find(swim, in->from));
@@ -207,14 +207,14 @@ static void receive_from_peer(struct swim *swim, struct incoming *in, const stru
     if (handlers[in->type])
         handlers[in->type](swim, in);
     if (swim->outbox.claims.size > 0) {
-        envelope_begin(swim, SWIM_GOSSIP, in->from);
+        swim_envelope_begin(swim, SWIM_GOSSIP, in->from);
         link_send(swim->link, &in->address);
     }
     if (!(known && is_up) && status->state != MEMBER_LEFT && in->type != SWIM_GREETING)
-        greeting_send(swim, in->from, &in->address);
+        swim_greeting_send(swim, in->from, &in->address);
     if (is_up && in->type != SWIM_SYNC)
-        sync_consider(swim, in, false);
-    profile_pull(swim, in->from, &in->address);
+        swim_sync_consider(swim, in, false);
+    swim_profile_pull(swim, in->from, &in->address);
 }
 
 void swim_receive(struct swim *swim, struct message *message)
@@ -222,7 +222,7 @@ void swim_receive(struct swim *swim, struct message *message)
     check_for_stall(swim);
     if (message->to != 0 && message->to != swim->link->self) {
         if (message->type != SWIM_WRONG_ID && message->from != swim->link->self) {
-            write_u64(envelope_begin(swim, SWIM_WRONG_ID, message->from), message->to);
+            write_u64(swim_envelope_begin(swim, SWIM_WRONG_ID, message->from), message->to);
             link_send(swim->link, &message->reply_to);
         }
         return;
@@ -235,7 +235,7 @@ void swim_receive(struct swim *swim, struct message *message)
         .address = message->reply_to,
         .fields = message->body,
     };
-    struct status status = status_read(&in.fields);
+    struct status status = swim_status_read(&in.fields);
     struct reader claims = {.rest = read_bytes(&in.fields)};
     if (in.fields.failed || (status.state != MEMBER_ALIVE && status.state != MEMBER_LEFT)) {
         link_reach(swim->link, "swim: a malformed message");

@@ -47,8 +47,8 @@ static void send_stage(struct swim *swim, enum stage stage, node_id peer,
     uint32_t buckets[DIGEST_BUCKETS];
     fold_buckets(swim, buckets, count);
 
-    envelope_add(swim, swim_self(swim));
-    struct buf *out = envelope_begin(swim, SWIM_SYNC, peer);
+    swim_envelope_add(swim, swim_self(swim));
+    struct buf *out = swim_envelope_begin(swim, SWIM_SYNC, peer);
     write_u64(out, stage);
     write_address(out, dialled);
     write_bool(out, !swim->sync.done);
@@ -87,17 +87,17 @@ static void add_differences(struct swim *swim, const struct sync_fields *theirs)
         /* The digests leave out both those who left and the peer's restored entries for them. */
         if (ours[bucket] != theirs->buckets[bucket] ||
             (member->state == MEMBER_LEFT && theirs->first))
-            envelope_add(swim, member);
+            swim_envelope_add(swim, member);
     }
 }
 
-void sync_start(struct swim *swim, node_id peer, const struct address *address)
+void swim_sync_start(struct swim *swim, node_id peer, const struct address *address)
 {
     swim->sync.started_ms = swim_now(swim);
     send_stage(swim, STAGE_OPEN, peer, address, address);
 }
 
-void sync_consider(struct swim *swim, const struct incoming *in, bool digests_differ)
+void swim_sync_consider(struct swim *swim, const struct incoming *in, bool digests_differ)
 {
     int64_t now = swim_now(swim);
     int64_t waited_ms = now - swim->sync.started_ms;
@@ -117,10 +117,10 @@ void sync_consider(struct swim *swim, const struct incoming *in, bool digests_di
         due = waited_ms >= gap_ms && settled;
     }
     if (due)
-        sync_start(swim, in->from, &in->address);
+        swim_sync_start(swim, in->from, &in->address);
 }
 
-void sync_receive(struct swim *swim, struct incoming *in)
+void swim_sync_receive(struct swim *swim, struct incoming *in)
 {
     struct sync_fields theirs;
     if (!read_fields(&in->fields, &theirs))
@@ -136,17 +136,17 @@ void sync_receive(struct swim *swim, struct incoming *in)
         return;
     }
     if (theirs.stage == STAGE_ANSWER)
-        seeds_found(swim, &theirs.dialled, in->from);
+        swim_seeds_found(swim, &theirs.dialled, in->from);
     swim->sync.done = true;
     if (swim->listener.synced)
         swim->listener.synced(swim->listener.context, in->from);
 }
 
-void sync_receive_echo(struct swim *swim, struct incoming *in)
+void swim_sync_receive_echo(struct swim *swim, struct incoming *in)
 {
     struct sync_fields ours;
     if (!read_fields(&in->fields, &ours))
         return;
     link_reach(swim->link, "swim: a seed was this node");
-    seeds_found(swim, &ours.dialled, swim->link->self);
+    swim_seeds_found(swim, &ours.dialled, swim->link->self);
 }

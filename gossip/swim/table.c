@@ -20,7 +20,7 @@ static void toggle_in_digests(struct swim *swim, const struct member *member)
     if (!is_digested(member))
         return;
     const struct identity *identity = member->identity;
-    uint64_t life = hash_pair(identity->id ^ identity_fingerprint(identity),
+    uint64_t life = hash_pair(identity->id ^ swim_identity_fingerprint(identity),
                               (uint64_t)identity->run << 32 | member->incarnation);
     uint32_t hash =
         (uint32_t)hash_mix(life + (uint64_t)member->profile_version * 4 + member->state);
@@ -73,17 +73,17 @@ static void follow(struct swim *swim, const struct member *member, const struct 
     bool moved_on = before->identity != identity || before->state != member->state;
     if (moved_on || before->incarnation != member->incarnation) {
         if (is_in_state(before, MEMBER_SUSPECT))
-            suspicion_end(swim, identity->slot);
+            swim_suspicion_end(swim, identity->slot);
         if (member->state == MEMBER_SUSPECT)
-            suspicion_begin(swim, identity->slot);
+            swim_suspicion_begin(swim, identity->slot);
     }
     if (!moved_on)
         return;
-    ring_note_change(swim, member);
+    swim_ring_note_change(swim, member);
     if (member->state == MEMBER_LEFT)
-        reunion_remember(swim, &identity->address);
+        swim_reunion_remember(swim, &identity->address);
     else if (member_is_up(member))
-        reunion_forget(swim, &identity->address);
+        swim_reunion_forget(swim, &identity->address);
 }
 
 static bool differs_in_public(const struct member *a, const struct member *b)
@@ -92,7 +92,7 @@ static bool differs_in_public(const struct member *a, const struct member *b)
            a->load_centi != b->load_centi || a->port_refused != b->port_refused;
 }
 
-void table_store(struct swim *swim, struct member next)
+void swim_table_store(struct swim *swim, struct member next)
 {
     uint32_t slot = next.identity->slot;
     if (slot >= swim->table.members.count)
@@ -104,8 +104,8 @@ void table_store(struct swim *swim, struct member next)
         entered_state ? (uint32_t)((swim_now(swim) + 99) / 100) : before.changed_at_ds;
     next.rumoured = before.rumoured;
     next.seen_alive |= member_is_up(&next);
-    identity_retain(next.identity);
-    profile_retain(next.profile);
+    swim_identity_retain(next.identity);
+    swim_profile_retain(next.profile);
     *member = next;
 
     account(swim, slot, &before, member);
@@ -113,20 +113,20 @@ void table_store(struct swim *swim, struct member next)
         follow(swim, member, &before);
     if (swim->listener.changed && differs_in_public(member, &before))
         swim->listener.changed(swim->listener.context, member, &before);
-    identity_release(swim->pool, before.identity);
-    profile_release(swim->pool, before.profile);
+    swim_identity_release(swim->pool, before.identity);
+    swim_profile_release(swim->pool, before.profile);
 }
 
-void table_set_port_refused(struct swim *swim, const struct member *member, bool refused)
+void swim_table_set_port_refused(struct swim *swim, const struct member *member, bool refused)
 {
     if (member->port_refused == refused)
         return;
     struct member next = *member;
     next.port_refused = refused;
-    table_store(swim, next);
+    swim_table_store(swim, next);
 }
 
-void table_expire(struct swim *swim)
+void swim_table_expire(struct swim *swim)
 {
     if (swim->table.left_count == 0 || swim_now(swim) < swim->table.sweep_at_ms)
         return;
@@ -140,16 +140,16 @@ void table_expire(struct swim *swim)
         const struct member before = *member;
         *member = (struct member){.rumoured = before.rumoured};
         account(swim, slot, &before, member);
-        identity_release(swim->pool, before.identity);
-        profile_release(swim->pool, before.profile);
+        swim_identity_release(swim->pool, before.identity);
+        swim_profile_release(swim->pool, before.profile);
     }
 }
 
-void table_free(struct swim *swim)
+void swim_table_free(struct swim *swim)
 {
     vec_each (member, &swim->table.members) {
-        identity_release(swim->pool, member->identity);
-        profile_release(swim->pool, member->profile);
+        swim_identity_release(swim->pool, member->identity);
+        swim_profile_release(swim->pool, member->profile);
     }
     vec_free(&swim->table.members);
     ranges_free(&swim->table.up);
