@@ -99,11 +99,12 @@ TEST(messages_come_whole_however_the_bytes_are_cut)
 
 TEST(both_ends_learn_of_a_wrong_key_or_version)
 {
-    for (uint8_t version = WIRE_VERSION; version <= WIRE_VERSION + 1; version++) {
+    for (int newer = 0; newer <= 1; newer++) {
+        uint8_t version = (uint8_t)(WIRE_VERSION + newer);
         struct end caller = caller_with("ab");
         struct end listener = listener_with("bc", 1);
         buf_drop_front(&caller.sent, 1);
-        enum tunnel_event cause = version == WIRE_VERSION ? TUNNEL_WRONG_KEY : TUNNEL_WRONG_VERSION;
+        enum tunnel_event cause = newer ? TUNNEL_WRONG_VERSION : TUNNEL_WRONG_KEY;
         enum tunnel_event event = feed(&listener, (struct slice){&version, 1}, 1);
         if (event == TUNNEL_MORE)
             event = feed(&listener, buf_slice(&caller.sent), 100);
