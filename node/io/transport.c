@@ -45,8 +45,8 @@ static const char *const trouble_texts[] = {
     [TROUBLE_GARBLED] =
         "sent bytes that are not authentic or not Shoal's; the connection is closed",
     [TROUBLE_BACKLOG] = "is not taking data fast enough; some messages to it are dropped",
-    [TROUBLE_FAMILY] = "is of another IP version than this agent listens on; use --listen :PORT "
-                       "to have both",
+    [TROUBLE_FAMILY] = "is of another IP version than this agent listens on, so only TCP can reach "
+                       "it; use --listen :PORT to have both",
     [TROUBLE_OVERSIZED] = "was not sent a message that exceeds the size limit",
 };
 
@@ -150,6 +150,7 @@ static void send_datagram(struct transport *transport, const struct address *to,
 {
     if (!port_can_reach(&transport->port, to)) {
         on_trouble(transport, TROUBLE_FAMILY, to);
+        connections_send(transport->connections, to, message);
         return;
     }
     union socket_address name;

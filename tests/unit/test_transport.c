@@ -184,6 +184,17 @@ TEST(messages_pass_over_ipv6)
     assert_both_channels_work();
 }
 
+TEST(a_datagram_for_the_other_ip_version_goes_over_tcp)
+{
+    if (!start(&peers[0], address_of("[::1]:0"), "a"))
+        skip();
+    assert_true(start(&peers[1], address_of("127.0.0.1:0"), "a"));
+    for (size_t i = 0; i < 2; i++) {
+        assert_delivers(&peers[i], &peers[!i], CHANNEL_DATAGRAM, 10);
+        assert_non_null(strstr(buf_text(&peers[i].warnings), "IP version"));
+    }
+}
+
 TEST(a_port_in_use_is_explained)
 {
     start_both("a", "a");
@@ -308,6 +319,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_LOOP(messages_of_every_size_pass_over_ipv4),
         WITH_LOOP(messages_pass_over_ipv6),
+        WITH_LOOP(a_datagram_for_the_other_ip_version_goes_over_tcp),
         WITH_LOOP(a_port_in_use_is_explained),
         WITH_LOOP(a_closed_port_is_reported_and_works_when_it_is_back),
         WITH_LOOP(a_wrong_key_passes_nothing_and_warns_both_ends_once),
