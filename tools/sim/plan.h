@@ -40,21 +40,21 @@ struct sim_plan {
     uint32_t cpus;
     uint32_t memory_mib;
     int32_t priority;
-    uint32_t retries;
     int64_t timeout_ms;
     int64_t grace_ms; /* 0 for the default */
-    bool held;
-    bool at_most_once;
+    uint32_t retries;
     uint32_t key; /* names an idempotency key; 0 for none */
     struct sim_condition require[SIM_MAX_CONDITIONS];
     struct sim_condition prefer[SIM_MAX_CONDITIONS];
+    bool held;
+    bool at_most_once;
 
     /* How its tasks behave. */
+    uint32_t failing_runs; /* each task's first runs exit with status 1 */
     int64_t duration_ms;
     int64_t rerun_duration_ms; /* for all but a task's first run; 0 for the same */
     int64_t spread_ms;         /* each run takes up to this much longer */
     int64_t linger_ms;         /* from SIGTERM to its exit */
-    uint32_t failing_runs;     /* each task's first runs exit with status 1 */
 };
 
 struct resources sim_machine_capacity(const struct sim_machine *machine);
