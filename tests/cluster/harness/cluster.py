@@ -28,8 +28,8 @@ class Cluster:
         self.binary = BINARY
         sanitizers = f"log_path={self._reports}/report:print_stacktrace=1:handle_abort=1"
         self.environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(self.work),
-                            "LC_ALL": "C.UTF-8", "ASAN_OPTIONS": sanitizers,
-                            "UBSAN_OPTIONS": sanitizers}
+                            "TMPDIR": str(self._shared_folder("tmp")), "LC_ALL": "C.UTF-8",
+                            "ASAN_OPTIONS": sanitizers, "UBSAN_OPTIONS": sanitizers}
         self.agents = []
         self.commands = []
         self.witness = Witness(self.work)

@@ -3,7 +3,7 @@
 import random
 import socket
 
-# Below the range from which the kernel numbers outgoing connections, and below the demo's.
+# Below the range from which the kernel numbers outgoing connections.
 PORTS = range(10000, 20000)
 
 
