@@ -39,6 +39,8 @@ PURE_FUNCTIONS = """
     LZ4_* msgpack_* pcre2_*
     crypto_aead_*crypt crypto_aead_*crypt_detached crypto_auth crypto_auth_verify crypto_generichash
     crypto_generichash_init crypto_generichash_update crypto_generichash_final
+    crypto_auth_hmacsha256 crypto_auth_hmacsha256_init crypto_auth_hmacsha256_update
+    crypto_auth_hmacsha256_final crypto_hash_sha256*
     crypto_kdf_derive_from_key crypto_scalarmult crypto_scalarmult_base crypto_shorthash
     sodium_base642bin sodium_bin2base64 sodium_bin2hex sodium_hex2bin sodium_memcmp sodium_memzero
     GLOBAL_OFFSET_TABLE_ stack_chk_fail stack_chk_guard popcountdi2 udivti3 umodti3
