@@ -103,7 +103,9 @@ const struct command *command_find(char ***words, struct error *error)
     for (; command->name && !match_name(command->name, given); command++) {
         const char *second = strchr(command->name, ' ');
         spelling_offer(second ? &of_two : &of_one, command->name);
-        if (second && strcasecmp(second + 1, given[0]) == 0)
+        bool is_first_word = second && strlen(given[0]) == (size_t)(second - command->name) &&
+                             strncasecmp(command->name, given[0], strlen(given[0])) == 0;
+        if (is_first_word || (second && strcasecmp(second + 1, given[0]) == 0))
             of_two.best = command->name;
     }
     if (command->name)

@@ -27,7 +27,7 @@ static size_t string_size(const char *at)
 
 static size_t comment_size(const char *at)
 {
-    if (at[0] == '#' || (at[0] == '/' && at[1] == '/'))
+    if (at[0] == '#' || strncmp(at, "//", 2) == 0 || strncmp(at, "```", 3) == 0)
         return strcspn(at, "\n");
     if (at[0] != '/' || at[1] != '*')
         return 0;
@@ -35,8 +35,8 @@ static size_t comment_size(const char *at)
     return end ? (size_t)(end + 2 - at) : 0;
 }
 
-/* People who write JSON by hand leave comments and trailing commas. Those become spaces, so that
- * everything else keeps its line. */
+/* People who write JSON by hand leave comments and trailing commas, and those who paste it leave
+ * Markdown's fences. Those become spaces, so that everything else keeps its line. */
 static void blank_out_extras(char *text)
 {
     char *comma = NULL; /* with nothing but space after it so far */

@@ -1,0 +1,155 @@
+#include "tools/cli/job_file.h"
+
+#include "node/api/index_list.h"
+#include "tests/check.h"
+
+#define USUAL "\"priority\": 0, \"cpus\": 1, \"retries\": 0"
+
+/* What --dry-run would print, or the error. The caller frees it. */
+static char *read_over(const struct job_spec *defaults, const char *file)
+{
+    struct batch batch = {.directory = alloc_string("/home/ann")};
+    struct error error;
+    char *text = alloc_string(file);
+    bool ok = job_file_parse(text, defaults, &batch, &error);
+    assert_true(ok || error.kind == ERROR_INPUT);
+    char *result = alloc_string(ok ? buf_text(&batch.lines) : error.text);
+    free(text);
+    batch_free(&batch);
+    return result;
+}
+
+static void assert_gives(const char *file, const char *part)
+{
+    struct job_spec defaults;
+    spec_init(&defaults);
+    char *result = read_over(&defaults, file);
+    if (!strstr(result, part))
+        fail_msg("%s gave %s", file, result);
+    free(result);
+    spec_free(&defaults);
+}
+
+TEST(every_layout_gives_the_same_jobs)
+{
+    static const char *const files[] = {
+        "{\"command\": [\"a\"]}\n\n{\"command\": [\"#//,]\"]}",
+        "[{\"command\": [\"a\"]}, {\"command\": [\"#//,]\"]}]\n",
+        "# mine\n[\n {\"command\": [\"a\",],}, // one\n /* two\n */ {\"command\": [\"#//,]\"]},\n]",
+        "```json\n{\"Command\": [\"a\"], \"name\": null}\n{\"command\": [\"#//,]\"]}\n```\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        assert_gives(files[i],
+                     "{\"command\": [\"a\"], " USUAL "}\n{\"command\": [\"#//,]\"], " USUAL "}\n");
+}
+
+TEST(equal_jobs_print_the_same_bytes_which_read_back)
+{
+    static const char printed[] =
+        "{\"command\": [\"sleep\", \"5\"], \"name\": \"7\", \"priority\": -5, \"require\": [\"gpus "
+        "> 0\"], \"cpus\": 2, \"memory\": 1536, \"label\": [\"a=1\", \"b=x\"], \"array\": "
+        "\"1-3,9\", \"retries\": 0, \"timeout\": 0.1, \"grace\": 0, \"at_most_once\": true, "
+        "\"cwd\": \"/home/ann/work\"}\n";
+    assert_gives(printed, printed);
+    assert_gives("{\"cwd\": \"./work/\", \"At-Most-Once\": \"yes\", \"timeout\": \"100ms\", "
+                 "\"grace\": \"0s\", \"array\": [9, \"3-1\"], \"label\": {\"b\": \"x\", \"a\": 1}, "
+                 "\"memory\": \"1.5 gb\", \"cpus\": 2.0, \"require\": \"gpus > 0\", \"priority\": "
+                 "\"-5\", \"name\": 7, \"hold\": false, \"command\": [\"sleep\", 5]}",
+                 printed);
+}
+
+TEST(errors_name_the_line_and_the_remedy)
+{
+    static const char *const cases[][2] = {
+        {"{\"command\": [\"a\"]}\n{\"name\": \"prioirty\",\n\"prioirty\": 1}",
+         "line 3: unknown key \"prioirty\": did you mean \"priority\"?"},
+        {"{\"at_most_onse\": true}", "did you mean \"at_most_once\"?"},
+        {"\n[{\"command\": [\"a\"],\n\"memory\": \"4X\"}]",
+         "line 3: \"memory\": '4X' is not a size"},
+        {"\n{\"command\":\n [\"a\" \"b\"]}", "line 3: not valid JSON"},
+        {"{\"cpus\": 1, \"cpus\": 2}", "duplicate"},
+        {"{\"cpus\": 1, \"CPUS\": 2}", "given twice"},
+        {"{\"command\": \"echo hi\"}", "[\"sh\", \"-c\""},
+        {"{\"command\": [\"a\", 1.10]}", "in quotes"},
+        {"{\"command\": [\"\"]}", "first word is empty"},
+        {"{\"command\": [\"a\\u0000\"]}", "\\u0000"},
+        {"{\"name\": \"x\"}", "line 1: the job has no command"},
+        {"{\"command\": [\"a\"], \"cpus\": [1]}", "not an array"},
+        {"{\"command\": [\"a\"], \"require\": \"1 +\"}", "^"},
+        {"{\"command\": [\"a\"], \"env\": \"SHOAL_TEST_UNSET\"}", "is not set here"},
+        {"{\"command\": [\"a\"], \"retries\": 1, \"at_most_once\": true}", "contradict"},
+        {"{\"command\": [\"a\"], \"idempotency_key\": \"k\"}\n"
+         "{\"command\": [\"b\"], \"idempotency_key\": \"k\"}",
+         "line 2: an earlier job"},
+        {"[{\"command\": [\"a\"]},\n", "line 1: this array has no closing"},
+        {"{\"command\": [\"a\"]}\nexecutable = x", "line 2: expected a job"},
+        {"{\"command\": [\"a\\", "not valid JSON"},
+        {"/* {\"command\": [\"a\"]}", "expected a job"},
+        {"[]", "no jobs"},
+        {"", "no jobs"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_gives(cases[i][0], cases[i][1]);
+}
+
+TEST(options_are_defaults_and_one_key_serves_a_whole_file)
+{
+    struct job_spec defaults;
+    spec_init(&defaults);
+    defaults.idempotency_key = alloc_string("k");
+    vec_push(&defaults.require, alloc_string("a"));
+    vec_push(&defaults.env, alloc_string("B=1"));
+    vec_push(&defaults.env, alloc_string("C=1"));
+    char *result =
+        read_over(&defaults, "{\"command\": [\"x\"]}\n{\"command\": [\"y\"], \"require\": "
+                             "\"b\", \"env\": [\"C=2\", \"A=2\"]}");
+    assert_string_equal(
+        result, "{\"command\": [\"x\"], \"priority\": 0, \"require\": [\"a\"], \"cpus\": 1, "
+                "\"retries\": 0, \"env\": [\"B=1\", \"C=1\"], \"idempotency_key\": \"k\"}\n"
+                "{\"command\": [\"y\"], \"priority\": 0, \"require\": [\"b\"], \"cpus\": 1, "
+                "\"retries\": 0, \"env\": [\"A=2\", \"B=1\", \"C=2\"], \"idempotency_key\": "
+                "\"k#2\"}\n");
+    free(result);
+    spec_free(&defaults);
+}
+
+TEST(index_lists_take_steps_and_either_direction)
+{
+    static const char *const cases[][2] = {
+        {"7", "7"},
+        {"100-1", "1-100"},
+        {"1-10x4", "1,5,9"},
+        {"1-10:4", "1,5,9"},
+        {"10-1X4", "2,6,10"},
+        {" 9 - 12, 1,5,10", "1,5,9-12"},
+        {"0-3x99999999999999999999", "0"},
+        {"2147483647", "2147483647"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct ranges indexes;
+        struct buf text = {0};
+        assert_true(index_list_parse(cases[i][0], &indexes, NULL));
+        index_list_format(&text, &indexes, SIZE_MAX);
+        assert_string_equal(buf_text(&text), cases[i][1]);
+        buf_free(&text);
+        ranges_free(&indexes);
+    }
+    static const char *const bad[] = {"",      "1-",    "-1",         "1,",         "1x2",
+                                      "1-9x0", "1-9%2", "2147483648", "0-10000000", "1-999999x2"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        struct ranges indexes;
+        assert_false(index_list_parse(bad[i], &indexes, NULL));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_layout_gives_the_same_jobs),
+        cmocka_unit_test(equal_jobs_print_the_same_bytes_which_read_back),
+        cmocka_unit_test(errors_name_the_line_and_the_remedy),
+        cmocka_unit_test(options_are_defaults_and_one_key_serves_a_whole_file),
+        cmocka_unit_test(index_lists_take_steps_and_either_direction),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
