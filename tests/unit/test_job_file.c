@@ -8,14 +8,14 @@
 /* What --dry-run would print, or the error. The caller frees it. */
 static char *read_over(const struct job_spec *defaults, const char *file)
 {
-    struct batch batch = {.directory = alloc_string("/home/ann")};
+    struct job_batch batch = {.directory = alloc_string("/home/ann")};
     struct error error;
     char *text = alloc_string(file);
     bool ok = job_file_parse(text, defaults, &batch, &error);
     assert_true(ok || error.kind == ERROR_INPUT);
     char *result = alloc_string(ok ? buf_text(&batch.lines) : error.text);
     free(text);
-    batch_free(&batch);
+    job_batch_free(&batch);
     return result;
 }
 

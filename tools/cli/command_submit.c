@@ -16,7 +16,7 @@ enum {
     EXIT_BY_SIGNAL = 128
 };
 
-static bool gather_jobs(struct arguments *arguments, struct batch *batch, struct error *error)
+static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, struct error *error)
 {
     if (arguments->files.count > 0 && arguments->words.count > 0)
         return error_input(error, "unexpected argument '%.64s': give either -f FILE or a command",
@@ -27,10 +27,10 @@ static bool gather_jobs(struct arguments *arguments, struct batch *batch, struct
     if (arguments->words.count > 0) {
         vec_each (word, &arguments->words)
             vec_push(&arguments->job.command, alloc_string(*word));
-        return batch_add(batch, &arguments->job, error);
+        return job_batch_add(batch, &arguments->job, error);
     }
     /* Checked alone first, so that a bad option is not blamed on a line of the file. */
-    if (!batch_complete_job(batch, &arguments->job, error))
+    if (!job_batch_complete_job(batch, &arguments->job, error))
         return false;
     vec_each (path, &arguments->files)
         if (!job_file_read(*path, &arguments->job, batch, error))
@@ -41,17 +41,17 @@ static bool gather_jobs(struct arguments *arguments, struct batch *batch, struct
 /* Leaves `*result` NULL for a dry run. */
 static bool submit(struct invocation *it, json_t **result, struct error *error)
 {
-    struct batch batch;
-    batch_init(&batch);
+    struct job_batch batch;
+    job_batch_init(&batch);
     *result = NULL;
     bool ok = gather_jobs(&it->arguments, &batch, error);
     if (ok && it->arguments.dry_run) {
         fputs(buf_text(&batch.lines), stdout);
     } else if (ok) {
-        *result = batch_submit(&batch, &it->client, error);
+        *result = job_batch_submit(&batch, &it->client, error);
         ok = *result;
     }
-    batch_free(&batch);
+    job_batch_free(&batch);
     return ok;
 }
 
@@ -189,10 +189,10 @@ static void print_matches(const json_t *rows)
 
 bool command_match(struct invocation *it, struct error *error)
 {
-    struct batch batch;
-    batch_init(&batch);
-    bool ok = batch_complete_job(&batch, &it->arguments.job, error);
-    batch_free(&batch);
+    struct job_batch batch;
+    job_batch_init(&batch);
+    bool ok = job_batch_complete_job(&batch, &it->arguments.job, error);
+    job_batch_free(&batch);
     if (!ok)
         return false;
     json_t *request =

@@ -12,7 +12,7 @@ struct parser {
     const char *end;
     const char *at;
     const struct job_spec *defaults;
-    struct batch *batch;
+    struct job_batch *batch;
     struct error *error;
 };
 
@@ -107,7 +107,7 @@ static bool add_job(const struct parser *parser, json_t *object, const char *sta
     if (ok && spec.command.count == 0)
         ok = error_input(parser->error,
                          "the job has no command: add one like \"command\": [\"echo\", \"hello\"]");
-    ok = ok && batch_add(parser->batch, &spec, parser->error);
+    ok = ok && job_batch_add(parser->batch, &spec, parser->error);
     spec_free(&spec);
     return ok || blame(parser, find_key(start, parser->at, bad_key));
 }
@@ -141,7 +141,7 @@ static bool read_job(struct parser *parser)
     return ok;
 }
 
-bool job_file_parse(char *text, const struct job_spec *defaults, struct batch *batch,
+bool job_file_parse(char *text, const struct job_spec *defaults, struct job_batch *batch,
                     struct error *error)
 {
     blank_out_extras(text);
@@ -164,7 +164,7 @@ bool job_file_parse(char *text, const struct job_spec *defaults, struct batch *b
            error_input(error, "it holds no jobs: write each like {\"command\": [\"hostname\"]}");
 }
 
-bool job_file_read(const char *path, const struct job_spec *defaults, struct batch *batch,
+bool job_file_read(const char *path, const struct job_spec *defaults, struct job_batch *batch,
                    struct error *error)
 {
     struct buf file = {0};

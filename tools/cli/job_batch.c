@@ -1,4 +1,4 @@
-#include "tools/cli/batch.h"
+#include "tools/cli/job_batch.h"
 
 #include "gossip/base/text.h"
 #include "node/api/job_options.h"
@@ -12,13 +12,13 @@ enum {
     MAX_LINE_BYTES = MAX_REQUEST_BYTES - 8 * MAX_DIRECTORY_BYTES,
 };
 
-void batch_init(struct batch *batch)
+void job_batch_init(struct job_batch *batch)
 {
     /* By $PWD where that is right, since a linked path is likelier to exist on other machines. */
-    *batch = (struct batch){.directory = get_current_dir_name()};
+    *batch = (struct job_batch){.directory = get_current_dir_name()};
 }
 
-void batch_free(struct batch *batch)
+void job_batch_free(struct job_batch *batch)
 {
     free(batch->directory);
     buf_free(&batch->lines);
@@ -75,7 +75,8 @@ static bool complete_directory(const char *directory, char **cwd, struct error *
     return true;
 }
 
-bool batch_complete_job(const struct batch *batch, struct job_spec *spec, struct error *error)
+bool job_batch_complete_job(const struct job_batch *batch, struct job_spec *spec,
+                            struct error *error)
 {
     vec_each (word, &spec->command)
         if (!text_is_utf8(slice_of_string(*word)))
@@ -90,7 +91,7 @@ bool batch_complete_job(const struct batch *batch, struct job_spec *spec, struct
            job_options_finish(spec, error);
 }
 
-static bool note_key(struct batch *batch, const char *text, struct error *error)
+static bool note_key(struct job_batch *batch, const char *text, struct error *error)
 {
     struct key key = key_of_bytes(slice_of_string(text));
     if (map_get(&batch->keys, key))
@@ -100,12 +101,12 @@ static bool note_key(struct batch *batch, const char *text, struct error *error)
     return true;
 }
 
-bool batch_add(struct batch *batch, struct job_spec *spec, struct error *error)
+bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error *error)
 {
     if (batch->count == MAX_BATCH_JOBS)
         return error_input(error, "one submission takes at most %d jobs: split the file",
                            MAX_BATCH_JOBS);
-    if (!batch_complete_job(batch, spec, error) ||
+    if (!job_batch_complete_job(batch, spec, error) ||
         (spec->idempotency_key && !note_key(batch, spec->idempotency_key, error)))
         return false;
     size_t before = batch->lines.size;
@@ -119,7 +120,7 @@ bool batch_add(struct batch *batch, struct job_spec *spec, struct error *error)
 }
 
 /* Takes one request's worth of lines from `*rest`. */
-static void write_request(const struct batch *batch, const char **rest, struct buf *request)
+static void write_request(const struct job_batch *batch, const char **rest, struct buf *request)
 {
     buf_append_string(request, "{\"op\": \"submit\", \"jobs\": [");
     for (size_t count = 0; **rest && count < MAX_REQUEST_JOBS; count++) {
@@ -137,7 +138,7 @@ static void write_request(const struct batch *batch, const char **rest, struct b
     buf_printf(request, ", \"more\": %s}\n", **rest ? "true" : "false");
 }
 
-json_t *batch_submit(const struct batch *batch, struct client *client, struct error *error)
+json_t *job_batch_submit(const struct job_batch *batch, struct client *client, struct error *error)
 {
     const char *rest = buf_text(&batch->lines);
     json_t *result = NULL;

@@ -5,19 +5,20 @@
 #include "match/place/spec.h"
 #include "tools/cli/client.h"
 
-struct batch {
+struct job_batch {
     char *directory;  /* the submitter's; NULL if it is gone */
     struct buf lines; /* what --dry-run prints */
     size_t count;
     struct map keys; /* the idempotency keys so far */
 };
 
-void batch_init(struct batch *batch);
-void batch_free(struct batch *batch);
+void job_batch_init(struct job_batch *batch);
+void job_batch_free(struct job_batch *batch);
 /* Fills in what only the submitter knows (variables named without a value, and the start of a
  * relative directory), and checks the job. */
-bool batch_complete_job(const struct batch *batch, struct job_spec *spec, struct error *error);
+bool job_batch_complete_job(const struct job_batch *batch, struct job_spec *spec,
+                            struct error *error);
 /* Completes the job too. The caller still frees it. */
-bool batch_add(struct batch *batch, struct job_spec *spec, struct error *error);
+bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error *error);
 /* Returns {"ids": [...]}. */
-json_t *batch_submit(const struct batch *batch, struct client *client, struct error *error);
+json_t *job_batch_submit(const struct job_batch *batch, struct client *client, struct error *error);
