@@ -103,7 +103,7 @@ void core_introduce(struct core *core, const struct core *other);
 /* Events. */
 
 /* An authentic message. It may still hold anything. */
-void core_receive(struct core *core, struct instant time, struct slice message);
+void core_receive(struct core *core, struct instant time, struct slice bytes);
 void core_port_refused(struct core *core, struct instant time, const struct address *address);
 /* `failure` is NULL, or says why the batch is not on disk. The core will try again. */
 void core_written(struct core *core, struct instant time, const char *failure);

@@ -1,0 +1,52 @@
+/* Summaries of what a node holds, by buckets of streams. */
+#include "gossip/log/state.h"
+
+static uint64_t stream_at(const struct log *log, size_t slot)
+{
+    return log->pool->streams.ids.items[slot];
+}
+
+static uint64_t hash_stream(const struct log *log, size_t slot, uint64_t salt)
+{
+    const struct ranges *seqs = &log->held.items[slot];
+    const struct range *items = ranges_items(seqs);
+    uint64_t hash = hash_mix(salt ^ stream_at(log, slot));
+    for (uint32_t i = 0; i < seqs->count; i++)
+        hash = hash_mix(hash + ((uint64_t)items[i].first << 32 | items[i].last));
+    return seqs->count > 0 ? hash : 0;
+}
+
+uint64_t log_digest(const struct log *log)
+{
+    uint64_t digest = 0;
+    for (size_t slot = 0; slot < log->held.count; slot++)
+        digest += hash_stream(log, slot, 0);
+    return digest;
+}
+
+void digest_buckets(const struct log *log, uint64_t salt, uint32_t buckets, uint8_t *digests)
+{
+    uint32_t sums[MAX_BUCKETS] = {0};
+    for (size_t slot = 0; slot < log->held.count; slot++)
+        sums[stream_at(log, slot) % buckets] += (uint32_t)hash_stream(log, slot, salt);
+    for (uint32_t i = 0; i < buckets * DIGEST_BYTES; i++)
+        digests[i] = (uint8_t)(sums[i / DIGEST_BYTES] >> 8 * (i % DIGEST_BYTES));
+}
+
+static int compare_streams(const void *a, const void *b)
+{
+    return COMPARE(((const struct holding *)a)->stream, ((const struct holding *)b)->stream);
+}
+
+holdings digest_holdings(const struct log *log, uint32_t buckets, const uint8_t *bitmap)
+{
+    holdings set = {0};
+    for (size_t slot = 0; slot < log->held.count; slot++) {
+        uint64_t bucket = stream_at(log, slot) % buckets;
+        if (log->held.items[slot].count > 0 && (bitmap[bucket / 8] >> bucket % 8 & 1))
+            vec_push(&set,
+                     (struct holding){stream_at(log, slot), ranges_copy(&log->held.items[slot])});
+    }
+    vec_sort(&set, compare_streams);
+    return set;
+}

@@ -1,0 +1,129 @@
+/* Getting records onto two disks: first this node's, then that of the peer first in line, and of
+ * ever more others while it is silent. */
+#include "gossip/log/state.h"
+
+enum {
+    ASK_AGAIN_MS = 100,
+    MAX_INLINE_RECORDS = 8,
+    MAX_TRIES = 1200, /* two minutes, for a peer that says it is still at work */
+};
+
+void log_keep(struct log *log, const struct keep_request *request)
+{
+    struct keep keep = {
+        .token = request->token,
+        .nonce = rng_next(&log->link->rng),
+        .local_only = !request->records,
+        .serial = commit_barrier(log),
+        .peer = request->first_choice,
+        .patience_ms = request->patience_ms,
+    };
+    keep.failed = log->commit.failure != NULL;
+    if (request->records)
+        holdings_add_all(&keep.records, request->records);
+    vec_push(&log->keeps, keep);
+}
+
+void keep_free(struct log *log)
+{
+    vec_each (keep, &log->keeps)
+        holdings_free(&keep->records);
+    vec_free(&log->keeps);
+}
+
+void keep_disk_failed(struct log *log)
+{
+    vec_each (keep, &log->keeps)
+        keep->failed |= keep->serial > log->commit.durable_serial;
+}
+
+void keep_receive_kept(struct log *log, struct message *message)
+{
+    uint64_t nonce = read_u64(&message->body);
+    bool on_disk = read_bool(&message->body);
+    vec_each (keep, &log->keeps) {
+        if (message->body.failed || keep->nonce != nonce)
+            continue;
+        keep->confirmed |= on_disk;
+        keep->give_up_at_ms = log_now_ms(log) + keep->patience_ms;
+    }
+}
+
+static void ask(struct log *log, const struct keep *keep, const struct member *member)
+{
+    struct buf *out = link_begin(log->link, MESSAGE_KEEP, member->identity->id);
+    write_u64(out, keep->nonce);
+    write_holdings(out, &keep->records);
+    bool is_small = holdings_size(&keep->records) <= MAX_INLINE_RECORDS;
+    for (size_t i = 0; is_small && i < keep->records.count; i++) {
+        const struct holding *holding = &keep->records.items[i];
+        for (struct ranges_walk walk = {&holding->seqs}; ranges_step(&walk);) {
+            const struct record *record =
+                record_find(log->pool, (struct record_id){holding->stream, walk.number});
+            if (record && out->size < MAX_RECORD_BYTES)
+                write_bytes(out, record->bytes);
+        }
+    }
+    link_send(log->link, &member->identity->address);
+}
+
+static void ask_peers(struct log *log, struct keep *keep)
+{
+    const struct member *first = swim_find(log->swim, keep->peer);
+    bool has_first = member_is_up(first) && keep->peer != log->link->self;
+    if (has_first)
+        ask(log, keep, first);
+    const struct member *other;
+    if ((!has_first || keep->tries > 0) && swim_sample(log->swim, &other, 1) == 1 &&
+        other != first) {
+        ask(log, keep, other);
+        if (!has_first)
+            keep->peer = other->identity->id;
+    }
+    keep->tries++;
+    keep->ask_at_ms = log_now_ms(log) + ASK_AGAIN_MS;
+}
+
+/* True once `outcome` is known. */
+static bool advance(struct log *log, struct keep *keep, enum keep_outcome *outcome)
+{
+    *outcome = keep->failed ? KEEP_FAILED : keep->confirmed ? KEPT_TWICE : KEPT_HERE;
+    if (keep->failed || keep->confirmed)
+        return true;
+    if (keep->serial > log->commit.durable_serial)
+        return false;
+    if (keep->local_only || keep->patience_ms == 0)
+        return true;
+    if (keep->give_up_at_ms == 0)
+        keep->give_up_at_ms = log_now_ms(log) + keep->patience_ms;
+    if (keep->ask_at_ms > log_now_ms(log))
+        return false;
+    /* The count of tries keeps a stall of this process from passing for the peers' silence. */
+    bool has_tried = keep->tries >= keep->patience_ms / ASK_AGAIN_MS / 2;
+    if ((has_tried && keep->give_up_at_ms <= log_now_ms(log)) || keep->tries >= MAX_TRIES) {
+        link_reach(log->link, "log: no second disk");
+        return true;
+    }
+    ask_peers(log, keep);
+    return false;
+}
+
+int64_t keep_step(struct log *log)
+{
+    int64_t next_ms = NEVER;
+    for (size_t i = 0; i < log->keeps.count;) {
+        struct keep *keep = &log->keeps.items[i];
+        enum keep_outcome outcome;
+        if (!advance(log, keep, &outcome)) {
+            if (keep->tries > 0)
+                next_ms = MIN(next_ms, keep->ask_at_ms);
+            i++;
+            continue;
+        }
+        uint64_t token = keep->token;
+        holdings_free(&keep->records);
+        vec_remove(&log->keeps, i);
+        log->listener.kept(log->listener.context, token, outcome);
+    }
+    return next_ms;
+}

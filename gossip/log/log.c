@@ -1,0 +1,286 @@
+/* Which records a node holds, and how a record comes to be one of them. */
+#include "gossip/log/state.h"
+
+#include <assert.h>
+
+/* A stamp further ahead than this comes from a wrong clock, and is not followed. */
+#define MAX_CLOCK_LEAD_US (60 * UINT64_C(1000000))
+enum {
+    MAX_STREAM_RECORDS = 2000000000
+};
+
+struct log *log_create(struct link *link, struct swim *swim, struct record_pool *pool,
+                       struct log_disk disk, struct log_listener listener)
+{
+    struct log *log = alloc_one(struct log);
+    *log =
+        (struct log){.link = link, .swim = swim, .pool = pool, .disk = disk, .listener = listener};
+    log->commit.open_serial = 1;
+    log->commit.write_at_ms = NEVER;
+    return log;
+}
+
+void log_destroy(struct log *log)
+{
+    if (!log)
+        return;
+    commit_free(log);
+    spread_free(log);
+    keep_free(log);
+    serve_free(log);
+    sync_free(log);
+    vec_each (seqs, &log->held)
+        ranges_free(seqs);
+    vec_free(&log->held);
+    holdings_free(&log->retired);
+    holdings_free(&log->written);
+    free(log);
+}
+
+void record_vec_release(struct log *log, record_vec *records)
+{
+    vec_each (record, records)
+        record_release(log->pool, *record);
+    vec_free(records);
+}
+
+const struct ranges *log_held(const struct log *log, uint64_t stream)
+{
+    static const struct ranges none = {0};
+    uint32_t slot = slots_find(&log->pool->streams, stream);
+    return slot < log->held.count ? &log->held.items[slot] : &none;
+}
+
+void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs)
+{
+    vec_cover(&log->held, (size_t)stream_slot + 1);
+    log->stream_count += log->held.items[stream_slot].count == 0;
+    ranges_add_all(&log->held.items[stream_slot], seqs);
+}
+
+bool log_holds(const struct log *log, uint64_t stream, struct range seqs)
+{
+    return ranges_covers(log_held(log, stream), seqs.first, seqs.last);
+}
+
+holdings log_lacking(const struct log *log, const holdings *wanted)
+{
+    holdings lacking = {0};
+    vec_each (holding, wanted) {
+        struct ranges seqs = ranges_copy(&holding->seqs);
+        ranges_remove_all(&seqs, log_held(log, holding->stream));
+        holdings_add(&lacking, holding->stream, &seqs);
+        ranges_free(&seqs);
+    }
+    return lacking;
+}
+
+bool log_is_retired(const struct log *log, struct record_id subject)
+{
+    return holdings_has(&log->retired, subject);
+}
+
+bool log_is_own(const struct log *log, uint64_t stream)
+{
+    return holdings_find(&log->written, stream) != NULL;
+}
+
+holdings log_own_records(const struct log *log)
+{
+    holdings copy = {0};
+    holdings_add_all(&copy, &log->written);
+    return copy;
+}
+
+static void observe_stamp(struct log *log, uint64_t time_us)
+{
+    if (time_us <= log->link->time.wall_us + MAX_CLOCK_LEAD_US)
+        log->clock_us = MAX(log->clock_us, time_us);
+    else
+        link_reach(log->link, "log: far-future stamp");
+}
+
+static uint64_t next_stamp(struct log *log)
+{
+    uint64_t wall_us = MIN(log->link->time.wall_us, INT64_MAX / 2);
+    bool was_set_back = log->clock_us > wall_us + 2 * MAX_CLOCK_LEAD_US;
+    log->clock_us = was_set_back ? wall_us : MAX(log->clock_us + 1, wall_us);
+    return log->clock_us;
+}
+
+/* A reference to the record, now held, or NULL if it is malformed or was held already. */
+static const struct record *take(struct log *log, struct slice bytes)
+{
+    const struct record *record = record_intern(log->pool, bytes);
+    if (!record)
+        return NULL;
+    uint32_t slot = record->stream_slot;
+    if (slot < log->held.count && ranges_has(&log->held.items[slot], record->id.seq)) {
+        record_release(log->pool, record);
+        return NULL;
+    }
+    struct ranges seq = ranges_of(record->id.seq, record->id.seq);
+    log_mark_held(log, slot, &seq);
+    observe_stamp(log, record->time_us);
+    return record;
+}
+
+void log_load_sets(struct log *log, const holdings *compacted, const holdings *retired)
+{
+    vec_each (holding, compacted)
+        log_mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
+    holdings_add_all(&log->retired, retired);
+}
+
+bool log_load_record(struct log *log, struct slice bytes)
+{
+    const struct record *record = take(log, bytes);
+    if (!record)
+        return record_parse(bytes, &(struct record){0});
+    if (!log_is_retired(log, record->subject))
+        log->listener.deliver(log->listener.context, record);
+    record_release(log->pool, record);
+    return true;
+}
+
+void log_ingest(struct log *log, struct slice bytes, bool is_news)
+{
+    if (commit_is_backed_up(log))
+        return;
+    const struct record *record = take(log, bytes);
+    if (!record)
+        return;
+    if (is_news)
+        spread_foreign(log, record);
+    if (log_is_retired(log, record->subject)) {
+        link_reach(log->link, "log: record of a dropped job");
+        holdings_add_id(&log->commit.open.compacted, record->id);
+        commit_touch(log);
+    } else {
+        commit_add(log, record, false);
+        log->listener.deliver(log->listener.context, record);
+    }
+    record_release(log->pool, record);
+}
+
+void log_take_records(struct log *log, struct reader *in)
+{
+    while (reader_more(in)) {
+        struct slice bytes = read_bytes(in);
+        if (!in->failed)
+            log_ingest(log, bytes, true);
+    }
+}
+
+static void retire(struct log *log, uint64_t stream, const struct ranges *seqs)
+{
+    struct ranges fresh = ranges_copy(seqs);
+    const struct ranges *known = holdings_find(&log->retired, stream);
+    if (known)
+        ranges_remove_all(&fresh, known);
+    if (fresh.count > 0) {
+        holdings_add(&log->retired, stream, &fresh);
+        holdings_add(&log->commit.open.retired, stream, &fresh);
+        commit_touch(log);
+        log->listener.retired(log->listener.context, stream, &fresh);
+    }
+    ranges_free(&fresh);
+}
+
+void log_retire(struct log *log, struct record_id subject)
+{
+    struct ranges seq = ranges_of(subject.seq, subject.seq);
+    if (subject.stream != 0)
+        retire(log, subject.stream, &seq);
+}
+
+void log_skip(struct log *log, const holdings *compacted, const holdings *retired)
+{
+    vec_each (holding, retired)
+        retire(log, holding->stream, &holding->seqs);
+    holdings lacking = log_lacking(log, compacted);
+    vec_each (holding, &lacking) {
+        link_reach(log->link, "log: skipped compacted records");
+        log_mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
+        holdings_add(&log->commit.open.compacted, holding->stream, &holding->seqs);
+        commit_touch(log);
+    }
+    holdings_free(&lacking);
+}
+
+static struct record_id reserve(struct log *log, struct own_stream *stream, bool may_renew)
+{
+    while (stream->id == 0 || (may_renew && stream->last_seq > MAX_STREAM_RECORDS)) {
+        uint64_t id = rng_next(&log->link->rng) & MAX_STREAM_ID;
+        if (log_held(log, id)->count == 0)
+            *stream = (struct own_stream){id};
+    }
+    return (struct record_id){stream->id, ++stream->last_seq};
+}
+
+/* The open batch holds the only reference. */
+static const struct record *write_own(struct log *log, struct record draft)
+{
+    draft.author = log->link->self;
+    draft.time_us = next_stamp(log);
+    struct buf bytes = {0};
+    record_encode(&bytes, &draft);
+    const struct record *record = record_intern(log->pool, buf_slice(&bytes));
+    assert(record);
+    buf_free(&bytes);
+    holdings_add_id(&log->written, record->id);
+    commit_add(log, record, true);
+    record_release(log->pool, record);
+    return record;
+}
+
+const struct record *log_append(struct log *log, uint32_t kind, struct record_id subject,
+                                struct slice body)
+{
+    assert(!log_is_retired(log, subject));
+    struct record draft = {reserve(log, &log->changes, true), subject, .kind = kind, .body = body};
+    const struct record *record = write_own(log, draft);
+    log->listener.deliver(log->listener.context, record);
+    return record;
+}
+
+struct record_id log_reserve_subject(struct log *log, bool begins_batch)
+{
+    return reserve(log, &log->subjects, begins_batch);
+}
+
+void log_open_subject(struct log *log, uint32_t kind, struct record_id id, struct slice body)
+{
+    write_own(log, (struct record){id, id, .kind = kind, .body = body});
+}
+
+static void receive_records(struct log *log, struct message *message)
+{
+    log_take_records(log, &message->body);
+}
+
+void log_receive(struct log *log, struct message *message)
+{
+    static void (*const handlers[MESSAGE_LOG_LAST + 1])(struct log *, struct message *) = {
+        [MESSAGE_RECORDS] = receive_records,      [MESSAGE_HAVE] = spread_receive_have,
+        [MESSAGE_WANT] = spread_receive_want,     [MESSAGE_KEEP] = serve_receive_keep,
+        [MESSAGE_KEPT] = keep_receive_kept,       [MESSAGE_DIGEST] = serve_receive_digest,
+        [MESSAGE_OFFER] = sync_receive_offer,     [MESSAGE_FETCH] = serve_receive_fetch,
+        [MESSAGE_FETCHED] = sync_receive_fetched,
+    };
+    if (message->type < COUNT_OF(handlers) && handlers[message->type])
+        handlers[message->type](log, message);
+}
+
+int64_t log_step(struct log *log)
+{
+    /* Each of these can give work to those after it. */
+    int64_t (*const steps[])(struct log *) = {spread_step, keep_step, serve_step, sync_step,
+                                              commit_step};
+    int64_t next_ms = NEVER;
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        int64_t due_ms = steps[i](log);
+        next_ms = MIN(next_ms, due_ms);
+    }
+    return next_ms;
+}

@@ -1,0 +1,273 @@
+/* Gossip. An author pushes its records to a few peers, or to all in a small cluster. From there,
+ * nodes announce only the ids of what is new to them, for a few rounds, and a peer that lacks some
+ * asks for them, so that a body reaches a node about once. */
+#include "gossip/log/state.h"
+
+enum {
+    SMALL_CLUSTER_PEERS = 8,
+    FANOUT = 3,
+    ROUND_MS = 100,
+    RECENT_MS = 3000,
+    MAX_RECENT_RECORDS = 65536,
+    MAX_NEWS_STREAMS = 2048,
+    MAX_BURST_BYTES = 16 * MAX_DATAGRAM_MESSAGE, /* more goes over TCP */
+    MAX_PUSH_BYTES = 256 << 10,                  /* more is announced, and fetched */
+    MAX_ITEM_HEADER = 5,
+};
+
+static bool cluster_is_small(const struct log *log)
+{
+    return swim_peer_count(log->swim) <= SMALL_CLUSTER_PEERS;
+}
+
+static size_t choose_audience(struct log *log, struct peer audience[SMALL_CLUSTER_PEERS])
+{
+    const struct member *members[SMALL_CLUSTER_PEERS];
+    size_t count =
+        swim_sample(log->swim, members, cluster_is_small(log) ? SMALL_CLUSTER_PEERS : FANOUT);
+    for (size_t i = 0; i < count; i++)
+        audience[i] = peer_of_member(members[i]);
+    return count;
+}
+
+void spread_free(struct log *log)
+{
+    struct spread *spread = &log->spread;
+    vec_each (parcel, &spread->outbox)
+        record_vec_release(log, &parcel->records);
+    vec_free(&spread->outbox);
+    for (size_t round = 0; round < GOSSIP_ROUNDS; round++)
+        holdings_free(&spread->news[round]);
+    for (size_t i = spread->recent_start; i < spread->recent.count; i++)
+        record_release(log->pool, spread->recent.items[i].record);
+    vec_free(&spread->recent);
+}
+
+static void add_news(struct log *log, const struct record *record)
+{
+    struct spread *spread = &log->spread;
+    if (spread->news[0].count < MAX_NEWS_STREAMS)
+        holdings_add_id(&spread->news[0], record->id);
+    if (spread->recent.count - spread->recent_start < MAX_RECENT_RECORDS)
+        vec_push(&spread->recent,
+                 (struct recent_record){record_retain(record), log_now_ms(log) + RECENT_MS});
+}
+
+static void add_to_outbox(struct log *log, node_id to, const struct record *record)
+{
+    struct spread *spread = &log->spread;
+    size_t index = 0;
+    while (index < spread->outbox.count && spread->outbox.items[index].to != to)
+        index++;
+    if (index == spread->outbox.count)
+        vec_push(&spread->outbox, (struct parcel){.to = to});
+    vec_push(&spread->outbox.items[index].records, record_retain(record));
+}
+
+void spread_own(struct log *log, const struct record *record)
+{
+    if (swim_peer_count(log->swim) == 0)
+        return;
+    /* The push goes first, and the announcements make up for its loss. */
+    if (cluster_is_small(log) && log->spread.announce_at_ms <= log_now_ms(log) - ROUND_MS)
+        log->spread.announce_at_ms = log_now_ms(log) + ROUND_MS / 4;
+    add_news(log, record);
+    add_to_outbox(log, 0, record);
+}
+
+void spread_foreign(struct log *log, const struct record *record)
+{
+    if (!cluster_is_small(log))
+        add_news(log, record);
+}
+
+void log_send_to(struct log *log, node_id to, const struct record *record)
+{
+    bool is_pushed_to_all = cluster_is_small(log) && member_is_up(swim_find(log->swim, to));
+    if (to != 0 && to != log->link->self && !is_pushed_to_all)
+        add_to_outbox(log, to, record);
+}
+
+static size_t total_bytes(const record_vec *records)
+{
+    size_t bytes = 0;
+    vec_each (record, records)
+        bytes += (*record)->bytes.size;
+    return bytes;
+}
+
+static void send_records(struct log *log, struct peer to, const record_vec *records)
+{
+    size_t limit = total_bytes(records) > MAX_BURST_BYTES ? MAX_PUSH_BYTES : MAX_DATAGRAM_MESSAGE;
+    for (size_t next = 0; next < records->count;) {
+        struct buf *out = link_begin(log->link, MESSAGE_RECORDS, to.id);
+        do {
+            write_bytes(out, records->items[next++]->bytes);
+        } while (next < records->count &&
+                 out->size + MAX_ITEM_HEADER + records->items[next]->bytes.size <= limit);
+        link_send(log->link, &to.address);
+    }
+}
+
+static void send_to_each(struct log *log, const struct peer *peers, size_t count, uint32_t type,
+                         const struct buf *body)
+{
+    for (size_t i = 0; i < count; i++) {
+        buf_append(link_begin(log->link, type, peers[i].id), body->data, body->size);
+        link_send(log->link, &peers[i].address);
+    }
+}
+
+/* As pairs of a stream and its ranges, in as many messages as it takes. */
+static void send_ids(struct log *log, const struct peer *peers, size_t count, uint32_t type,
+                     const holdings *set)
+{
+    enum {
+        FULL_BYTES = MAX_DATAGRAM_MESSAGE - 128,
+        MAX_MESSAGES = 16
+    };
+    struct buf body = {0};
+    size_t sent = 0;
+    for (size_t i = 0; i < set->count && sent < MAX_MESSAGES; i++) {
+        write_u64(&body, set->items[i].stream);
+        write_ranges(&body, &set->items[i].seqs);
+        if (body.size >= FULL_BYTES || i + 1 == set->count) {
+            send_to_each(log, peers, count, type, &body);
+            buf_truncate(&body, 0);
+            sent++;
+        }
+    }
+    buf_free(&body);
+}
+
+void spread_announce(struct log *log, const struct peer *peers, size_t count, const holdings *set)
+{
+    send_ids(log, peers, count, MESSAGE_HAVE, set);
+}
+
+void spread_pull(struct log *log, struct peer from, const holdings *lacking)
+{
+    if (holdings_size(lacking) <= MAX_WANTED_RECORDS)
+        send_ids(log, &from, 1, MESSAGE_WANT, lacking);
+    else
+        log_sync_with(log, from.id);
+}
+
+void log_look_for(struct log *log, struct record_id id)
+{
+    struct peer peers[SMALL_CLUSTER_PEERS];
+    holdings wanted = {0};
+    holdings_add_id(&wanted, id);
+    send_ids(log, peers, choose_audience(log, peers), MESSAGE_WANT, &wanted);
+    holdings_free(&wanted);
+    log_sync_with(log, 0);
+}
+
+void spread_receive_have(struct log *log, struct message *message)
+{
+    struct reader *in = &message->body;
+    holdings lacking = {0};
+    while (reader_more(in) && lacking.count <= MAX_WANTED_RECORDS) {
+        uint64_t stream = read_at_most(in, MAX_STREAM_ID);
+        struct ranges seqs = read_ranges(in);
+        ranges_remove_all(&seqs, log_held(log, stream));
+        holdings_add(&lacking, stream, &seqs);
+        ranges_free(&seqs);
+    }
+    if (!commit_is_backed_up(log))
+        spread_pull(log, peer_of_message(message), &lacking);
+    holdings_free(&lacking);
+}
+
+void spread_receive_want(struct log *log, struct message *message)
+{
+    struct reader *in = &message->body;
+    record_vec records = {0};
+    size_t asked = 0;
+    size_t bytes = 0;
+    while (reader_more(in) && asked < MAX_WANTED_RECORDS) {
+        uint64_t stream = read_at_most(in, MAX_STREAM_ID);
+        struct ranges seqs = read_ranges(in);
+        const struct ranges *held = log_held(log, stream);
+        for (struct ranges_walk walk = {&seqs};
+             ranges_step(&walk) && asked++ < MAX_WANTED_RECORDS;) {
+            const struct record *record =
+                record_find(log->pool, (struct record_id){stream, walk.number});
+            if (record && ranges_has(held, walk.number) && bytes <= MAX_PUSH_BYTES) {
+                vec_push(&records, record);
+                bytes += record->bytes.size;
+            }
+        }
+        ranges_free(&seqs);
+    }
+    send_records(log, peer_of_message(message), &records);
+    vec_free(&records);
+}
+
+static void send_parcel(struct log *log, const struct parcel *parcel)
+{
+    struct peer peers[SMALL_CLUSTER_PEERS];
+    size_t count = 0;
+    const struct member *member = parcel->to ? swim_find(log->swim, parcel->to) : NULL;
+    if (member)
+        peers[count++] = peer_of_member(member);
+    else if (!parcel->to)
+        count = choose_audience(log, peers);
+    if (total_bytes(&parcel->records) <= MAX_PUSH_BYTES)
+        for (size_t i = 0; i < count; i++)
+            send_records(log, peers[i], &parcel->records);
+}
+
+static bool has_news(const struct spread *spread)
+{
+    for (size_t round = 0; round < GOSSIP_ROUNDS; round++)
+        if (spread->news[round].count > 0)
+            return true;
+    return false;
+}
+
+static void announce_round(struct log *log)
+{
+    struct spread *spread = &log->spread;
+    holdings all = spread->news[GOSSIP_ROUNDS - 1];
+    for (size_t round = GOSSIP_ROUNDS - 1; round > 0; round--) {
+        spread->news[round] = spread->news[round - 1];
+        holdings_add_all(&all, &spread->news[round]);
+    }
+    spread->news[0] = (holdings){0};
+    struct peer audience[SMALL_CLUSTER_PEERS];
+    spread_announce(log, audience, choose_audience(log, audience), &all);
+    holdings_free(&all);
+    spread->announce_at_ms = log_now_ms(log) + ROUND_MS;
+}
+
+static void forget_old_records(struct log *log)
+{
+    struct spread *spread = &log->spread;
+    while (spread->recent_start < spread->recent.count &&
+           spread->recent.items[spread->recent_start].until_ms <= log_now_ms(log))
+        record_release(log->pool, spread->recent.items[spread->recent_start++].record);
+    size_t left = spread->recent.count - spread->recent_start;
+    if (spread->recent_start <= left)
+        return;
+    memmove(spread->recent.items, spread->recent.items + spread->recent_start,
+            left * sizeof(*spread->recent.items));
+    spread->recent.count = left;
+    spread->recent_start = 0;
+    if (left == 0)
+        vec_free(&spread->recent);
+}
+
+int64_t spread_step(struct log *log)
+{
+    struct spread *spread = &log->spread;
+    vec_each (parcel, &spread->outbox) {
+        send_parcel(log, parcel);
+        record_vec_release(log, &parcel->records);
+    }
+    spread->outbox.count = 0;
+    if (has_news(spread) && spread->announce_at_ms <= log_now_ms(log))
+        announce_round(log);
+    forget_old_records(log);
+    return has_news(spread) ? spread->announce_at_ms : NEVER;
+}

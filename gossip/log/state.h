@@ -1,0 +1,196 @@
+/* What the parts of the log share. Private to gossip/log. */
+#pragma once
+
+#include "gossip/log/log.h"
+
+enum {
+    GOSSIP_ROUNDS = 3,
+    MAX_WANTED_RECORDS = 512, /* more than this are fetched from a peer's disk */
+};
+
+typedef VEC(const struct record *) record_vec;
+
+struct peer {
+    node_id id;
+    struct address address;
+};
+
+/* commit.c: one batch is on its way to the disk while the next gathers. */
+struct commit {
+    struct disk_batch open;
+    struct disk_batch writing;
+    size_t open_bytes;
+    bool is_writing;
+    uint64_t open_serial;    /* batches are numbered from 1 */
+    uint64_t durable_serial; /* this one and all before it are on disk */
+    int64_t write_at_ms;
+    int64_t retry_at_ms;
+    char *failure;
+};
+
+struct recent_record {
+    const struct record *record;
+    int64_t until_ms;
+};
+
+struct parcel {
+    node_id to; /* 0 for the peers that hear of all this node's records */
+    record_vec records;
+};
+
+/* spread.c */
+struct spread {
+    VEC(struct parcel) outbox;
+    holdings news[GOSSIP_ROUNDS]; /* by how often they have been announced */
+    int64_t announce_at_ms;
+    VEC(struct recent_record) recent; /* kept in memory for those who will ask */
+    size_t recent_start;
+};
+
+/* keep.c */
+struct keep {
+    uint64_t token;
+    uint64_t nonce;
+    holdings records;
+    bool local_only;
+    bool confirmed;
+    bool failed;
+    uint64_t serial;
+    node_id peer;
+    uint32_t tries;
+    int64_t patience_ms;
+    int64_t ask_at_ms;
+    int64_t give_up_at_ms; /* 0 until it is on this disk */
+};
+
+/* serve.c: a peer's request that waits for this node's disk. */
+struct errand {
+    uint32_t type; /* MESSAGE_KEEP or MESSAGE_FETCH */
+    struct peer peer;
+    uint64_t nonce;
+    holdings records;
+    bool has_barrier; /* false while a keep's records are still coming */
+    uint64_t serial;
+    uint64_t read_token; /* 0 until a fetch's read has begun */
+    int64_t expires_ms;
+};
+
+/* sync.c: one exchange at a time. */
+struct sync {
+    struct peer peer; /* with id 0 between exchanges */
+    uint64_t nonce;
+    uint32_t buckets;
+    bool fetching;
+    holdings missing;
+    uint32_t tries;
+    int64_t began_ms;
+    int64_t retry_at_ms;
+    int64_t routine_at_ms;
+    VEC(node_id) queue;
+};
+
+struct own_stream {
+    uint64_t id; /* 0 before the first write */
+    uint32_t last_seq;
+};
+
+struct log {
+    struct link *link;
+    struct swim *swim;
+    struct record_pool *pool;
+    struct log_disk disk;
+    struct log_listener listener;
+
+    VEC(struct ranges) held; /* by stream slot; own records only once they are on disk */
+    size_t stream_count;
+    holdings retired;
+    uint64_t clock_us;
+    struct own_stream subjects;
+    struct own_stream changes;
+    holdings written; /* own records, on disk or not */
+
+    struct commit commit;
+    struct spread spread;
+    VEC(struct keep) keeps;
+    VEC(struct errand) errands;
+    uint64_t last_read_token;
+    struct sync sync;
+};
+
+static inline int64_t log_now_ms(const struct log *log)
+{
+    return log->link->time.now_ms;
+}
+
+static inline struct peer peer_of_message(const struct message *message)
+{
+    return (struct peer){message->from, message->reply_to};
+}
+
+static inline struct peer peer_of_member(const struct member *member)
+{
+    return (struct peer){member->identity->id, member->identity->address};
+}
+
+/* log.c */
+/* Never NULL. */
+const struct ranges *log_held(const struct log *log, uint64_t stream);
+void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs);
+/* Those of `wanted` that this node lacks. The caller frees them. */
+holdings log_lacking(const struct log *log, const holdings *wanted);
+/* `is_news`: others are unlikely to have it, so gossip about it. */
+void log_ingest(struct log *log, struct slice bytes, bool is_news);
+/* Counts records that a peer has compacted as seen. Its retired subjects come with them, in one
+ * step: otherwise a job whose end is among those records would look unfinished here. */
+void log_skip(struct log *log, const holdings *compacted, const holdings *retired);
+void record_vec_release(struct log *log, record_vec *records);
+
+/* commit.c */
+void commit_add(struct log *log, const struct record *record, bool urgent);
+/* Something was added to the open batch's sets. */
+void commit_touch(struct log *log);
+bool commit_is_backed_up(const struct log *log);
+/* Hurries the writes, and returns the serial that will be durable when all known now is. */
+uint64_t commit_barrier(struct log *log);
+int64_t commit_step(struct log *log);
+void commit_free(struct log *log);
+
+/* spread.c */
+void spread_own(struct log *log, const struct record *record);
+void spread_foreign(struct log *log, const struct record *record);
+/* Asks the peer for them, from its memory if they are few. */
+void spread_pull(struct log *log, struct peer from, const holdings *lacking);
+void spread_announce(struct log *log, const struct peer *peers, size_t count, const holdings *set);
+void spread_receive_have(struct log *log, struct message *message);
+void spread_receive_want(struct log *log, struct message *message);
+int64_t spread_step(struct log *log);
+void spread_free(struct log *log);
+
+/* keep.c */
+void keep_receive_kept(struct log *log, struct message *message);
+void keep_disk_failed(struct log *log);
+int64_t keep_step(struct log *log);
+void keep_free(struct log *log);
+
+/* serve.c */
+void serve_receive_keep(struct log *log, struct message *message);
+void serve_receive_digest(struct log *log, struct message *message);
+void serve_receive_fetch(struct log *log, struct message *message);
+int64_t serve_step(struct log *log);
+void serve_free(struct log *log);
+
+/* sync.c */
+void sync_receive_offer(struct log *log, struct message *message);
+void sync_receive_fetched(struct log *log, struct message *message);
+int64_t sync_step(struct log *log);
+void sync_free(struct log *log);
+
+/* digest.c */
+enum {
+    MAX_BUCKETS = 256,
+    DIGEST_BYTES = 4
+};
+/* Fills DIGEST_BYTES for each bucket. The salt keeps a collision from lasting. */
+void digest_buckets(const struct log *log, uint64_t salt, uint32_t buckets, uint8_t *digests);
+/* What this node holds in the buckets whose bit is set. The caller frees it. */
+holdings digest_holdings(const struct log *log, uint32_t buckets, const uint8_t *bitmap);

@@ -1,0 +1,183 @@
+/* Anti-entropy, the asking side. It sends digests, is offered the peer's holdings where they
+ * differ, and fetches what it lacks page by page. The same exchange brings a new node all the log.
+ */
+#include "gossip/log/state.h"
+
+enum {
+    STREAMS_PER_BUCKET = 8,
+    MAX_QUEUED_PEERS = 4,
+    MAX_FETCH_STREAMS = 4096,
+    MAX_TRIES = 3,
+    OFFER_TIMEOUT_MS = 250,
+    FETCH_TIMEOUT_MS = 1500,
+    MIN_ROUTINE_MS = 1000,
+    MAX_ROUTINE_MS = 10000,
+    ROUTINE_MS_PER_PEER = 10,
+};
+
+void sync_free(struct log *log)
+{
+    holdings_free(&log->sync.missing);
+    vec_free(&log->sync.queue);
+}
+
+void log_sync_with(struct log *log, node_id peer)
+{
+    struct sync *sync = &log->sync;
+    vec_each (queued, &sync->queue)
+        if (*queued == peer || peer == 0)
+            return;
+    if (sync->queue.count < MAX_QUEUED_PEERS && peer != log->link->self)
+        vec_push(&sync->queue, peer);
+}
+
+bool log_is_fetching(const struct log *log)
+{
+    return log->sync.fetching;
+}
+
+static void send_request(struct log *log)
+{
+    struct sync *sync = &log->sync;
+    struct buf *out =
+        link_begin(log->link, sync->fetching ? MESSAGE_FETCH : MESSAGE_DIGEST, sync->peer.id);
+    write_u64(out, sync->nonce);
+    if (sync->fetching) {
+        holdings page = sync->missing;
+        page.count = MIN(page.count, MAX_FETCH_STREAMS);
+        write_holdings(out, &page);
+    } else {
+        uint8_t digests[MAX_BUCKETS * DIGEST_BYTES];
+        digest_buckets(log, sync->nonce, sync->buckets, digests);
+        write_bytes(out, (struct slice){digests, (size_t)sync->buckets * DIGEST_BYTES});
+    }
+    link_send(log->link, &sync->peer.address);
+    sync->tries++;
+    int64_t timeout_ms = sync->fetching ? FETCH_TIMEOUT_MS : OFFER_TIMEOUT_MS;
+    sync->retry_at_ms = log_now_ms(log) + timeout_ms * sync->tries;
+}
+
+static void send_new_request(struct log *log)
+{
+    log->sync.nonce = rng_next(&log->link->rng);
+    log->sync.tries = 0;
+    send_request(log);
+}
+
+static void finish(struct log *log, bool succeeded)
+{
+    log->sync.peer.id = 0;
+    log->sync.fetching = false;
+    holdings_free(&log->sync.missing);
+    if (succeeded)
+        log->listener.synced(log->listener.context, log->sync.began_ms);
+    else
+        link_reach(log->link, "log: exchange abandoned");
+}
+
+/* Asks for those of `offered` that are still missing, if any are. */
+static void fetch(struct log *log, const holdings *offered)
+{
+    holdings missing = log_lacking(log, offered);
+    holdings_free(&log->sync.missing);
+    log->sync.missing = missing;
+    log->sync.fetching = true;
+    if (missing.count == 0)
+        finish(log, true);
+    else
+        send_new_request(log);
+}
+
+static bool is_awaited(const struct log *log, struct message *message, bool fetching)
+{
+    uint64_t nonce = read_u64(&message->body);
+    return log->sync.peer.id == message->from && log->sync.nonce == nonce &&
+           log->sync.fetching == fetching;
+}
+
+/* Saves the peer waiting for an exchange of its own. */
+static void announce_surplus(struct log *log, struct slice bitmap, const holdings *offered)
+{
+    holdings surplus = digest_holdings(log, log->sync.buckets, bitmap.data);
+    vec_each (holding, offered)
+        holdings_remove(&surplus, holding->stream, &holding->seqs);
+    spread_announce(log, &log->sync.peer, 1, &surplus);
+    holdings_free(&surplus);
+}
+
+void sync_receive_offer(struct log *log, struct message *message)
+{
+    if (!is_awaited(log, message, false))
+        return;
+    struct slice bitmap = read_bytes(&message->body);
+    holdings offered = read_holdings(&message->body);
+    if (!message->body.failed && bitmap.size == (log->sync.buckets + 7) / 8) {
+        announce_surplus(log, bitmap, &offered);
+        fetch(log, &offered);
+    }
+    holdings_free(&offered);
+}
+
+void sync_receive_fetched(struct log *log, struct message *message)
+{
+    if (!is_awaited(log, message, true))
+        return;
+    struct reader *in = &message->body;
+    holdings compacted = read_holdings(in);
+    holdings retired = read_holdings(in);
+    struct reader records = {.rest = read_bytes(in)};
+    if (!in->failed) {
+        log_skip(log, &compacted, &retired);
+        /* A few records that gossip missed here may be missing elsewhere; a history is not. */
+        bool is_news = holdings_size(&log->sync.missing) <= MAX_WANTED_RECORDS;
+        while (reader_more(&records))
+            log_ingest(log, read_bytes(&records), is_news);
+        holdings left = log_lacking(log, &log->sync.missing);
+        if (holdings_size(&left) < holdings_size(&log->sync.missing))
+            fetch(log, &left);
+        else
+            finish(log, false);
+        holdings_free(&left);
+    }
+    holdings_free(&compacted);
+    holdings_free(&retired);
+}
+
+static void begin(struct log *log, node_id peer)
+{
+    struct sync *sync = &log->sync;
+    const struct member *member = swim_find(log->swim, peer);
+    if (!member && swim_sample(log->swim, &member, 1) == 0)
+        return;
+    sync->peer = peer_of_member(member);
+    sync->began_ms = log_now_ms(log);
+    sync->buckets = (uint32_t)MIN(log->stream_count / STREAMS_PER_BUCKET + 1, MAX_BUCKETS);
+    send_new_request(log);
+}
+
+int64_t sync_step(struct log *log)
+{
+    struct sync *sync = &log->sync;
+    int64_t now_ms = log_now_ms(log);
+    size_t peers = swim_peer_count(log->swim);
+    if (sync->peer.id && sync->retry_at_ms <= now_ms) {
+        if (sync->tries < MAX_TRIES)
+            send_request(log);
+        else
+            finish(log, false);
+    }
+    if (sync->routine_at_ms <= now_ms && peers > 0) {
+        int64_t period_ms =
+            MIN(MIN_ROUTINE_MS + ROUTINE_MS_PER_PEER * (int64_t)peers, MAX_ROUTINE_MS);
+        sync->routine_at_ms = now_ms + rng_between(&log->link->rng, period_ms, 2 * period_ms);
+        log_sync_with(log, 0);
+    }
+    while (!sync->peer.id && sync->queue.count > 0) {
+        node_id peer = sync->queue.items[0];
+        vec_remove(&sync->queue, 0);
+        begin(log, peer);
+    }
+    if (sync->peer.id)
+        return sync->retry_at_ms;
+    return peers > 0 ? sync->routine_at_ms : NEVER;
+}

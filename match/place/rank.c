@@ -1,0 +1,166 @@
+#include "match/place/rank.h"
+
+#include <math.h>
+
+void offer_encode(struct buf *out, struct slice machine, bool ailing)
+{
+    write_bytes(out, machine);
+    write_bool(out, ailing);
+}
+
+struct offer *offer_decode(struct slice bytes, uint64_t serial)
+{
+    struct reader in = {.rest = bytes};
+    struct slice machine = read_bytes(&in);
+    struct offer offer = {.ailing = read_bool(&in)};
+    offer.machine = in.failed ? NULL : machine_decode(machine, serial);
+    return offer.machine ? alloc_copy(&offer, sizeof(offer)) : NULL;
+}
+
+void offer_destroy(struct offer *offer)
+{
+    if (offer)
+        machine_destroy(offer->machine);
+    free(offer);
+}
+
+struct resources view_usage(const struct view *view, size_t slot)
+{
+    return slot < view->used_count ? view->used[slot] : (struct resources){0};
+}
+
+/* False unless the member in the slot is up and matches, and has room if that is needed. */
+static bool assess(const struct view *view, size_t slot, const struct job_class *class,
+                   uint64_t job_hash, bool needs_room, struct candidate *candidate)
+{
+    const struct member *member = &view->members[slot];
+    const struct offer *offer = member_is_up(member) ? offer_of(member) : NULL;
+    if (!offer)
+        return false;
+    uint32_t room = 0;
+    if (member->state == MEMBER_ALIVE && !offer->ailing)
+        room = resources_room(offer->machine->capacity, view_usage(view, slot), class->demand);
+    if (needs_room && room == 0)
+        return false;
+    struct verdict verdict = class_judge(class, offer->machine, member->load_centi);
+    if (verdict.kind != VERDICT_MATCH)
+        return false;
+    *candidate =
+        (struct candidate){member, verdict.score, rendezvous(job_hash, member->identity->id), room};
+    return true;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left;
+    const struct candidate *b = right;
+    if ((a->room > 0) != (b->room > 0))
+        return a->room > 0 ? -1 : 1;
+    return a->score != b->score ? COMPARE(b->score, a->score) : COMPARE(b->hash, a->hash);
+}
+
+candidate_vec rank_all(const struct view *view, const struct job_class *class, uint64_t job_hash)
+{
+    candidate_vec all = {0};
+    struct candidate candidate;
+    for (size_t slot = 0; slot < view->member_count; slot++)
+        if (assess(view, slot, class, job_hash, false, &candidate))
+            vec_push(&all, candidate);
+    vec_sort(&all, compare_candidates);
+    return all;
+}
+
+candidate_vec rank_best(const struct view *view, const struct job_class *class, uint64_t job_hash,
+                        size_t most)
+{
+    candidate_vec best = {0};
+    struct candidate candidate;
+    for (size_t slot = 0; slot < view->member_count; slot++) {
+        if (!assess(view, slot, class, job_hash, true, &candidate))
+            continue;
+        size_t place = best.count;
+        while (place > 0 && compare_candidates(&candidate, &best.items[place - 1]) < 0)
+            place--;
+        if (place < most) {
+            vec_insert(&best, place, candidate);
+            best.count = MIN(best.count, most);
+        }
+    }
+    return best;
+}
+
+uint64_t rank_among_rivals(const struct view *view, const struct rivalry *rivalry, uint64_t enough)
+{
+    const struct candidate *self = &rivalry->self;
+    uint64_t room = 0;
+    struct candidate rival;
+    for (size_t slot = 0; slot < view->member_count && room < enough * rivalry->tasks; slot++) {
+        if (&view->members[slot] == self->member ||
+            !assess(view, slot, rivalry->class, rivalry->job_hash, true, &rival))
+            continue;
+        bool wins_tie = !rivalry->by_score_alone && rival.hash > self->hash;
+        if (rival.score > self->score || (rival.score == self->score && wins_tie))
+            room += MIN(rival.room, rivalry->tasks);
+    }
+    return room / rivalry->tasks;
+}
+
+/* Each half second lets twice as many in, so few claims are wasted however many are idle. The
+ * linear term keeps the last steps of a very large pool from coming all at once. */
+static double delay_ms_of_rank(uint64_t rank)
+{
+    return 500 * log2((double)rank + 1) + (double)rank / 2;
+}
+
+uint64_t rank_allowed_after(int64_t waited_ms)
+{
+    enum {
+        WORST_RANK = 1 << 20
+    };
+    uint64_t allowed = 0;
+    if (waited_ms < 500)
+        return allowed;
+    for (uint64_t step = WORST_RANK / 2; step > 0; step /= 2)
+        if (delay_ms_of_rank(allowed + step) <= (double)waited_ms)
+            allowed += step;
+    return allowed;
+}
+
+bool can_steward(const struct member *member)
+{
+    if (!member_is_up(member) || member->state != MEMBER_ALIVE)
+        return false;
+    const struct offer *offer = offer_of(member);
+    return !offer || !offer->ailing;
+}
+
+uint64_t steward_weight(const struct member *member, uint64_t job_hash)
+{
+    /* Mixed once more, so that a job's steward is not also its first choice of machine. */
+    uint64_t hash = hash_mix(rendezvous(job_hash, member->identity->id));
+    return (uint64_t)!member->identity->transient << 63 | hash >> 1;
+}
+
+const struct member *rank_steward(const struct view *view, uint64_t job_hash)
+{
+    const struct member *best = NULL;
+    uint64_t best_weight = 0;
+    for (size_t slot = 0; slot < view->member_count; slot++) {
+        const struct member *member = &view->members[slot];
+        if (can_steward(member) && steward_weight(member, job_hash) >= best_weight) {
+            best = member;
+            best_weight = steward_weight(member, job_hash);
+        }
+    }
+    return best;
+}
+
+bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct member *member)
+{
+    uint64_t weight = steward_weight(member, job_hash);
+    for (size_t slot = 0; slot < view->member_count; slot++)
+        if (can_steward(&view->members[slot]) &&
+            steward_weight(&view->members[slot], job_hash) > weight)
+            return false;
+    return can_steward(member);
+}

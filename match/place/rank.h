@@ -1,0 +1,77 @@
+/* Ranking: for a job, the machines that match it and have room go by preference score, and then by
+ * the rendezvous hash of the job and the machine. Nodes with the same view rank alike. */
+#pragma once
+
+#include "gossip/base/vec.h"
+#include "gossip/swim/member.h"
+#include "match/place/class.h"
+
+/* What a member's profile decodes to. */
+struct offer {
+    struct machine *machine;
+    bool ailing; /* its disk is failing, so it takes neither tasks nor stewardships */
+};
+
+void offer_encode(struct buf *out, struct slice machine, bool ailing);
+/* NULL for malformed bytes. */
+struct offer *offer_decode(struct slice bytes, uint64_t serial);
+void offer_destroy(struct offer *offer);
+
+/* NULL until its profile is known. */
+static inline const struct offer *offer_of(const struct member *member)
+{
+    return member->profile ? member->profile->decoded : NULL;
+}
+
+/* One node's view of the cluster. Both arrays are indexed by member slot. */
+struct view {
+    const struct member *members;
+    size_t member_count;
+    const struct resources *used;
+    size_t used_count;
+};
+
+struct candidate {
+    const struct member *member;
+    double score;
+    uint64_t hash;
+    uint32_t room; /* how many tasks would fit now */
+};
+
+typedef VEC(struct candidate) candidate_vec;
+
+static inline uint64_t rendezvous(uint64_t job_hash, node_id node)
+{
+    return hash_mix(job_hash ^ node);
+}
+
+struct resources view_usage(const struct view *view, size_t slot);
+/* Every member that is up and matches, best first: those with room before the rest. */
+candidate_vec rank_all(const struct view *view, const struct job_class *class, uint64_t job_hash);
+/* The best `most` of those with room, best first. */
+candidate_vec rank_best(const struct view *view, const struct job_class *class, uint64_t job_hash,
+                        size_t most);
+
+struct rivalry {
+    const struct job_class *class;
+    uint64_t job_hash;
+    struct candidate self;
+    bool by_score_alone; /* the hash does not make a rival */
+    uint64_t tasks;      /* that wait; not 0 */
+};
+
+/* How many times over the better machines with room could take the waiting tasks: for one task,
+ * this machine's rank. It stops counting at `enough`. */
+uint64_t rank_among_rivals(const struct view *view, const struct rivalry *rivalry, uint64_t enough);
+/* The worst rank that may claim, uninvited, a job that has waited this long. */
+uint64_t rank_allowed_after(int64_t waited_ms);
+
+/* Whether a member may be given a job's stewardship. */
+bool can_steward(const struct member *member);
+/* Stewards go by this, highest first: lasting machines before transient ones, then by rendezvous.
+ */
+uint64_t steward_weight(const struct member *member, uint64_t job_hash);
+/* NULL if no member can. */
+const struct member *rank_steward(const struct view *view, uint64_t job_hash);
+/* The same as rank_steward() == member, but it stops at the first that is better. */
+bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct member *member);

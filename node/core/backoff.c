@@ -1,0 +1,98 @@
+#include "node/core/backoff.h"
+
+#include "gossip/wire/link.h"
+
+enum {
+    FIRST_DELAY_MS = 1000,
+    MAX_DELAY_MS = 60000,
+    MAX_DOUBLINGS = 6,
+};
+
+struct job_backoff {
+    struct ranges tasks;
+    int64_t last_until_ms;
+};
+
+void backoffs_free(struct backoffs *backoffs)
+{
+    map_each (entry, &backoffs->by_job)
+        ranges_free(&((struct job_backoff *)entry->value)->tasks);
+    map_free_values(&backoffs->by_job);
+    vec_free(&backoffs->heap);
+}
+
+static void heap_push(struct backoffs *backoffs, struct backoff added)
+{
+    vec_push(&backoffs->heap, added);
+    struct backoff *heap = backoffs->heap.items;
+    size_t index = backoffs->heap.count - 1;
+    for (; index > 0 && heap[(index - 1) / 2].until_ms > added.until_ms; index = (index - 1) / 2)
+        heap[index] = heap[(index - 1) / 2];
+    heap[index] = added;
+}
+
+static struct backoff heap_pop(struct backoffs *backoffs)
+{
+    struct backoff *heap = backoffs->heap.items;
+    struct backoff top = heap[0];
+    size_t count = --backoffs->heap.count;
+    size_t index = 0;
+    for (size_t child = 1; child < count; child = 2 * index + 1) {
+        child += child + 1 < count && heap[child + 1].until_ms < heap[child].until_ms;
+        if (heap[count].until_ms <= heap[child].until_ms)
+            break;
+        heap[index] = heap[child];
+        index = child;
+    }
+    heap[index] = heap[count];
+    return top;
+}
+
+void backoffs_add(struct backoffs *backoffs, const struct job *job, const struct ranges *failed,
+                  int64_t now_ms)
+{
+    for (struct ranges_walk walk = {failed}; ranges_step(&walk);) {
+        uint32_t failures = job_task_failures(job, walk.number);
+        if (failures == 0 || !ranges_has(&job->waiting, walk.number))
+            continue;
+        struct job_backoff *waits = map_get(&backoffs->by_job, record_id_key(job->id));
+        if (!waits) {
+            waits = alloc_one(struct job_backoff);
+            map_put(&backoffs->by_job, record_id_key(job->id), waits);
+        }
+        if (ranges_has(&waits->tasks, walk.number))
+            continue;
+        int64_t until_ms =
+            now_ms + MIN(FIRST_DELAY_MS << MIN(failures - 1, MAX_DOUBLINGS), MAX_DELAY_MS);
+        ranges_add(&waits->tasks, walk.number, walk.number);
+        waits->last_until_ms = until_ms;
+        heap_push(backoffs, (struct backoff){until_ms, job->id, walk.number});
+    }
+}
+
+int64_t backoffs_exclude(const struct backoffs *backoffs, job_id id, struct ranges *tasks)
+{
+    const struct job_backoff *waits = map_get(&backoffs->by_job, record_id_key(id));
+    if (!waits)
+        return 0;
+    ranges_remove_all(tasks, &waits->tasks);
+    return waits->last_until_ms;
+}
+
+bool backoffs_take_due(struct backoffs *backoffs, int64_t now_ms, job_id *id)
+{
+    if (backoffs_next_ms(backoffs) > now_ms)
+        return false;
+    struct backoff due = heap_pop(backoffs);
+    struct job_backoff *waits = map_get(&backoffs->by_job, record_id_key(due.job));
+    ranges_remove(&waits->tasks, due.task, due.task);
+    if (waits->tasks.count == 0)
+        free(map_remove(&backoffs->by_job, record_id_key(due.job)));
+    *id = due.job;
+    return true;
+}
+
+int64_t backoffs_next_ms(const struct backoffs *backoffs)
+{
+    return backoffs->heap.count > 0 ? backoffs->heap.items[0].until_ms : NEVER;
+}

@@ -1,0 +1,94 @@
+#include "node/core/state.h"
+
+enum {
+    ASK_EVERY_MS = 100,
+    STALL_MS = MIN_LEASE_MS / 2,
+};
+
+bool catchup_is_alone(const struct core *core)
+{
+    size_t count;
+    const struct member *members = swim_members(core->swim, &count);
+    bool has_met_any = false;
+    for (size_t slot = 0; slot < count; slot++) {
+        if (!members[slot].identity || members[slot].identity->id == core->link.self)
+            continue;
+        if (members[slot].state != MEMBER_LEFT)
+            return false;
+        has_met_any = true;
+    }
+    return has_met_any || !core->has_seeds;
+}
+
+void catchup_finish(struct core *core)
+{
+    struct catchup *catchup = &core->catchup;
+    catchup->is_behind = false;
+    catchup->has_ever_synced = true;
+    catchup->has_members = true;
+    catchup->synced_ms = core_now_ms(core);
+    core->ledger.takes_history = false;
+    claimer_stir(core);
+    leases_rescan(core);
+}
+
+void catchup_fall_behind(struct core *core, node_id peer)
+{
+    if (catchup_is_alone(core)) {
+        catchup_finish(core);
+        return;
+    }
+    core->catchup.is_behind = true;
+    core->catchup.behind_since_ms = core_now_ms(core);
+    quorum_reset(core);
+    log_sync_with(core->log, peer);
+}
+
+void catchup_start(struct core *core)
+{
+    core->catchup.exchange_ms = -1;
+    core->catchup.expected_step_ms = NEVER;
+    catchup_fall_behind(core, 0);
+}
+
+void catchup_check_stall(struct core *core)
+{
+    struct catchup *catchup = &core->catchup;
+    if (!core->started || core_now_ms(core) - STALL_MS <= catchup->expected_step_ms)
+        return;
+    link_reach(&core->link, "catchup: stalled");
+    catchup->expected_step_ms = NEVER;
+    catchup_fall_behind(core, 0);
+}
+
+void catchup_exchanged(struct core *core, int64_t began_ms)
+{
+    core->catchup.exchange_ms = MAX(core->catchup.exchange_ms, began_ms);
+}
+
+void catchup_ask(struct core *core)
+{
+    if (core->catchup.ask_at_ms > core_now_ms(core) || swim_peer_count(core->swim) == 0)
+        return;
+    core->catchup.ask_at_ms = core_now_ms(core) + ASK_EVERY_MS;
+    log_sync_with(core->log, 0);
+}
+
+int64_t catchup_step(struct core *core)
+{
+    struct catchup *catchup = &core->catchup;
+    if (!catchup->is_behind)
+        return NEVER;
+    bool has_log = catchup->exchange_ms >= catchup->behind_since_ms;
+    int64_t give_up_ms = catchup->behind_since_ms + core->lease_ms;
+    bool tried_enough = give_up_ms <= core_now_ms(core) && !log_is_fetching(core->log);
+    if ((has_log && catchup->has_members) || tried_enough) {
+        if (!has_log)
+            link_reach(&core->link, "catchup: nobody answered for a lease");
+        catchup_finish(core);
+        return NEVER;
+    }
+    if (!has_log)
+        catchup_ask(core);
+    return core_now_ms(core) + ASK_EVERY_MS;
+}

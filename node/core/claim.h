@@ -1,0 +1,33 @@
+/* A claim, and the steward's answer to it. Records that the other side may lack follow the fields.
+ */
+#pragma once
+
+#include "node/core/attempt.h"
+
+struct claim {
+    job_id job;
+    uint64_t nonce;       /* the claimant's run in the high half, and a count in the low */
+    uint32_t tasks;       /* at most this many */
+    uint32_t steward_run; /* so that a claim from before a restart has no effect after it */
+};
+
+/* The numbers are on the wire. An unknown one is taken as ANSWER_NOT_NOW. */
+enum answer_kind {
+    ANSWER_GRANTED, /* the grant follows */
+    ANSWER_WORKING, /* ask again */
+    ANSWER_UNKNOWN, /* ask again, with the job's records */
+    ANSWER_MOVED,   /* the record that names the steward follows */
+    ANSWER_TAKEN,   /* no task is pending */
+    ANSWER_NOT_NOW,
+};
+
+struct answer {
+    uint64_t nonce;
+    uint32_t kind;
+    uint32_t wait_ms; /* after a refusal, before this job is claimed again */
+};
+
+void write_claim(struct buf *out, const struct claim *claim);
+struct claim read_claim(struct reader *in);
+void write_answer(struct buf *out, const struct answer *answer);
+struct answer read_answer(struct reader *in);

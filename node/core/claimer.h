@@ -1,0 +1,80 @@
+/* A machine with room claims work: it keeps the jobs that it could run in policy order, picks one
+ * (pick.c), and asks that job's steward until it has an answer. */
+#pragma once
+
+#include "match/place/rank.h"
+#include "match/queue/queue.h"
+#include "node/core/claim.h"
+#include "node/core/ledger.h"
+
+struct open_claim {
+    struct claim claim;
+    struct resources demand; /* of each task; that much room is set aside meanwhile */
+    node_id steward;
+    uint32_t silent_tries;
+    bool sends_records;
+    int64_t ask_at_ms;
+    int64_t expires_ms;
+};
+
+/* What a steward last said of a job that is still in the queue. */
+struct word {
+    int64_t invited_until_ms;
+    int64_t refused_until_ms;
+};
+
+struct silent_steward {
+    node_id id;
+    int64_t until_ms;
+};
+
+struct claimer {
+    struct queue queue;
+    bool must_rebuild;
+    struct map words; /* by job id */
+    VEC(struct open_claim) claims;
+    VEC(struct silent_steward) silent;
+    uint32_t last_nonce;
+    int64_t pick_at_ms;
+    int64_t paused_until_ms;
+    int64_t gained_room_ms;
+
+    /* The contention window grows with these. */
+    uint32_t refusals_in_a_row;
+    int64_t refused_ms;
+    uint32_t taken_by_others[2]; /* in this period and the one before */
+    int64_t period;
+
+    uint64_t claim_count;
+    uint64_t refusal_count;
+};
+
+void claimer_free(struct claimer *claimer);
+/* Something has changed that may let it claim. */
+void claimer_stir(struct core *core);
+/* One of this machine's tasks has ended. */
+void claimer_gained_room(struct core *core, enum ending ending);
+void claimer_job_changed(struct core *core, const struct job_change *change);
+void claimer_receive_invite(struct core *core, struct message *message, node_id via);
+void claimer_receive_answer(struct core *core, struct message *message, node_id via);
+/* Closes the claim that the grant answers. False unless that claim was open and covers it. */
+bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant);
+int64_t claimer_step(struct core *core);
+
+/* What is taken by this machine's tasks and set aside for its open claims. */
+struct resources claimer_usage(const struct core *core);
+/* How many of the class's tasks this machine could take beside `used`: 0 if it does not match. */
+uint32_t claimer_room(const struct core *core, const struct job_class *class,
+                      struct resources used);
+
+/* pick.c */
+
+struct pick {
+    const struct job *job; /* NULL for none */
+    uint32_t tasks;
+    int64_t again_at_ms; /* when a job that was passed over may be taken */
+};
+
+struct pick pick_job(struct core *core);
+/* Another machine took a job that this one could have. */
+void pick_note_rival(struct core *core);

@@ -1,0 +1,216 @@
+#include "node/core/state.h"
+
+void holder_free(struct core *core)
+{
+    struct holder *holder = &core->holder;
+    vec_each (grant, &holder->grants)
+        record_release(&core->pool->records, *grant);
+    vec_free(&holder->grants);
+    vec_free(&holder->tasks);
+    map_free_values(&holder->journaled);
+}
+
+static struct held_task *find_task(struct core *core, const struct attempt_id *id)
+{
+    vec_each (task, &core->holder.tasks)
+        if (attempt_id_equal(&task->assignment.id, id))
+            return task;
+    return NULL;
+}
+
+void holder_adopt(struct core *core, const struct assignment *assignment)
+{
+    struct holder *holder = &core->holder;
+    vec_push(&holder->tasks, (struct held_task){*assignment});
+    holder->used.cpus += assignment->demand.cpus;
+    holder->used.memory_mib += assignment->demand.memory_mib;
+    holder->must_review = true;
+}
+
+void holder_take_grant(struct core *core, const struct record *grant)
+{
+    vec_push(&core->holder.grants, record_retain(grant));
+    core->stirred = true;
+}
+
+void holder_job_changed(struct core *core, job_id id)
+{
+    struct holder *holder = &core->holder;
+    for (size_t i = 0; i < holder->tasks.count && !holder->must_review; i++)
+        holder->must_review = record_id_equal(holder->tasks.items[i].assignment.id.job, id);
+}
+
+static void write_result(struct core *core, job_id id, const struct attempts *attempts,
+                         uint32_t number, const struct attempt_end *end)
+{
+    char *name = (char *)swim_self(core->swim)->identity->name;
+    core_write(core, id, &(struct entry){ENTRY_RESULT, .result = {*attempts, number, name, *end}});
+}
+
+/* False also once the job has been dropped. */
+static bool lacks_result(const struct core *core, const struct attempt_id *id)
+{
+    const struct job_view *view = ledger_view(&core->ledger, id->job);
+    if (!view)
+        return !log_is_retired(core->log, id->job);
+    return !job_attempt_has_ended(view->job, id->task, id->round);
+}
+
+void holder_task_ended(struct core *core, const struct attempt_id *id,
+                       const struct attempt_end *end)
+{
+    struct holder *holder = &core->holder;
+    const struct held_task *task = find_task(core, id);
+    if (!task)
+        return;
+    struct assignment ended = task->assignment;
+    size_t index = (size_t)(task - holder->tasks.items);
+    vec_remove(&holder->tasks, index);
+    holder->used.cpus -= ended.demand.cpus;
+    holder->used.memory_mib -= ended.demand.memory_mib;
+    claimer_gained_room(core, end->ending);
+    if (!lacks_result(core, &ended.id)) {
+        core->host.forget_task(core->host.context, &ended.id);
+        return;
+    }
+    map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
+    struct attempts attempts = {ended.id.round, ranges_of(ended.id.task, ended.id.task)};
+    write_result(core, ended.id.job, &attempts, ended.number, end);
+}
+
+void holder_result_is_durable(struct core *core, const struct record *result)
+{
+    const struct attempts *attempts = &entry_of(result)->result.attempts;
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        struct attempt_id id = {result->subject, walk.number, attempts->round};
+        struct attempt_id *journaled = map_remove(&core->holder.journaled, attempt_id_key(&id));
+        if (journaled)
+            core->host.forget_task(core->host.context, journaled);
+        free(journaled);
+    }
+}
+
+/* Things may have changed since the claim. */
+static bool may_start(const struct core *core, const struct job *job, const struct attempt_id *id)
+{
+    const struct run *run = job_find_run(job, id->task, id->round);
+    return !core->leave.is_leaving && term_compare(id->round.term, job->term) >= 0 && run &&
+           run_is_live(run) && !run->evicted && ranges_has(&job->running, id->task) &&
+           !job_is_held(job) && !job_task_is_cancelled(job, id->task) &&
+           claimer_room(core, job->class, claimer_usage(core)) > 0;
+}
+
+/* An earlier run's journal is certain of what it started only for at-most-once jobs, whose entries
+ * are synced. Any other task may have run just before the power failed. */
+static enum ending ending_of_unheld(const struct core *core, const struct job *job,
+                                    const struct grant_entry *grant)
+{
+    bool is_of_this_run = grant->nonce >> 32 == core->run;
+    return is_of_this_run || !job || job->spec->at_most_once ? ENDING_UNSTARTED : ENDING_VANISHED;
+}
+
+static void act_on_grant(struct core *core, const struct record *record)
+{
+    const struct grant_entry *grant = &entry_of(record)->grant;
+    const struct job *job = ledger_job(&core->ledger, record->subject);
+    bool was_claimed = claimer_redeem(core, record->subject, grant);
+    struct attempts unheld = {grant->attempts.round};
+    for (struct ranges_walk walk = {&grant->attempts.tasks}; ranges_step(&walk);) {
+        struct attempt_id id = {record->subject, walk.number, grant->attempts.round};
+        if (!lacks_result(core, &id) || find_task(core, &id))
+            continue;
+        if (was_claimed && job && may_start(core, job, &id)) {
+            struct assignment assignment = {id, grant->number, job->class->demand};
+            holder_adopt(core, &assignment);
+            core->host.start_task(core->host.context, &assignment, job->spec);
+        } else {
+            ranges_add(&unheld.tasks, walk.number, walk.number);
+        }
+    }
+    if (unheld.tasks.count > 0) {
+        link_reach(&core->link, was_claimed ? "holder: hands back a stale grant"
+                                            : "holder: hands back an unclaimed grant");
+        struct attempt_end end = {ending_of_unheld(core, job, grant), .exit_code = -1};
+        write_result(core, record->subject, &unheld, grant->number, &end);
+    }
+    ranges_free(&unheld.tasks);
+}
+
+/* ENDING_COUNT if it should go on. */
+static enum ending reason_to_stop(const struct core *core, const struct attempt_id *id)
+{
+    const struct job *job = ledger_job(&core->ledger, id->job);
+    const struct run *run = job ? job_find_run(job, id->task, id->round) : NULL;
+    if (log_is_retired(core->log, id->job) || (job && job_task_is_cancelled(job, id->task)))
+        return ENDING_CANCELLED;
+    if (job && (ranges_has(&job->succeeded, id->task) || (run && run->evicted)))
+        return ENDING_SUPERSEDED;
+    return core->leave.is_leaving ? ENDING_AGENT_LEFT : ENDING_COUNT;
+}
+
+static bool is_older(const struct run *a, const struct run *b)
+{
+    if (a->granted_us != b->granted_us)
+        return a->granted_us < b->granted_us;
+    return round_id_compare(a->round, b->round) < 0;
+}
+
+/* Writes one record that the task's going on calls for, if there is one. Only a run that is really
+ * alive evicts another, so the loser never gives way to one that has ended unnoticed. */
+static bool assert_run(struct core *core, const struct attempt_id *id)
+{
+    const struct job *job = ledger_job(&core->ledger, id->job);
+    const struct run *own = job ? job_find_run(job, id->task, id->round) : NULL;
+    if (!own)
+        return false;
+    struct entry entry = {ENTRY_RESUME,
+                          .lease = {{id->round, ranges_of(id->task, id->task)}, own->lapsed}};
+    if (own->lapsed > own->resumed) {
+        link_reach(&core->link, "holder: resumes a lapsed run");
+        core_write(core, id->job, &entry);
+        return true;
+    }
+    size_t count;
+    const struct run *runs = job_task_runs(job, id->task, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct run *other = &runs[i];
+        if (run_is_live(other) && !other->evicted && own->granted_us && other->granted_us &&
+            is_older(own, other)) {
+            link_reach(&core->link, "holder: evicts a younger run");
+            entry.kind = ENTRY_EVICT;
+            entry.lease.attempts.round = other->round;
+            core_write(core, id->job, &entry);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void review(struct core *core, struct held_task *task)
+{
+    const struct attempt_id *id = &task->assignment.id;
+    enum ending ending = reason_to_stop(core, id);
+    if (ending != ENDING_COUNT) {
+        task->is_stopping = true;
+        core->host.stop_task(core->host.context, id, ending);
+        return;
+    }
+    while (assert_run(core, id))
+        continue;
+}
+
+int64_t holder_step(struct core *core)
+{
+    struct holder *holder = &core->holder;
+    for (size_t i = 0; i < holder->grants.count; i++) {
+        act_on_grant(core, holder->grants.items[i]);
+        record_release(&core->pool->records, holder->grants.items[i]);
+    }
+    vec_free(&holder->grants);
+    if (holder->must_review)
+        vec_each (task, &holder->tasks)
+            if (!task->is_stopping)
+                review(core, task);
+    holder->must_review = false;
+    return NEVER;
+}

@@ -1,0 +1,28 @@
+/* This machine's tasks: starting what it was granted, stopping what should not go on, and writing
+ * the results. */
+#pragma once
+
+#include "node/core/ledger.h"
+
+struct held_task {
+    struct assignment assignment;
+    bool is_stopping;
+};
+
+struct holder {
+    VEC(struct held_task) tasks;
+    struct resources used;
+    VEC(const struct record *) grants; /* to this node, and not yet acted on */
+    struct map journaled;              /* attempts whose results are on their way to the disk */
+    bool must_review;
+};
+
+void holder_free(struct core *core);
+void holder_adopt(struct core *core, const struct assignment *assignment);
+/* A grant that names this node, and that is on its author's disk. */
+void holder_take_grant(struct core *core, const struct record *grant);
+void holder_job_changed(struct core *core, job_id id);
+void holder_task_ended(struct core *core, const struct attempt_id *id,
+                       const struct attempt_end *end);
+void holder_result_is_durable(struct core *core, const struct record *result);
+int64_t holder_step(struct core *core);

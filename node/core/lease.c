@@ -1,0 +1,266 @@
+#include "node/core/state.h"
+
+enum {
+    SCAN_DELAY_MS = 100, /* gathers the changes of a mass failure into few scans */
+    RECHECK_MS = 500,
+    PROBE_HOLDS_MS = 1000,
+    EXPEL_AFTER_MS = 10 * 60 * 1000,
+    EXPEL_RECHECK_MS = 10000,
+};
+
+struct absentee {
+    int64_t since_ms;
+    uint64_t probe;       /* the token of the one under way, or 0 */
+    int64_t probed_ms;    /* when the last one began */
+    int64_t confirmed_ms; /* when it failed, or 0 */
+    uint64_t scan;        /* the last that had use for it */
+};
+
+void leases_free(struct leases *leases)
+{
+    map_free_values(&leases->absentees);
+}
+
+static void scan_by(struct core *core, int64_t time_ms)
+{
+    core->leases.scan_at_ms = MIN(core->leases.scan_at_ms, time_ms);
+}
+
+void leases_rescan(struct core *core)
+{
+    scan_by(core, core_now_ms(core) + SCAN_DELAY_MS);
+}
+
+void leases_verdict_came(struct core *core)
+{
+    if (core->leases.awaits_verdict && !core->quorum.has_failed)
+        scan_by(core, core_now_ms(core));
+}
+
+bool steward_is_absent(const struct member *member)
+{
+    return !member_is_up(member) || (offer_of(member) && offer_of(member)->ailing);
+}
+
+void leases_member_changed(struct core *core, const struct member *member,
+                           const struct member *before)
+{
+    struct leases *leases = &core->leases;
+    bool came_up = member_is_up(member) && !member_is_up(before);
+    if (came_up || !steward_is_absent(member))
+        free(map_remove(&leases->absentees, key_of(member->identity->id)));
+    /* Who is heir to an absentee's jobs depends on who else can steward. */
+    if (can_steward(member) != can_steward(before) || member_is_up(member) != member_is_up(before))
+        if (before->identity || !member_is_up(member))
+            leases_rescan(core);
+    if (member->state == MEMBER_DEAD)
+        leases->expel_at_ms = MIN(leases->expel_at_ms, core_now_ms(core) + EXPEL_AFTER_MS);
+}
+
+void leases_job_changed(struct core *core, const struct job_change *change)
+{
+    const struct job *job = change->job;
+    const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
+    if (!job)
+        return;
+    if (cause && cause->kind == ENTRY_RESUME) /* a sign of life, even if it came the long way */
+        free(map_remove(&core->leases.absentees, key_of(change->cause->author)));
+    bool needs_scan = false;
+    if (!core_is_steward(core, job)) {
+        bool is_new = term_compare(change->before.term, job->term) != 0 ||
+                      change->after.pending > change->before.pending ||
+                      (cause && cause->kind >= ENTRY_LAPSE) ||
+                      (cause && cause->kind == ENTRY_GRANT && change->before.pending == 0);
+        needs_scan = is_new && steward_is_absent(swim_find(core->swim, job->term.steward));
+    } else if (term_compare(change->before.term, job->term) != 0) {
+        needs_scan = job->steward_change || job->runs.count > 0;
+    } else if (cause && cause->kind == ENTRY_GRANT) {
+        needs_scan = !member_is_up(swim_find(core->swim, cause->grant.holder));
+    } else {
+        needs_scan = cause && cause->kind == ENTRY_RESUME;
+    }
+    if (needs_scan)
+        leases_rescan(core);
+}
+
+void leases_probed(struct core *core, node_id id, uint64_t token, bool answered)
+{
+    struct absentee *absentee = map_get(&core->leases.absentees, key_of(id));
+    if (!absentee || absentee->probe != token)
+        return;
+    absentee->probe = 0;
+    if (answered) {
+        link_reach(&core->link, "lease: the last probe was answered");
+        absentee->since_ms = core_now_ms(core);
+    } else {
+        absentee->confirmed_ms = core_now_ms(core);
+    }
+    scan_by(core, core_now_ms(core));
+}
+
+static struct absentee *absentee_of(struct core *core, node_id id)
+{
+    struct absentee *absentee = map_get(&core->leases.absentees, key_of(id));
+    if (!absentee) {
+        absentee = alloc_one(struct absentee);
+        absentee->since_ms = core_now_ms(core);
+        map_put(&core->leases.absentees, key_of(id), absentee);
+    }
+    absentee->scan = core->leases.scan_count;
+    return absentee;
+}
+
+static bool is_quorate(struct core *core, int64_t lease_ms)
+{
+    if (quorum_check(core, lease_ms) == QUORUM_YES)
+        return true;
+    core->leases.awaits_verdict = true;
+    scan_by(core, core_now_ms(core) + RECHECK_MS);
+    return false;
+}
+
+/* Whether the time has come, and this node may act. If not, a scan will come when that may be so.
+ */
+static bool lease_has_passed(struct core *core, int64_t since_ms, int64_t lease_ms)
+{
+    int64_t due_ms = MAX(since_ms, core->catchup.synced_ms) + lease_ms;
+    if (due_ms <= core_now_ms(core))
+        return is_quorate(core, lease_ms);
+    scan_by(core, due_ms);
+    return false;
+}
+
+static bool is_gone(struct core *core, node_id id, int64_t not_before_ms, int64_t lease_ms)
+{
+    struct absentee *absentee = absentee_of(core, id);
+    int64_t since_ms = MAX(absentee->since_ms, not_before_ms);
+    if (!lease_has_passed(core, since_ms, lease_ms))
+        return false;
+    if (member_is_up(swim_find(core->swim, id))) /* ailing: it has said so itself */
+        return true;
+    if (absentee->confirmed_ms && absentee->probed_ms >= since_ms + lease_ms &&
+        core_now_ms(core) - absentee->confirmed_ms <= PROBE_HOLDS_MS)
+        return true;
+    if (!absentee->probe) {
+        absentee->probe = core_new_token(core, TOKEN_LEASE);
+        absentee->probed_ms = core_now_ms(core);
+        absentee->confirmed_ms = 0;
+        swim_probe(core->swim, id, absentee->probe);
+    }
+    return false;
+}
+
+/* The grants of a steward that died while handing over may never come. */
+static void lapse_unseen(struct core *core, const struct job_view *view)
+{
+    attempts_vec unseen = job_unseen_attempts(view->job);
+    if (unseen.count > 0 &&
+        lease_has_passed(core, job_view_term_seen_ms(view), view->job->spec->lease_ms)) {
+        link_reach(&core->link, "lease: lapses grants that never came");
+        vec_each (attempts, &unseen)
+            core_write(core, view->job->id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
+    }
+    attempts_vec_free(&unseen);
+}
+
+static void lapse_runs(struct core *core, const struct job_view *view)
+{
+    for (size_t i = 0; i < view->job->runs.count; i++) {
+        struct run run = view->job->runs.items[i];
+        if (!run_is_live(&run) || run.holder == core->link.self ||
+            member_is_up(swim_find(core->swim, run.holder)) ||
+            !is_gone(core, run.holder, 0, view->job->spec->lease_ms))
+            continue;
+        if (!steward_is_informed(core, view)) {
+            leases_rescan(core);
+            return;
+        }
+        link_reach(&core->link, "lease: lapsed");
+        struct attempts attempts = {run.round, ranges_of(run.task, run.task)};
+        core_write(core, view->job->id,
+                   &(struct entry){ENTRY_LAPSE, .lease = {attempts, run.resumed + 1}});
+    }
+}
+
+static void take_over_if_due(struct core *core, const struct job_view *view)
+{
+    const struct job *job = view->job;
+    if (job->spec->at_most_once || !steward_is_absent(swim_find(core->swim, job->term.steward)))
+        return;
+    /* Its time runs also while another is heir, and so does that of its own tasks. */
+    absentee_of(core, job->term.steward);
+    struct view members = core_view(core);
+    if (!rank_is_steward(&members, job_hash_of(job->id), swim_self(core->swim)) ||
+        !is_gone(core, job->term.steward, job_view_term_seen_ms(view), job->spec->lease_ms))
+        return;
+    link_reach(&core->link, "lease: took over");
+    struct term term = {job->term.number + 1, core->link.self};
+    core_write(core, job->id, &(struct entry){ENTRY_STEWARD, .steward.term = term});
+}
+
+static bool is_unused(void *value, void *context)
+{
+    bool unused = ((struct absentee *)value)->scan != ((struct leases *)context)->scan_count;
+    if (unused)
+        free(value);
+    return unused;
+}
+
+static void scan(struct core *core)
+{
+    struct leases *leases = &core->leases;
+    leases->scan_at_ms = NEVER;
+    leases->awaits_verdict = false;
+    leases->scan_count++;
+    vec_each (view, &core->ledger.jobs) {
+        if (!view->in_effect || view->finished)
+            continue;
+        if (!core_is_steward(core, view->job))
+            take_over_if_due(core, view);
+        if (core_is_steward(core, view->job)) {
+            lapse_unseen(core, view);
+            lapse_runs(core, view);
+        }
+    }
+    map_remove_if(&leases->absentees, is_unused, leases);
+}
+
+/* Takes the long dead off the roster, so that a pool that shrinks keeps its quorum. */
+static void expel_the_long_dead(struct core *core)
+{
+    int64_t next_ms = NEVER;
+    size_t count;
+    const struct member *members = swim_members(core->swim, &count);
+    VEC(node_id) due = {0};
+    for (size_t slot = 0; slot < count; slot++) {
+        if (!members[slot].identity || members[slot].state != MEMBER_DEAD)
+            continue;
+        int64_t due_ms =
+            MAX(member_changed_at_ms(&members[slot]), core->catchup.synced_ms) + EXPEL_AFTER_MS;
+        if (due_ms <= core_now_ms(core))
+            vec_push(&due, members[slot].identity->id);
+        else
+            next_ms = MIN(next_ms, due_ms);
+    }
+    enum quorum_verdict verdict = due.count > 0 ? quorum_check(core, core->lease_ms) : QUORUM_YES;
+    if (verdict != QUORUM_YES)
+        next_ms = core_now_ms(core) + (verdict == QUORUM_NO ? EXPEL_RECHECK_MS : SCAN_DELAY_MS);
+    for (size_t i = 0; i < due.count && verdict == QUORUM_YES; i++) {
+        link_reach(&core->link, "lease: expelled a member");
+        swim_expel(core->swim, due.items[i]);
+    }
+    vec_free(&due);
+    core->leases.expel_at_ms = next_ms;
+}
+
+int64_t leases_step(struct core *core)
+{
+    struct leases *leases = &core->leases;
+    if (core->catchup.is_behind || core->leave.is_leaving || log_disk_failure(core->log))
+        return NEVER;
+    if (leases->scan_at_ms <= core_now_ms(core))
+        scan(core);
+    if (leases->expel_at_ms <= core_now_ms(core))
+        expel_the_long_dead(core);
+    return MIN(leases->scan_at_ms, leases->expel_at_ms);
+}

@@ -1,0 +1,124 @@
+#include "node/core/state.h"
+
+enum {
+    MAX_HEIRS_ASKED = 32,
+    PATIENCE_MS = 1500,
+    LINGER_MS = 10000,
+    RECHECK_MS = 50,
+};
+
+void leave_free(struct leave *leave)
+{
+    vec_free(&leave->tickets);
+    vec_free(&leave->heirs);
+}
+
+void core_leave(struct core *core, struct instant time, uint64_t ticket)
+{
+    core_set_time(core, time);
+    vec_push(&core->leave.tickets, ticket);
+    if (core->leave.is_leaving)
+        return;
+    core->leave.is_leaving = true;
+    core->leave.must_hand_over = true;
+    core->holder.must_review = true;
+    swim_leave(core->swim);
+}
+
+void leave_job_changed(struct core *core, const struct job_change *change)
+{
+    core->leave.must_hand_over |= change->job && core_is_steward(core, change->job);
+}
+
+void leave_kept(struct core *core)
+{
+    core->leave.open_keeps--;
+    core->stirred = true;
+}
+
+/* Nobody takes over an at-most-once job, so it needs a steward for as long as it can be retried. */
+static bool needs_heir(const struct core *core, const struct job_view *view)
+{
+    if (!view->in_effect || !core_is_steward(core, view->job))
+        return false;
+    return !view->finished ||
+           (view->job->spec->at_most_once && job_state(view->job) != STATE_SUCCEEDED);
+}
+
+static void note_heir(struct leave *leave, node_id heir)
+{
+    vec_each (known, &leave->heirs)
+        if (*known == heir)
+            return;
+    if (leave->heirs.count < MAX_HEIRS_ASKED)
+        vec_push(&leave->heirs, heir);
+}
+
+/* With no heir, it stays the steward, and carries on if it comes back. */
+static void hand_over(struct core *core)
+{
+    struct view members = core_view(core);
+    vec_each (view, &core->ledger.jobs) {
+        if (!needs_heir(core, view))
+            continue;
+        const struct job *job = view->job;
+        const struct member *heir = rank_steward(&members, job_hash_of(job->id));
+        if (!heir)
+            break;
+        link_reach(&core->link, "leave: handed a job over");
+        struct term term = {job->term.number + 1, heir->identity->id};
+        struct entry entry = {ENTRY_STEWARD, .steward = {term, job_granted_attempts(job)}};
+        core_write(core, job->id, &entry);
+        entry_free(&entry);
+        note_heir(&core->leave, term.steward);
+    }
+    core->leave.must_hand_over = false;
+}
+
+static void ask_peers_to_keep(struct core *core)
+{
+    struct leave *leave = &core->leave;
+    holdings written = log_own_records(core->log);
+    if (holdings_size(&written) != leave->records_asked) {
+        leave->records_asked = holdings_size(&written);
+        if (leave->heirs.count == 0)
+            vec_push(&leave->heirs, 0);
+        int64_t patience_ms = swim_peer_count(core->swim) > 0 ? PATIENCE_MS : 0;
+        vec_each (heir, &leave->heirs)
+            log_keep(core->log, &(struct keep_request){core_new_token(core, TOKEN_LEAVE), &written,
+                                                       *heir, patience_ms});
+        leave->open_keeps += leave->heirs.count;
+        leave->heirs.count = 0;
+    }
+    holdings_free(&written);
+}
+
+static bool has_loose_ends(const struct core *core)
+{
+    return core->claimer.claims.count > 0 || core->submits.waiting.count > 0 ||
+           core->requests.open.count > 0 || core->leave.open_keeps > 0 ||
+           !swim_has_left(core->swim);
+}
+
+int64_t leave_step(struct core *core)
+{
+    struct leave *leave = &core->leave;
+    if (leave->tickets.count == 0)
+        return NEVER;
+    /* A node that is behind may not know that its term has ended. */
+    if (leave->must_hand_over && !core->catchup.is_behind && !log_disk_failure(core->log))
+        hand_over(core);
+    if (leave->open_keeps == 0)
+        ask_peers_to_keep(core);
+    if (core->holder.tasks.count > 0)
+        return NEVER;
+    if (leave->deadline_ms == 0)
+        leave->deadline_ms = core_now_ms(core) + LINGER_MS;
+    bool awaits_sync = core->catchup.is_behind && swim_peer_count(core->swim) > 0;
+    if ((has_loose_ends(core) || awaits_sync) && leave->deadline_ms > core_now_ms(core))
+        return core_now_ms(core) + RECHECK_MS;
+    vec_each (ticket, &leave->tickets)
+        core->host.request_done(core->host.context, *ticket, REQUEST_DONE);
+    leave->tickets.count = 0;
+    return NEVER;
+}

@@ -1,0 +1,173 @@
+#include "node/core/pool.h"
+
+#include "match/place/rank.h"
+
+#include <assert.h>
+
+struct job_slot {
+    uint32_t index;
+    uint32_t states;
+};
+
+struct shared_state {
+    struct job job;
+    struct key key;
+    struct job_slot *slot;
+    uint32_t references;
+};
+
+static void *decode_record(void *context, const struct record *record)
+{
+    (void)context;
+    struct entry *entry = record->subject.stream && record->subject.seq
+                              ? entry_decode(record->kind, record->body)
+                              : NULL;
+    if (!entry)
+        return NULL;
+    bool opens = record_id_equal(record->id, record->subject);
+    bool is_sound = opens == (entry->kind == ENTRY_SUBMIT);
+    if (is_sound && opens)
+        is_sound = entry->submit.batch.first <= record->id.seq &&
+                   record->id.seq <= entry->submit.batch.last;
+    if (is_sound)
+        return entry;
+    entry_destroy(entry);
+    return NULL;
+}
+
+static void release_entry(void *context, void *entry)
+{
+    (void)context;
+    entry_destroy(entry);
+}
+
+static void *decode_offer(void *classes, struct slice bytes)
+{
+    return offer_decode(bytes, class_pool_next_serial(classes));
+}
+
+static void release_offer(void *classes, void *offer)
+{
+    (void)classes;
+    offer_destroy(offer);
+}
+
+struct pool *pool_create(void)
+{
+    struct pool *pool = alloc_one(struct pool);
+    pool->records.decoder = (struct record_decoder){NULL, decode_record, release_entry};
+    pool->classes = class_pool_create();
+    pool->members =
+        member_pool_create((struct profile_decoder){pool->classes, decode_offer, release_offer});
+    return pool;
+}
+
+void pool_destroy(struct pool *pool)
+{
+    if (!pool)
+        return;
+    assert(pool->states.count == 0 && pool->job_slots.count == 0);
+    map_free(&pool->states);
+    map_free(&pool->job_slots);
+    vec_free(&pool->free_slots);
+    record_pool_free(&pool->records);
+    member_pool_destroy(pool->members);
+    class_pool_destroy(pool->classes);
+    free(pool);
+}
+
+struct record_pool *pool_records(struct pool *pool)
+{
+    return &pool->records;
+}
+
+void pool_verify_folds(struct pool *pool)
+{
+    pool->verify_folds = true;
+}
+
+static struct fold_pools fold_pools_of(struct pool *pool)
+{
+    return (struct fold_pools){&pool->records, pool->classes};
+}
+
+uint32_t pool_job_slot(const struct pool *pool, job_id id)
+{
+    const struct job_slot *slot = map_get(&pool->job_slots, record_id_key(id));
+    return slot ? slot->index : NO_SLOT;
+}
+
+uint32_t pool_slot_of(const struct job *state)
+{
+    return ((const struct shared_state *)state)->slot->index;
+}
+
+static struct shared_state *create_state(struct pool *pool, job_id id)
+{
+    struct job_slot *slot = map_get(&pool->job_slots, record_id_key(id));
+    if (!slot) {
+        slot = alloc_one(struct job_slot);
+        slot->index = pool->free_slots.count > 0 ? pool->free_slots.items[--pool->free_slots.count]
+                                                 : pool->slot_count++;
+        map_put(&pool->job_slots, record_id_key(id), slot);
+    }
+    slot->states++;
+    struct shared_state *state = alloc_one(struct shared_state);
+    *state = (struct shared_state){.job.id = id, .slot = slot, .references = 1};
+    return state;
+}
+
+void pool_release_state(struct pool *pool, const struct job *state)
+{
+    struct shared_state *shared = (struct shared_state *)state;
+    if (!shared || --shared->references > 0)
+        return;
+    map_remove(&pool->states, shared->key);
+    if (--shared->slot->states == 0) {
+        vec_push(&pool->free_slots, shared->slot->index);
+        free(map_remove(&pool->job_slots, record_id_key(shared->job.id)));
+    }
+    fold_free(&shared->job, fold_pools_of(pool));
+    free(shared);
+}
+
+static void verify_fold(struct pool *pool, const struct job *before, const struct record *record,
+                        const struct job *expected)
+{
+    struct job job = {.id = record->subject};
+    if (before)
+        fold_copy(&job, before);
+    fold_apply(&job, record, fold_pools_of(pool));
+    assert(job_equal(&job, expected));
+    fold_free(&job, fold_pools_of(pool));
+}
+
+const struct job *pool_fold(struct pool *pool, const struct job *state, const struct record *record)
+{
+    struct shared_state *old = (struct shared_state *)state;
+    struct key key = old ? old->key : (struct key){0};
+    key.high += hash_pair(record->id.stream, record->id.seq);
+    key.low += hash_pair(record->id.seq, ~record->id.stream);
+
+    struct shared_state *next = map_get(&pool->states, key);
+    if (next) {
+        if (pool->verify_folds)
+            verify_fold(pool, state, record, &next->job);
+        next->references++;
+        pool_release_state(pool, state);
+        return &next->job;
+    }
+    if (old && old->references == 1) {
+        next = map_remove(&pool->states, old->key);
+    } else {
+        next = create_state(pool, record->subject);
+        if (old) {
+            fold_copy(&next->job, state);
+            old->references--;
+        }
+    }
+    fold_apply(&next->job, record, fold_pools_of(pool));
+    next->key = key;
+    map_put(&pool->states, key, next);
+    return &next->job;
+}

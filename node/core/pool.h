@@ -1,0 +1,28 @@
+/* The intern pool. Besides records, identities and classes, it holds the states of jobs: a state is
+ * named by the set of records folded into it, so nodes that hold the same records share one. A
+ * state that only one node has, as always in a real agent, changes in place. */
+#pragma once
+
+#include "node/core/core.h"
+#include "node/core/fold.h"
+
+struct pool {
+    struct record_pool records;
+    struct member_pool *members;
+    struct class_pool *classes;
+    struct map states;    /* by the sum of their records' hashes */
+    struct map job_slots; /* by job id */
+    VEC(uint32_t) free_slots;
+    uint32_t slot_count;
+    bool verify_folds;
+};
+
+/* A small number for the job, while any node has a state of it; otherwise NO_SLOT. */
+uint32_t pool_job_slot(const struct pool *pool, job_id id);
+/* Trades a reference to `state`, which is NULL at first, for one to the state with the record
+ * folded in. The record must be new to it. */
+const struct job *pool_fold(struct pool *pool, const struct job *state,
+                            const struct record *record);
+uint32_t pool_slot_of(const struct job *state);
+/* Takes NULL. */
+void pool_release_state(struct pool *pool, const struct job *state);

@@ -1,0 +1,168 @@
+#include "node/core/state.h"
+
+enum {
+    PATIENCE_MS = 3000
+};
+
+void request_await(struct core *core, uint64_t ticket, const holdings *records,
+                   node_id first_choice)
+{
+    bool has_peers = swim_peer_count(core->swim) > 0;
+    bool is_local = !records || records->count == 0 || (!has_peers && catchup_is_alone(core));
+    /* Just after a start, peers are about to appear. */
+    bool may_get_answer = has_peers || core_now_ms(core) - core->started_ms < PATIENCE_MS;
+    struct open_request request = {core_new_token(core, TOKEN_REQUEST), ticket, is_local};
+    vec_push(&core->requests.open, request);
+    log_keep(core->log, &(struct keep_request){request.token, is_local ? NULL : records,
+                                               first_choice, may_get_answer ? PATIENCE_MS : 0});
+}
+
+void request_kept(struct core *core, uint64_t token, enum keep_outcome outcome)
+{
+    for (size_t i = 0; i < core->requests.open.count; i++) {
+        struct open_request request = core->requests.open.items[i];
+        if (request.token != token)
+            continue;
+        vec_remove(&core->requests.open, i);
+        submits_request_done(core, request.ticket);
+        enum request_outcome result = REQUEST_DONE;
+        if (outcome == KEEP_FAILED)
+            result = REQUEST_DISK_FAILED;
+        else if (outcome == KEPT_HERE && !request.one_disk_will_do)
+            result = REQUEST_ONE_DISK;
+        core->host.request_done(core->host.context, request.ticket, result);
+        return;
+    }
+}
+
+void core_flush(struct core *core, struct instant time, uint64_t ticket)
+{
+    core_set_time(core, time);
+    request_await(core, ticket, NULL, 0);
+}
+
+/* NULL if the job cannot be changed now. */
+static const struct job *job_to_change(struct core *core, struct instant time, job_id id,
+                                       struct error *error)
+{
+    core_set_time(core, time);
+    const struct job *job = ledger_job(&core->ledger, id);
+    if (!job)
+        error_failed(error, "there is no job %s", job_id_format(id).text);
+    else if (log_disk_failure(core->log))
+        error_failed(error,
+                     "this agent cannot write its store (%s); mend that, or ask another agent",
+                     log_disk_failure(core->log));
+    else
+        return job;
+    return NULL;
+}
+
+static void write_and_await(struct core *core, const struct job *job, const struct entry *entry,
+                            uint64_t ticket)
+{
+    node_id steward = job->term.steward;
+    holdings written = {0};
+    holdings_add_id(&written, core_write(core, job->id, entry)->id);
+    request_await(core, ticket, &written, steward);
+    holdings_free(&written);
+}
+
+bool core_control(struct core *core, struct instant time, job_id id, enum control_field field,
+                  int32_t value, uint64_t ticket, struct error *error)
+{
+    const struct job *job = job_to_change(core, time, id, error);
+    if (!job)
+        return false;
+    struct control_entry control = {field, job->controls[field].version + 1, value};
+    write_and_await(core, job, &(struct entry){ENTRY_CONTROL, .control = control}, ticket);
+    return true;
+}
+
+bool core_cancel(struct core *core, struct instant time, job_id id, const struct ranges *tasks,
+                 uint64_t ticket, struct error *error)
+{
+    const struct job *job = job_to_change(core, time, id, error);
+    if (!job)
+        return false;
+    struct cancel_entry cancel = {MAX(job->retry_epoch, job->cancel_epoch),
+                                  tasks ? *tasks : job->spec->tasks};
+    write_and_await(core, job, &(struct entry){ENTRY_CANCEL, .cancel = cancel}, ticket);
+    return true;
+}
+
+/* The attempts that keep the job's failed, lost and cancelled tasks from being pending. */
+static attempts_vec attempts_to_forgive(const struct job *job)
+{
+    struct ranges ended = ranges_copy(&job->failed);
+    ranges_add_all(&ended, &job->lost);
+    ranges_add_all(&ended, &job->killed);
+    attempts_vec forgiven = {0};
+    vec_each (round, &job->rounds) {
+        struct ranges tasks = ranges_copy(&round->ended);
+        ranges_intersect(&tasks, &ended);
+        attempts_vec_add(&forgiven, round->id, &tasks);
+        ranges_free(&tasks);
+    }
+    vec_each (run, &job->runs) {
+        struct ranges task = ranges_of(run->task, run->task);
+        if (run->lapsed > 0 && ranges_has(&ended, run->task))
+            attempts_vec_add(&forgiven, run->round, &task);
+    }
+    ranges_free(&ended);
+    return forgiven;
+}
+
+bool core_retry(struct core *core, struct instant time, job_id id, uint64_t ticket,
+                struct error *error)
+{
+    const struct job *job = job_to_change(core, time, id, error);
+    if (!job)
+        return false;
+    uint64_t counts[STATE_COUNT];
+    job_count_tasks(job, counts);
+    if (counts[STATE_FAILED] + counts[STATE_LOST] + counts[STATE_CANCELLED] == 0)
+        return error_failed(error, "job %s has no failed, lost or cancelled task to retry",
+                            job_id_format(id).text);
+    uint32_t epoch = MAX(job->retry_epoch, job->cancel_epoch) + 1;
+    struct entry entry = {ENTRY_RETRY, .retry = {epoch, attempts_to_forgive(job)}};
+    write_and_await(core, job, &entry, ticket);
+    entry_free(&entry);
+    return true;
+}
+
+/* The old steward may have granted any task that has no result here. */
+static struct record_id seize(struct core *core, const struct job *job)
+{
+    link_reach(&core->link, "forget: seized an at-most-once job");
+    struct entry entry = {ENTRY_STEWARD, .steward = {{job->term.number + 1, core->link.self},
+                                                     .lost = ranges_copy(&job->waiting)}};
+    ranges_add_all(&entry.steward.lost, &job->running);
+    if (job_is_finished(job))
+        ranges_remove_all(&entry.steward.lost, &job->cancelled);
+    struct record_id id = core_write(core, job->id, &entry)->id;
+    entry_free(&entry);
+    return id;
+}
+
+bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ticket,
+                 struct error *error)
+{
+    core_set_time(core, time);
+    const struct member *member = swim_find(core->swim, id);
+    if (member_is_up(member))
+        return error_failed(error,
+                            "%s is %s, and only a machine that is gone can be forgotten; stop its "
+                            "agent, or run 'shoal leave' there",
+                            member->identity->name, member_state_name(member->state));
+    if (member)
+        swim_expel(core->swim, id);
+    holdings written = {0};
+    vec_each (view, &core->ledger.jobs)
+        if (view->in_effect && view->job->term.steward == id && view->job->spec->at_most_once &&
+            job_state(view->job) != STATE_SUCCEEDED)
+            holdings_add_id(&written, seize(core, view->job));
+    request_await(core, ticket, &written, 0);
+    holdings_free(&written);
+    return true;
+}

@@ -1,0 +1,19 @@
+/* Users' changes to jobs, and the wait until they are on two disks. */
+#pragma once
+
+#include "node/core/ledger.h"
+
+struct open_request {
+    uint64_t token;
+    uint64_t ticket;
+    bool one_disk_will_do;
+};
+
+struct requests {
+    VEC(struct open_request) open;
+};
+
+/* Reports the ticket done once the records are on two disks; for NULL, once all is on this one. */
+void request_await(struct core *core, uint64_t ticket, const holdings *records,
+                   node_id first_choice);
+void request_kept(struct core *core, uint64_t token, enum keep_outcome outcome);

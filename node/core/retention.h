@@ -1,0 +1,14 @@
+/* Dropping finished jobs: after the retention, or the oldest sooner when there are too many. A
+ * job's steward drops it, or its heir if the steward is gone. */
+#pragma once
+
+#include "node/core/ledger.h"
+
+struct retention {
+    int64_t retention_ms;
+    size_t max_finished;
+    int64_t sweep_at_ms;
+    int64_t swept_ms;
+};
+
+int64_t retention_step(struct core *core);

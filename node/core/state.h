@@ -1,0 +1,87 @@
+/* A core and its parts. Private to node/core.
+ *
+ * The ledger's listeners only take note of changes. Each part then acts in its step function, which
+ * is safe to repeat, and returns when it wants to be called again. */
+#pragma once
+
+#include "node/core/catchup.h"
+#include "node/core/claimer.h"
+#include "node/core/holder.h"
+#include "node/core/invite.h"
+#include "node/core/lease.h"
+#include "node/core/leave.h"
+#include "node/core/post.h"
+#include "node/core/quorum.h"
+#include "node/core/request.h"
+#include "node/core/retention.h"
+#include "node/core/steward.h"
+#include "node/core/submit.h"
+
+/* What the top byte of a token for swim_probe() or log_keep() says that it is for. */
+enum token_use {
+    TOKEN_NONE,
+    TOKEN_QUORUM,
+    TOKEN_LEASE,
+    TOKEN_SUBMIT,
+    TOKEN_REQUEST,
+    TOKEN_LEAVE,
+};
+
+struct probe_outcome {
+    node_id id;
+    uint64_t token;
+    bool answered;
+};
+
+struct core {
+    struct pool *pool;
+    struct host host;
+    struct link link;
+    struct swim *swim;
+    struct log *log;
+    struct ledger ledger;
+
+    uint32_t run;
+    bool has_seeds;
+    bool started;
+    int64_t started_ms;
+    int64_t lease_ms;
+    struct buf machine; /* this node's, encoded */
+    bool offered_as_ailing;
+    uint64_t saved_peers_version;
+    int64_t save_peers_at_ms;
+    uint64_t last_token;
+    VEC(struct probe_outcome) probes; /* since the last step */
+    bool stirred; /* something happened during this step that another part may have to act on */
+
+    struct catchup catchup;
+    struct quorum quorum;
+    struct post post;
+    struct submits submits;
+    struct requests requests;
+    struct steward steward;
+    struct invites invites;
+    struct leases leases;
+    struct claimer claimer;
+    struct holder holder;
+    struct retention retention;
+    struct leave leave;
+};
+
+static inline int64_t core_now_ms(const struct core *core)
+{
+    return core->link.time.now_ms;
+}
+
+static inline bool core_is_steward(const struct core *core, const struct job *job)
+{
+    return job->term.steward == core->link.self;
+}
+
+void core_set_time(struct core *core, struct instant time);
+uint64_t core_new_token(struct core *core, enum token_use use);
+struct view core_view(const struct core *core);
+/* Appends a record about the job, which takes effect at once: pointers to the job go stale. */
+const struct record *core_write(struct core *core, job_id id, const struct entry *entry);
+/* Acts on a message of this layer. `via` is the member that relayed it, or 0. */
+void core_dispatch(struct core *core, struct message *message, node_id via);

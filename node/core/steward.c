@@ -1,0 +1,301 @@
+#include "node/core/state.h"
+
+enum {
+    REMEMBER_GRANT_MS = 5000,
+    MAX_PARKED = 512,
+    PARK_MS = 2000,
+    RECHECK_MS = 50,
+    TAKEN_WAIT_MS = 1000,
+    NOT_NOW_WAIT_MS = 500,
+    RESTARTED_WAIT_MS = 100,
+};
+
+struct answered {
+    const struct record *grant;
+    node_id via;
+    bool durable;
+    int64_t until_ms;
+};
+
+static bool forget_answered(void *value, void *context)
+{
+    struct core *core = context;
+    struct answered *answered = value;
+    if (!answered->durable || answered->until_ms > core_now_ms(core))
+        return false;
+    record_release(&core->pool->records, answered->grant);
+    free(answered);
+    return true;
+}
+
+void steward_free(struct core *core)
+{
+    map_each (entry, &core->steward.answered)
+        record_release(&core->pool->records, ((struct answered *)entry->value)->grant);
+    map_free_values(&core->steward.answered);
+    vec_free(&core->steward.parked);
+    backoffs_free(&core->steward.backoffs);
+}
+
+bool steward_just_accepted(const struct core *core, const struct job_view *view)
+{
+    const struct job *job = view->job;
+    return job->term.number == FIRST_TERM && log_is_own(core->log, job->id.stream) &&
+           job_view_term_seen_ms(view) >= core->catchup.behind_since_ms;
+}
+
+bool steward_is_informed(struct core *core, const struct job_view *view)
+{
+    if (core->catchup.is_behind)
+        return steward_just_accepted(core, view);
+    const struct job *job = view->job;
+    int64_t seen_ms = job_view_term_seen_ms(view);
+    bool has_synced = job->term.number == FIRST_TERM || core->catchup.exchange_ms >= seen_ms ||
+                      swim_peer_count(core->swim) == 0 ||
+                      core_now_ms(core) - seen_ms >= job->spec->lease_ms;
+    if (!has_synced)
+        catchup_ask(core);
+    return has_synced;
+}
+
+static bool has_seen_all_grants(struct core *core, const struct job *job)
+{
+    attempts_vec unseen = job_unseen_attempts(job);
+    bool has_seen_all = unseen.count == 0;
+    attempts_vec_free(&unseen);
+    if (!has_seen_all) {
+        link_reach(&core->link, "steward: waits for the old steward's grants");
+        catchup_ask(core);
+    }
+    return has_seen_all;
+}
+
+/* It reached this node as it was submitted, and has had no other steward. */
+static bool came_new(const struct core *core, const struct job_view *view)
+{
+    const struct job *job = view->job;
+    return job->term.number == FIRST_TERM && job->retry_epoch == 0 &&
+           (!view->is_old || log_is_own(core->log, job->id.stream));
+}
+
+bool steward_came_since_cut(const struct core *core, const struct job_view *view)
+{
+    return came_new(core, view) && job_view_term_seen_ms(view) >= core->quorum.cut_ms;
+}
+
+static enum authority authority_over(struct core *core, const struct job_view *view)
+{
+    const struct job *job = view->job;
+    if (!steward_is_informed(core, view) || !has_seen_all_grants(core, job))
+        return AUTHORITY_SOON;
+    /* Nobody can have taken over a job that is younger than its lease. */
+    int64_t seen_ms = job_view_term_seen_ms(view);
+    if (core->catchup.is_behind ||
+        (came_new(core, view) && core_now_ms(core) - seen_ms < job->spec->lease_ms / 2))
+        return AUTHORITY_YES;
+
+    enum quorum_verdict verdict = quorum_check(core, job->spec->lease_ms);
+    if (verdict != QUORUM_NO)
+        return verdict == QUORUM_YES ? AUTHORITY_YES : AUTHORITY_SOON;
+    if (steward_came_since_cut(core, view)) {
+        link_reach(&core->link, "steward: grants a minority's own job");
+        return AUTHORITY_YES;
+    }
+    link_reach(&core->link, "steward: refuses without a quorum");
+    return AUTHORITY_NO;
+}
+
+/* `record` may be NULL. */
+static void send_answer(struct core *core, struct claimant to, struct answer answer,
+                        const struct record *record)
+{
+    struct buf *out = link_begin(&core->link, MESSAGE_ANSWER, to.id);
+    write_answer(out, &answer);
+    post_attach(core, record);
+    post_send(core, to.id, to.via);
+}
+
+/* The first tasks, as many as were claimed, that are all at the same attempt. */
+static void choose_tasks(const struct job *job, const struct ranges *pending, uint32_t most,
+                         struct grant_entry *grant)
+{
+    uint32_t count = 0;
+    for (struct ranges_walk walk = {pending}; count < most && ranges_step(&walk); count++) {
+        struct attempt_numbers next = job_next_attempt(job, walk.number);
+        if (count > 0 && (next.n != grant->attempts.round.n || next.number != grant->number))
+            break;
+        grant->attempts.round = (struct round_id){job->term, next.n};
+        grant->number = next.number;
+        ranges_add(&grant->attempts.tasks, walk.number, walk.number);
+    }
+}
+
+static void grant(struct core *core, const struct job *job, const struct ranges *pending,
+                  const struct claim *claim, struct claimant to)
+{
+    struct entry entry = {ENTRY_GRANT, .grant = {.holder = to.id, .nonce = claim->nonce}};
+    choose_tasks(job, pending, MIN(claim->tasks, MAX_GRANT_TASKS), &entry.grant);
+    struct answered answered = {record_retain(core_write(core, claim->job, &entry)), to.via};
+    map_put(&core->steward.answered, (struct key){to.id, claim->nonce},
+            alloc_copy(&answered, sizeof(answered)));
+    entry_free(&entry);
+}
+
+/* Two nodes may accept one idempotency key at once. This gives way to a twin that has run, or that
+ * this node stewards too and saw first; any other twin may itself be giving way. */
+static bool is_duplicate(const struct core *core, const struct job *job)
+{
+    const job_id_vec *twins = ledger_twins(&core->ledger, job->spec);
+    if (!twins || job_was_granted(job) || job->retry_epoch > 0)
+        return false;
+    bool is_earlier = true;
+    vec_each (id, twins) {
+        const struct job *twin = ledger_job(&core->ledger, *id);
+        is_earlier &= twin != job;
+        if (twin != job && (job_was_granted(twin) ||
+                            (is_earlier && core_is_steward(core, twin) && !job_is_finished(twin))))
+            return true;
+    }
+    return false;
+}
+
+/* Grants, or fills in the refusal. */
+static void serve(struct core *core, const struct job *job, const struct claim *claim,
+                  struct claimant from, struct answer *answer)
+{
+    if (is_duplicate(core, job)) {
+        link_reach(&core->link, "steward: cancels a duplicate");
+        core_write(core, claim->job,
+                   &(struct entry){ENTRY_CANCEL, .cancel.tasks = job->spec->tasks});
+        *answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS};
+        return;
+    }
+    struct ranges pending = job_pending_tasks(job);
+    int64_t ready_ms = backoffs_exclude(&core->steward.backoffs, job->id, &pending);
+    if (pending.count > 0) {
+        grant(core, job, &pending, claim, from);
+        answer->kind = ANSWER_GRANTED;
+    } else {
+        answer->wait_ms = (uint32_t)MAX(ready_ms - core_now_ms(core), 1);
+    }
+    ranges_free(&pending);
+}
+
+/* False if it cannot be decided yet. */
+static bool decide(struct core *core, const struct claim *claim, struct claimant from)
+{
+    const struct job_view *view = ledger_view(&core->ledger, claim->job);
+    const struct job *job = view && view->in_effect ? view->job : NULL;
+    struct answer answer = {claim->nonce, ANSWER_NOT_NOW, NOT_NOW_WAIT_MS};
+    const struct record *proof = NULL;
+    if (claim->steward_run != core->run) {
+        answer.wait_ms = RESTARTED_WAIT_MS;
+    } else if (!job && !log_is_retired(core->log, claim->job)) {
+        answer.kind = ANSWER_UNKNOWN;
+        log_sync_with(core->log, from.id);
+    } else if (job && !core_is_steward(core, job)) {
+        answer.kind = ANSWER_MOVED;
+        proof = job->steward_change;
+    } else if (!job || job_pending_count(job) == 0) {
+        answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS};
+    } else if (!core->leave.is_leaving && !log_disk_failure(core->log)) {
+        enum authority authority = authority_over(core, view);
+        if (authority == AUTHORITY_SOON)
+            return false;
+        if (authority == AUTHORITY_YES)
+            serve(core, job, claim, from, &answer);
+    }
+    if (answer.kind != ANSWER_GRANTED) /* a grant goes once it is on disk */
+        send_answer(core, from, answer, proof);
+    return true;
+}
+
+static bool is_parked(const struct core *core, uint64_t nonce, node_id claimant)
+{
+    vec_each (parked, &core->steward.parked)
+        if (parked->claim.nonce == nonce && parked->from.id == claimant)
+            return true;
+    return false;
+}
+
+void steward_receive_claim(struct core *core, struct message *message, node_id via)
+{
+    struct claim claim = read_claim(&message->body);
+    if (message->body.failed || claim.tasks == 0)
+        return;
+    log_take_records(core->log, &message->body);
+    struct claimant from = {message->from, via};
+    struct answered *answered =
+        map_get(&core->steward.answered, (struct key){from.id, claim.nonce});
+    if (answered && answered->durable) {
+        link_reach(&core->link, "steward: sends a grant again");
+        send_answer(core, from, (struct answer){claim.nonce, ANSWER_GRANTED}, answered->grant);
+    } else if (answered || is_parked(core, claim.nonce, from.id)) {
+        send_answer(core, from, (struct answer){claim.nonce, ANSWER_WORKING}, NULL);
+    } else if (!decide(core, &claim, from) && core->steward.parked.count < MAX_PARKED) {
+        vec_push(&core->steward.parked,
+                 (struct parked_claim){claim, from, core_now_ms(core) + PARK_MS});
+    }
+}
+
+void steward_grant_is_durable(struct core *core, const struct record *grant)
+{
+    const struct grant_entry *entry = &entry_of(grant)->grant;
+    struct answered *answered =
+        map_get(&core->steward.answered, (struct key){entry->holder, entry->nonce});
+    answered->durable = true;
+    answered->until_ms = core_now_ms(core) + REMEMBER_GRANT_MS;
+    if (answered->via)
+        send_answer(core, (struct claimant){entry->holder, answered->via},
+                    (struct answer){entry->nonce, ANSWER_GRANTED}, grant);
+    else
+        log_send_to(core->log, entry->holder, grant);
+}
+
+void steward_job_changed(struct core *core, const struct job_change *change)
+{
+    const struct job *job = change->job;
+    if (!job || !core_is_steward(core, job) || change->after.pending == 0)
+        return;
+    const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
+    if (core->started && cause && cause->kind == ENTRY_RESULT && attempt_failed(&cause->result.end))
+        backoffs_add(&core->steward.backoffs, job, &cause->result.attempts.tasks,
+                     core_now_ms(core));
+    else if (change->after.pending > change->before.pending ||
+             change->before.term.steward != core->link.self)
+        invites_add(core, job->id);
+}
+
+static void review_parked(struct core *core)
+{
+    struct steward *steward = &core->steward;
+    size_t kept = 0;
+    vec_each (parked, &steward->parked) {
+        if (decide(core, &parked->claim, parked->from))
+            continue;
+        if (parked->until_ms > core_now_ms(core))
+            steward->parked.items[kept++] = *parked;
+        else
+            send_answer(core, parked->from,
+                        (struct answer){parked->claim.nonce, ANSWER_NOT_NOW, NOT_NOW_WAIT_MS},
+                        NULL);
+    }
+    steward->parked.count = kept;
+}
+
+int64_t steward_step(struct core *core)
+{
+    struct steward *steward = &core->steward;
+    int64_t now_ms = core_now_ms(core);
+    for (job_id id; backoffs_take_due(&steward->backoffs, now_ms, &id);)
+        invites_add(core, id);
+    review_parked(core);
+    if (steward->answered.count > 0 && steward->forget_at_ms <= now_ms) {
+        map_remove_if(&steward->answered, forget_answered, core);
+        steward->forget_at_ms = now_ms + REMEMBER_GRANT_MS / 2;
+    }
+    int64_t next_ms = backoffs_next_ms(&steward->backoffs);
+    if (steward->answered.count > 0)
+        next_ms = MIN(next_ms, steward->forget_at_ms);
+    return steward->parked.count > 0 ? MIN(next_ms, now_ms + RECHECK_MS) : next_ms;
+}

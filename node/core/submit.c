@@ -1,0 +1,230 @@
+#include "node/core/state.h"
+
+enum {
+    PROBE_WAIT_MS = 150,
+    MAX_NOMINEES = 64,
+    MAX_RANKED_JOBS = 16, /* a larger batch shares a random sample of stewards */
+    MAX_WAITING = 4096,
+};
+
+struct key_in_flight {
+    job_id id;
+    uint64_t ticket;
+};
+
+static void submission_free(struct submission *submission)
+{
+    vec_each (spec, &submission->specs)
+        spec_free(spec);
+    vec_free(&submission->specs);
+    vec_free(&submission->nominees);
+    holdings_free(&submission->repeats);
+}
+
+void submits_free(struct submits *submits)
+{
+    vec_each (submission, &submits->waiting)
+        submission_free(submission);
+    vec_free(&submits->waiting);
+    map_free_values(&submits->keys_in_flight);
+}
+
+static bool belongs_to_ticket(void *value, void *ticket)
+{
+    bool belongs = ((struct key_in_flight *)value)->ticket == *(uint64_t *)ticket;
+    if (belongs)
+        free(value);
+    return belongs;
+}
+
+void submits_request_done(struct core *core, uint64_t ticket)
+{
+    if (core->submits.keys_in_flight.count > 0)
+        map_remove_if(&core->submits.keys_in_flight, belongs_to_ticket, &ticket);
+}
+
+/* Of several with one key, the steward lets one run and cancels the rest. */
+static bool find_repeat(const struct core *core, const struct job_spec *spec, job_id *id)
+{
+    const job_id_vec *twins = ledger_twins(&core->ledger, spec);
+    int best_merit = -1;
+    for (size_t i = 0; twins && i < twins->count; i++) {
+        const struct job *twin = ledger_job(&core->ledger, twins->items[i]);
+        int merit = job_was_granted(twin) ? 2 : !job_is_finished(twin);
+        if (merit > best_merit) {
+            best_merit = merit;
+            *id = twin->id;
+        }
+    }
+    const struct key_in_flight *in_flight =
+        map_get(&core->submits.keys_in_flight, idempotency_key_of(spec));
+    if (!twins && in_flight)
+        *id = in_flight->id;
+    return twins || in_flight;
+}
+
+static void add_job(struct core *core, struct submission *submission, const struct job_spec *spec,
+                    job_id *id)
+{
+    if (spec->idempotency_key && find_repeat(core, spec, id)) {
+        link_reach(&core->link, "submit: idempotency key repeated");
+        holdings_add_id(&submission->repeats, *id);
+        return;
+    }
+    *id = log_reserve_subject(core->log, submission->specs.count == 0);
+    if (submission->specs.count == 0)
+        submission->first = *id;
+    struct job_spec copy;
+    spec_copy(&copy, spec);
+    if (copy.lease_ms == 0)
+        copy.lease_ms = core->lease_ms;
+    vec_push(&submission->specs, copy);
+    if (spec->idempotency_key) {
+        struct key_in_flight in_flight = {*id, submission->ticket};
+        map_put(&core->submits.keys_in_flight, idempotency_key_of(spec),
+                alloc_copy(&in_flight, sizeof(in_flight)));
+    }
+}
+
+static job_id id_at(const struct submission *submission, size_t index)
+{
+    return (job_id){submission->first.stream, submission->first.seq + (uint32_t)index};
+}
+
+/* Jobs with one idempotency key should meet at one steward. */
+static uint64_t steward_hash(const struct submission *submission, size_t index)
+{
+    const struct job_spec *spec = &submission->specs.items[index];
+    return spec->idempotency_key ? idempotency_key_of(spec).low
+                                 : job_hash_of(id_at(submission, index));
+}
+
+static void nominate(struct core *core, struct submission *submission, const struct member *member)
+{
+    if (!can_steward(member) || member->identity->id == core->link.self)
+        return;
+    vec_each (nominee, &submission->nominees)
+        if (nominee->id == member->identity->id)
+            return;
+    vec_push(&submission->nominees, (struct nominee){member->identity->id});
+}
+
+static void probe_nominees(struct core *core, struct submission *submission)
+{
+    if (submission->specs.count <= MAX_RANKED_JOBS) {
+        struct view members = core_view(core);
+        for (size_t i = 0; i < submission->specs.count; i++)
+            nominate(core, submission, rank_steward(&members, steward_hash(submission, i)));
+    } else {
+        const struct member *sample[MAX_NOMINEES];
+        for (size_t i = swim_sample(core->swim, sample, MAX_NOMINEES); i-- > 0;)
+            nominate(core, submission, sample[i]);
+    }
+    vec_each (nominee, &submission->nominees)
+        swim_probe(core->swim, nominee->id, submission->token);
+}
+
+static bool is_accepting(const struct core *core, size_t count, struct error *error)
+{
+    if (count > MAX_BATCH_JOBS)
+        return error_input(error, "%zu jobs are too many for one submit: the limit is %d", count,
+                           MAX_BATCH_JOBS);
+    if (core->leave.is_leaving)
+        return error_failed(error, "this agent is leaving the cluster; submit to another");
+    if (log_disk_failure(core->log))
+        return error_failed(
+            error, "this agent cannot write its store (%s); mend that, or submit to another",
+            log_disk_failure(core->log));
+    if (core->submits.waiting.count >= MAX_WAITING)
+        return error_failed(error, "%d submits are in progress, which is the limit; try again",
+                            MAX_WAITING);
+    return true;
+}
+
+bool core_submit(struct core *core, struct instant time, const struct job_spec *specs, size_t count,
+                 job_id *ids, uint64_t ticket, struct error *error)
+{
+    core_set_time(core, time);
+    if (!is_accepting(core, count, error))
+        return false;
+    struct submission submission = {ticket, core_new_token(core, TOKEN_SUBMIT),
+                                    .deadline_ms = core_now_ms(core) + PROBE_WAIT_MS};
+    for (size_t i = 0; i < count; i++)
+        add_job(core, &submission, &specs[i], &ids[i]);
+    probe_nominees(core, &submission);
+    vec_push(&core->submits.waiting, submission);
+    return true;
+}
+
+void submits_probed(struct core *core, node_id id, uint64_t token, bool answered)
+{
+    vec_each (submission, &core->submits.waiting) {
+        if (submission->token != token)
+            continue;
+        vec_each (nominee, &submission->nominees)
+            if (nominee->id == id)
+                *nominee = (struct nominee){id, answered, true};
+    }
+}
+
+static node_id choose_steward(const struct core *core, const struct submission *submission,
+                              uint64_t hash)
+{
+    const struct member *best = swim_self(core->swim);
+    vec_each (nominee, &submission->nominees) {
+        const struct member *member = swim_find(core->swim, nominee->id);
+        if (nominee->has_answered && can_steward(member) &&
+            (!can_steward(best) || steward_weight(member, hash) > steward_weight(best, hash)))
+            best = member;
+    }
+    return best->identity->id;
+}
+
+static void write_jobs(struct core *core, struct submission *submission)
+{
+    size_t count = submission->specs.count;
+    struct entry entry = {ENTRY_SUBMIT};
+    struct buf body = {0};
+    for (size_t i = 0; i < count; i++) {
+        entry.submit = (struct submit_entry){
+            choose_steward(core, submission, steward_hash(submission, i)),
+            {submission->first.seq, id_at(submission, count - 1).seq},
+            submission->specs.items[i],
+        };
+        buf_truncate(&body, 0);
+        entry_encode(&body, &entry);
+        log_open_subject(core->log, ENTRY_SUBMIT, id_at(submission, i), buf_slice(&body));
+        spec_free(&submission->specs.items[i]);
+    }
+    submission->specs.count = 0;
+    buf_free(&body);
+
+    holdings *records = &submission->repeats;
+    if (count > 0) {
+        struct ranges seqs = ranges_of(entry.submit.batch.first, entry.submit.batch.last);
+        holdings_add(records, submission->first.stream, &seqs);
+    }
+    request_await(core, submission->ticket, records, entry.submit.steward);
+}
+
+static bool is_ready(const struct core *core, const struct submission *submission)
+{
+    vec_each (nominee, &submission->nominees)
+        if (!nominee->is_settled)
+            return submission->deadline_ms <= core_now_ms(core);
+    return true;
+}
+
+int64_t submits_step(struct core *core)
+{
+    struct submits *submits = &core->submits;
+    while (submits->waiting.count > 0) {
+        struct submission submission = submits->waiting.items[0];
+        if (!is_ready(core, &submission))
+            return submission.deadline_ms;
+        vec_remove(&submits->waiting, 0);
+        write_jobs(core, &submission);
+        submission_free(&submission);
+    }
+    return NEVER;
+}

@@ -1,0 +1,160 @@
+#include "node/core/wiring.h"
+
+#include "node/core/state.h"
+
+static enum token_use use_of(uint64_t token)
+{
+    return (enum token_use)(token >> 56);
+}
+
+static void member_changed(void *context, const struct member *member, const struct member *before)
+{
+    struct core *core = context;
+    if (member->identity->id == core->link.self)
+        core->claimer.must_rebuild |= member->profile != before->profile;
+    if (is_on_roster(member) != is_on_roster(before) ||
+        member_is_up(member) != member_is_up(before))
+        quorum_roster_changed(core);
+    /* After a cut, each side has records that the other lacks. */
+    if (core->log && before->identity && !member_is_up(before) && member_is_up(member))
+        log_sync_with(core->log, member->identity->id);
+    leases_member_changed(core, member, before);
+    claimer_stir(core);
+}
+
+/* Swim's listeners may not call it back, so these wait for the step. */
+static void probed(void *context, node_id id, uint64_t token, bool answered)
+{
+    struct core *core = context;
+    vec_push(&core->probes, (struct probe_outcome){id, token, answered});
+    core->stirred = true;
+}
+
+int64_t wiring_step(struct core *core)
+{
+    for (size_t i = 0; i < core->probes.count; i++) {
+        struct probe_outcome probe = core->probes.items[i];
+        if (use_of(probe.token) == TOKEN_QUORUM)
+            quorum_probed(core, probe.id, probe.token, probe.answered);
+        else if (use_of(probe.token) == TOKEN_LEASE)
+            leases_probed(core, probe.id, probe.token, probe.answered);
+        else if (use_of(probe.token) == TOKEN_SUBMIT)
+            submits_probed(core, probe.id, probe.token, probe.answered);
+    }
+    core->probes.count = 0;
+    ledger_complete_batches(&core->ledger, core->log);
+    return NEVER;
+}
+
+static void presumed_dead(void *context, node_id teller)
+{
+    struct core *core = context;
+    link_reach(&core->link, "catchup: presumed dead");
+    catchup_fall_behind(core, teller);
+}
+
+static void members_synced(void *context, node_id peer)
+{
+    (void)peer;
+    ((struct core *)context)->catchup.has_members = true;
+}
+
+struct swim_listener wiring_for_swim(struct core *core)
+{
+    return (struct swim_listener){core, member_changed, probed, presumed_dead, members_synced};
+}
+
+static void deliver(void *context, const struct record *record)
+{
+    struct core *core = context;
+    const struct entry *entry = entry_of(record);
+    if (!entry)
+        return;
+    if (entry->kind == ENTRY_DROP) {
+        log_retire(core->log, record->subject);
+        return;
+    }
+    ledger_apply(&core->ledger, record);
+    if (entry->kind == ENTRY_GRANT && entry->grant.holder == core->link.self &&
+        !log_is_own(core->log, record->id.stream))
+        holder_take_grant(core, record);
+}
+
+/* To whoever must act on it. Everybody else hears by gossip. */
+static void send_directly(struct core *core, const struct record *record)
+{
+    enum {
+        MAX_HOLDERS_TOLD = 64,
+        MAX_BATCH_TOLD = 16
+    };
+    const struct entry *entry = entry_of(record);
+    const struct job_view *view = ledger_view(&core->ledger, record->subject);
+    if (entry->kind == ENTRY_SUBMIT) {
+        if (entry->submit.batch.last - entry->submit.batch.first < MAX_BATCH_TOLD)
+            log_send_to(core->log, entry->submit.steward, record);
+        return;
+    }
+    if (!view)
+        return;
+    const struct job *job = view->job;
+    log_send_to(core->log, job->term.steward, record);
+    if (entry->kind == ENTRY_RESULT && job->submit && job->submit->author != job->term.steward &&
+        view->finished)
+        log_send_to(core->log, job->submit->author, record); /* somebody may be waiting there */
+    for (size_t i = 0; entry->kind == ENTRY_CANCEL && i < MIN(job->runs.count, MAX_HOLDERS_TOLD);
+         i++)
+        log_send_to(core->log, job->runs.items[i].holder, record);
+}
+
+static void durable(void *context, const struct record *record)
+{
+    struct core *core = context;
+    const struct entry *entry = entry_of(record);
+    if (!entry)
+        return;
+    if (entry->kind == ENTRY_GRANT) {
+        steward_grant_is_durable(core, record);
+        if (entry->grant.holder == core->link.self)
+            holder_take_grant(core, record);
+        return;
+    }
+    if (entry->kind == ENTRY_RESULT)
+        holder_result_is_durable(core, record);
+    send_directly(core, record);
+}
+
+static void retired(void *context, uint64_t stream, const struct ranges *subjects)
+{
+    struct core *core = context;
+    ledger_drop(&core->ledger, stream, subjects);
+    core->holder.must_review = true;
+}
+
+static void log_synced(void *context, int64_t began_ms)
+{
+    catchup_exchanged(context, began_ms);
+}
+
+static void kept(void *context, uint64_t token, enum keep_outcome outcome)
+{
+    if (use_of(token) == TOKEN_LEAVE)
+        leave_kept(context);
+    else
+        request_kept(context, token, outcome);
+}
+
+struct log_listener wiring_for_log(struct core *core)
+{
+    return (struct log_listener){core, deliver, durable, retired, log_synced, kept};
+}
+
+void wiring_job_changed(void *core, const struct job_change *change)
+{
+    const struct host *host = &((struct core *)core)->host;
+    claimer_job_changed(core, change);
+    holder_job_changed(core, change->id);
+    steward_job_changed(core, change);
+    leases_job_changed(core, change);
+    leave_job_changed(core, change);
+    host->job_changed(host->context, change->id, !change->job);
+}
