@@ -98,14 +98,17 @@ static void call_destroy(struct call *call)
     free(call);
 }
 
-static void run_step(struct call *call)
+/* Returns whether the call goes on. */
+static bool run_step(struct call *call)
 {
     call->woken = false;
     call->wake_at_ms = NEVER;
     call->step(call);
     call->changed.count = 0;
-    if (call->answered)
-        call_destroy(call);
+    if (!call->answered)
+        return true;
+    call_destroy(call);
+    return false;
 }
 
 static bool check_target(struct call *call, const struct target *target)
@@ -201,14 +204,12 @@ void session_request(struct session *session, struct slice bytes)
     session->call = call;
     map_put(&service->calls, key_of(call->serial), call);
     struct error error;
-    if (request_parse(bytes, &call->request, &error)) {
-        run_step(call);
-    } else {
+    if (!request_parse(bytes, &call->request, &error)) {
         call_refuse(call, &error);
         call_destroy(call);
-    }
-    if (session->call)
+    } else if (run_step(call)) {
         service->wake(service->wake_context); /* so that its deadline is seen */
+    }
 }
 
 struct session *session_create(struct service *service, const struct caller *caller,

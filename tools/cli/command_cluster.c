@@ -22,7 +22,7 @@ static bool is_detected(const char *name)
 {
     static const char *const detected[] = {"name",      "os",   "os_version", "arch",      "cpus",
                                            "memory",    "disk", "cpu_model",  "cpu_flags", "gpus",
-                                           "gpu_model", "load", "gpu_memory"};
+                                           "gpu_model", "load", "gpu_memory", "distro"};
     for (size_t i = 0; i < COUNT_OF(detected); i++)
         if (strcasecmp(detected[i], name) == 0)
             return true;

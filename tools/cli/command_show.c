@@ -74,8 +74,9 @@ static void print_job(json_t *job)
         const char *state;
         json_t *indexes = json_object_get(job, "indexes");
         json_t *list;
-        json_object_foreach (indexes, state, list)
+        json_object_foreach (indexes, state, list) {
             add_fact(&facts, state, field_text(indexes, state));
+        }
     }
     const json_t *command = json_object_get(job, "command");
     for (size_t i = 0; i < json_array_size(command); i++) {

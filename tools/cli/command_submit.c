@@ -101,6 +101,8 @@ static int exit_status_of(const json_t *task, const char *name)
     } else if (strcmp(ending, ending_name(ENDING_TIMED_OUT)) == 0) {
         print_note("%s timed out on %s", name, field_text(task, "node"));
         return EXIT_TIMED_OUT;
+    } else if (strcmp(ending, ending_name(ENDING_CANNOT_START)) == 0) {
+        print_note("%s could not start on %s", name, field_text(task, "node"));
     } else if (field_is_set(task, "detail")) {
         print_note("%s failed on %s: %s", name, field_text(task, "node"),
                    field_text(task, "detail"));
