@@ -67,7 +67,7 @@ void serve_receive_keep(struct log *log, struct message *message)
     spread_pull(log, errand->peer, &lacking);
     /* By now they may have left the asker's memory. */
     if (is_repeat && lacking.count > 0)
-        log_sync_with(log, errand->peer.id);
+        sync_request(log, errand->peer);
     holdings_free(&lacking);
 }
 

@@ -150,7 +150,7 @@ void spread_pull(struct log *log, struct peer from, const holdings *lacking)
     if (holdings_size(lacking) <= MAX_WANTED_RECORDS)
         send_ids(log, &from, 1, MESSAGE_WANT, lacking);
     else
-        log_sync_with(log, from.id);
+        sync_request(log, from);
 }
 
 void log_look_for(struct log *log, struct record_id id)

@@ -86,7 +86,7 @@ struct sync {
     int64_t began_ms;
     int64_t retry_at_ms;
     int64_t routine_at_ms;
-    VEC(node_id) queue;
+    VEC(struct peer) queue; /* id 0 stands for any */
 };
 
 struct own_stream {
@@ -180,6 +180,8 @@ int64_t serve_step(struct log *log);
 void serve_free(struct log *log);
 
 /* sync.c */
+/* The peer need not be a member: one that has left may still have records to give. */
+void sync_request(struct log *log, struct peer peer);
 void sync_receive_offer(struct log *log, struct message *message);
 void sync_receive_fetched(struct log *log, struct message *message);
 int64_t sync_step(struct log *log);

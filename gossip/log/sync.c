@@ -21,14 +21,20 @@ void sync_free(struct log *log)
     vec_free(&log->sync.queue);
 }
 
-void log_sync_with(struct log *log, node_id peer)
+void sync_request(struct log *log, struct peer peer)
 {
     struct sync *sync = &log->sync;
     vec_each (queued, &sync->queue)
-        if (*queued == peer || peer == 0)
+        if (queued->id == peer.id || peer.id == 0)
             return;
-    if (sync->queue.count < MAX_QUEUED_PEERS && peer != log->link->self)
+    if (sync->queue.count < MAX_QUEUED_PEERS && peer.id != log->link->self)
         vec_push(&sync->queue, peer);
+}
+
+void log_sync_with(struct log *log, node_id peer)
+{
+    const struct member *member = swim_find(log->swim, peer);
+    sync_request(log, member ? peer_of_member(member) : (struct peer){0});
 }
 
 bool log_is_fetching(const struct log *log)
@@ -143,13 +149,15 @@ void sync_receive_fetched(struct log *log, struct message *message)
     holdings_free(&retired);
 }
 
-static void begin(struct log *log, node_id peer)
+static void begin(struct log *log, struct peer peer)
 {
     struct sync *sync = &log->sync;
-    const struct member *member = swim_find(log->swim, peer);
-    if (!member && swim_sample(log->swim, &member, 1) == 0)
+    const struct member *member;
+    if (!peer.id && swim_sample(log->swim, &member, 1) == 1)
+        peer = peer_of_member(member);
+    if (!peer.id)
         return;
-    sync->peer = peer_of_member(member);
+    sync->peer = peer;
     sync->began_ms = log_now_ms(log);
     sync->buckets = (uint32_t)MIN(log->stream_count / STREAMS_PER_BUCKET + 1, MAX_BUCKETS);
     send_new_request(log);
@@ -173,7 +181,7 @@ int64_t sync_step(struct log *log)
         log_sync_with(log, 0);
     }
     while (!sync->peer.id && sync->queue.count > 0) {
-        node_id peer = sync->queue.items[0];
+        struct peer peer = sync->queue.items[0];
         vec_remove(&sync->queue, 0);
         begin(log, peer);
     }

@@ -31,10 +31,7 @@ static void report(struct call *call)
     const struct refusals *refusals = call->state;
     if (call->outcome == REQUEST_ONE_DISK)
         call_warn(call, "no peer answered, so the change is only on this machine's disk for now");
-    if (call->outcome == REQUEST_NO_STEWARD)
-        call_fail(call, "the job's steward did not answer: try again when it is back or another "
-                        "machine has taken over ('shoal nodes' shows who is up)");
-    else if (call->outcome == REQUEST_DISK_FAILED)
+    if (call->outcome == REQUEST_DISK_FAILED)
         call_fail(call,
                   "the agent cannot write to its disk (%s), so the change holds only in its "
                   "memory: make room in %s, or repeat it through another node",

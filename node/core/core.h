@@ -16,7 +16,6 @@ enum request_outcome {
     REQUEST_DONE,        /* on two disks, or on the only one */
     REQUEST_ONE_DISK,    /* on this disk, but no peer answered: warn */
     REQUEST_DISK_FAILED, /* jobs are not accepted; other changes hold in memory, for now */
-    REQUEST_NO_STEWARD,  /* for a retry: the steward did not answer */
 };
 
 struct host {

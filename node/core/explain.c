@@ -47,6 +47,25 @@ static void append_name(const struct core *core, node_id id, struct buf *out)
         buf_printf(out, "%016" PRIx64, id);
 }
 
+static const char *explain_absent_steward(const struct core *core, const struct job *job,
+                                          struct buf *detail)
+{
+    const struct member *steward = swim_find(core->swim, job->term.steward);
+    buf_append_string(detail, "its steward, ");
+    append_name(core, job->term.steward, detail);
+    buf_append_string(detail, member_is_up(steward) ? ", cannot write its store; " : ", is gone; ");
+    if (job->spec->at_most_once) {
+        buf_append_string(detail,
+                          "an at-most-once job waits until it is back, or for 'shoal node forget ");
+        append_name(core, job->term.steward, detail);
+        buf_append_string(detail, "'");
+    } else {
+        buf_printf(detail, "another machine takes over after the lease of %g s",
+                   (double)job->spec->lease_ms / 1000);
+    }
+    return "no-steward";
+}
+
 static const char *explain_running(const struct core *core, const struct job *job,
                                    struct buf *detail)
 {
@@ -65,32 +84,16 @@ static const char *explain_running(const struct core *core, const struct job *jo
     } else {
         buf_printf(detail, "%" PRIu64 " tasks are running, and none is waiting", running);
     }
-    if (absent) {
+    if (absent && steward_is_absent(swim_find(core->swim, job->term.steward))) {
+        buf_append_string(detail, "; ");
+        explain_absent_steward(core, job, detail);
+    } else if (absent) {
         buf_append_string(detail, "; ");
         append_name(core, absent->holder, detail);
         buf_printf(detail, " is gone, and its lease lapses after %g s",
                    (double)job->spec->lease_ms / 1000);
     }
     return "running";
-}
-
-static const char *explain_absent_steward(const struct core *core, const struct job *job,
-                                          struct buf *detail)
-{
-    const struct member *steward = swim_find(core->swim, job->term.steward);
-    buf_append_string(detail, "its steward, ");
-    append_name(core, job->term.steward, detail);
-    buf_append_string(detail, member_is_up(steward) ? ", cannot write its store; " : ", is gone; ");
-    if (job->spec->at_most_once) {
-        buf_append_string(detail,
-                          "an at-most-once job waits until it is back, or for 'shoal node forget ");
-        append_name(core, job->term.steward, detail);
-        buf_append_string(detail, "'");
-    } else {
-        buf_printf(detail, "another machine takes over after the lease of %g s",
-                   (double)job->spec->lease_ms / 1000);
-    }
-    return "no-steward";
 }
 
 static size_t count_jobs_ahead(const struct core *core, const struct job *job)

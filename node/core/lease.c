@@ -46,8 +46,8 @@ void leases_member_changed(struct core *core, const struct member *member,
                            const struct member *before)
 {
     struct leases *leases = &core->leases;
-    bool came_up = member_is_up(member) && !member_is_up(before);
-    if (came_up || !steward_is_absent(member))
+    /* Time spent with a full disk does not count towards a lease of being dead. */
+    if (member_is_up(member) != member_is_up(before) || !steward_is_absent(member))
         free(map_remove(&leases->absentees, key_of(member->identity->id)));
     /* Who is heir to an absentee's jobs depends on who else can steward. */
     if (can_steward(member) != can_steward(before) || member_is_up(member) != member_is_up(before))

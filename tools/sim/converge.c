@@ -78,18 +78,37 @@ static bool could_run(const struct sim *sim, const struct sim_job *job)
     return false;
 }
 
+static bool is_on_some_disk(const struct sim *sim, struct record_id id)
+{
+    vec_each (node, &sim->nodes)
+        if (holdings_has(&(*node)->disk.stored, id) || holdings_has(&(*node)->disk.compacted, id))
+            return true;
+    return false;
+}
+
 static bool survives_on_disk(const struct sim *sim, const struct sim_job *job)
 {
-    for (uint32_t i = job->batch.first; i <= job->batch.last; i++) {
-        const struct sim_record *record = disk_find_record(sim, sim->jobs.items[i]->id);
-        if (!record || record->disks_left == 0)
+    for (uint32_t i = job->batch.first; i <= job->batch.last; i++)
+        if (!is_on_some_disk(sim, sim->jobs.items[i]->id))
             return false;
-    }
     return true;
 }
 
+/* Of jobs that were accepted under one idempotency key, all but one may be cancelled unasked. */
+static bool may_yield_to_twin(const struct sim *sim, const struct sim_job *job)
+{
+    vec_each (other, &sim->jobs) {
+        const struct sim_job *twin = *other;
+        if (job->plan.key && twin != job && twin->plan.key == job->plan.key &&
+            (twin->cancel_asked || twin->cancels.count == 0 || twin->retries_asked > 0))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the runs that really happened bear out the state that the agents show. */
-static bool task_state_is_true(const struct sim_job *job, uint32_t task, enum job_state shown)
+static bool task_state_is_true(const struct sim *sim, const struct sim_job *job, uint32_t task,
+                               enum job_state shown)
 {
     size_t failures = 0;
     vec_each (run, &job->tasks[task].runs)
@@ -100,7 +119,7 @@ static bool task_state_is_true(const struct sim_job *job, uint32_t task, enum jo
     case STATE_FAILED:
         return failures > job->plan.retries;
     case STATE_CANCELLED:
-        return job->cancel_asked;
+        return job->cancel_asked || may_yield_to_twin(sim, job);
     case STATE_LOST:
         return job->plan.at_most_once;
     case STATE_HELD:
@@ -110,10 +129,10 @@ static bool task_state_is_true(const struct sim_job *job, uint32_t task, enum jo
     }
 }
 
-static bool could_be_dropped(const struct sim_job *job, uint32_t task)
+static bool could_be_dropped(const struct sim *sim, const struct sim_job *job, uint32_t task)
 {
     for (enum job_state shown = STATE_SUCCEEDED; shown < STATE_COUNT; shown++)
-        if (task_state_is_true(job, task, shown))
+        if (task_state_is_true(sim, job, task, shown))
             return true;
     return false;
 }
@@ -147,8 +166,8 @@ static bool job_is_settled(const struct sim_node *node, const struct sim_job *jo
     if (state && (state->running.count || (job_pending_count(state) && could_run(node->sim, job))))
         return explain_wait(node, state, amiss);
     for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
-        if (state ? task_state_is_true(job, task, job_task_state(state, task))
-                  : could_be_dropped(job, task))
+        if (state ? task_state_is_true(node->sim, job, task, job_task_state(state, task))
+                  : could_be_dropped(node->sim, job, task))
             continue;
         return error_failed(amiss, "%s:%u is %s, which its runs do not bear out",
                             job_id_format(job->id).text, task,
@@ -206,13 +225,24 @@ static void check_single_runs(struct sim *sim)
     }
 }
 
+/* An at-most-once job waits for this even when its steward has left or been expelled. */
+static bool is_waited_for(const struct core *core, node_id gone)
+{
+    const struct job *job;
+    for (size_t cursor = 0; (job = core_next_job(core, &cursor));)
+        if (job->term.steward == gone && job->spec->at_most_once && !job_is_finished(job))
+            return true;
+    return false;
+}
+
 static void forget_on_some_agent(struct sim *sim, node_id gone)
 {
     size_t start = rng_below(&sim->rng, sim->nodes.count);
     for (size_t i = 0; i < sim->nodes.count; i++) {
         struct sim_node *node = sim->nodes.items[(start + i) % sim->nodes.count];
         const struct member *member = node->core ? swim_find(core_members(node->core), gone) : NULL;
-        if (member && member->state == MEMBER_DEAD && sim_forget(node, gone))
+        bool is_dead = member && member->state == MEMBER_DEAD;
+        if ((is_dead || (node->core && is_waited_for(node->core, gone))) && sim_forget(node, gone))
             return;
     }
 }

@@ -41,7 +41,6 @@ static void store(struct sim_node *node, const struct record *record)
         world_fail(node->sim, node, "two records are named %s", job_id_format(record->id).text);
     holdings_add_id(&node->disk.stored, record->id);
     kept->disks_ever++;
-    kept->disks_left++;
 }
 
 static void retire(struct sim_node *node, struct record_id subject)
@@ -167,17 +166,6 @@ void disk_load(struct sim_node *node)
         *drawn = records.items[--records.count];
     }
     vec_free(&records);
-}
-
-void disk_lose(struct sim_node *node)
-{
-    vec_each (holding, &node->disk.stored) {
-        for (struct ranges_walk walk = {&holding->seqs}; ranges_step(&walk);) {
-            struct record_id id = {holding->stream, walk.number};
-            disk_find_record(node->sim, id)->disks_left--;
-        }
-    }
-    disk_free(&node->disk);
 }
 
 void disk_free(struct sim_disk *disk)

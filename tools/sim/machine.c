@@ -124,7 +124,7 @@ static void end_life(struct sim_node *node)
 {
     sim_power_off(node);
     sim_set_disk_full(node, false);
-    disk_lose(node);
+    disk_free(&node->disk);
     node->journal.count = 0;
     node->life->gone = true;
     if (!node->life->left_cleanly)

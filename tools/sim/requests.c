@@ -9,7 +9,6 @@ static const char *const outcome_names[] = {
     [REQUEST_DONE] = "done",
     [REQUEST_ONE_DISK] = "on one disk",
     [REQUEST_DISK_FAILED] = "the disk failed",
-    [REQUEST_NO_STEWARD] = "no steward",
 };
 
 struct sim_job *requests_find_job(const struct sim *sim, job_id id)

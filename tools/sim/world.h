@@ -34,7 +34,6 @@ struct sim_disk {
 struct sim_record {
     const struct record *record;
     uint32_t disks_ever;
-    uint32_t disks_left; /* of those, the ones that have not been lost */
 };
 
 struct sim_node {
@@ -152,7 +151,6 @@ void disk_finish_write(struct sim_node *node);
 /* The write in flight may or may not have been synced. */
 void disk_interrupt(struct sim_node *node);
 void disk_load(struct sim_node *node);
-void disk_lose(struct sim_node *node);
 void disk_free(struct sim_disk *disk);
 /* NULL unless it has reached a disk. */
 struct sim_record *disk_find_record(const struct sim *sim, struct record_id id);
