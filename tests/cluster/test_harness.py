@@ -1,5 +1,7 @@
 """The checks that end every test do catch what they are for."""
 
+import os
+import signal
 import subprocess
 
 import pytest
@@ -34,3 +36,12 @@ def test_a_dead_agent_fails_the_test_and_detached_processes_are_ended(inner):
         inner.finish()
     machine.power_off()
     assert not is_running(stray)
+
+
+def test_a_crash_of_a_runner_fails_the_test(inner):
+    agent = inner.add("solo")
+    (runner,) = set(agent.processes()) - {agent.pid}
+    os.kill(runner, signal.SIGKILL)
+    agent.shoal("run", "--", "true")
+    with pytest.raises(AssertionError, match="a runner died"):
+        inner.finish()

@@ -27,6 +27,7 @@ class Agent(Client):
         self.agent_prefix = list(prefix)
         self.agent_env = {}
         self.log_file = cluster.root / f"{name}.log"
+        self.may_lose_runner = False  # for a test that kills it
         self.pid = None  # while it is meant to be running
         self._keepers = []
 

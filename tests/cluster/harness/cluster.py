@@ -103,6 +103,9 @@ class Cluster:
         for agent in agents:
             agent.await_clean_exit()
         assert not os.listdir(self._reports), self.sanitizer_reports()
+        # An agent replaces a runner that crashes, so only its log tells.
+        for agent in self.agents:
+            assert agent.may_lose_runner or "lost the runner" not in agent.log(), "a runner died"
 
     def destroy(self):
         with self._cleanups:
