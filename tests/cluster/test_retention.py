@@ -1,0 +1,93 @@
+"""Finished jobs are dropped with their output, and never come back."""
+
+import pytest
+
+from harness import wait_until
+from harness.checks import await_same_state, holds_for
+
+RETENTION = ["--retention", "2s"]
+
+
+def output_files(agent):
+    return list((agent.data_dir / "output").rglob("*"))
+
+
+def test_a_finished_job_goes_with_its_output_and_a_live_one_stays(cluster, witness):
+    front = cluster.add("front", *RETENTION, cpus=0)
+    worker = cluster.add("worker", *RETENTION)
+    held = front.submit("--hold", *witness.task("held"))
+    gate = witness.gate()
+    job = front.submit(*witness.task("job", f"echo out; echo err >&2; {gate}"))
+    wait_until(lambda: output_files(worker), "there is output")
+    gate.open()
+    for agent in cluster.agents:
+        wait_until(lambda: list(agent.jobs()) == [held], f"{agent.name} has dropped it")
+    wait_until(lambda: not output_files(worker), "the output is gone")
+    assert job in front.shoal("logs", job, status=1).stderr
+
+    for agent in cluster.agents:
+        agent.power_off()
+    for agent in cluster.agents:
+        assert list(agent.start().jobs()) == [held]
+    front.shoal("release", held)
+    witness.await_starts("held")
+    assert witness.labels() == ["job", "held"]
+
+
+def test_output_goes_also_if_its_job_was_dropped_while_the_machine_was_away(cluster, witness):
+    front = cluster.add("front", cpus=0, lease="3s")
+    worker = cluster.add("worker")
+    front.wait(front.submit(*witness.task("job", "echo out")))
+    worker.stop()
+    assert output_files(worker)
+    front.stop()
+    front.options += RETENTION
+    front.start()
+    wait_until(lambda: not front.jobs(), "the job is dropped")
+    worker.start()
+    wait_until(lambda: not worker.jobs() and not output_files(worker), "job and output are gone")
+
+
+def test_the_oldest_finished_jobs_go_early_beyond_the_limit(cluster):
+    agent = cluster.add("solo", "--max-finished-jobs", 3)
+    jobs = []
+    for _ in range(6):
+        jobs.append(agent.submit("--", "true"))
+        agent.wait(jobs[-1])
+    wait_until(lambda: list(agent.jobs()) == jobs[3:], "only the newest three are left")
+
+
+@pytest.mark.parametrize("ending", ["finished", "cancelled"])
+def test_a_dropped_job_is_not_run_by_a_machine_that_last_saw_it_waiting(cluster, witness, ending):
+    # The first is alone, and so it also believes itself the steward when it returns.
+    absent = cluster.add("absent", *RETENTION, cpus=0, lease="3s")
+    job = absent.submit(*witness.task("job"))
+    others = [cluster.add(name, *RETENTION, cpus=0) for name in ("one", "two")]
+    await_same_state(cluster.agents)
+    absent.power_off()
+    if ending == "cancelled":
+        others[0].shoal("cancel", job)
+        await_same_state(others)
+    others.append(cluster.add("worker", *RETENTION))
+    for agent in others:
+        wait_until(lambda: not agent.jobs() and agent.json("status")["synced"], "it is dropped")
+    before = witness.labels()
+    assert before == (["job"] if ending == "finished" else [])
+    for agent in others:  # so that only their disks remember
+        agent.kill()
+        agent.start()
+
+    absent.options = ["--cpus", 1, "--lease", "3s", *RETENTION]
+    absent.start()
+    await_same_state(cluster.agents)
+    holds_for(3, lambda: not any(agent.jobs() for agent in cluster.agents), "the job stays away")
+    assert witness.labels() == before
+
+
+def test_output_is_cut_at_its_cap_and_the_task_runs_on(solo):
+    job = solo.submit("--", "sh", "-c", "head -c 70M /dev/zero && echo finished >&2")
+    solo.wait(job)
+    (path,) = (solo.data_dir / "output").rglob("*.out")
+    output = path.read_bytes()
+    assert output.count(0) == 64 << 20 and b"64 MiB" in output[64 << 20:]
+    assert solo.shoal("logs", job, "--stderr").stdout == "finished\n"
