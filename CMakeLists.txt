@@ -37,6 +37,10 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+# The pkg-config file of msgpack-c 6.0.1 (Debian 13) names its header folder by a relative path.
+list(TRANSFORM msgpack_INCLUDE_DIRS PREPEND "${msgpack_PREFIX}/" REGEX "^[^/]")
+set_property(TARGET PkgConfig::msgpack
+             PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${msgpack_INCLUDE_DIRS})
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
