@@ -86,16 +86,45 @@ static void note_success(struct sim_node *node, struct sim_job *job, const struc
     }
 }
 
+const struct grant_entry *check_find_grant(const struct sim_task *task, struct round_id round)
+{
+    vec_each (record, &task->grants)
+        if (round_id_compare(entry_of(*record)->grant.attempts.round, round) == 0)
+            return &entry_of(*record)->grant;
+    return NULL;
+}
+
+static void note_grant(struct sim_node *node, struct sim_job *job, const struct record *record)
+{
+    const struct attempts *attempts = &entry_of(record)->grant.attempts;
+    if (record->author != attempts->round.term.steward)
+        world_fail(node->sim, node, "P4: it is not the steward, but wrote %s",
+                   describe_record(node->sim, record).text);
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        if (walk.number >= sim_plan_task_count(&job->plan) ||
+            check_find_grant(&job->tasks[walk.number], attempts->round)) {
+            world_fail(node->sim, node, "P4: it granted an attempt again, or made one up: %s",
+                       describe_record(node->sim, record).text);
+            return;
+        }
+        vec_push(&job->tasks[walk.number].grants, record);
+    }
+}
+
 void check_new_record(struct sim_node *node, const struct record *record)
 {
     const struct entry *entry = entry_of(record);
     struct sim_job *job = requests_find_job(node->sim, record->subject);
     if (!entry || !job)
         return;
+    if (entry->kind == ENTRY_STEWARD)
+        vec_push(&job->terms, record);
     if (entry->kind == ENTRY_SUBMIT)
         note_steward(node, job, entry->submit.steward);
     else if (entry->kind == ENTRY_STEWARD)
         note_steward(node, job, entry->steward.term.steward);
+    else if (entry->kind == ENTRY_GRANT)
+        note_grant(node, job, record);
     else if (entry->kind == ENTRY_CANCEL)
         vec_push(&job->cancels, record);
     else if (entry->kind == ENTRY_RESULT && attempt_succeeded(&entry->result.end))

@@ -50,6 +50,15 @@ static void check_repeat(const struct sim_run *run)
                last->node->name, last->running ? "running" : ending_name(last->end.ending));
 }
 
+static bool knows_a_later_term(const struct sim_run *run)
+{
+    vec_each (record, &run->job->terms)
+        if (holdings_has(&run->node->disk.stored, (*record)->id) &&
+            term_compare(entry_of(*record)->steward.term, run->assignment.id.round.term) > 0)
+            return true;
+    return false;
+}
+
 static const char *why_not_here(const struct sim_run *run)
 {
     const struct sim_job *job = run->job;
@@ -64,6 +73,12 @@ static const char *why_not_here(const struct sim_run *run)
         return "the job was never released";
     if (!disk_find_record(node->sim, node->sim->jobs.items[job->batch.last]->id))
         return "P2: its batch is not on any disk";
+    const struct attempt_id *id = &run->assignment.id;
+    const struct grant_entry *grant = check_find_grant(&job->tasks[id->task], id->round);
+    if (!grant || grant->holder != node->life->id)
+        return "P4: no disk has a grant to this machine";
+    if (knows_a_later_term(run))
+        return "P4: the machine has a later term on disk";
     return NULL;
 }
 

@@ -8,6 +8,8 @@ void check_message(struct sim_node *sender, struct slice bytes);
 void check_batch(struct sim_node *node, const struct disk_batch *batch);
 /* The record has reached its first disk. */
 void check_new_record(struct sim_node *node, const struct record *record);
+/* NULL unless it has reached a disk. */
+const struct grant_entry *check_find_grant(const struct sim_task *task, struct round_id round);
 bool check_knows_a_peer(const struct sim_node *node);
 void check_acknowledgement(const struct sim_request *request);
 

@@ -29,8 +29,10 @@ static struct sim_node *node_with(const struct sim *sim, const struct address *a
 
 static bool is_cut(const struct sim_node *from, const struct sim_node *to)
 {
-    return (from->cuts & ~to->cuts & from->sim->outbound_cuts) ||
-           (to->cuts & ~from->cuts & from->sim->inbound_cuts);
+    const struct sim *sim = from->sim;
+    uint32_t between = (from->cuts & ~to->cuts & sim->outbound_cuts) |
+                       (to->cuts & ~from->cuts & sim->inbound_cuts);
+    return (between & (~sim->link_cuts | from->far_ends | to->far_ends)) != 0;
 }
 
 /* A connection needs both directions. */
@@ -158,14 +160,29 @@ uint32_t sim_cut(struct sim *sim, struct sim_node *const *side, size_t count,
     return cut;
 }
 
+uint32_t sim_sever(struct sim_node *a, struct sim_node *b)
+{
+    struct sim *sim = a->sim;
+    uint32_t cut = sim_cut(sim, &a, 1, CUT_BOTH);
+    TRACE(b, "alone is beyond cut %#x", cut);
+    b->far_ends |= cut;
+    sim->link_cuts |= cut;
+    sim->wide_cuts |= cut;
+    vec_each (node, &sim->nodes)
+        excuses_update(*node);
+    return cut;
+}
+
 void sim_mend(struct sim *sim, uint32_t cuts)
 {
     world_trace(sim, NULL, "cuts %#x are mended", cuts);
     sim->outbound_cuts &= ~cuts;
     sim->inbound_cuts &= ~cuts;
     sim->wide_cuts &= ~cuts;
+    sim->link_cuts &= ~cuts;
     vec_each (node, &sim->nodes) {
         (*node)->cuts &= ~cuts;
+        (*node)->far_ends &= ~cuts;
         excuses_update(*node);
     }
 }

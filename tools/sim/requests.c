@@ -221,9 +221,11 @@ static void free_job(struct sim_job *job)
         vec_each (run, &job->tasks[task].runs)
             free(*run);
         vec_free(&job->tasks[task].runs);
+        vec_free(&job->tasks[task].grants);
     }
     free(job->tasks);
     vec_free(&job->stewards);
+    vec_free(&job->terms);
     vec_free(&job->cancels);
     free(job);
 }

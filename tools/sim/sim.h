@@ -30,8 +30,9 @@ struct sim_run {
 };
 
 struct sim_task {
-    VEC(struct sim_run *) runs; /* in order of starting */
-    struct record_id success;   /* the first successful result to reach a disk */
+    VEC(struct sim_run *) runs;        /* in order of starting */
+    VEC(const struct record *) grants; /* that have reached a disk */
+    struct record_id success;          /* the first successful result to reach a disk */
 };
 
 struct sim_job {
@@ -50,6 +51,7 @@ struct sim_job {
     bool release_asked;
     bool hold_asked;
     VEC(struct sim_life *) stewards;
+    VEC(const struct record *) terms;
     VEC(const struct record *) cancels;
 };
 
@@ -111,6 +113,8 @@ int64_t sim_now_us(const struct sim *sim);
 /* False once a promise has broken. */
 bool sim_run_for(struct sim *sim, int64_t duration_ms);
 bool sim_run_until(struct sim *sim, int64_t time_us);
+/* From `on_start`: makes the run in progress return before any more time passes. */
+void sim_halt(struct sim *sim);
 /* Runs until all agents agree and all that can run has run. Fails if that stops making progress.
  * With `forget_gone`, it forgets machines that are gone for good, as an operator would. */
 bool sim_converge(struct sim *sim, bool forget_gone);
@@ -175,6 +179,8 @@ enum sim_cut_kind {
 /* Parts some machines from the rest. Returns a handle, or 0 beyond 32 cuts at once. */
 uint32_t sim_cut(struct sim *sim, struct sim_node *const *side, size_t count,
                  enum sim_cut_kind kind);
+/* Parts two machines from each other, and from nobody else. Returns a handle likewise. */
+uint32_t sim_sever(struct sim_node *a, struct sim_node *b);
 /* Takes one handle, or several joined by `|`. */
 void sim_mend(struct sim *sim, uint32_t cuts);
 

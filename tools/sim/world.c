@@ -103,15 +103,21 @@ static void dispatch(struct event event)
 bool sim_run_until(struct sim *sim, int64_t time_us)
 {
     struct event event;
-    while (!sim_failure(sim) && events_pop(&sim->events, time_us, &event)) {
+    sim->until_us = time_us;
+    while (!sim_failure(sim) && events_pop(&sim->events, sim->until_us, &event)) {
         sim->now_us = event.time_us;
         sim->totals.events++;
         dispatch(event);
     }
     if (sim_failure(sim))
         return false;
-    sim->now_us = MAX(sim->now_us, time_us);
+    sim->now_us = MAX(sim->now_us, sim->until_us);
     return true;
+}
+
+void sim_halt(struct sim *sim)
+{
+    sim->until_us = MIN(sim->until_us, sim->now_us);
 }
 
 bool sim_run_for(struct sim *sim, int64_t duration_ms)

@@ -59,7 +59,8 @@ struct sim_node {
     struct sim_request *leave;
     VEC(uint8_t) ends_seen; /* in this run, for each four jobs: see check_jobs.c */
 
-    uint32_t cuts; /* those that it is inside of */
+    uint32_t cuts;     /* those that it is inside of */
+    uint32_t far_ends; /* the severed links whose other end is inside the cut */
     int64_t delay_us;
     double inbound_loss;
 
@@ -74,6 +75,7 @@ struct sim {
     struct sim_config config;
     struct rng rng;
     int64_t now_us;
+    int64_t until_us; /* where the present sim_run_until() ends */
     struct event_queue events;
     struct pool *pool;
     struct sim_totals totals;
@@ -91,6 +93,7 @@ struct sim {
     uint32_t outbound_cuts;
     uint32_t inbound_cuts;
     uint32_t wide_cuts; /* after which either side may have a quorum */
+    uint32_t link_cuts; /* that sever one link */
 
     bool roster_is_plain; /* every node counts every machine towards a quorum */
     uint32_t troubles;    /* going on now */

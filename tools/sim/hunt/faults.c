@@ -25,15 +25,16 @@ static void end_later(struct story *story, act_fn *act, struct sim_node *node)
 }
 
 /* Mostly to one machine, and sometimes to many at the same moment. */
-static void strike_some(struct story *story, void (*strike)(struct story *, struct sim_node *))
+static void strike_some(struct story *story, struct sim_node *victim,
+                        void (*strike)(struct story *, struct sim_node *))
 {
     if (rng_chance(&story->rng, 0.75)) {
-        strike(story, story_any_node(story));
+        strike(story, victim);
         return;
     }
     double share = (double)rng_between(&story->rng, 1, 4) / 4;
     for (size_t i = 0; i < sim_node_count(story->sim); i++)
-        if (rng_chance(&story->rng, share))
+        if (sim_node_at(story->sim, i) == victim || rng_chance(&story->rng, share))
             strike(story, sim_node_at(story->sim, i));
 }
 
@@ -124,33 +125,43 @@ static void leave(struct story *story, struct sim_node *node)
         end_later(story, after_leaving, node);
 }
 
-static void cut(struct story *story, enum sim_cut_kind kind)
+static void cut(struct story *story, const struct sim_node *victim, enum sim_cut_kind kind)
 {
     struct sim_node *side[MAX_STORY_NODES];
     size_t count = 0;
     double share = rng_chance(&story->rng, 0.5) ? 0.5 : 0.2;
-    struct sim_node *surely = story_any_node(story);
     for (size_t i = 0; i < sim_node_count(story->sim); i++)
-        if (sim_node_at(story->sim, i) == surely || rng_chance(&story->rng, share))
+        if (sim_node_at(story->sim, i) == victim || rng_chance(&story->rng, share))
             side[count++] = sim_node_at(story->sim, i);
     uint32_t handle = sim_cut(story->sim, side, count, kind);
     story_later(story, draw_length_ms(story), (struct sequel){.act = mend, .number = handle});
 }
 
-static void partition(struct story *story)
+static void partition(struct story *story, struct sim_node *victim)
 {
-    cut(story, CUT_BOTH);
+    cut(story, victim, CUT_BOTH);
 }
 
-static void one_way_partition(struct story *story)
+static void one_way_partition(struct story *story, struct sim_node *victim)
 {
-    cut(story, rng_chance(&story->rng, 0.5) ? CUT_INBOUND : CUT_OUTBOUND);
+    cut(story, victim, rng_chance(&story->rng, 0.5) ? CUT_INBOUND : CUT_OUTBOUND);
 }
 
 static void overlapping_partitions(struct story *story)
 {
-    for (int64_t left = rng_between(&story->rng, 2, 3); left > 0; left--)
-        cut(story, (enum sim_cut_kind)rng_between(&story->rng, CUT_OUTBOUND, CUT_BOTH));
+    for (int64_t left = rng_between(&story->rng, 2, 3); left > 0; left--) {
+        const struct sim_node *victim = story_any_node(story);
+        cut(story, victim, (enum sim_cut_kind)rng_between(&story->rng, CUT_OUTBOUND, CUT_BOTH));
+    }
+}
+
+static void sever_links(struct story *story, struct sim_node *victim)
+{
+    for (int64_t left = rng_between(&story->rng, 1, 3); left > 0; left--) {
+        struct sim_node *other = story_any_node(story);
+        uint32_t handle = other == victim ? 0 : sim_sever(victim, other);
+        story_later(story, draw_length_ms(story), (struct sequel){.act = mend, .number = handle});
+    }
 }
 
 static void bounce(struct story *story, const struct sequel *sequel)
@@ -186,6 +197,7 @@ static void join(struct story *story)
 
 static const struct fault {
     void (*of_machine)(struct story *story, struct sim_node *node);
+    void (*of_network)(struct story *story, struct sim_node *victim);
     void (*of_cluster)(struct story *story);
     bool harsh; /* never in a gentle story */
 } faults[] = {
@@ -197,8 +209,9 @@ static const struct fault {
     {.of_machine = power_off},
     {.of_machine = lose_disk, .harsh = true},
     {.of_machine = scrap, .harsh = true},
-    {.of_cluster = partition},
-    {.of_cluster = one_way_partition},
+    {.of_network = partition},
+    {.of_network = one_way_partition},
+    {.of_network = sever_links},
     {.of_cluster = overlapping_partitions},
     {.of_cluster = rolling_restart},
     {.of_cluster = join},
@@ -225,7 +238,7 @@ void faults_choose(struct story *story)
     sim_set_weather(story->sim, &weather);
 }
 
-void faults_strike(struct story *story)
+void faults_strike(struct story *story, struct sim_node *victim)
 {
     if (!story->faults)
         return;
@@ -234,7 +247,9 @@ void faults_strike(struct story *story)
         index = rng_below(&story->rng, COUNT_OF(faults));
     } while (!(story->faults >> index & 1));
     if (faults[index].of_machine)
-        strike_some(story, faults[index].of_machine);
+        strike_some(story, victim, faults[index].of_machine);
+    else if (faults[index].of_network)
+        faults[index].of_network(story, victim);
     else
         faults[index].of_cluster(story);
 }

@@ -83,8 +83,32 @@ static void user_acts(struct story *story, const struct sequel *sequel)
 
 static void fault_strikes(struct story *story, const struct sequel *sequel)
 {
-    (void)sequel;
-    faults_strike(story);
+    if (!sequel->node && !story->in_ambush && rng_chance(&story->rng, 0.5))
+        story->in_ambush = true;
+    else
+        faults_strike(story, sequel->node ? sequel->node : story_any_node(story));
+}
+
+static struct sim_node *holder_or_steward(struct story *story, const struct sim_run *run)
+{
+    if (rng_chance(&story->rng, 0.5))
+        for (size_t i = 0; i < sim_node_count(story->sim); i++)
+            if (sim_node_id(sim_node_at(story->sim, i)) == run->assignment.id.round.term.steward)
+                return sim_node_at(story->sim, i);
+    return run->node;
+}
+
+/* A fault at a random time and place seldom finds a grant in flight, or a run that outlasts it. */
+static void spring_ambush(void *context, const struct sim_run *run)
+{
+    struct story *story = context;
+    bool is_long = run->exits_us - run->started_us > 2000 * story->config.lease_ms;
+    if (!story->in_ambush || !(is_long || rng_chance(&story->rng, 0.2)))
+        return;
+    story->in_ambush = false;
+    struct sim_node *victim = holder_or_steward(story, run);
+    story_later(story, 0, (struct sequel){.act = fault_strikes, .node = victim});
+    sim_halt(story->sim);
 }
 
 /* Requests come at any time, and also just before a fault, so that it finds work in flight. */
@@ -112,12 +136,13 @@ static void draw_plot(struct story *story)
 static bool play_sequels(struct story *story)
 {
     while (story->sequels.count > 0) {
-        struct sequel sequel = story->sequels.items[0];
-        vec_remove(&story->sequels, 0);
-        if (!sim_run_until(story->sim, sequel.due_us))
+        if (!sim_run_until(story->sim, story->sequels.items[0].due_us))
             return false;
+        struct sequel sequel = story->sequels.items[0]; /* an ambush may have come first */
+        vec_remove(&story->sequels, 0);
         sequel.act(story, &sequel);
     }
+    story->in_ambush = false;
     return true;
 }
 
@@ -127,6 +152,8 @@ struct sim *story_run(uint64_t seed, FILE *trace)
     size_t nodes = draw_node_count(&story.rng);
     draw_config(&story, nodes);
     story.config.trace = trace;
+    story.config.on_start = spring_ambush;
+    story.config.context = &story;
     if (trace)
         fprintf(trace,
                 "seed %" PRIu64 ": %zu nodes, lease %" PRId64 " ms, retention %" PRId64

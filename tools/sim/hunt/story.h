@@ -24,6 +24,7 @@ struct story {
     struct rng rng;
     uint32_t faults; /* a bit for each kind that this story uses */
     bool gentle;     /* only faults that excuse no second run */
+    bool in_ambush;  /* a fault waits for a task to start */
     VEC(struct sequel) sequels;
     VEC(node_id) gone;
 };
@@ -41,8 +42,8 @@ void workload_act(struct story *story);
 
 /* faults.c */
 void faults_choose(struct story *story);
-/* Begins one fault, and arranges its end. */
-void faults_strike(struct story *story);
+/* Begins one fault, and arranges its end. One that has victims has this machine among them. */
+void faults_strike(struct story *story, struct sim_node *victim);
 /* After the last sequel: calms the network, and starts every machine that is left. */
 void faults_heal(struct story *story);
 
