@@ -1,0 +1,153 @@
+"""The protocol bugs that tools/mutate plants, one at a time.
+
+An edit is a file, a text that it holds exactly once, and what replaces that text. A bug has several
+edits where several mechanisms guard the same promise. The hunter must find it, unless it names a
+scenario: that is for a race too narrow for a short hunt, or a rule that is not a promise.
+"""
+
+from typing import NamedTuple
+
+
+class Mutant(NamedTuple):
+    name: str
+    bug: str
+    edits: list[tuple[str, str, str]]
+    scenario: str = ""
+
+
+MUTANTS = [
+    # The log.
+    Mutant("send-before-sync", "A record leaves before it is on its author's disk.", [
+        ("gossip/log/log.c",
+         "commit_add(log, record, true);",
+         "commit_add(log, record, true); spread_own(log, record);"),
+    ]),
+    Mutant("one-disk", "A submit is acknowledged on one disk.", [
+        ("gossip/log/keep.c",
+         "if (keep->failed || keep->confirmed)",
+         "keep->confirmed |= keep->serial <= log->commit.durable_serial;"
+         "if (keep->failed || *outcome == KEPT_TWICE)"),
+    ]),
+    Mutant("confirm-before-sync", "A peer confirms a job that is only in its memory.", [
+        ("gossip/log/serve.c",
+         "errand->serial > log->commit.durable_serial",
+         "(errand->type != MESSAGE_KEEP && errand->serial > log->commit.durable_serial)"),
+    ]),
+    Mutant("refused-job-kept", "A job that a full disk refused is written later.", [
+        ("gossip/log/commit.c", "is_own(log, record) && opens_subject(record)", "false"),
+    ]),
+    Mutant("skip-without-retired", "Compacted records are skipped without the retired set.", [
+        ("gossip/log/log.c", "retire(log, holding->stream, &holding->seqs);", ";"),
+    ]),
+    Mutant("no-fetch-from-leaver", "A node fetches only from peers that it knows as members.", [
+        ("gossip/log/serve.c",
+         "sync_request(log, errand->peer);",
+         "log_sync_with(log, errand->peer.id);"),
+        ("gossip/log/spread.c", "sync_request(log, from);", "log_sync_with(log, from.id);"),
+    ], "a_node_that_joins_while_its_only_peer_leaves_gets_its_results"),
+    Mutant("follow-any-clock", "A far-future stamp drags other clocks along.", [
+        ("gossip/log/log.c", "time_us <= log->link->time.wall_us + MAX_CLOCK_LEAD_US", "true"),
+        ("gossip/log/log.c", "log->clock_us > wall_us + 2 * MAX_CLOCK_LEAD_US", "false"),
+    ], "a_far_future_stamp_drags_no_clock_along"),
+
+    # The ledger.
+    Mutant("partial-batch", "A batch takes effect job by job.", [
+        ("node/core/ledger.c", "seqs.first == seqs.last", "true"),
+    ]),
+    Mutant("grant-after-result", "A grant that its result overtook revives the run.", [
+        ("node/core/fold.c", "job_attempt_has_ended(job, task, round)", "false"),
+    ]),
+    Mutant("last-change-wins", "Of two changes to a job, the last to arrive wins.", [
+        ("node/core/fold.c", "COMPARE(change->version, control->version)", "1"),
+    ]),
+    Mutant("last-term-wins", "Of two terms, the last to arrive wins.", [
+        ("node/core/fold.c", "term_compare(change->term, job->term)", "1"),
+    ]),
+    Mutant("cancelled-requeues", "A cancelled result makes its task pending.", [
+        ("node/core/fold.c", "return &round->cancelled;", "return &round->interrupted;"),
+    ], "a_steward_that_hears_of_a_cancelled_run_before_the_cancel_grants_nothing"),
+    Mutant("requeue-at-most-once", "An at-most-once task is requeued when its lease lapses.", [
+        ("node/core/fold.c", "may_have_started |= runs[i].lapsed > 0", "may_have_started |= false"),
+    ]),
+
+    # Holders.
+    Mutant("ignore-requirements", "A machine takes tasks that it does not match.", [
+        ("node/core/claimer.c",
+         "class_judge(class, machine, self->load_centi).kind == VERDICT_MATCH",
+         "true"),
+    ]),
+    Mutant("ignore-room", "A machine does not count what it runs already.", [
+        ("node/core/claimer.c",
+         "resources_room(machine->capacity, used,",
+         "resources_room(machine->capacity, (struct resources){0},"),
+    ]),
+    Mutant("no-nonce", "A task starts on a grant that answers no open claim.", [
+        ("node/core/holder.c", "was_claimed && job &&", "job &&"),
+    ]),
+    Mutant("holder-ignores-term", "A task starts on a grant of a term that has ended.", [
+        ("node/core/holder.c", "term_compare(id->round.term, job->term) >= 0", "true"),
+    ], "a_grant_that_a_full_disk_held_up_past_its_term_is_handed_back"),
+    Mutant("start-before-sync", "A steward starts a task before its own grant is on disk.", [
+        ("node/core/wiring.c", "!log_is_own(core->log, record->id.stream)", "true"),
+    ]),
+    Mutant("forget-before-sync", "A journal entry goes before its result is on disk.", [
+        ("node/core/holder.c",
+         "write_result(core, ended.id.job, &attempts, ended.number, end);",
+         "write_result(core, ended.id.job, &attempts, ended.number, end);"
+         "core->host.forget_task(core->host.context, &ended.id);"),
+    ]),
+    Mutant("loser-runs-on", "The younger of two runs is never stopped.", [
+        ("node/core/holder.c", "(run && run->evicted)", "false"),
+    ], "when_two_runs_meet_the_older_goes_on"),
+
+    # Stewards.
+    Mutant("steward-ignores-term", "A steward goes on granting after its term has ended.", [
+        ("node/core/steward.c", "job && !core_is_steward(core, job)", "false"),
+    ], "a_steward_whose_term_has_ended_sends_claims_on_to_the_new_one"),
+    Mutant("no-quorum", "Every node counts itself quorate.", [
+        ("node/core/quorum.c",
+         "const struct quorum *quorum = &core->quorum;",
+         "const struct quorum *quorum = &core->quorum; return QUORUM_YES;"),
+    ], "a_minority_reruns_nothing_but_runs_new_jobs"),
+    Mutant("no-lease", "A lease lapses as soon as its holder seems dead.", [
+        ("node/core/lease.c",
+         "MAX(absentee->since_ms, not_before_ms)",
+         "MAX(absentee->since_ms, not_before_ms) - lease_ms"),
+    ]),
+    Mutant("full-disk-counts", "A holder's time with a full disk counts towards its lease.", [
+        ("node/core/lease.c",
+         "member_is_up(member) != member_is_up(before) || !steward_is_absent(member)",
+         "!steward_is_absent(member)"),
+    ], "time_with_a_full_disk_does_not_count_towards_a_lease"),
+    Mutant("no-sync-after-start", "A node grants and claims before it has synced.", [
+        ("node/core/catchup.c",
+         "core->catchup.expected_step_ms = NEVER;\n    catchup_fall_behind(core, 0);",
+         "core->catchup.expected_step_ms = NEVER;\n    catchup_finish(core);"),
+    ], "a_restarted_steward_grants_nothing_before_it_has_synced"),
+    Mutant("hasty-heir", "An heir grants before it has seen the old steward's grants.", [
+        ("node/core/steward.c", "bool has_seen_all = unseen.count == 0;",
+         "bool has_seen_all = true;"),
+        ("node/core/steward.c", "core->catchup.exchange_ms >= seen_ms", "true"),
+    ], "an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants"),
+    Mutant("take-over-at-most-once", "An at-most-once job is taken over like any other.", [
+        ("node/core/lease.c", "job->spec->at_most_once ||", ""),
+    ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
+    Mutant("forget-loses-nothing", "Forgetting a steward marks no task lost.", [
+        ("node/core/request.c",
+         "struct record_id id = core_write(core, job->id, &entry)->id;",
+         "ranges_free(&entry.steward.lost);"
+         "struct record_id id = core_write(core, job->id, &entry)->id;"),
+    ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
+    Mutant("ailing-steward-stays", "A steward with a full disk is never taken over.", [
+        ("node/core/lease.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
+    ], "a_steward_with_a_full_disk_is_taken_over"),
+    Mutant("silent-steward", "A new job is given to a steward that did not answer.", [
+        ("node/core/submit.c", "nominee->has_answered && ", ""),
+    ], "jobs_submitted_right_after_a_cut_start_at_once_on_either_side"),
+    Mutant("no-relay", "A claim never goes through a peer.", [
+        ("node/core/claimer.c", "open->silent_tries >= DIRECT_TRIES", "false"),
+    ], "a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach"),
+    Mutant("twins-both-run", "Two jobs with one idempotency key both run.", [
+        ("node/core/steward.c", "if (is_duplicate(core, job))", "if (false)"),
+    ], "one_idempotency_key_accepted_by_two_nodes_at_once_runs_once"),
+]
