@@ -63,7 +63,11 @@ void write_ranges(struct buf *out, const struct ranges *set)
     }
 }
 
-/* The first bytes of containers, from the msgpack specification. */
+/* First bytes, from the msgpack specification. */
+enum {
+    UINT8 = 0xcc,
+    UINT64 = 0xcf
+};
 enum {
     FIXMAP = 0x80,
     FIXARRAY = 0x90,
@@ -110,11 +114,32 @@ static msgpack_object read_scalar(struct reader *in)
     return value;
 }
 
+/* Most values are unsigned numbers, and msgpack-c takes longer to set up for one than this takes to
+ * read it: by profile, a fifth of a simulation's time. */
+static bool read_unsigned_directly(struct reader *in, uint64_t *number)
+{
+    if (!reader_more(in))
+        return false;
+    uint8_t tag = in->rest.data[0];
+    size_t width = tag >= UINT8 && tag <= UINT64 ? (size_t)1 << (tag - UINT8) : 0;
+    if ((tag >= FIXMAP && width == 0) || in->rest.size <= width)
+        return false;
+    *number = width ? 0 : tag;
+    for (size_t i = 1; i <= width; i++)
+        *number = *number << 8 | in->rest.data[i];
+    advance(in, 1 + width);
+    return true;
+}
+
 uint64_t read_at_most(struct reader *in, uint64_t most)
 {
-    msgpack_object value = read_scalar(in);
-    bool fits = value.type == MSGPACK_OBJECT_POSITIVE_INTEGER && value.via.u64 <= most;
-    return require(in, fits) ? value.via.u64 : 0;
+    uint64_t number = 0;
+    if (!read_unsigned_directly(in, &number)) {
+        msgpack_object value = read_scalar(in);
+        if (require(in, value.type == MSGPACK_OBJECT_POSITIVE_INTEGER))
+            number = value.via.u64;
+    }
+    return require(in, number <= most) ? number : 0;
 }
 
 uint64_t read_u64(struct reader *in)

@@ -95,10 +95,14 @@ uint64_t rank_among_rivals(const struct view *view, const struct rivalry *rivalr
     uint64_t room = 0;
     struct candidate rival;
     for (size_t slot = 0; slot < view->member_count && room < enough * rivalry->tasks; slot++) {
-        if (&view->members[slot] == self->member ||
+        const struct member *member = &view->members[slot];
+        if (member == self->member || !member->identity)
+            continue;
+        bool wins_tie = !rivalry->by_score_alone &&
+                        rendezvous(rivalry->job_hash, member->identity->id) > self->hash;
+        if ((!wins_tie && !rivalry->class->has_preferences) ||
             !assess(view, slot, rivalry->class, rivalry->job_hash, true, &rival))
             continue;
-        bool wins_tie = !rivalry->by_score_alone && rival.hash > self->hash;
         if (rival.score > self->score || (rival.score == self->score && wins_tie))
             room += MIN(rival.room, rivalry->tasks);
     }
@@ -109,7 +113,7 @@ uint64_t rank_among_rivals(const struct view *view, const struct rivalry *rivalr
  * linear term keeps the last steps of a very large pool from coming all at once. */
 static double delay_ms_of_rank(uint64_t rank)
 {
-    return 500 * log2((double)rank + 1) + (double)rank / 2;
+    return FIRST_RANK_DELAY_MS * log2((double)rank + 1) + (double)rank / 2;
 }
 
 uint64_t rank_allowed_after(int64_t waited_ms)
@@ -118,7 +122,7 @@ uint64_t rank_allowed_after(int64_t waited_ms)
         WORST_RANK = 1 << 20
     };
     uint64_t allowed = 0;
-    if (waited_ms < 500)
+    if (waited_ms < FIRST_RANK_DELAY_MS)
         return allowed;
     for (uint64_t step = WORST_RANK / 2; step > 0; step /= 2)
         if (delay_ms_of_rank(allowed + step) <= (double)waited_ms)

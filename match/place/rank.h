@@ -6,6 +6,10 @@
 #include "gossip/swim/member.h"
 #include "match/place/class.h"
 
+enum {
+    FIRST_RANK_DELAY_MS = 500
+}; /* of the second-best machine */
+
 /* What a member's profile decodes to. */
 struct offer {
     struct machine *machine;

@@ -3,6 +3,7 @@
 enum {
     ASK_EVERY_MS = 100,
     STALL_MS = MIN_LEASE_MS / 2,
+    RECOVERY_NEWS_MS = 1500,
 };
 
 bool catchup_is_alone(const struct core *core)
@@ -39,9 +40,17 @@ void catchup_fall_behind(struct core *core, node_id peer)
         return;
     }
     core->catchup.is_behind = true;
-    core->catchup.behind_since_ms = core_now_ms(core);
+    core->catchup.behind_since_ms = MAX(core->catchup.behind_since_ms, core_now_ms(core));
     quorum_reset(core);
     log_sync_with(core->log, peer);
+}
+
+/* Heirs may go on taking its jobs over until they hear of it, so only a later exchange counts. */
+void catchup_recover(struct core *core)
+{
+    catchup_fall_behind(core, 0);
+    if (core->catchup.is_behind)
+        core->catchup.behind_since_ms += RECOVERY_NEWS_MS;
 }
 
 void catchup_start(struct core *core)

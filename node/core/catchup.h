@@ -19,6 +19,8 @@ struct catchup {
 void catchup_start(struct core *core);
 /* `peer` is the one to ask first, or 0. */
 void catchup_fall_behind(struct core *core, node_id peer);
+/* Its disk works again. */
+void catchup_recover(struct core *core);
 void catchup_finish(struct core *core);
 /* Asks for an exchange, at a bounded pace. */
 void catchup_ask(struct core *core);

@@ -25,6 +25,7 @@ void write_answer(struct buf *out, const struct answer *answer)
     write_u64(out, answer->nonce);
     write_u64(out, answer->kind);
     write_u64(out, answer->wait_ms);
+    write_u64(out, answer->age_ms);
     write_bytes(out, (struct slice){0}); /* likewise */
 }
 
@@ -34,6 +35,7 @@ struct answer read_answer(struct reader *in)
     answer.nonce = read_u64(in);
     answer.kind = read_u32(in);
     answer.wait_ms = read_u32(in);
+    answer.age_ms = read_u32(in);
     read_bytes(in);
     return answer;
 }

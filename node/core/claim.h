@@ -19,12 +19,14 @@ enum answer_kind {
     ANSWER_MOVED,   /* the record that names the steward follows */
     ANSWER_TAKEN,   /* no task is pending */
     ANSWER_NOT_NOW,
+    ANSWER_CLOSED, /* nor any other of its jobs that is as old as `age_ms` */
 };
 
 struct answer {
     uint64_t nonce;
     uint32_t kind;
     uint32_t wait_ms; /* after a refusal, before this job is claimed again */
+    uint32_t age_ms;
 };
 
 void write_claim(struct buf *out, const struct claim *claim);

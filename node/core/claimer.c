@@ -18,7 +18,7 @@ void claimer_free(struct claimer *claimer)
     queue_free(&claimer->queue);
     map_free_values(&claimer->words);
     vec_free(&claimer->claims);
-    vec_free(&claimer->silent);
+    vec_free(&claimer->closed);
 }
 
 void claimer_stir(struct core *core)
@@ -59,13 +59,20 @@ uint32_t claimer_room(const struct core *core, const struct job_class *class, st
                                                                                            : 0;
 }
 
+static void note_news(struct core *core)
+{
+    int64_t delay_ms = pick_delay_for_news_ms(core);
+    core->claimer.pick_at_ms = MIN(core->claimer.pick_at_ms, core_now_ms(core) + delay_ms);
+    core->stirred |= delay_ms == 0;
+}
+
 static void enqueue(struct core *core, const struct job *job)
 {
     if (!job->class->reads_load && claimer_room(core, job->class, (struct resources){0}) == 0)
         return;
     queue_add(&core->claimer.queue, job->class,
               (struct ticket){job->submit, job_priority(job), (uint32_t)core_now_ms(core)});
-    claimer_stir(core);
+    note_news(core);
 }
 
 static void rebuild_queue(struct core *core)
@@ -89,7 +96,7 @@ void claimer_job_changed(struct core *core, const struct job_change *change)
         free(map_remove(&claimer->words, record_id_key(change->id)));
     if (before->pending > 0 && after->pending > 0 && before->priority == after->priority) {
         if (is_news)
-            claimer_stir(core);
+            note_news(core);
         return;
     }
     struct ticket old = {before->submit, before->priority};
@@ -98,7 +105,7 @@ void claimer_job_changed(struct core *core, const struct job_change *change)
         if (cause && cause->kind == ENTRY_GRANT && cause->grant.holder != core->link.self)
             pick_note_rival(core);
         /* That machine's room may have been what other jobs were left for. */
-        claimer_stir(core);
+        note_news(core);
     }
     if (after->pending > 0 && !claimer->must_rebuild)
         enqueue(core, change->job);
@@ -150,7 +157,8 @@ bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *gran
     const struct open_claim *open = find_claim(core, grant->nonce);
     if (!open || !record_id_equal(open->claim.job, id))
         return false;
-    bool covers = ranges_size(&grant->attempts.tasks) <= open->claim.tasks;
+    bool covers = ranges_size(&grant->attempts.tasks) <= open->claim.tasks &&
+                  open->expires_ms > core_now_ms(core);
     core->claimer.refusals_in_a_row = 0;
     close_claim(core, open);
     return covers;
@@ -164,6 +172,11 @@ static void note_refusal(struct core *core, const struct open_claim *open, struc
     if (word && job->term.steward == open->steward)
         *word =
             (struct word){.refused_until_ms = core_now_ms(core) + MIN(answer.wait_ms, MAX_WAIT_MS)};
+    if (answer.kind == ANSWER_CLOSED)
+        vec_push(&claimer->closed,
+                 (struct closed_steward){open->steward,
+                                         answer.age_ms ? core_now_ms(core) - answer.age_ms : NEVER,
+                                         core_now_ms(core) + MIN(answer.wait_ms, SHUN_MS)});
     claimer->refusal_count++;
     if (answer.kind == ANSWER_TAKEN) {
         claimer->refusals_in_a_row++;
@@ -222,8 +235,8 @@ static void ask(struct core *core, struct open_claim *open)
 static void give_up(struct core *core, const struct open_claim *open)
 {
     link_reach(&core->link, "claimer: steward is silent");
-    vec_push(&core->claimer.silent,
-             (struct silent_steward){open->steward, core_now_ms(core) + SHUN_MS});
+    vec_push(&core->claimer.closed,
+             (struct closed_steward){open->steward, NEVER, core_now_ms(core) + SHUN_MS});
     if (open->steward != core->link.self)
         swim_probe(core->swim, open->steward, TOKEN_NONE);
     close_claim(core, open);
@@ -241,8 +254,8 @@ static void follow_up(struct core *core)
         else
             give_up(core, open);
     }
-    while (claimer->silent.count > 0 && claimer->silent.items[0].until_ms <= core_now_ms(core))
-        vec_remove(&claimer->silent, 0);
+    while (claimer->closed.count > 0 && claimer->closed.items[0].until_ms <= core_now_ms(core))
+        vec_remove(&claimer->closed, 0);
 }
 
 static void open_claim(struct core *core, const struct job *job, uint32_t tasks)
@@ -254,7 +267,8 @@ static void open_claim(struct core *core, const struct job *job, uint32_t tasks)
         .claim = {job->id, nonce, tasks, steward->identity->run},
         .demand = job->class->demand,
         .steward = job->term.steward,
-        .expires_ms = core_now_ms(core) + MAX_CLAIM_MS,
+        /* After a lease, the grant may have lapsed or the steward been replaced. */
+        .expires_ms = core_now_ms(core) + MIN(job->spec->lease_ms, MAX_CLAIM_MS),
     };
     ask(core, &open);
     vec_push(&claimer->claims, open);

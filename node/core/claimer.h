@@ -23,8 +23,10 @@ struct word {
     int64_t refused_until_ms;
 };
 
-struct silent_steward {
+/* One that is silent, or that refuses all its jobs from before some time. */
+struct closed_steward {
     node_id id;
+    int64_t jobs_before_ms;
     int64_t until_ms;
 };
 
@@ -33,7 +35,7 @@ struct claimer {
     bool must_rebuild;
     struct map words; /* by job id */
     VEC(struct open_claim) claims;
-    VEC(struct silent_steward) silent;
+    VEC(struct closed_steward) closed;
     uint32_t last_nonce;
     int64_t pick_at_ms;
     int64_t paused_until_ms;
@@ -76,5 +78,7 @@ struct pick {
 };
 
 struct pick pick_job(struct core *core);
+/* In a large cluster, only invited machines look at a new job at once: ranking costs by members. */
+int64_t pick_delay_for_news_ms(const struct core *core);
 /* Another machine took a job that this one could have. */
 void pick_note_rival(struct core *core);

@@ -190,6 +190,8 @@ void core_written(struct core *core, struct instant time, const char *failure)
     if (core->offered_as_ailing != (failure != NULL)) {
         core->offered_as_ailing = failure != NULL;
         publish_offer(core);
+        if (!failure)
+            catchup_recover(core);
     }
 }
 

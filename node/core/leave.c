@@ -2,6 +2,7 @@
 
 enum {
     MAX_HEIRS_ASKED = 32,
+    MAX_NOMINATIONS = 3,
     PATIENCE_MS = 1500,
     LINGER_MS = 10000,
     RECHECK_MS = 50,
@@ -11,6 +12,7 @@ void leave_free(struct leave *leave)
 {
     vec_free(&leave->tickets);
     vec_free(&leave->heirs);
+    vec_free(&leave->nominees.list);
 }
 
 void core_leave(struct core *core, struct instant time, uint64_t ticket)
@@ -54,17 +56,32 @@ static void note_heir(struct leave *leave, node_id heir)
         vec_push(&leave->heirs, heir);
 }
 
+/* Finds out who answers, unless that has been tried enough. */
+static bool nominate(struct core *core)
+{
+    struct leave *leave = &core->leave;
+    if (leave->nominations == MAX_NOMINATIONS)
+        return false;
+    leave->nominations++;
+    leave->nominees.list.count = 0;
+    leave->nominees.token = core_new_token(core, TOKEN_LEAVE);
+    nominees_add_sample(core, &leave->nominees);
+    return leave->nominees.list.count > 0;
+}
+
 /* With no heir, it stays the steward, and carries on if it comes back. */
 static void hand_over(struct core *core)
 {
-    struct view members = core_view(core);
     vec_each (view, &core->ledger.jobs) {
         if (!needs_heir(core, view))
             continue;
         const struct job *job = view->job;
-        const struct member *heir = rank_steward(&members, job_hash_of(job->id));
-        if (!heir)
-            break;
+        const struct member *heir =
+            nominees_choose(core, &core->leave.nominees, job_hash_of(job->id));
+        if (!heir) {
+            core->leave.must_hand_over = nominate(core);
+            return;
+        }
         link_reach(&core->link, "leave: handed a job over");
         struct term term = {job->term.number + 1, heir->identity->id};
         struct entry entry = {ENTRY_STEWARD, .steward = {term, job_granted_attempts(job)}};
@@ -97,7 +114,7 @@ static bool has_loose_ends(const struct core *core)
 {
     return core->claimer.claims.count > 0 || core->submits.waiting.count > 0 ||
            core->requests.open.count > 0 || core->leave.open_keeps > 0 ||
-           !swim_has_left(core->swim);
+           !nominees_are_settled(&core->leave.nominees) || !swim_has_left(core->swim);
 }
 
 int64_t leave_step(struct core *core)
@@ -106,7 +123,8 @@ int64_t leave_step(struct core *core)
     if (leave->tickets.count == 0)
         return NEVER;
     /* A node that is behind may not know that its term has ended. */
-    if (leave->must_hand_over && !core->catchup.is_behind && !log_disk_failure(core->log))
+    if (leave->must_hand_over && nominees_are_settled(&leave->nominees) &&
+        !core->catchup.is_behind && !log_disk_failure(core->log))
         hand_over(core);
     if (leave->open_keeps == 0)
         ask_peers_to_keep(core);

@@ -2,12 +2,14 @@
  * until its tasks have stopped, its jobs have heirs, and all that it wrote is on other disks. */
 #pragma once
 
-#include "node/core/ledger.h"
+#include "node/core/nominee.h"
 
 struct leave {
     bool is_leaving;
     bool must_hand_over;
     VEC(uint64_t) tickets;
+    struct nominees nominees;
+    uint32_t nominations;
     VEC(node_id) heirs;     /* that have not been asked to keep their records yet */
     uint64_t records_asked; /* how many of its own records it has asked peers to keep */
     size_t open_keeps;

@@ -5,6 +5,8 @@
 enum {
     RECHECK_MS = 100,
     MAX_RANKINGS = 64, /* in one pick; with more jobs than this waiting, there is work for all */
+    MAX_LEFT_TO_INVITED = 1024, /* likewise */
+    MAX_PEERS_TO_RANK_AT_ONCE = 16,
     WINDOW_PER_RIVAL = 4,
     MAX_WINDOW = 256,
     REFUSALS_TO_CROSS_PRIORITIES = 3,
@@ -15,6 +17,7 @@ enum {
 
 enum claimability {
     CANNOT_CLAIM,
+    LEFT_TO_INVITED,   /* its steward has had no time to invite the best machine */
     LEFT_TO_PREFERRED, /* a machine that the job prefers has room */
     LEFT_TO_EQUAL,     /* an equally good one has, and the hash ranks it higher */
     CAN_CLAIM,
@@ -25,6 +28,7 @@ struct search {
     struct core *core;
     struct resources used;
     size_t rankings;
+    size_t left_to_invited;
     int64_t again_at_ms;
 };
 
@@ -35,12 +39,22 @@ struct option {
     uint64_t weight;
 };
 
-/* Roughly how long a grant takes to reach everybody: a longer time as the cluster grows. */
+/* Roughly how long a grant takes to reach everybody. */
+static int64_t gossip_delay_ms(const struct core *core)
+{
+    int64_t peers = (int64_t)swim_peer_count(core->swim);
+    return MIN(MIN_GOSSIP_DELAY_MS * (1 + peers / 4), MAX_GOSSIP_DELAY_MS);
+}
+
+int64_t pick_delay_for_news_ms(const struct core *core)
+{
+    return swim_peer_count(core->swim) > MAX_PEERS_TO_RANK_AT_ONCE ? FIRST_RANK_DELAY_MS : 0;
+}
+
 static void advance_period(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
-    int64_t period_ms = MIN(MIN_GOSSIP_DELAY_MS * (1 + (int64_t)swim_peer_count(core->swim) / 4),
-                            MAX_GOSSIP_DELAY_MS);
+    int64_t period_ms = gossip_delay_ms(core);
     int64_t period = core_now_ms(core) / period_ms;
     if (period == claimer->period)
         return;
@@ -71,14 +85,15 @@ static void look_again_at(struct search *search, int64_t time_ms)
     search->again_at_ms = MIN(search->again_at_ms, time_ms);
 }
 
-static bool steward_is_reachable(struct search *search, node_id id)
+static bool steward_is_open(struct search *search, const struct job_view *view)
 {
-    const struct member *steward = swim_find(search->core->swim, id);
-    if (!member_is_up(steward) || (offer_of(steward) && offer_of(steward)->ailing))
+    node_id id = view->job->term.steward;
+    if (steward_is_absent(swim_find(search->core->swim, id)))
         return false;
-    vec_each (silent, &search->core->claimer.silent) {
-        if (silent->id == id) {
-            look_again_at(search, silent->until_ms);
+    vec_each (closed, &search->core->claimer.closed) {
+        if (closed->id == id && closed->until_ms > core_now_ms(search->core) &&
+            job_view_term_seen_ms(view) < closed->jobs_before_ms) {
+            look_again_at(search, closed->until_ms);
             return false;
         }
     }
@@ -100,8 +115,16 @@ static enum claimability weigh_rivals(struct search *search, struct lane_cursor 
     const struct core *core = search->core;
     int64_t waited_ms = (uint32_t)core_now_ms(core) - lane->ticket->since_ms;
     int64_t idle_ms = core_now_ms(core) - core->claimer.gained_room_ms;
-    /* A job that was there before the room is backlog, for which only preferences count. */
-    bool is_backlog = waited_ms >= idle_ms;
+    bool came_before_room = waited_ms >= idle_ms;
+    int64_t news_ms = pick_delay_for_news_ms(core);
+    if (!came_before_room && waited_ms < news_ms &&
+        search->left_to_invited++ < MAX_LEFT_TO_INVITED) {
+        look_again_at(search, core_now_ms(core) + news_ms - waited_ms);
+        return LEFT_TO_INVITED;
+    }
+    /* For backlog only preferences count. A very new job has more likely gone to an idle machine,
+     * with the grant still on its way here. */
+    bool is_backlog = came_before_room && waited_ms >= 2 * gossip_delay_ms(core);
     if ((is_backlog && !lane->class->has_preferences) || search->rankings++ >= MAX_RANKINGS)
         return CAN_CLAIM;
 
@@ -118,6 +141,7 @@ static enum claimability weigh_rivals(struct search *search, struct lane_cursor 
     };
     if (!is_backlog && rank_among_rivals(&view, &rivalry, allowed + 1) <= allowed)
         return CAN_CLAIM;
+    look_again_at(search, core_now_ms(core) + RECHECK_MS);
     if (lane->class->has_preferences) {
         /* The tasks that were left to them earlier in this lane will use up some of their room. */
         rivalry.by_score_alone = true;
@@ -127,7 +151,9 @@ static enum claimability weigh_rivals(struct search *search, struct lane_cursor 
             return LEFT_TO_PREFERRED;
         }
     }
-    return is_backlog || lane->tally > 0 ? CAN_CLAIM : LEFT_TO_EQUAL;
+    if (is_backlog || lane->tally > 0)
+        return CAN_CLAIM;
+    return waited_ms < 2 * news_ms ? LEFT_TO_INVITED : LEFT_TO_EQUAL;
 }
 
 static enum claimability consider(struct search *search, struct lane_cursor *lane,
@@ -137,7 +163,7 @@ static enum claimability consider(struct search *search, struct lane_cursor *lan
     const struct job_view *view = ledger_view(&core->ledger, lane->ticket->submit->id);
     const struct job *job = view->job;
     *option = (struct option){job, lane->ticket->priority, unclaimed_tasks(core, job)};
-    if (option->tasks == 0 || !steward_is_reachable(search, job->term.steward) ||
+    if (option->tasks == 0 || !steward_is_open(search, view) ||
         (!core->catchup.has_ever_synced && !steward_just_accepted(core, view)))
         return CANNOT_CLAIM;
     const struct word *word = map_get(&core->claimer.words, record_id_key(job->id));
@@ -147,10 +173,7 @@ static enum claimability consider(struct search *search, struct lane_cursor *lan
     }
     if (word && word->invited_until_ms > core_now_ms(core))
         return INVITED;
-    enum claimability claimability = weigh_rivals(search, lane, option);
-    if (claimability != CAN_CLAIM)
-        look_again_at(search, core_now_ms(core) + RECHECK_MS);
-    return claimability;
+    return weigh_rivals(search, lane, option);
 }
 
 static bool lane_fits(const struct job_class *class, void *context)

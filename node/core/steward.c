@@ -198,12 +198,18 @@ static bool decide(struct core *core, const struct claim *claim, struct claimant
         proof = job->steward_change;
     } else if (!job || job_pending_count(job) == 0) {
         answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS};
-    } else if (!core->leave.is_leaving && !log_disk_failure(core->log)) {
+    } else if (core->leave.is_leaving || log_disk_failure(core->log)) {
+        answer.kind = ANSWER_CLOSED;
+    } else {
         enum authority authority = authority_over(core, view);
         if (authority == AUTHORITY_SOON)
             return false;
         if (authority == AUTHORITY_YES)
             serve(core, job, claim, from, &answer);
+        else
+            answer =
+                (struct answer){claim->nonce, ANSWER_CLOSED, NOT_NOW_WAIT_MS,
+                                (uint32_t)MIN(core_now_ms(core) - core->quorum.cut_ms, UINT32_MAX)};
     }
     if (answer.kind != ANSWER_GRANTED) /* a grant goes once it is on disk */
         send_answer(core, from, answer, proof);
@@ -277,7 +283,9 @@ static void review_parked(struct core *core)
             steward->parked.items[kept++] = *parked;
         else
             send_answer(core, parked->from,
-                        (struct answer){parked->claim.nonce, ANSWER_NOT_NOW, NOT_NOW_WAIT_MS},
+                        (struct answer){parked->claim.nonce,
+                                        core->catchup.is_behind ? ANSWER_CLOSED : ANSWER_NOT_NOW,
+                                        NOT_NOW_WAIT_MS, PARK_MS},
                         NULL);
     }
     steward->parked.count = kept;

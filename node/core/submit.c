@@ -1,8 +1,7 @@
 #include "node/core/state.h"
 
 enum {
-    PROBE_WAIT_MS = 150,
-    MAX_NOMINEES = 64,
+    PROBE_WAIT_MS = 50,
     MAX_RANKED_JOBS = 16, /* a larger batch shares a random sample of stewards */
     MAX_WAITING = 4096,
 };
@@ -17,7 +16,7 @@ static void submission_free(struct submission *submission)
     vec_each (spec, &submission->specs)
         spec_free(spec);
     vec_free(&submission->specs);
-    vec_free(&submission->nominees);
+    vec_free(&submission->nominees.list);
     holdings_free(&submission->repeats);
 }
 
@@ -99,29 +98,17 @@ static uint64_t steward_hash(const struct submission *submission, size_t index)
                                  : job_hash_of(id_at(submission, index));
 }
 
-static void nominate(struct core *core, struct submission *submission, const struct member *member)
+static void nominate(struct core *core, struct submission *submission)
 {
-    if (!can_steward(member) || member->identity->id == core->link.self)
+    if (submission->specs.count > MAX_RANKED_JOBS) {
+        nominees_add_sample(core, &submission->nominees);
         return;
-    vec_each (nominee, &submission->nominees)
-        if (nominee->id == member->identity->id)
-            return;
-    vec_push(&submission->nominees, (struct nominee){member->identity->id});
-}
-
-static void probe_nominees(struct core *core, struct submission *submission)
-{
-    if (submission->specs.count <= MAX_RANKED_JOBS) {
-        struct view members = core_view(core);
-        for (size_t i = 0; i < submission->specs.count; i++)
-            nominate(core, submission, rank_steward(&members, steward_hash(submission, i)));
-    } else {
-        const struct member *sample[MAX_NOMINEES];
-        for (size_t i = swim_sample(core->swim, sample, MAX_NOMINEES); i-- > 0;)
-            nominate(core, submission, sample[i]);
     }
-    vec_each (nominee, &submission->nominees)
-        swim_probe(core->swim, nominee->id, submission->token);
+    for (size_t i = 0; i < submission->specs.count; i++) {
+        struct view members = core_view(core);
+        nominees_add(core, &submission->nominees,
+                     rank_steward(&members, steward_hash(submission, i)));
+    }
 }
 
 static bool is_accepting(const struct core *core, size_t count, struct error *error)
@@ -147,47 +134,32 @@ bool core_submit(struct core *core, struct instant time, const struct job_spec *
     core_set_time(core, time);
     if (!is_accepting(core, count, error))
         return false;
-    struct submission submission = {ticket, core_new_token(core, TOKEN_SUBMIT),
+    struct submission submission = {ticket, .nominees.token = core_new_token(core, TOKEN_SUBMIT),
                                     .deadline_ms = core_now_ms(core) + PROBE_WAIT_MS};
     for (size_t i = 0; i < count; i++)
         add_job(core, &submission, &specs[i], &ids[i]);
-    probe_nominees(core, &submission);
+    nominate(core, &submission);
     vec_push(&core->submits.waiting, submission);
     return true;
 }
 
 void submits_probed(struct core *core, node_id id, uint64_t token, bool answered)
 {
-    vec_each (submission, &core->submits.waiting) {
-        if (submission->token != token)
-            continue;
-        vec_each (nominee, &submission->nominees)
-            if (nominee->id == id)
-                *nominee = (struct nominee){id, answered, true};
-    }
-}
-
-static node_id choose_steward(const struct core *core, const struct submission *submission,
-                              uint64_t hash)
-{
-    const struct member *best = swim_self(core->swim);
-    vec_each (nominee, &submission->nominees) {
-        const struct member *member = swim_find(core->swim, nominee->id);
-        if (nominee->has_answered && can_steward(member) &&
-            (!can_steward(best) || steward_weight(member, hash) > steward_weight(best, hash)))
-            best = member;
-    }
-    return best->identity->id;
+    vec_each (submission, &core->submits.waiting)
+        nominees_probed(&submission->nominees, id, token, answered);
 }
 
 static void write_jobs(struct core *core, struct submission *submission)
 {
-    size_t count = submission->specs.count;
+    /* If the disk has failed meanwhile, the request is refused, and nothing must be left of it. */
+    size_t count = log_disk_failure(core->log) ? 0 : submission->specs.count;
     struct entry entry = {ENTRY_SUBMIT};
     struct buf body = {0};
     for (size_t i = 0; i < count; i++) {
+        const struct member *steward =
+            nominees_choose(core, &submission->nominees, steward_hash(submission, i));
         entry.submit = (struct submit_entry){
-            choose_steward(core, submission, steward_hash(submission, i)),
+            steward ? steward->identity->id : core->link.self,
             {submission->first.seq, id_at(submission, count - 1).seq},
             submission->specs.items[i],
         };
@@ -196,7 +168,6 @@ static void write_jobs(struct core *core, struct submission *submission)
         log_open_subject(core->log, ENTRY_SUBMIT, id_at(submission, i), buf_slice(&body));
         spec_free(&submission->specs.items[i]);
     }
-    submission->specs.count = 0;
     buf_free(&body);
 
     holdings *records = &submission->repeats;
@@ -207,20 +178,13 @@ static void write_jobs(struct core *core, struct submission *submission)
     request_await(core, submission->ticket, records, entry.submit.steward);
 }
 
-static bool is_ready(const struct core *core, const struct submission *submission)
-{
-    vec_each (nominee, &submission->nominees)
-        if (!nominee->is_settled)
-            return submission->deadline_ms <= core_now_ms(core);
-    return true;
-}
-
 int64_t submits_step(struct core *core)
 {
     struct submits *submits = &core->submits;
     while (submits->waiting.count > 0) {
         struct submission submission = submits->waiting.items[0];
-        if (!is_ready(core, &submission))
+        if (!nominees_are_settled(&submission.nominees) &&
+            submission.deadline_ms > core_now_ms(core))
             return submission.deadline_ms;
         vec_remove(&submits->waiting, 0);
         write_jobs(core, &submission);

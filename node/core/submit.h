@@ -1,23 +1,14 @@
-/* Accepting jobs. A job's steward is the rendezvous choice among the members that answer a probe
- * there and then. One that has just died or been cut off would hold the job up for a lease, or for
- * as long as the cut lasts. */
+/* Accepting jobs: naming them, choosing their stewards, and writing them as one batch. */
 #pragma once
 
-#include "node/core/ledger.h"
-
-struct nominee {
-    node_id id;
-    bool has_answered;
-    bool is_settled;
-};
+#include "node/core/nominee.h"
 
 struct submission {
     uint64_t ticket;
-    uint64_t token;
     job_id first;               /* of the new jobs */
     VEC(struct job_spec) specs; /* theirs */
     holdings repeats;           /* jobs that had been accepted under the same idempotency keys */
-    VEC(struct nominee) nominees;
+    struct nominees nominees;
     int64_t deadline_ms;
 };
 

@@ -40,6 +40,8 @@ int64_t wiring_step(struct core *core)
             leases_probed(core, probe.id, probe.token, probe.answered);
         else if (use_of(probe.token) == TOKEN_SUBMIT)
             submits_probed(core, probe.id, probe.token, probe.answered);
+        else if (use_of(probe.token) == TOKEN_LEAVE)
+            nominees_probed(&core->leave.nominees, probe.id, probe.token, probe.answered);
     }
     core->probes.count = 0;
     ledger_complete_batches(&core->ledger, core->log);
