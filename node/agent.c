@@ -186,6 +186,7 @@ static void stop(struct agent *agent)
     transport_destroy(agent->transport);
     close_runner(agent);
     uv_walk(&agent->loop, close_own_handle, agent);
+    janitor_stop(&agent->janitor);
     uv_run(&agent->loop, UV_RUN_DEFAULT);
     uv_loop_close(&agent->loop);
     if (agent->core)

@@ -9,6 +9,7 @@
 #include "node/io/store.h"
 #include "node/io/transport.h"
 #include "node/runner/client.h"
+#include "node/runner/janitor.h"
 #include "node/settings.h"
 
 /* Why the loop stops. */
@@ -45,6 +46,7 @@ struct agent {
     struct database *database;
     struct store *store;
     struct runner_client *runner;
+    struct janitor janitor;
     struct pool *pool;
     struct core *core;
     struct seeds *seeds;

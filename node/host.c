@@ -210,7 +210,7 @@ static void job_changed(void *context, job_id id, bool dropped)
 {
     struct agent *agent = context;
     if (dropped)
-        output_remove_job(agent->dir->path, id);
+        janitor_remove_output(&agent->janitor, id);
     api_job_changed(agent->api, id, dropped);
 }
 
@@ -278,6 +278,7 @@ bool agent_start_core(struct agent *agent, struct error *error)
                                 (struct store_listener){agent, on_written, on_read, on_damaged});
     if (!agent->store)
         return error_failed(error, "cannot start the storage thread; raise the limit on processes");
+    agent->janitor = (struct janitor){&agent->loop, agent->dir->path};
     uv_update_time(&agent->loop);
     uv_idle_init(&agent->loop, &agent->stay_awake);
     uv_check_init(&agent->loop, &agent->after_io);

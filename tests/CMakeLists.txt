@@ -21,3 +21,11 @@ endfunction()
 
 shoal_tests(unit shoal_cli)
 shoal_tests(sim shoal_hunt)
+
+# Fixed seeds of the fault hunt, in parts that run side by side. Longer hunts: docs/simulator.md.
+foreach(seeds 1-75 76-150 151-225 226-300)
+  add_test(NAME sim_hunt_${seeds} COMMAND shoal-hunt --seeds ${seeds})
+  set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)
+endforeach()
+add_test(NAME sim_hunt_scale COMMAND shoal-hunt --scale --nodes 100 --jobs 500)
+set_tests_properties(sim_hunt_scale PROPERTIES LABELS sim TIMEOUT 600)

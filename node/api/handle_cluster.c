@@ -184,6 +184,10 @@ static bool find_absent(const struct core *core, const char *word, node_id_vec *
             vec_push(absent, (*member)->identity->id);
     }
     vec_free(&members);
+    /* 'shoal why' gives the id of a steward that has been off the list for long. */
+    if (absent->count == 0 && !is_up && strlen(word) == 2 * sizeof(node_id) &&
+        strspn(word, "0123456789abcdefABCDEF") == strlen(word))
+        vec_push(absent, strtoull(word, NULL, 16));
     if (absent->count > 0)
         return true;
     if (is_up)

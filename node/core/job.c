@@ -101,7 +101,9 @@ uint64_t job_pending_count(const struct job *job)
 
 struct ranges job_pending_tasks(const struct job *job)
 {
-    return job_is_held(job) ? (struct ranges){0} : uncancelled_waiting_tasks(job);
+    if (job_is_held(job))
+        return (struct ranges){0};
+    return uncancelled_waiting_tasks(job);
 }
 
 size_t job_first_run_from(const struct job *job, uint32_t task)
