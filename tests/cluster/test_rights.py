@@ -1,8 +1,11 @@
 """Real Unix users cannot touch each other's jobs, or the cluster."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +149,28 @@ def test_a_user_who_hoards_connections_shuts_out_nobody_else(cluster, accounts, 
         agent.shoal("run", *witness.task("root"))
     wait_until(lambda: bob.shoal("status", status=None).returncode == 0, "bob is served again")
     assert witness.labels() == ["alice", "root"]
+
+
+def test_the_account_that_runs_all_tasks_reaches_neither_key_nor_socket(cluster, accounts):
+    agent = cluster.add("solo", "--run-as", "bob", prefix=accounts.as_root())
+    alice = agent.client(accounts.as_user("alice"))
+    assert alice.shoal("run", "--", "id", "-un").stdout == "bob\n"
+    alice.shoal("run", "--", "test", "-r", cluster.key_file, status=1)
+    inner = alice.shoal("run", "--", cluster.binary, "jobs", "--socket", agent.socket, status=1)
+    assert "permission denied" in inner.stderr
+
+
+def test_an_unprivileged_agent_serves_and_works_for_only_its_user(cluster, accounts, witness):
+    front = cluster.add("front", cpus=0, prefix=accounts.as_root())
+    own = cluster.define("own", prefix=accounts.as_user("alice"))
+    own.data_dir = accounts.home("alice") / "shoal"
+    own.socket = own.data_dir / "agent.sock"
+    own.key_file = Path(shutil.copy(cluster.key_file, accounts.home("alice")))
+    os.chown(own.key_file, accounts.home("alice").stat().st_uid, -1)
+    own.joins = [front.address]
+    own.start()
+    cluster.await_converged()
+    own.client(accounts.as_user("bob")).shoal("jobs", status=1)
+    front.client(accounts.as_user("bob")).submit("--priority", 9, *witness.task("bob"))
+    front.client(accounts.as_user("alice")).shoal("run", *witness.task("alice"))
+    assert witness.labels() == ["alice"]

@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 PATIENCE_S = 120
 
@@ -75,7 +75,7 @@ class Agent:
 
 
 @contextmanager
-def cluster(binary: Path, slots: list[int]) -> Iterator[list[Agent]]:
+def cluster(binary: Path, slots: list[int], flags: Sequence[str] = ()) -> Iterator[list[Agent]]:
     """One agent for each number of slots. They have met, and each that can has run a task."""
     with tempfile.TemporaryDirectory(prefix="shoal-bench.") as folder, ExitStack() as stack:
         key = Path(folder, "key")
@@ -83,7 +83,7 @@ def cluster(binary: Path, slots: list[int]) -> Iterator[list[Agent]]:
             subprocess.run([binary, "keygen"], stdout=file, check=True)
         agents: list[Agent] = []
         for index, cpus in enumerate(slots):
-            options = ["--key-file", str(key), "--cpus", str(cpus)]
+            options = ["--key-file", str(key), "--cpus", str(cpus), *flags]
             options += ["--join", agents[0].address] if agents else []
             agents.append(Agent(binary, Path(folder, f"n{index}"), options))
             stack.callback(agents[-1].stop)
