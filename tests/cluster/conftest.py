@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from harness import Cluster
+from harness import Accounts, Cluster
+from harness.namespaces import Network
 
 
 @pytest.fixture
@@ -16,6 +17,17 @@ def cluster():
 @pytest.fixture
 def witness(cluster):
     return cluster.witness
+
+
+@pytest.fixture
+def accounts(cluster):
+    cluster.share_binary()
+    return Accounts(cluster.root / "accounts")
+
+
+@pytest.fixture
+def network(cluster):
+    return Network(cluster)
 
 
 @pytest.fixture

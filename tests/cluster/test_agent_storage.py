@@ -6,12 +6,9 @@ import shutil
 import pytest
 
 from harness import is_running, wait_until
+from harness.checks import node_id
 
 USER_VERSION_OFFSET = 60  # in SQLite's file header
-
-
-def node_id(agent):
-    return agent.json("status")["id"]
 
 
 def limit_file_size(agent, size):

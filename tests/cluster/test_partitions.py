@@ -1,5 +1,6 @@
 """Agents on a network of their own, which is cut, lossy or one-way."""
 
+import random
 import time
 
 import pytest
@@ -8,16 +9,11 @@ from harness import is_running, wait_until
 from harness.checks import (await_dead, await_same_state, holds_for, repeated,
                             submit_stewarded_by)
 from harness.clocks import Clock, needs_faketime
-from harness.namespaces import Network, needs_network
+from harness.namespaces import needs_network
 
 pytestmark = needs_network
 
 LEASE_S = 3
-
-
-@pytest.fixture
-def network(cluster):
-    return Network(cluster)
 
 
 def on(*agents):
@@ -48,13 +44,13 @@ def test_a_key_and_one_host_name_are_all_that_a_new_machine_needs(cluster, netwo
 def test_two_of_five_are_cut_off_for_five_leases(cluster, network, witness):
     agents = [network.add(f"n{index}", cpus=8, lease=LEASE_S) for index in range(5)]
     sides = {"many": agents[:3], "few": agents[3:]}
-    gate = witness.gate()
-    # Each machine holds such a task and stewards a job of them, and more of them are waiting.
+    gate, queue_gate = witness.gate(), witness.gate()
+    # Each machine runs one such task throughout, and stewards a job of them that mostly waits.
     once = [agent.submit("--at-most-once", *on(agent), *witness.task("once", gate))
             for agent in agents]
     witness.await_starts("once", 5)
     once += [submit_stewarded_by(agent, "--at-most-once", "--array", "1-12", "--cpus", 3,
-                                 *witness.task("once", gate)) for agent in agents]
+                                 *witness.task("once", queue_gate)) for agent in agents]
     witness.await_starts("once", 15)
     await_same_state(agents)
 
@@ -67,6 +63,8 @@ def test_two_of_five_are_cut_off_for_five_leases(cluster, network, witness):
         agent.wait(job)
     await_dead(sides["many"], sides["few"])
     await_dead(sides["few"], sides["many"])
+    queue_gate.open()  # now both sides have room for the tasks that both know to be waiting
+    witness.await_starts("once", 16)
     for side, members in sides.items():
         for agent in members:
             agent.wait(agent.submit("--at-most-once", *witness.task(side)))
@@ -288,6 +286,37 @@ def test_each_task_starts_once_when_a_fifth_of_all_packets_are_lost(cluster, net
     network.heal()
     await_same_state(agents)
     assert len(witness.starts()) == 60 and not repeated(witness.starts())
+
+
+def test_each_task_starts_once_under_a_mix_of_short_faults(cluster, network, witness):
+    agents = [network.add(f"n{index}", cpus=2, lease="5m") for index in range(4)]
+    chance = random.Random(0)
+
+    def crash(victim):
+        victim.kill()
+        victim.start()
+
+    def crash_while_starting(victim):
+        victim.kill()
+        victim.start(wait=False)
+        time.sleep(chance.uniform(0, 0.05))
+        crash(victim)
+
+    def mute(victim):
+        network.block([victim], chance.sample([one for one in agents if one is not victim], 2))
+
+    faults = [crash, crash_while_starting, mute, lambda victim: victim.shoal("restart"),
+              lambda _: network.heal()] * 4
+    chance.shuffle(faults)
+    jobs = []
+    for fault in faults:
+        options = ["--array", "1-30", *chance.choice([[], ["--at-most-once"]])]
+        jobs.append(chance.choice(agents).submit(*options, *witness.task("job", "sleep 0.02")))
+        fault(chance.choice(agents))
+    network.heal()
+    agents[0].wait(*jobs)
+    await_same_state(agents)
+    assert len(witness.starts()) == 30 * len(jobs) and not repeated(witness.starts())
 
 
 @needs_faketime

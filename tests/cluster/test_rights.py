@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Accounts, is_running, needs_root, wait_until
+from harness import is_running, needs_root, wait_until
 from harness.checks import await_same_state
 
 pytestmark = needs_root
@@ -32,12 +32,6 @@ end.connect(sys.argv[1])
 end.sendall(sys.argv[2].encode() + b"\\n")
 print(end.makefile().readline())
 """
-
-
-@pytest.fixture
-def accounts(cluster):
-    cluster.share_binary()
-    return Accounts(cluster.root / "accounts")
 
 
 @pytest.fixture

@@ -1,16 +1,8 @@
 """A root agent runs each task as its owner."""
 
-import pytest
-
 from harness import Accounts, needs_root
 
 pytestmark = needs_root
-
-
-@pytest.fixture
-def accounts(cluster):
-    cluster.share_binary()
-    return Accounts(cluster.root / "accounts")
 
 
 def test_a_task_runs_as_its_owner_with_the_owners_groups(cluster, accounts):

@@ -24,6 +24,10 @@ test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
 test   python3-pytest-xdist             has_module xdist
 test   mount                            has_program mount
+test   iproute2                         has_program ip
+test   nftables                         has_program nft
+test   faketime                         has_program faketime
+test   xz-utils                         has_program xz
 lint   libcmocka-dev                    has_library cmocka
 lint   binutils                         has_program nm
 lint   clang-format                     has_program clang-format
