@@ -175,6 +175,35 @@ SCENARIO(a_machine_that_is_up_cannot_be_forgotten)
     expect(!sim_forget(node(0), sim_node_id(node(1))));
 }
 
+SCENARIO(a_failure_that_was_reported_before_a_power_cut_earns_its_retry)
+{
+    cluster(3, 1);
+    for (int64_t lag = 0; lag < 8; lag++) {
+        struct sim_job *job = submit_under(0, .at_most_once = true, .require = {ZONES(M(1))},
+                                           .duration_ms = 100, .retries = 1, .failing_runs = 1);
+        within(SOON, starts(job) == 1);
+        sim_run_until(world(), run(job, 0)->exits_us + lag * 500);
+        sim_power_off(node(1));
+        sim_start(node(1));
+        settle();
+        expect(all_show(job, starts(job) == 2 ? STATE_SUCCEEDED : STATE_LOST));
+    }
+}
+
+SCENARIO(a_claimant_that_slept_through_its_lease_hands_the_grant_back)
+{
+    settings()->weather.latency_us = 10000; /* so that the grant can be caught in flight */
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .prefer = {ZONES(M(1))}, .duration_ms = LONG);
+    within(SOON, shows(0, job, STATE_RUNNING));
+    sim_pause(node(1));
+    expect(starts(job) == 0);
+    within(EVENTUALLY, starts(job) == 1);
+    sim_wake(node(1));
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +220,8 @@ int main(void)
         PLAY(an_at_most_once_task_is_lost_when_its_agent_leaves),
         PLAY(an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten),
         PLAY(a_machine_that_is_up_cannot_be_forgotten),
+        PLAY(a_failure_that_was_reported_before_a_power_cut_earns_its_retry),
+        PLAY(a_claimant_that_slept_through_its_lease_hands_the_grant_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -182,6 +182,21 @@ SCENARIO(a_far_future_stamp_drags_no_clock_along)
     expect(gap_us / 1000 < (uint64_t)day);
 }
 
+SCENARIO(a_job_that_was_refused_while_it_waited_for_a_steward_never_runs)
+{
+    static const struct sim_plan plans[20];
+    cluster(3, 1);
+    struct sim_job *other = submit(0, .held = true);
+    sim_power_off(node(2));
+    sim_set_disk_full(node(0), true);
+    struct sim_request *request = sim_submit(node(0), plans, COUNT_OF(plans));
+    sim_cancel(node(0), other, NULL); /* its write fails while the submit waits for machine 2 */
+    expect(outcome_of(request) == REQUEST_DISK_FAILED);
+    sim_set_disk_full(node(0), false);
+    settle();
+    expect(!knows(0, request->jobs.items[0]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +213,7 @@ int main(void)
         PLAY(a_full_disk_refuses_jobs_claims_nothing_and_recovers),
         PLAY(wrong_clocks_decide_nothing),
         PLAY(a_far_future_stamp_drags_no_clock_along),
+        PLAY(a_job_that_was_refused_while_it_waited_for_a_steward_never_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -162,6 +162,23 @@ SCENARIO(a_partition_of_hours_heals_unaided)
     expect(ran_on(here, 0, 4) && ran_on(there, 0, 0));
 }
 
+SCENARIO(a_minority_with_a_deep_backlog_still_runs_new_jobs)
+{
+    static struct sim_plan plans[2000];
+    settings()->weather.latency_us = 2000;
+    cluster(5, 1);
+    struct sim_job *blocker = submit(0, .array = 5, .duration_ms = 4 * LEASE);
+    within(SOON, live_runs(blocker) == 5);
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i] = (struct sim_plan){.require = {ZONES(M(0))}};
+    outcome_of(sim_submit(node(0), plans, COUNT_OF(plans)));
+    pass(SOON);
+    cut_off(M(0) | M(1));
+    within(EVENTUALLY, live_runs(blocker) == 0);
+    struct sim_job *job = submit(0, .require = {ZONES(M(0))});
+    within(LEASE, starts(job) == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +194,7 @@ int main(void)
         PLAY(a_cut_off_at_most_once_task_is_lost_until_its_machine_reports),
         PLAY(an_even_split_starts_no_at_most_once_task_twice),
         PLAY(a_partition_of_hours_heals_unaided),
+        PLAY(a_minority_with_a_deep_backlog_still_runs_new_jobs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

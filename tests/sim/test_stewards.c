@@ -66,7 +66,7 @@ SCENARIO(a_steward_with_a_full_disk_is_taken_over)
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 6);
 }
 
-/* The steward keeps the claim open for as long as it cannot write the grant. */
+/* The steward keeps the claim open while it cannot write the grant. */
 SCENARIO(a_grant_that_a_full_disk_held_up_past_its_term_is_handed_back)
 {
     cluster(3, 1);
@@ -132,21 +132,6 @@ SCENARIO(a_restarted_steward_grants_nothing_before_it_has_synced)
     expect(all_show(job, STATE_CANCELLED) && starts(job) == 0);
 }
 
-SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
-{
-    settings()->weather.latency_us = 20000; /* a round trip takes longer than a write */
-    cluster(2, 1);
-    struct sim_job *job = submit_under(0, .at_most_once = true, .array = 40, .duration_ms = 100);
-    within(SOON, live_runs(job) == 2);
-    cut_off(M(1));
-    pass(1400); /* it has given up its claim, and is not yet taken for dead */
-    heal();
-    leave(0);
-    sim_start(node(0)); /* in case it suspected its heir, and kept the job */
-    settle();
-    expect(starts(job) == 40);
-}
-
 SCENARIO(time_with_a_full_disk_does_not_count_towards_a_lease)
 {
     cluster(3, 1);
@@ -186,41 +171,6 @@ SCENARIO(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once)
     }
 }
 
-/* The only machine leaves with one task finished and one that is slow to stop. */
-static void join_during_a_leave(int64_t head_start)
-{
-    int leaver = add_machine((struct sim_machine){.cpus = 1});
-    sim_set_seed(node(leaver), NULL);
-    sim_start(node(leaver));
-    struct sim_job *done = submit(leaver, .array = 20);
-    within(SOON, shows(leaver, done, STATE_SUCCEEDED));
-    struct sim_job *slow = submit(leaver, .duration_ms = LEASE, .linger_ms = 2 * SECOND);
-    pass(SOON); /* now the older records are on its disk alone */
-
-    int joiner = add_machine((struct sim_machine){.cpus = 1});
-    sim_set_seed(node(joiner), node(leaver));
-    if (head_start >= 0) {
-        sim_start(node(joiner));
-        pass(head_start);
-    }
-    struct sim_request *request = sim_leave(node(leaver));
-    pass(MAX(-head_start, 0));
-    sim_start(node(joiner));
-    outcome_of(request);
-    within(EVENTUALLY, shows(joiner, slow, STATE_SUCCEEDED));
-    expect(shows(joiner, done, STATE_SUCCEEDED) && starts(done) == 20 && starts(slow) == 2);
-    leave(joiner);
-}
-
-SCENARIO(a_node_that_joins_while_its_only_peer_leaves_gets_its_results)
-{
-    settings()->weather.latency_us = 2000;
-    settings()->separate_pools = true; /* a shared one keeps every record in memory */
-    for (int64_t head_start = -8; head_start <= 24; head_start += 2)
-        join_during_a_leave(head_start);
-    join_during_a_leave(-SECOND);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,11 +181,9 @@ int main(void)
         PLAY(a_steward_that_hears_of_a_cancelled_run_before_the_cancel_grants_nothing),
         PLAY(a_steward_whose_term_has_ended_sends_claims_on_to_the_new_one),
         PLAY(a_restarted_steward_grants_nothing_before_it_has_synced),
-        PLAY(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants),
         PLAY(time_with_a_full_disk_does_not_count_towards_a_lease),
         PLAY(a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach),
         PLAY(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once),
-        PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -131,7 +131,7 @@ static void tell_core(struct sim_node *node, struct event event)
         core_read(node->core, time, read->token, &read->page);
     } else if (event.kind == EVENT_TASK_ENDED) {
         const struct sim_run *run = event.data;
-        core_task_ended(node->core, time, &run->assignment.id, &run->end);
+        core_task_ended(node->core, time, &run->assignment.id, runner_journaled_end(run));
     } else {
         core_written(node->core, time,
                      event.kind == EVENT_WRITE_FAILED ? "database or disk is full" : NULL);

@@ -100,12 +100,22 @@ static void stop(struct sim_run *run, enum ending ending)
     schedule(run, EVENT_RUN_EXITS, run->exits_us - now_us);
 }
 
+static const struct attempt_end VANISHED = {.ending = ENDING_VANISHED, .exit_code = -1};
+
 static void vanish(struct sim_run *run)
 {
     run->interrupted = true;
-    run->end = (struct attempt_end){.ending = ENDING_VANISHED, .exit_code = -1};
-    if (run->running)
+    if (run->running) {
+        run->end = VANISHED;
         finish(run);
+    } else {
+        run->end_is_lost = true; /* it still happened, and may have been reported */
+    }
+}
+
+const struct attempt_end *runner_journaled_end(const struct sim_run *run)
+{
+    return run->end_is_lost ? &VANISHED : &run->end;
 }
 
 /* The journal's length if it has no such entry. */

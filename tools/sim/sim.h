@@ -27,6 +27,7 @@ struct sim_run {
     int64_t grace_us;
     bool stopping;
     bool interrupted; /* its machine lost it, or the news of its end */
+    bool end_is_lost; /* from the journal */
 };
 
 struct sim_task {

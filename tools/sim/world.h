@@ -164,6 +164,7 @@ void runner_start(void *host, const struct assignment *assignment, const struct 
 void runner_stop(void *host, const struct attempt_id *id, enum ending ending);
 void runner_forget(void *host, const struct attempt_id *id);
 void runner_handle(struct event event);
+const struct attempt_end *runner_journaled_end(const struct sim_run *run);
 void runner_agent_absent(struct sim_node *node);
 void runner_lose_power(struct sim_node *node);
 

@@ -1,0 +1,86 @@
+/* What a leaving agent passes on, and to whom. */
+#include "tests/sim/scenario.h"
+
+SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
+{
+    settings()->weather.latency_us = 20000; /* a round trip takes longer than a write */
+    settings()->sync_us = 200;
+    cluster(2, 1);
+    struct sim_job *job = submit_under(0, .at_most_once = true, .array = 1000, .duration_ms = 2);
+    within(SOON, live_runs(job) == 2);
+    cut_off(M(1));
+    pass(1400); /* it has given up its claim, and lacks more records than one pull brings */
+    heal();
+    leave(0);
+    settle();
+    expect(starts(job) == 1000);
+}
+
+SCENARIO(a_leaving_steward_passes_over_an_heir_that_has_just_died)
+{
+    cluster(3, 1);
+    struct sim_job *jobs[6];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = submit_under(0, .at_most_once = true, .require = {ZONES(M(7))});
+    sim_power_off(node(2));
+    leave(0);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        expect(steward_is(1, jobs[i], 1));
+}
+
+SCENARIO(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected)
+{
+    cluster(2, 1);
+    struct sim_job *job = submit_under(0, .at_most_once = true, .require = {ZONES(M(7))});
+    cut_off(M(1));
+    within(SOON, sees(0, 1, MEMBER_SUSPECT));
+    heal();
+    leave(0);
+    within(SOON, steward_is(1, job, 1));
+}
+
+/* The only machine leaves with one task finished and one that is slow to stop. */
+static void join_during_a_leave(int64_t head_start)
+{
+    int leaver = add_machine((struct sim_machine){.cpus = 1});
+    sim_set_seed(node(leaver), NULL);
+    sim_start(node(leaver));
+    struct sim_job *done = submit(leaver, .array = 20);
+    within(SOON, shows(leaver, done, STATE_SUCCEEDED));
+    struct sim_job *slow = submit(leaver, .duration_ms = LEASE, .linger_ms = 2 * SECOND);
+    pass(SOON); /* now the older records are on its disk alone */
+
+    int joiner = add_machine((struct sim_machine){.cpus = 1});
+    sim_set_seed(node(joiner), node(leaver));
+    if (head_start >= 0) {
+        sim_start(node(joiner));
+        pass(head_start);
+    }
+    struct sim_request *request = sim_leave(node(leaver));
+    pass(MAX(-head_start, 0));
+    sim_start(node(joiner));
+    outcome_of(request);
+    within(EVENTUALLY, shows(joiner, slow, STATE_SUCCEEDED));
+    expect(shows(joiner, done, STATE_SUCCEEDED) && starts(done) == 20 && starts(slow) == 2);
+    leave(joiner);
+}
+
+SCENARIO(a_node_that_joins_while_its_only_peer_leaves_gets_its_results)
+{
+    settings()->weather.latency_us = 2000;
+    settings()->separate_pools = true; /* a shared one keeps every record in memory */
+    for (int64_t head_start = -8; head_start <= 24; head_start += 2)
+        join_during_a_leave(head_start);
+    join_during_a_leave(-SECOND);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PLAY(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants),
+        PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
+        PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
+        PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
