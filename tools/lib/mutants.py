@@ -86,7 +86,13 @@ MUTANTS = [
     ]),
     Mutant("holder-ignores-term", "A task starts on a grant of a term that has ended.", [
         ("node/core/holder.c", "term_compare(id->round.term, job->term) >= 0", "true"),
+        ("node/core/claimer.c", "MIN(job->spec->lease_ms, MAX_CLAIM_MS)", "MAX_CLAIM_MS"),
     ], "a_grant_that_a_full_disk_held_up_past_its_term_is_handed_back"),
+    Mutant("stale-claim", "A claimant that wakes from a pause starts a lapsed grant.", [
+        ("node/core/claimer.c",
+         "open->claim.tasks &&\n                  open->expires_ms > core_now_ms(core)",
+         "open->claim.tasks"),
+    ], "a_claimant_that_slept_through_its_lease_hands_the_grant_back"),
     Mutant("start-before-sync", "A steward starts a task before its own grant is on disk.", [
         ("node/core/wiring.c", "!log_is_own(core->log, record->id.stream)", "true"),
     ]),
@@ -142,7 +148,7 @@ MUTANTS = [
         ("node/core/lease.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
     ], "a_steward_with_a_full_disk_is_taken_over"),
     Mutant("silent-steward", "A new job is given to a steward that did not answer.", [
-        ("node/core/submit.c", "nominee->has_answered && ", ""),
+        ("node/core/nominee.c", "nominee->has_answered && ", ""),
     ], "jobs_submitted_right_after_a_cut_start_at_once_on_either_side"),
     Mutant("no-relay", "A claim never goes through a peer.", [
         ("node/core/claimer.c", "open->silent_tries >= DIRECT_TRIES", "false"),
