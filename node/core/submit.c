@@ -2,7 +2,8 @@
 
 enum {
     PROBE_WAIT_MS = 50,
-    MAX_RANKED_JOBS = 16, /* a larger batch shares a random sample of stewards */
+    KEYED_PROBE_WAIT_MS = 1500, /* twins that miss their common steward may both run */
+    MAX_RANKED_JOBS = 16,       /* a larger batch shares a random sample of stewards */
     MAX_WAITING = 4096,
 };
 
@@ -79,6 +80,7 @@ static void add_job(struct core *core, struct submission *submission, const stru
         copy.lease_ms = core->lease_ms;
     vec_push(&submission->specs, copy);
     if (spec->idempotency_key) {
+        submission->deadline_ms = core_now_ms(core) + KEYED_PROBE_WAIT_MS;
         struct key_in_flight in_flight = {*id, submission->ticket};
         map_put(&core->submits.keys_in_flight, idempotency_key_of(spec),
                 alloc_copy(&in_flight, sizeof(in_flight)));
