@@ -82,6 +82,15 @@ bool ranges_covers(const struct ranges *set, uint32_t first, uint32_t last)
     return index < set->count && ranges_items(set)[index].first <= first;
 }
 
+uint32_t ranges_alike_until(const struct ranges *set, uint32_t number)
+{
+    uint32_t index = first_reaching(set, number);
+    if (index == set->count)
+        return UINT32_MAX;
+    struct range next = ranges_items(set)[index];
+    return next.first <= number ? next.last : next.first - 1;
+}
+
 bool ranges_equal(const struct ranges *a, const struct ranges *b)
 {
     return a->count == b->count &&

@@ -35,6 +35,8 @@ struct ranges ranges_copy(const struct ranges *set);
 uint64_t ranges_size(const struct ranges *set);
 bool ranges_has(const struct ranges *set, uint32_t number);
 bool ranges_covers(const struct ranges *set, uint32_t first, uint32_t last);
+/* The last number, from this one on, up to which all are in the set or none is. */
+uint32_t ranges_alike_until(const struct ranges *set, uint32_t number);
 bool ranges_equal(const struct ranges *a, const struct ranges *b);
 void ranges_add(struct ranges *set, uint32_t first, uint32_t last);
 void ranges_remove(struct ranges *set, uint32_t first, uint32_t last);

@@ -155,7 +155,7 @@ static void write_lease(struct buf *out, const struct entry *entry)
 
 static void read_lease(struct reader *in, struct entry *entry)
 {
-    entry->lease.attempts = read_attempts(in, MAX_JOB_TASKS);
+    entry->lease.attempts = read_attempts(in, MAX_GRANT_TASKS);
     entry->lease.generation = read_u32(in);
 }
 

@@ -29,21 +29,48 @@ static struct round *obtain_round(struct job *job, struct round_id id)
     return &job->rounds.items[index];
 }
 
-/* NULL if the attempt has ended: its result may overtake its grant. */
-static struct run *obtain_run(struct job *job, uint32_t task, struct round_id round)
+static int run_compare(const struct run *a, const struct run *b)
 {
-    if (job_attempt_has_ended(job, task, round))
-        return NULL;
-    size_t index = job_first_run_from(job, task);
-    for (; index < job->runs.count && job->runs.items[index].task == task; index++) {
-        int order = round_id_compare(job->runs.items[index].round, round);
-        if (order == 0)
-            return &job->runs.items[index];
-        if (order > 0)
-            break;
+    return a->task != b->task ? COMPARE(a->task, b->task) : round_id_compare(a->round, b->round);
+}
+
+/* Merges them in from the back, so that no run moves twice. An attempt that has ended gets none:
+ * its result may overtake its grant. */
+static void add_missing_runs(struct job *job, const struct attempts *attempts)
+{
+    VEC(uint32_t) missing = {0};
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);)
+        if (!job_attempt_has_ended(job, walk.number, attempts->round) &&
+            !job_find_run(job, walk.number, attempts->round))
+            vec_push(&missing, walk.number);
+    size_t old_count = job->runs.count;
+    vec_cover(&job->runs, old_count + missing.count);
+    struct run *runs = job->runs.items;
+    for (size_t left = missing.count; left > 0; left--) {
+        struct run added = {.task = missing.items[left - 1], .round = attempts->round};
+        for (; old_count > 0 && run_compare(&runs[old_count - 1], &added) > 0; old_count--)
+            runs[old_count - 1 + left] = runs[old_count - 1];
+        runs[old_count + left - 1] = added;
     }
-    vec_insert(&job->runs, index, (struct run){.task = task, .round = round});
-    return &job->runs.items[index];
+    vec_free(&missing);
+}
+
+/* There is at least one attempt. */
+static void remove_runs(struct job *job, const struct attempts *attempts)
+{
+    const struct range *items = ranges_items(&attempts->tasks);
+    struct run *runs = job->runs.items;
+    size_t kept = job_first_run_from(job, items[0].first);
+    size_t at = kept;
+    for (; at < job->runs.count && runs[at].task <= items[attempts->tasks.count - 1].last; at++)
+        if (round_id_compare(runs[at].round, attempts->round) != 0 ||
+            !ranges_has(&attempts->tasks, runs[at].task))
+            runs[kept++] = runs[at];
+    if (kept < at)
+        memmove(runs + kept, runs + at, (job->runs.count - at) * sizeof(*runs));
+    job->runs.count -= at - kept;
+    if (job->runs.count == 0)
+        vec_free(&job->runs);
 }
 
 static bool is_forgiven(const struct job *job, uint32_t task, struct round_id id)
@@ -77,6 +104,40 @@ static struct ranges *classify(struct job *job, uint32_t task)
     return may_have_started && job->spec->at_most_once ? &job->lost : &job->waiting;
 }
 
+/* The last task of the span that is sure to be classified like its first. */
+static uint32_t alike_until(const struct job *job, struct range span)
+{
+    size_t run = job_first_run_from(job, span.first);
+    uint32_t last = span.last;
+    if (run < job->runs.count && job->runs.items[run].task <= last)
+        last = MAX(job->runs.items[run].task, span.first + UINT64_C(1)) - 1;
+    if (last == span.first)
+        return last;
+    last = MIN(last, ranges_alike_until(&job->spec->tasks, span.first));
+    last = MIN(last, ranges_alike_until(&job->succeeded, span.first));
+    vec_each (round, &job->rounds)
+        for (size_t i = 0; i < COUNT_OF(ROUND_SETS); i++)
+            last = MIN(last, ranges_alike_until(set_at(round, ROUND_SETS[i]), span.first));
+    return last;
+}
+
+/* By stretches, since a few bytes can name millions of tasks. */
+static void derive_span(struct job *job, struct range span)
+{
+    for (;;) {
+        uint32_t last = alike_until(job, span);
+        bool is_task = ranges_has(&job->spec->tasks, span.first);
+        if (!is_task)
+            ranges_remove(&job->succeeded, span.first, last);
+        struct ranges *set = is_task ? classify(job, span.first) : NULL;
+        if (set)
+            ranges_add(set, span.first, last);
+        if (last == span.last)
+            return;
+        span.first = last + 1;
+    }
+}
+
 static void derive(struct job *job, const struct ranges *tasks)
 {
     if (!job->spec)
@@ -84,12 +145,8 @@ static void derive(struct job *job, const struct ranges *tasks)
     struct ranges *sets[] = {&job->running, &job->failed, &job->lost, &job->killed, &job->waiting};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         ranges_remove_all(sets[i], tasks);
-    for (struct ranges_walk walk = {tasks}; ranges_step(&walk);) {
-        struct ranges *set =
-            ranges_has(&job->spec->tasks, walk.number) ? classify(job, walk.number) : NULL;
-        if (set)
-            ranges_add(set, walk.number, walk.number);
-    }
+    for (uint32_t i = 0; i < tasks->count; i++)
+        derive_span(job, ranges_items(tasks)[i]);
 }
 
 /* Expressions may read the priority, so the class follows it. */
@@ -165,8 +222,9 @@ static void update_run(struct run *run, const struct record *record)
 static void apply_to_runs(struct job *job, const struct record *record)
 {
     const struct attempts *attempts = entry_attempts(entry_of(record));
+    add_missing_runs(job, attempts);
     for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
-        struct run *run = obtain_run(job, walk.number, attempts->round);
+        struct run *run = (struct run *)job_find_run(job, walk.number, attempts->round);
         if (run)
             update_run(run, record);
     }
@@ -193,15 +251,7 @@ static void end_attempts(struct job *job, const struct attempts *attempts,
     struct round *round = obtain_round(job, attempts->round);
     ranges_add_all(&round->ended, &attempts->tasks);
     ranges_add_all(set_for_ending(job, round, end), &attempts->tasks);
-    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
-        const struct run *run = job_find_run(job, walk.number, attempts->round);
-        if (run) {
-            size_t index = (size_t)(run - job->runs.items);
-            vec_remove(&job->runs, index);
-        }
-    }
-    if (job->runs.count == 0)
-        vec_free(&job->runs);
+    remove_runs(job, attempts);
     derive(job, &attempts->tasks);
 }
 

@@ -150,6 +150,27 @@ static bool is_gone(struct core *core, node_id id, int64_t not_before_ms, int64_
     return false;
 }
 
+/* Each lapsed attempt costs every node memory. Too many are left behind, as in a takeover. */
+static void give_up_on(struct core *core, const struct job *job, const attempts_vec *unseen)
+{
+    job_id id = job->id;
+    uint64_t count = 0;
+    vec_each (attempts, unseen)
+        count += ranges_size(&attempts->tasks);
+    if (count <= MAX_GRANT_TASKS) {
+        vec_each (attempts, unseen)
+            core_write(core, id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
+        return;
+    }
+    struct entry entry = {ENTRY_STEWARD, .steward.term = {job->term.number + 1, core->link.self}};
+    if (job->spec->at_most_once)
+        vec_each (attempts, unseen)
+            ranges_add_all(&entry.steward.lost, &attempts->tasks);
+    ranges_intersect(&entry.steward.lost, &job->spec->tasks);
+    core_write(core, id, &entry);
+    entry_free(&entry);
+}
+
 /* The grants of a steward that died while handing over may never come. */
 static void lapse_unseen(struct core *core, const struct job_view *view)
 {
@@ -157,8 +178,7 @@ static void lapse_unseen(struct core *core, const struct job_view *view)
     if (unseen.count > 0 &&
         lease_has_passed(core, job_view_term_seen_ms(view), view->job->spec->lease_ms)) {
         link_reach(&core->link, "lease: lapses grants that never came");
-        vec_each (attempts, &unseen)
-            core_write(core, view->job->id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
+        give_up_on(core, view->job, &unseen);
     }
     attempts_vec_free(&unseen);
 }
