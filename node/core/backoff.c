@@ -10,7 +10,8 @@ enum {
 
 struct job_backoff {
     struct ranges tasks;
-    int64_t last_until_ms;
+    int64_t some_ready_ms; /* the end of a wait that is not over */
+    int64_t all_ready_ms;
 };
 
 void backoffs_free(struct backoffs *backoffs)
@@ -65,7 +66,8 @@ void backoffs_add(struct backoffs *backoffs, const struct job *job, const struct
         int64_t until_ms =
             now_ms + MIN(FIRST_DELAY_MS << MIN(failures - 1, MAX_DOUBLINGS), MAX_DELAY_MS);
         ranges_add(&waits->tasks, walk.number, walk.number);
-        waits->last_until_ms = until_ms;
+        waits->some_ready_ms = until_ms;
+        waits->all_ready_ms = MAX(waits->all_ready_ms, until_ms);
         heap_push(backoffs, (struct backoff){until_ms, job->id, walk.number});
     }
 }
@@ -76,7 +78,7 @@ int64_t backoffs_exclude(const struct backoffs *backoffs, job_id id, struct rang
     if (!waits)
         return 0;
     ranges_remove_all(tasks, &waits->tasks);
-    return waits->last_until_ms;
+    return waits->some_ready_ms;
 }
 
 bool backoffs_take_due(struct backoffs *backoffs, int64_t now_ms, job_id *id)
@@ -86,6 +88,8 @@ bool backoffs_take_due(struct backoffs *backoffs, int64_t now_ms, job_id *id)
     struct backoff due = heap_pop(backoffs);
     struct job_backoff *waits = map_get(&backoffs->by_job, record_id_key(due.job));
     ranges_remove(&waits->tasks, due.task, due.task);
+    if (due.until_ms >= waits->some_ready_ms)
+        waits->some_ready_ms = waits->all_ready_ms;
     if (waits->tasks.count == 0)
         free(map_remove(&backoffs->by_job, record_id_key(due.job)));
     *id = due.job;
