@@ -108,6 +108,12 @@ static uint64_t next_stamp(struct log *log)
     return log->clock_us;
 }
 
+/* Only this run adds to its streams. A record that a peer made up would clash with a later one. */
+static bool is_being_written(const struct log *log, uint64_t stream)
+{
+    return stream == log->subjects.id || stream == log->changes.id;
+}
+
 /* A reference to the record, now held, or NULL if it is malformed or was held already. */
 static const struct record *take(struct log *log, struct slice bytes)
 {
@@ -145,7 +151,8 @@ bool log_load_record(struct log *log, struct slice bytes)
 
 void log_ingest(struct log *log, struct slice bytes, bool is_news)
 {
-    if (commit_is_backed_up(log))
+    uint64_t stream = read_record_id(&(struct reader){bytes}).stream;
+    if (commit_is_backed_up(log) || is_being_written(log, stream))
         return;
     const struct record *record = take(log, bytes);
     if (!record)
