@@ -36,6 +36,11 @@ lint   cppcheck                         has_program cppcheck
 lint   shellcheck                       has_program shellcheck
 lint   flake8                           has_module flake8
 lint   mypy                             has_module mypy
+fuzz   libcmocka-dev                    has_library cmocka
+fuzz   python3                          has_module hashlib
+fuzz   clang                            has_program clang
+fuzz   libclang-rt-dev|clang            has_libfuzzer
+fuzz   llvm                             has_program llvm-symbolizer
 bench  python3                          has_module statistics
 bench  procps                           has_program pgrep
 '
@@ -51,6 +56,10 @@ show_help() { sed -n '2,/^[^#]/s/^# \?//p' "$1"; }
 has_program() { PATH=$PATH:/usr/sbin:/sbin command -v "$1"; }
 has_header() { echo "#include <$1>" | cc -E -; }
 has_module() { "$PYTHON" -c "import importlib.util as u; exit(not u.find_spec('$1'))"; }
+has_libfuzzer() {
+    echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+        clang -fsanitize=fuzzer -x c - -o /dev/null
+}
 has_library() {
     local name
     for name; do pkg-config --exists "$name" && return; done

@@ -1,0 +1,139 @@
+/* What users write. An input is read as a request on the control socket, as a job file, and as the
+ * value of each kind of option. */
+#include "gossip/base/units.h"
+#include "node/api/index_list.h"
+#include "node/api/request.h"
+#include "node/io/text_file.h"
+#include "tests/fuzz/targets.h"
+#include "tools/cli/job_file.h"
+
+/* A job that one agent accepts must be one that the others can read. */
+static void check_travel(const struct job_spec *spec)
+{
+    struct buf encoded = {0};
+    spec_encode(&encoded, spec);
+    struct job_spec decoded;
+    REQUIRE(spec_decode(buf_slice(&encoded), &decoded));
+    REQUIRE(ranges_equal(&decoded.tasks, &spec->tasks));
+    spec_free(&decoded);
+    buf_free(&encoded);
+}
+
+static void check_refusal(const struct error *error)
+{
+    REQUIRE(error->kind == ERROR_INPUT && strlen(error->text) > 0);
+}
+
+static void read_request(struct slice input)
+{
+    struct request request;
+    struct error error;
+    if (!request_parse(input, &request, &error)) {
+        check_refusal(&error);
+        return;
+    }
+    REQUIRE(request.operation < OP_COUNT);
+    vec_each (spec, &request.jobs)
+        check_travel(spec);
+    request_free(&request);
+}
+
+/* What --dry-run would print, or NULL. The caller frees it. */
+static char *dry_run(const char *file)
+{
+    struct job_spec defaults;
+    spec_init(&defaults);
+    struct job_batch batch = {.directory = alloc_string("/home/ann")};
+    char *text = alloc_string(file);
+    struct error error;
+    bool ok = job_file_parse(text, &defaults, &batch, &error);
+    if (!ok)
+        check_refusal(&error);
+    char *lines = ok ? buf_take_text(&batch.lines) : NULL;
+    free(text);
+    job_batch_free(&batch);
+    spec_free(&defaults);
+    return lines;
+}
+
+static void read_job_file(const char *text)
+{
+    char *printed = dry_run(text);
+    if (!printed)
+        return;
+    char *again = dry_run(printed);
+    REQUIRE(again && strcmp(printed, again) == 0);
+    free(again);
+    free(printed);
+}
+
+static void read_values(const char *text)
+{
+    struct error error;
+    int64_t duration_ms[2];
+    if (units_parse_duration(text, duration_ms, &error))
+        REQUIRE(units_parse_duration(units_format_duration(*duration_ms).text, duration_ms + 1,
+                                     &error) &&
+                duration_ms[0] == duration_ms[1]);
+    uint32_t size_mib[2];
+    if (units_parse_size(text, size_mib, &error))
+        REQUIRE(units_parse_size(units_format_size(*size_mib).text, size_mib + 1, &error) &&
+                size_mib[0] == size_mib[1]);
+    struct ranges indexes;
+    if (index_list_parse(text, &indexes, &error)) {
+        REQUIRE(indexes.count > 0 && indexes.count <= MAX_INDEX_RANGES);
+        ranges_free(&indexes);
+    }
+    struct target target;
+    if (!target_parse(text, &target, &error))
+        check_refusal(&error);
+}
+
+static void run(struct slice input)
+{
+    read_request(input);
+    struct buf text = {0};
+    struct error error;
+    if (text_file_decode(input, &text, &error)) {
+        REQUIRE(strlen(buf_text(&text)) == text.size);
+        read_job_file(buf_text(&text));
+        read_values(buf_text(&text));
+    } else {
+        check_refusal(&error);
+    }
+    buf_free(&text);
+}
+
+#define FULL_JOB                                                                                   \
+    "{\"command\": [\"sleep\", 5], \"name\": \"n\", \"priority\": -5, \"require\": [\"gpus > "     \
+    "0\"], \"prefer\": \"cpus\", \"cpus\": 2, \"memory\": \"1.5G\", \"label\": {\"a\": 1}, "       \
+    "\"env\": [\"A=b\"], \"array\": [9, \"1-7:2\"], \"retries\": 1, \"timeout\": \"1h30m\", "      \
+    "\"grace\": 0.5, \"lease\": \"0:30\", \"hold\": true, \"cwd\": \"/a/./b\", "                   \
+    "\"idempotency_key\": \"k\"}"
+#define IDS "\"ids\": [\"k3f9x2m1q7-12\"]"
+
+static void seed(struct buf *inputs)
+{
+    static const char *const seeds[] = {
+        FULL_JOB,
+        "\xef\xbb\xbf# mine\r\n[{\"command\": [\"a\",], \"at_most_once\": \"yes\"}, /* b */ ]",
+        "{\"op\": \"submit\", \"directory\": \"/a\", \"more\": true, \"jobs\": [" FULL_JOB "]}",
+        "{\"op\": \"match\", \"jobs\": [{\"require\": \"os=linux\"}]}",
+        "{\"op\": \"jobs\", \"all\": true, \"after\": \"1.2.3\"}",
+        "{\"op\": \"show\", " IDS ", \"from\": 3, \"limit\": 10}",
+        "{\"op\": \"wait\", " IDS ", \"timeout_ms\": 100}",
+        "{\"op\": \"read\", " IDS ", \"locator\": \"1.2.3.4\", \"stdout\": 0, \"follow\": true}",
+        "{\"op\": \"set\", " IDS ", \"priority\": 3}",
+        "{\"op\": \"forget\", \"node\": \"two\"}",
+        "k3f9x2m1q7-12:7",
+        "1-100x5,200-150",
+        "2-12:00:00",
+        "1.5 GiB",
+    };
+    for (size_t i = 0; i < COUNT_OF(seeds); i++)
+        write_bytes(inputs, slice_of_string(seeds[i]));
+    static const uint8_t utf16[] = {0xff, 0xfe, '{', 0, '}', 0, 0x3d, 0xd8, 0x00, 0xde};
+    write_bytes(inputs, (struct slice){utf16, sizeof(utf16)});
+}
+
+const struct fuzz_target fuzz_control = {"control", run, seed};

@@ -1,0 +1,181 @@
+/* What is stored. An input is a script for a puppet or, if it starts with 0, a series of blobs,
+ * each of which goes to every decoder. Whatever decodes must encode to bytes that decode alike. */
+#include "match/place/rank.h"
+#include "node/api/output_note.h"
+#include "node/runner/protocol.h"
+#include "tests/fuzz/puppet.h"
+
+/* Decodes, and encodes again. False if the bytes were refused. */
+typedef bool recode_fn(struct slice bytes, struct buf *out);
+
+static bool recode_record(struct slice bytes, struct buf *out)
+{
+    struct record record;
+    struct entry *entry =
+        record_parse(bytes, &record) ? entry_decode(record.kind, record.body) : NULL;
+    if (!entry)
+        return false;
+    struct buf body = {0};
+    entry_encode(&body, entry);
+    record.body = buf_slice(&body);
+    record_encode(out, &record);
+    buf_free(&body);
+    entry_destroy(entry);
+    return true;
+}
+
+static bool recode_spec(struct slice bytes, struct buf *out)
+{
+    struct job_spec spec;
+    if (!spec_decode(bytes, &spec))
+        return false;
+    struct error error;
+    REQUIRE(spec_check(&spec, &error) || strlen(error.text) > 0);
+    spec_encode(out, &spec);
+    spec_free(&spec);
+    return true;
+}
+
+static bool recode_offer(struct slice bytes, struct buf *out)
+{
+    struct offer *offer = offer_decode(bytes, 1);
+    if (!offer)
+        return false;
+    struct buf machine = {0};
+    machine_encode(&machine, offer->machine);
+    offer_encode(out, buf_slice(&machine), offer->ailing);
+    buf_free(&machine);
+    offer_destroy(offer);
+    return true;
+}
+
+static bool recode_holdings(struct slice bytes, struct buf *out)
+{
+    struct reader in = {.rest = bytes};
+    holdings set = read_holdings(&in);
+    write_holdings(out, &set);
+    holdings_free(&set);
+    return !in.failed;
+}
+
+static bool recode_task_request(struct slice bytes, struct buf *out)
+{
+    struct reader in = {.rest = bytes};
+    struct task_request request = read_task_request(&in);
+    if (!in.failed)
+        write_task_request(out, &request);
+    task_request_free(&request);
+    return !in.failed;
+}
+
+static bool recode_output_query(struct slice bytes, struct buf *out)
+{
+    struct reader in = {.rest = bytes};
+    if (read_u64(&in) == NOTE_OUTPUT_ANSWER) {
+        REQUIRE(read_output_answer(&in).chunks[0].size <= bytes.size);
+        return false;
+    }
+    struct output_query query = read_output_query(&in);
+    write_output_query(out, &query);
+    return !in.failed;
+}
+
+static void decode_every_way(struct slice bytes)
+{
+    static recode_fn *const recoders[] = {recode_record,       recode_spec,
+                                          recode_offer,        recode_holdings,
+                                          recode_task_request, recode_output_query};
+    for (size_t i = 0; i < COUNT_OF(recoders); i++) {
+        struct buf once = {0};
+        struct buf twice = {0};
+        if (recoders[i](bytes, &once))
+            REQUIRE(recoders[i](buf_slice(&once), &twice) &&
+                    slice_equal(buf_slice(&once), buf_slice(&twice)));
+        buf_free(&once);
+        buf_free(&twice);
+    }
+}
+
+static void run(struct slice input)
+{
+    struct reader in = {.rest = input};
+    if (read_u64(&in) != 0)
+        puppet_play(input);
+    else
+        while (reader_more(&in))
+            fuzz_run(decode_every_way, read_bytes(&in));
+}
+
+/* Empties the blob. */
+static void write_blob(struct buf *inputs, struct buf *blob)
+{
+    struct buf input = {0};
+    write_u64(&input, 0);
+    write_bytes(&input, buf_slice(blob));
+    write_bytes(inputs, buf_slice(&input));
+    buf_free(&input);
+    buf_free(blob);
+}
+
+static void seed_entries(struct buf *inputs, const struct job_spec *spec)
+{
+    struct attempts attempts = {{{1, 2}, 1}, ranges_of(1, 3)};
+    const struct entry entries[] = {
+        {ENTRY_SUBMIT, .submit = {2, {1, 1}, *spec}},
+        {ENTRY_CONTROL, .control = {CONTROL_PRIORITY, 1, -3}},
+        {ENTRY_CANCEL, .cancel = {0, ranges_of(2, 2)}},
+        {ENTRY_GRANT, .grant = {attempts, 1, 2, 9}},
+        {ENTRY_RESULT, .result = {attempts, 1, "two", {.exit_code = 1, .detail = "why"}}},
+        {ENTRY_LAPSE, .lease = {attempts, 1}},
+        {ENTRY_STEWARD, .steward = {{2, 1}, {&attempts, 1}, ranges_of(4, 4)}},
+        {ENTRY_RETRY, .retry = {1, {&attempts, 1}}},
+    };
+    for (size_t i = 0; i < COUNT_OF(entries); i++) {
+        struct buf body = {0};
+        struct buf blob = {0};
+        entry_encode(&body, &entries[i]);
+        record_encode(&blob,
+                      &(struct record){{5, 1}, {5, 1}, 2, 3, entries[i].kind, buf_slice(&body)});
+        write_blob(inputs, &blob);
+        buf_free(&body);
+    }
+}
+
+static void seed_offer(struct buf *inputs)
+{
+    static const char *const assignments[] = {"os=Linux", "cuda=12.10", "fast=true", "ram=16G",
+                                              "tests=[1, a, 2.5]"};
+    struct machine machine = {attrs_create(), {4, 4096}, "ann"};
+    for (size_t i = 0; i < COUNT_OF(assignments); i++)
+        REQUIRE(attrs_assign(machine.attrs, assignments[i], NULL));
+    struct buf encoded = {0};
+    struct buf blob = {0};
+    machine_encode(&encoded, &machine);
+    offer_encode(&blob, buf_slice(&encoded), false);
+    write_blob(inputs, &blob);
+    buf_free(&encoded);
+    attrs_destroy(machine.attrs);
+}
+
+static void seed(struct buf *inputs)
+{
+    char *pairs[] = {"a=1", "b=x"};
+    string_vec words = {pairs, COUNT_OF(pairs)};
+    struct job_spec spec = {"name", "ann", words, words, "/tmp", true, words,
+                            words,  words, -1,    2,     64,     true, ranges_of(1, 9),
+                            3,      1000,  2000,  3000,  true,   true, "key"};
+    struct buf blob = {0};
+    spec_encode(&blob, &spec);
+    write_blob(inputs, &blob);
+    struct assignment assignment = {{{5, 1}, 0, {{1, 2}, 1}}, 1, {1, 0}};
+    write_task_request(&blob, &(struct task_request){assignment, "ann", words, words, "/", true,
+                                                     "/tmp", 022, 1024, 1000, 2000, 3000});
+    write_blob(inputs, &blob);
+    write_output_query(&blob, &(struct output_query){{1, 2, 3}, assignment.id, {0, -1}});
+    write_blob(inputs, &blob);
+    seed_entries(inputs, &spec);
+    seed_offer(inputs);
+    stories_of_records(inputs);
+}
+
+const struct fuzz_target fuzz_records = {"records", run, seed, true};
