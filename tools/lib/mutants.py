@@ -55,7 +55,8 @@ MUTANTS = [
         ("node/core/ledger.c", "seqs.first == seqs.last", "true"),
     ]),
     Mutant("grant-after-result", "A grant that its result overtook revives the run.", [
-        ("node/core/fold.c", "job_attempt_has_ended(job, task, round)", "false"),
+        ("node/core/fold.c", "job_attempt_has_ended(job, walk.number, attempts->round)",
+         "false"),
     ]),
     Mutant("last-change-wins", "Of two changes to a job, the last to arrive wins.", [
         ("node/core/fold.c", "COMPARE(change->version, control->version)", "1"),
