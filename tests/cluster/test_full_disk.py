@@ -77,7 +77,9 @@ def test_a_task_that_ends_on_a_full_disk_keeps_its_result(cluster, small, witnes
     small.disk.fill()
     gate.open()
     wait_until(lambda: not is_running(start.pid) and disk_failure(small), "the result is held up")
+    assert "results are missing" in small.shoal("show", job).stderr
     small.disk.make_room()
+    wait_until(lambda: not disk_failure(small), "it has recovered")
     small.wait(job, status=1)
     (task,) = small.show(job)["tasks"]
     assert task["exit_code"] == 7 and "output" in task["detail"]
