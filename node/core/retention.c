@@ -61,7 +61,7 @@ static bool sweep(struct core *core)
             continue;
         /* The other side of a cut may have retried it. */
         if (dropped++ == MAX_DROPS_PER_SWEEP ||
-            quorum_check(core, MAX(core->lease_ms, 4 * MIN_SWEEP_MS)) != QUORUM_YES)
+            quorum_check(core, MAX(core->lease_ms, INT64_C(4) * MIN_SWEEP_MS)) != QUORUM_YES)
             return false;
         link_reach(&core->link, "retention: dropped a job");
         core_write(core, view->job->id, &(struct entry){ENTRY_DROP});
