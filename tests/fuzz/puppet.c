@@ -205,6 +205,13 @@ static void leave(struct puppet *puppet, struct reader *in __attribute__((unused
     core_leave(puppet->core, puppet_time(puppet), ++puppet->last_ticket);
 }
 
+static void chatter(struct puppet *puppet, struct reader *in)
+{
+    core_send_note(puppet->core, puppet_time(puppet), read_u64(in), slice_of_string("note"));
+    core_set_load(puppet->core, puppet_time(puppet), read_u32(in));
+    core_look_for(puppet->core, puppet_time(puppet), (job_id){1, 1});
+}
+
 void puppet_act(struct puppet *puppet, struct slice act)
 {
     static void (*const actions[ACTION_COUNT])(struct puppet *, struct reader *) = {
@@ -224,6 +231,7 @@ void puppet_act(struct puppet *puppet, struct slice act)
         [ACT_FORGET] = forget,
         [ACT_LEAVE] = leave,
         [ACT_REFUSE_PORT] = refuse_port,
+        [ACT_CHATTER] = chatter,
     };
     uint8_t *copy = alloc_copy(act.data, act.size); /* so that ASan guards its end */
     struct reader in = {.rest = {copy, act.size}};

@@ -31,6 +31,7 @@ enum action {
     ACT_REFUSE_PORT,
     ACT_FORGET,
     ACT_LEAVE,
+    ACT_CHATTER, /* a note, a new load, and a search for a job */
     ACTION_COUNT,
 };
 

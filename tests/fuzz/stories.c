@@ -10,6 +10,7 @@ struct actor {
     struct buf script;
     uint64_t unwritten_wait_ms;
     bool is_cut_off;
+    node_id cannot_reach;
 };
 
 struct stage {
@@ -73,7 +74,7 @@ static bool deliver_one(struct stage *stage, struct actor *from)
     struct letter letter = from->puppet.outbox.items[0];
     vec_remove(&from->puppet.outbox, 0);
     struct actor *to = actor_of(stage, letter.to);
-    if (!from->is_cut_off && !to->is_cut_off) {
+    if (!from->is_cut_off && !to->is_cut_off && letter.to != from->cannot_reach) {
         struct buf line = {0};
         write_act(&line, ACT_MESSAGE, buf_slice(&letter.bytes));
         perform(to, &line);
@@ -193,11 +194,21 @@ static void story_of_history(struct stage *stage)
     pass(stage, 3000);
 }
 
+static void story_of_a_detour(struct stage *stage)
+{
+    PERFORM(stage, 1, ACT_CHATTER, 2, 3);
+    submit(stage, 2, 12, 1, (struct job_spec){0});
+    actor_of(stage, 1)->cannot_reach = 3;
+    actor_of(stage, 3)->cannot_reach = 1;
+    end_tasks(stage, 0);
+    pass(stage, 3000);
+}
+
 static void tell_all(void (*write)(struct actor *actor, struct buf *scripts), struct buf *scripts)
 {
     static void (*const stories[])(struct stage *) = {
-        story_of_work,    story_of_changes, story_of_a_cut,
-        story_of_a_death, story_of_leaving, story_of_history,
+        story_of_work,    story_of_changes, story_of_a_cut,    story_of_a_death,
+        story_of_leaving, story_of_history, story_of_a_detour,
     };
     for (size_t i = 0; i < COUNT_OF(stories); i++) {
         struct stage stage = {0};
