@@ -20,8 +20,8 @@ struct log_listener {
     /* A record of this node's is on disk, and may now be acted on. */
     void (*durable)(void *context, const struct record *record);
     void (*retired)(void *context, uint64_t stream, const struct ranges *subjects);
-    /* This node has all that some peer had at `began_ms`. */
-    void (*synced)(void *context, int64_t began_ms);
+    /* This node has all that the peer had at `began_ms`. */
+    void (*synced)(void *context, node_id peer, int64_t began_ms);
     /* Only from log_step(). */
     void (*kept)(void *context, uint64_t token, enum keep_outcome outcome);
 };

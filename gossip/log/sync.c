@@ -72,11 +72,12 @@ static void send_new_request(struct log *log)
 
 static void finish(struct log *log, bool succeeded)
 {
+    node_id peer = log->sync.peer.id;
     log->sync.peer.id = 0;
     log->sync.fetching = false;
     holdings_free(&log->sync.missing);
     if (succeeded)
-        log->listener.synced(log->listener.context, log->sync.began_ms);
+        log->listener.synced(log->listener.context, peer, log->sync.began_ms);
     else
         link_reach(log->link, "log: exchange abandoned");
 }

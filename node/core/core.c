@@ -63,6 +63,7 @@ void core_destroy(struct core *core)
     vec_free(&core->invites.due);
     steward_free(core);
     vec_free(&core->requests.open);
+    vec_free(&core->refreshes);
     submits_free(&core->submits);
     post_free(&core->post);
     quorum_free(&core->quorum);
@@ -265,8 +266,8 @@ static int64_t remember_peers_step(struct core *core)
 static int64_t settle(struct core *core)
 {
     static int64_t (*const parts[])(struct core *) = {
-        wiring_step,  catchup_step, submits_step, post_step,      holder_step, leases_step,
-        steward_step, invites_step, claimer_step, retention_step, leave_step,
+        wiring_step, catchup_step, refresh_step, submits_step, post_step,      holder_step,
+        leases_step, steward_step, invites_step, claimer_step, retention_step, leave_step,
     };
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         int64_t next_ms = NEVER;

@@ -16,6 +16,7 @@ enum request_outcome {
     REQUEST_DONE,        /* on two disks, or on the only one */
     REQUEST_ONE_DISK,    /* on this disk, but no peer answered: warn */
     REQUEST_DISK_FAILED, /* jobs are not accepted; other changes hold in memory, for now */
+    REQUEST_STALE,       /* for core_refresh(): this node has not caught up */
 };
 
 struct host {
@@ -127,6 +128,9 @@ int64_t core_step(struct core *core, struct instant time);
  * and idempotency key are known already gets the old id. */
 bool core_submit(struct core *core, struct instant time, const struct job_spec *specs, size_t count,
                  job_id *ids, uint64_t ticket, struct error *error);
+/* For just before a change: done when this node is synced and has compared logs with the job's
+ * steward, or has waited a moment for that. */
+void core_refresh(struct core *core, struct instant time, job_id id, uint64_t ticket);
 bool core_control(struct core *core, struct instant time, job_id id, enum control_field field,
                   int32_t value, uint64_t ticket, struct error *error);
 /* `tasks` is NULL for the whole job. */
@@ -160,6 +164,7 @@ const struct swim *core_members(const struct core *core);
 const struct machine *core_machine_of(const struct member *member);
 /* What the log shows to be granted to a member. */
 struct resources core_usage_of(const struct core *core, const struct member *member);
+bool core_is_synced(const struct core *core);
 /* Equal on nodes that have seen the same records. */
 uint64_t core_log_digest(const struct core *core);
 

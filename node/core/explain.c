@@ -8,13 +8,19 @@ static enum verdict_kind explain_no_match(const struct core *core, const struct 
 {
     struct view view = core_view(core);
     VEC(struct judged_machine) machines = {0};
+    const struct member *absent_match = NULL;
     for (size_t slot = 0; slot < view.member_count; slot++) {
         const struct member *member = &view.members[slot];
-        if (member_is_up(member) && core_machine_of(member))
-            vec_push(&machines,
-                     (struct judged_machine){core_machine_of(member), member->load_centi});
+        const struct machine *machine = member->identity ? core_machine_of(member) : NULL;
+        if (machine && member_is_up(member))
+            vec_push(&machines, (struct judged_machine){machine, member->load_centi});
+        else if (machine && class_judge(class, machine, member->load_centi).kind == VERDICT_MATCH)
+            absent_match = member;
     }
     enum verdict_kind nearest = class_explain(class, machines.items, machines.count, out);
+    if (absent_match)
+        buf_printf(out, "; %s could run it, but %s", absent_match->identity->name,
+                   absent_match->state == MEMBER_LEFT ? "has left" : "is dead");
     vec_free(&machines);
     return nearest;
 }
@@ -66,6 +72,14 @@ static const char *explain_absent_steward(const struct core *core, const struct 
     return "no-steward";
 }
 
+static bool all_running_are_cancelled(const struct job *job)
+{
+    vec_each (run, &job->runs)
+        if (run_is_live(run) && !job_task_is_cancelled(job, run->task))
+            return false;
+    return true;
+}
+
 static const char *explain_running(const struct core *core, const struct job *job,
                                    struct buf *detail)
 {
@@ -84,7 +98,11 @@ static const char *explain_running(const struct core *core, const struct job *jo
     } else {
         buf_printf(detail, "%" PRIu64 " tasks are running, and none is waiting", running);
     }
-    if (absent && steward_is_absent(swim_find(core->swim, job->term.steward))) {
+    const struct member *holder = absent ? swim_find(core->swim, absent->holder) : NULL;
+    if (holder && holder->state == MEMBER_LEFT) {
+        buf_printf(detail, "; %s is leaving, and gives up its tasks once they have stopped",
+                   holder->identity->name);
+    } else if (absent && steward_is_absent(swim_find(core->swim, job->term.steward))) {
         buf_append_string(detail, "; ");
         explain_absent_steward(core, job, detail);
     } else if (absent) {
@@ -93,7 +111,11 @@ static const char *explain_running(const struct core *core, const struct job *jo
         buf_printf(detail, " is gone, and its lease lapses after %g s",
                    (double)job->spec->lease_ms / 1000);
     }
-    return "running";
+    if (!all_running_are_cancelled(job))
+        return "running";
+    buf_printf(detail, "; it has been cancelled, and gets %g s to stop",
+               (double)job->spec->grace_ms / 1000);
+    return "stopping";
 }
 
 static size_t count_jobs_ahead(const struct core *core, const struct job *job)

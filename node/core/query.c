@@ -44,6 +44,11 @@ struct resources core_usage_of(const struct core *core, const struct member *mem
     return view_usage(&view, member->identity->slot);
 }
 
+bool core_is_synced(const struct core *core)
+{
+    return !core->catchup.is_behind;
+}
+
 uint64_t core_log_digest(const struct core *core)
 {
     return log_digest(core->log);
@@ -52,7 +57,7 @@ uint64_t core_log_digest(const struct core *core)
 struct core_status core_status(const struct core *core)
 {
     struct core_status status = {
-        .synced = !core->catchup.is_behind,
+        .synced = core_is_synced(core),
         .leaving = core->leave.is_leaving,
         .disk_failure = log_disk_failure(core->log),
         .tasks_here = core->holder.tasks.count,

@@ -12,6 +12,7 @@
 #include "node/core/leave.h"
 #include "node/core/post.h"
 #include "node/core/quorum.h"
+#include "node/core/refresh.h"
 #include "node/core/request.h"
 #include "node/core/retention.h"
 #include "node/core/steward.h"
@@ -59,6 +60,7 @@ struct core {
     struct post post;
     struct submits submits;
     struct requests requests;
+    refresh_vec refreshes;
     struct steward steward;
     struct invites invites;
     struct leases leases;

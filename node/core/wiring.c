@@ -132,9 +132,10 @@ static void retired(void *context, uint64_t stream, const struct ranges *subject
     core->holder.must_review = true;
 }
 
-static void log_synced(void *context, int64_t began_ms)
+static void log_synced(void *context, node_id peer, int64_t began_ms)
 {
     catchup_exchanged(context, began_ms);
+    refresh_exchanged(context, peer, began_ms);
 }
 
 static void kept(void *context, uint64_t token, enum keep_outcome outcome)

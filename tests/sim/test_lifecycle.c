@@ -111,6 +111,59 @@ SCENARIO(a_cancel_reaches_a_holder_that_was_cut_off)
     expect(all_show(job, STATE_CANCELLED) && starts(job) == 1);
 }
 
+SCENARIO(a_job_that_is_being_cancelled_says_so)
+{
+    cluster(2, 1);
+    struct sim_job *job = submit(0, .duration_ms = MINUTE, .linger_ms = SOON);
+    within(SOON, shows(0, job, STATE_RUNNING));
+    expect(reason_is(0, job, "running"));
+    cancel(0, job);
+    expect(reason_is(0, job, "stopping"));
+    within(EVENTUALLY, reason_is(0, job, "finished"));
+}
+
+static void change_after_refresh(int at, struct sim_job *job, int32_t priority)
+{
+    expect(outcome_of(sim_refresh(node(at), job)) == REQUEST_DONE);
+    change(at, job, CONTROL_PRIORITY, priority);
+}
+
+SCENARIO(a_change_on_a_node_that_has_just_started_outranks_those_that_it_missed)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .held = true);
+    within(SOON, knows(2, job));
+    pass(SECOND);
+    sim_crash(node(2));
+    for (int32_t priority = 1; priority <= 3; priority++)
+        change(0, job, CONTROL_PRIORITY, priority);
+    sim_start(node(2));
+    change_after_refresh(2, job, 99);
+    settle();
+    expect(job_priority(view(0, job)) == 99);
+}
+
+SCENARIO(changes_through_one_node_after_another_outrun_gossip_and_keep_their_order)
+{
+    cluster(60, 1);
+    struct sim_job *job = submit(0, .held = true);
+    settle();
+    for (int at = 1; at <= 20; at++)
+        change_after_refresh(at, job, at);
+    settle();
+    expect(job_priority(view(0, job)) == 20);
+}
+
+SCENARIO(a_node_that_finds_no_peer_says_that_it_is_stale)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit(2, .held = true);
+    pass(SECOND);
+    cut_off(M(2));
+    restart(2);
+    expect(outcome_of(sim_refresh(node(2), job)) == REQUEST_STALE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,6 +176,10 @@ int main(void)
         PLAY(a_cancelled_task_keeps_its_room_through_its_grace),
         PLAY(cancelling_some_tasks_spares_the_others_and_a_retry_brings_them_back),
         PLAY(a_cancel_reaches_a_holder_that_was_cut_off),
+        PLAY(a_job_that_is_being_cancelled_says_so),
+        PLAY(a_change_on_a_node_that_has_just_started_outranks_those_that_it_missed),
+        PLAY(changes_through_one_node_after_another_outrun_gossip_and_keep_their_order),
+        PLAY(a_node_that_finds_no_peer_says_that_it_is_stale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

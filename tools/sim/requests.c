@@ -9,6 +9,7 @@ static const char *const outcome_names[] = {
     [REQUEST_DONE] = "done",
     [REQUEST_ONE_DISK] = "on one disk",
     [REQUEST_DISK_FAILED] = "the disk failed",
+    [REQUEST_STALE] = "not caught up",
 };
 
 struct sim_job *requests_find_job(const struct sim *sim, job_id id)
@@ -124,6 +125,14 @@ static bool begin_change(struct sim_node *node, const char *verb, const struct s
         TRACE(node, "request %" PRIu64 ": %s %s", next_ticket(node), verb,
               job_id_format(job->id).text);
     return takes_requests(node);
+}
+
+struct sim_request *sim_refresh(struct sim_node *node, const struct sim_job *job)
+{
+    if (!begin_change(node, "refresh", job))
+        return NULL;
+    core_refresh(node->core, machine_time(node), job->id, next_ticket(node));
+    return follow_up(node, NULL);
 }
 
 struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,

@@ -188,6 +188,7 @@ void sim_mend(struct sim *sim, uint32_t cuts);
 /* Requests. The world owns them. NULL if the agent is not running, or refuses at once. */
 
 struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *plans, size_t count);
+struct sim_request *sim_refresh(struct sim_node *node, const struct sim_job *job);
 struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,
                                 enum control_field field, int32_t value);
 /* `tasks` is NULL for the whole job. */
