@@ -171,6 +171,20 @@ SCENARIO(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once)
     }
 }
 
+SCENARIO(a_lost_probe_does_not_part_twins_from_their_common_steward)
+{
+    settings()->weather.loss = 0.05;
+    cluster(4, 2);
+    for (uint32_t key = 1; key <= 200; key++) {
+        const struct sim_plan plan = {.key = key};
+        const struct sim_job *here = sim_submit(node(0), &plan, 1)->jobs.items[0];
+        const struct sim_job *there = sim_submit(node(1), &plan, 1)->jobs.items[0];
+        within(SOON, knows(2, here) && knows(2, there));
+        expect(view(2, here)->term.steward == view(2, there)->term.steward);
+    }
+    settle();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +198,7 @@ int main(void)
         PLAY(time_with_a_full_disk_does_not_count_towards_a_lease),
         PLAY(a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach),
         PLAY(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once),
+        PLAY(a_lost_probe_does_not_part_twins_from_their_common_steward),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
