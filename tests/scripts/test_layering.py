@@ -20,17 +20,18 @@ CLEAN = {
 }
 
 
-def check(root, planted):
+def check(root, planted, others=()):
     for name, text in {**CLEAN, **planted}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     libraries = []
-    for folder in ["gossip", "match", "node/core"]:
+    for folder in ["gossip", "match", "node/core", *others]:
         sources = sorted((root / folder).glob("*.c"))
         objects = [source.with_suffix(".o") for source in sources]
         libraries.append(root / folder / "lib.a")
         subprocess.run(["cc", "-c", "-fPIC", "-I", root, *sources], cwd=root / folder, check=True)
         subprocess.run(["ar", "rc", libraries[-1], *objects], check=True)
+    libraries.insert(3, "--")
     return subprocess.run([sys.executable, CHECK, root, *libraries], capture_output=True, text=True)
 
 
@@ -75,3 +76,13 @@ def test_impure_code_is_caught(tmp_path, folder, code, culprit):
     assert result.returncode == 1
     assert "bad.o" in result.stderr
     assert culprit in result.stderr
+
+
+@pytest.mark.parametrize("text, status", [
+    ("int middle(char *text) { return *text; }", 1),
+    ("int high = 1;", 1),
+    ("static int middle = 1; int helper(void) { return middle++; }", 0),
+])
+def test_a_global_symbol_is_defined_once(tmp_path, text, status):
+    result = check(tmp_path, {"tests/helper.c": text}, others=["tests"])
+    assert (result.returncode, "also defined" in result.stderr) == (status, bool(status))

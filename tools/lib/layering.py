@@ -1,10 +1,12 @@
 """Checks that includes point one way, and that the core is pure.
 
-Usage: layering.py ROOT LIBRARY...
+Usage: layering.py ROOT LIBRARY... [-- OTHER_LIBRARY...]
 
 The libraries are the pure ones, lowest first. Includes alone cannot show purity (stdio.h has both
 snprintf and fopen), so their symbols are read too: each may use only itself, those before it and
 the functions listed here, and may define nothing that can be written to.
+
+No global symbol may be defined twice in all the libraries, since a linker silently takes the first.
 """
 
 import os
@@ -117,11 +119,22 @@ def check_symbols(libraries: list[str]) -> Iterator[str]:
                 yield f"{file}: {name} is a mutable global: make it const, or move it to a struct"
 
 
+def check_duplicates(libraries: list[str]) -> Iterator[str]:
+    homes: dict[str, str] = {}
+    for library in libraries:
+        for file, name, kind, _ in read_symbols(library):
+            if kind in ("T", "D", "B", "R") and homes.setdefault(name, file) != file:
+                yield f"{file}: {name} is also defined in {homes[name]}: rename one"
+
+
 def main() -> int:
     if len(sys.argv) < 2:
         print(__doc__, file=sys.stderr)
         return 2
-    problems = [*check_includes(Path(sys.argv[1])), *check_symbols(sys.argv[2:])]
+    words = sys.argv[2:]
+    pure = words[:words.index("--")] if "--" in words else words
+    problems = [*check_includes(Path(sys.argv[1])), *check_symbols(pure),
+                *check_duplicates(pure + words[len(pure) + 1:])]
     for problem in problems:
         print(problem, file=sys.stderr)
     return 1 if problems else 0
