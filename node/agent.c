@@ -243,11 +243,23 @@ static bool live(struct life *life, struct error *error)
                         MAX_DAMAGED_STORES, life->dir->path);
 }
 
+/* So that a start that is bound to fail leaves no new directory behind. */
+static bool try_port(const struct life *life, struct error *error)
+{
+    struct port port;
+    if (!open_port(life, &port, error))
+        return false;
+    port_close(&port);
+    return true;
+}
+
 static bool prepare(struct life *life, struct error *error)
 {
     if (sodium_init() < 0)
         return error_failed(error, "cannot start: the system gives no random numbers");
     if (!settings_make(&life->settings, life->config, error))
+        return false;
+    if (access(life->settings.data_dir, F_OK) != 0 && !try_port(life, error))
         return false;
     life->dir = data_dir_open(life->settings.data_dir, error);
     return life->dir && (life->config->key_file ||

@@ -175,6 +175,8 @@ static const char *value_for(const char *assignment, const char *name)
 
 static bool take_attr(struct settings *settings, const char *assignment, struct error *error)
 {
+    if (value_for(assignment, "name"))
+        return error_input(error, "a machine has one name: give it with --name");
     static const char *const capacities[] = {"cpus", "memory"};
     for (size_t i = 0; i < COUNT_OF(capacities); i++) {
         const char *text = value_for(assignment, capacities[i]);

@@ -181,7 +181,7 @@ static struct node *parse_call(struct parser *parser, const char *name, uint32_t
                    nearest);
     else if (!function)
         lexer_fail(&parser->lexer, offset,
-                   "unknown function '%.64s': docs/constraints.md lists them all", name);
+                   "unknown function '%.64s': the manual's page on constraints lists them", name);
     struct node *call = parse_sequence(parser, NODE_CALL, offset, ')');
     if (!function)
         return call;

@@ -194,7 +194,9 @@ static struct attrs *job_attrs(const struct job_spec *spec, int32_t priority)
     vec_each (label, &spec->labels)
         attrs_assign(attrs, *label, NULL);
     attrs_set_string(attrs, "owner", spec->owner ? spec->owner : "");
-    attrs_set_string(attrs, "name", spec->name ? spec->name : "");
+    char *name = spec_name(spec);
+    attrs_set_string(attrs, "name", name);
+    free(name);
     attrs_set_string(attrs, "queue", "default");
     attrs_set_integer(attrs, "priority", priority);
     attrs_set_integer(attrs, "cpus", spec->cpus);

@@ -282,16 +282,30 @@ static bool check_variables(const string_vec *env, struct error *error)
     return true;
 }
 
+char *spec_name(const struct job_spec *spec)
+{
+    if (spec->name)
+        return alloc_string(spec->name);
+    const char *path = spec->command.count > 0 ? spec->command.items[0] : "";
+    const char *slash = strrchr(path, '/');
+    const char *program = slash ? slash + 1 : path;
+    size_t size = strnlen(program, MAX_JOB_NAME_BYTES);
+    while (size > 0 && ((uint8_t)program[size] & 0xc0) == 0x80) /* inside a character */
+        size--;
+    return alloc_text(program, size);
+}
+
 static bool check_labels(const string_vec *labels, struct error *error)
 {
     static const char *const built_in[] = {"owner", "name", "queue", "priority", "cpus", "memory"};
     struct attrs *attrs = attrs_create();
     bool ok = true;
     for (size_t i = 0; ok && i < labels->count; i++)
-        ok = attrs_assign(attrs, labels->items[i], error) || error_prefix(error, "label");
+        ok = attrs_assign(attrs, labels->items[i], error) || error_prefix(error, "--label");
     for (size_t i = 0; ok && i < COUNT_OF(built_in); i++)
         if (attrs_get(attrs, built_in[i]))
-            ok = error_input(error, "label: job.%s is built in: choose another name", built_in[i]);
+            ok =
+                error_input(error, "--label: job.%s is built in: choose another name", built_in[i]);
     attrs_destroy(attrs);
     return ok;
 }
@@ -311,6 +325,6 @@ bool spec_check(const struct job_spec *spec, struct error *error)
 {
     return check_limits(spec, error) && check_size(spec, error) &&
            check_variables(&spec->env, error) && check_labels(&spec->labels, error) &&
-           check_expressions("require", &spec->require, error) &&
-           check_expressions("prefer", &spec->prefer, error);
+           check_expressions("--require", &spec->require, error) &&
+           check_expressions("--prefer", &spec->prefer, error);
 }

@@ -48,6 +48,8 @@ struct job_spec {
 void spec_init(struct job_spec *spec);
 void spec_free(struct job_spec *spec);
 void spec_copy(struct job_spec *copy, const struct job_spec *spec);
+/* Its own name, or else its program's. The caller frees it. */
+NEVER_NULL char *spec_name(const struct job_spec *spec);
 /* Checks the limits above, the labels and the variables, and that the expressions compile. It does
  * not ask for a command or an owner. */
 bool spec_check(const struct job_spec *spec, struct error *error);

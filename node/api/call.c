@@ -86,20 +86,30 @@ void call_flush(struct call *call, step_fn *step)
     call_await_ticket(call, step);
 }
 
-const struct job *call_job(struct call *call, const struct target *target)
+const struct job *call_find_job(const struct call *call, const struct target *target,
+                                struct error *error)
 {
     const struct job *job = core_job(call->service->core, target->job);
     if (job)
         return job;
     struct job_id_text id = job_id_format(target->job);
     if (core_job_was_dropped(call->service->core, target->job))
-        call_fail(call,
-                  "job %s finished and has been dropped; the agent's --retention says how long "
-                  "finished jobs are kept",
-                  id.text);
+        error_failed(error,
+                     "job %s finished and has been dropped; the agent's --retention says how long "
+                     "finished jobs are kept",
+                     id.text);
     else
-        call_fail(call, "unknown job %s: 'shoal jobs --all' lists the jobs", id.text);
+        error_failed(error, "unknown job %s: 'shoal jobs --all' lists the jobs", id.text);
     return NULL;
+}
+
+const struct job *call_job(struct call *call, const struct target *target)
+{
+    struct error error;
+    const struct job *job = call_find_job(call, target, &error);
+    if (!job)
+        call_refuse(call, &error);
+    return job;
 }
 
 const char *call_disk_failure(const struct call *call)

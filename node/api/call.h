@@ -53,6 +53,7 @@ struct session {
     struct call *call;
     struct staging staging;
     struct history *history; /* kept between the pages of a long list of tasks */
+    bool has_refreshed;
 };
 
 struct call {
@@ -94,14 +95,20 @@ uint64_t call_ticket(struct call *call);
 void call_await_ticket(struct call *call, step_fn *step);
 /* Runs `step` once all that the core knows now is on this disk, or cannot be put there. */
 void call_flush(struct call *call, step_fn *step);
-/* The job of a target. NULL, with the call refused, if it is not in effect. */
+/* The job of a target. NULL if it is not in effect. */
+const struct job *call_find_job(const struct call *call, const struct target *target,
+                                struct error *error);
+/* Also NULL if the caller has no right to it, or it has no such task. */
+const struct job *call_check_target(const struct call *call, const struct target *target,
+                                    struct error *error);
+/* As call_find_job(), but a failure refuses the call. */
 const struct job *call_job(struct call *call, const struct target *target);
 /* Why writes fail. */
 const char *call_disk_failure(const struct call *call);
 
 step_fn handle_submit, handle_match;
-step_fn handle_jobs, handle_why, handle_wait;
-step_fn handle_show, handle_follow, handle_read;
+step_fn handle_jobs, handle_wait;
+step_fn handle_show, handle_why, handle_follow, handle_read;
 step_fn handle_change;
 step_fn handle_nodes, handle_status, handle_forget, handle_leave, handle_restart;
 

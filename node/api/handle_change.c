@@ -2,6 +2,12 @@
  */
 #include "node/api/call.h"
 
+#include <inttypes.h>
+
+enum {
+    MAX_TARGET_WARNINGS = 10
+};
+
 static bool change(struct call *call, const struct target *target, struct error *error)
 {
     struct core *core = call->service->core;
@@ -23,7 +29,7 @@ static bool change(struct call *call, const struct target *target, struct error 
 
 struct refusals {
     size_t count;
-    struct error first;
+    struct error last; /* the earlier ones are warnings */
 };
 
 static void report(struct call *call)
@@ -36,13 +42,31 @@ static void report(struct call *call)
                   "the agent cannot write to its disk (%s), so the change holds only in its "
                   "memory: make room in %s, or repeat it through another node",
                   call_disk_failure(call), call->service->data_dir);
-    else if (refusals->count > 1)
-        call_fail(call, "%s (%zu more were refused; any others were changed)", refusals->first.text,
-                  refusals->count - 1);
-    else if (refusals->count == 1)
-        call_refuse(call, &refusals->first);
-    else
+    else if (refusals->count == 0)
         call_answer(call, json_object());
+    else if (call->request.targets.count == 1)
+        call_refuse(call, &refusals->last);
+    else
+        call_fail(call, "%s (%zu of the %zu were changed)", refusals->last.text,
+                  call->request.targets.count - refusals->count, call->request.targets.count);
+}
+
+static bool may_warn(const struct call *call)
+{
+    return json_array_size(call->warnings) < MAX_TARGET_WARNINGS;
+}
+
+static void warn_if_finished(struct call *call, const struct job *job, const struct target *target)
+{
+    enum job_state state = target->has_index ? job_task_state(job, target->index) : job_state(job);
+    if (call->request.operation == OP_RETRY || !state_is_final(state) || !may_warn(call))
+        return;
+    if (target->has_index)
+        call_warn(call, "task %s:%" PRIu32 " has already finished: %s", job_id_format(job->id).text,
+                  target->index, job_state_name(state));
+    else
+        call_warn(call, "job %s has already finished: %s", job_id_format(job->id).text,
+                  job_state_name(state));
 }
 
 void handle_change(struct call *call)
@@ -52,10 +76,16 @@ void handle_change(struct call *call)
     call->free_state = free;
     vec_each (target, &call->request.targets) {
         struct error error;
-        if (change(call, target, &error))
+        const struct job *job = call_check_target(call, target, &error);
+        if (job)
+            warn_if_finished(call, job, target);
+        if (job && change(call, target, &error)) {
             call_await_ticket(call, report);
-        else if (refusals->count++ == 0)
-            refusals->first = error;
+            continue;
+        }
+        if (refusals->count++ > 0 && may_warn(call))
+            call_warn(call, "%s", refusals->last.text);
+        refusals->last = error;
     }
     if (call->tickets_out == 0)
         report(call);

@@ -41,8 +41,18 @@ static member_vec known_members(const struct core *core)
     return known;
 }
 
-static json_t *describe_value(const struct value *value)
+static bool has_spelling(const struct value *value)
 {
+    for (size_t i = 0; value->kind == VALUE_LIST && i < value->size; i++)
+        if (has_spelling(&value->items[i]))
+            return true;
+    return (value->kind == VALUE_INTEGER || value->kind == VALUE_REAL) && value->text;
+}
+
+static json_t *describe_value(const struct value *value, bool as_spelt)
+{
+    if (as_spelt && value->kind != VALUE_LIST && has_spelling(value))
+        return field_of_text(value->text);
     if (value->kind == VALUE_BOOLEAN)
         return json_boolean(value->boolean);
     if (value->kind == VALUE_INTEGER)
@@ -53,7 +63,7 @@ static json_t *describe_value(const struct value *value)
         return field_of_text(value->kind == VALUE_STRING ? value->text : NULL);
     json_t *items = json_array();
     for (size_t i = 0; i < value->size; i++)
-        json_array_append_new(items, describe_value(&value->items[i]));
+        json_array_append_new(items, describe_value(&value->items[i], as_spelt));
     return items;
 }
 
@@ -68,9 +78,12 @@ static json_t *describe_member(const struct core *core, const struct member *mem
     const struct identity *identity = member->identity;
     const struct machine *machine = core_machine_of(member);
     json_t *attributes = json_object();
+    json_t *spellings = json_object();
     for (size_t i = 0; machine && i < attrs_count(machine->attrs); i++) {
         const struct attr *attr = attrs_at(machine->attrs, i);
-        field_set(attributes, attr->name, describe_value(&attr->value));
+        field_set(attributes, attr->name, describe_value(&attr->value, false));
+        if (has_spelling(&attr->value))
+            field_set(spellings, attr->name, describe_value(&attr->value, true));
     }
     if (machine && !attrs_get(machine->attrs, "load"))
         field_set(attributes, "load", field_of_real(member->load_centi / 100.0));
@@ -84,6 +97,7 @@ static json_t *describe_member(const struct core *core, const struct member *mem
     field_set(object, "capacity", machine ? describe_resources(machine->capacity) : json_null());
     field_set(object, "used", describe_resources(core_usage_of(core, member)));
     field_set(object, "attributes", attributes);
+    field_set(object, "spellings", spellings);
     return object;
 }
 

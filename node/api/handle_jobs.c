@@ -1,4 +1,4 @@
-/* Listing jobs, explaining one, and waiting for some. */
+/* Listing jobs, and waiting for some. */
 #include "node/api/call.h"
 
 #include <inttypes.h>
@@ -20,11 +20,9 @@ json_t *describe_job(const struct job *job)
     job_count_tasks(job, counts);
     json_t *object = json_object();
     field_set_text(object, "id", job_id_format(job->id).text);
-    /* Without a name of its own, a job goes by its program's. */
     const struct job_spec *spec = job->spec;
-    const char *program = spec->command.count > 0 ? basename(spec->command.items[0]) : "";
-    char *name = alloc_text(program, strnlen(program, MAX_JOB_NAME_BYTES));
-    field_set_text(object, "name", spec->name ? spec->name : name);
+    char *name = spec_name(spec);
+    field_set_text(object, "name", name);
     free(name);
     field_set_text(object, "owner", spec->owner);
     field_set_text(object, "queue", "default");
@@ -84,19 +82,6 @@ void handle_jobs(struct call *call)
             field_set(result, "next", job_cursor_to_json(*place));
     }
     vec_free(&page);
-    call_answer(call, result);
-}
-
-void handle_why(struct call *call)
-{
-    const struct job *job = call_job(call, &call->request.targets.items[0]);
-    if (!job)
-        return;
-    struct buf detail = {0};
-    json_t *result = json_object();
-    field_set_text(result, "reason", core_why(call->service->core, job, &detail));
-    field_set_text(result, "detail", buf_text(&detail));
-    buf_free(&detail);
     call_answer(call, result);
 }
 

@@ -51,13 +51,13 @@ static struct output_query query_of(const struct call *call)
 }
 
 /* Not a refusal, since the client goes on to other attempts and tasks. */
-static void answer_unavailable(struct call *call, const char *what)
+static void answer_unavailable(struct call *call, bool is_away, const char *what)
 {
     json_t *name = describe_node(call->service->core, call->request.locator.holder);
     struct buf text = {0};
     buf_printf(&text, "the output is on %s, which %s", json_string_value(name), what);
-    json_t *result =
-        json_pack("{s:o,s:b}", "unavailable", field_of_text(buf_text(&text)), "done", true);
+    json_t *result = json_pack("{s:o,s:b,s:b}", "unavailable", field_of_text(buf_text(&text)),
+                               "away", is_away, "done", true);
     call_answer(call, result);
     buf_free(&text);
     json_decref(name);
@@ -74,7 +74,7 @@ static void use_answer(struct call *call)
     if (answer.failure.size > 0) {
         struct error cause;
         error_failed(&cause, "cannot read it: %.*s", (int)answer.failure.size, answer.failure.data);
-        answer_unavailable(call, cause.text);
+        answer_unavailable(call, false, cause.text);
         return;
     }
     bool empty = answer.chunks[OUTPUT_STDOUT].size == 0 && answer.chunks[OUTPUT_STDERR].size == 0;
@@ -113,8 +113,9 @@ static void await_answer(struct call *call)
     if (patient) {
         pull->asked_at_ms = now_ms;
     } else if (now_ms - pull->asked_at_ms >= (is_up ? GIVE_UP_MS : GIVE_UP_ON_DEAD_MS)) {
-        answer_unavailable(call, is_up ? "does not answer: try again later"
-                                       : "is not up: try again when its agent is back");
+        answer_unavailable(call, true,
+                           is_up ? "does not answer: try again later"
+                                 : "is not up: try again when its agent is back");
         return;
     }
     if (now_ms >= pull->resend_at_ms) {

@@ -52,6 +52,23 @@ static struct key demands_key(const struct job_spec *spec, struct buf *scratch)
     return key_of_bytes(buf_slice(scratch));
 }
 
+/* Just after core_submit(), when no new job is in effect yet. */
+static bool existed(const struct call *call, const struct job_spec *spec, job_id id)
+{
+    return spec->idempotency_key && core_job(call->service->core, id);
+}
+
+static void warn_of_reused_keys(struct call *call, const spec_vec *jobs, const job_id *ids)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < jobs->count; i++)
+        if (existed(call, &jobs->items[i], ids[i]) && count++ == 0)
+            call_warn(call, "job %s already existed with the key '%.64s', and stays as it was",
+                      job_id_format(ids[i]).text, jobs->items[i].idempotency_key);
+    if (count > 1)
+        call_warn(call, "so did %zu more of these jobs", count - 1);
+}
+
 static void warn_of_unmatched(struct call *call, const spec_vec *jobs, const job_id *ids)
 {
     struct map judged = {0};
@@ -61,7 +78,7 @@ static void warn_of_unmatched(struct call *call, const spec_vec *jobs, const job
     size_t warnings = 0;
     for (size_t i = 0; i < jobs->count && (i == 0 || clock_now_ms() < stop_at_ms); i++) {
         struct key key = demands_key(&jobs->items[i], &text);
-        if (map_get(&judged, key))
+        if (map_get(&judged, key) || existed(call, &jobs->items[i], ids[i]))
             continue;
         map_put(&judged, key, call);
         buf_truncate(&text, 0);
@@ -129,6 +146,7 @@ void handle_submit(struct call *call)
         return;
     }
     call_await_ticket(call, acknowledge);
+    warn_of_reused_keys(call, jobs, submission->ids);
     warn_of_unmatched(call, jobs, submission->ids);
     session_drop_staging(call->session);
 }

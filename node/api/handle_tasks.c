@@ -1,9 +1,11 @@
 /* A job's tasks. `show` lists them a page at a time, from a history that the session keeps for
- * several pages, and `follow` waits for one task's next attempt. */
+ * several pages, `follow` waits for one task's next attempt, and `why` names the first failure. */
 #include "node/api/call.h"
 #include "node/api/history.h"
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
+
+#include <inttypes.h>
 
 enum {
     PAGE_TASKS = 2048,
@@ -11,6 +13,7 @@ enum {
     MAX_HISTORY_TASKS = 8 * WINDOW_TASKS, /* past this, sessions get windows of one page */
     MAX_LISTED_RANGES = 100,
 };
+#define NO_INDEX INT64_MAX
 
 void session_drop_history(struct session *session)
 {
@@ -92,13 +95,28 @@ static json_t *describe_whole_job(const struct call *call, const struct job *job
     return object;
 }
 
-static json_t *index_after(const struct ranges *indexes, uint32_t index)
+/* NO_INDEX if there is none. */
+static int64_t index_after(const struct ranges *indexes, uint32_t index)
 {
     const struct range *ranges = ranges_items(indexes);
     for (uint32_t i = 0; i < indexes->count; i++)
         if (ranges[i].last > index)
-            return json_integer(MAX(ranges[i].first, index + 1));
-    return json_null();
+            return MAX(ranges[i].first, index + 1);
+    return NO_INDEX;
+}
+
+/* Whoever reads output without following it has no use for pages of tasks that never started. */
+static int64_t next_page_from(const struct request *request, const struct job *job, uint32_t last)
+{
+    if (request->operation != OP_TASKS || request->follow)
+        return index_after(&job->spec->tasks, last);
+    size_t run = job_first_run_from(job, last + 1);
+    int64_t next = run < job->runs.count ? job->runs.items[run].task : NO_INDEX;
+    vec_each (round, &job->rounds) {
+        int64_t ended = index_after(&round->ended, last);
+        next = MIN(next, ended);
+    }
+    return next;
 }
 
 static void answer_show(struct call *call, const struct job *job, size_t first)
@@ -111,11 +129,43 @@ static void answer_show(struct call *call, const struct job *job, size_t first)
     json_t *result = json_pack("{s:o}", "tasks", tasks);
     if (call->state)
         json_object_set(result, "job", call->state);
+    int64_t next = NO_INDEX;
     if (end > first && !call->request.targets.items[0].has_index)
-        field_set(result, "next",
-                  index_after(&job->spec->tasks, history_index_at(history, end - 1)));
+        next = next_page_from(&call->request, job, history_index_at(history, end - 1));
+    if (next != NO_INDEX)
+        field_set_integer(result, "next", next);
     if (end == history_count(history))
         session_drop_history(call->session);
+    call_answer(call, result);
+}
+
+static void describe_failure(struct buf *out, const json_t *task)
+{
+    const char *ending = field_text(task, "ending");
+    buf_printf(out, "; task %" PRId64 " %s on %s", field_integer(task, "index"),
+               strcmp(field_text(task, "state"), job_state_name(STATE_LOST)) == 0 ? "was lost"
+                                                                                  : "failed",
+               field_text(task, "node"));
+    if (*ending && strcmp(ending, ending_name(ENDING_EXITED)) != 0)
+        buf_printf(out, " (%s)", ending);
+    else if (field_is_set(task, "signal"))
+        buf_printf(out, " by signal %" PRId64, field_integer(task, "signal"));
+    else if (field_is_set(task, "exit_code"))
+        buf_printf(out, " with exit code %" PRId64, field_integer(task, "exit_code"));
+    if (field_is_set(task, "detail"))
+        buf_printf(out, ": %s", field_text(task, "detail"));
+}
+
+/* `failed_task` may be NULL. */
+static void answer_why(struct call *call, const struct job *job, const json_t *failed_task)
+{
+    struct buf detail = {0};
+    json_t *result = json_object();
+    field_set_text(result, "reason", core_why(call->service->core, job, &detail));
+    if (job_is_finished(job) && field_is_set(failed_task, "node"))
+        describe_failure(&detail, failed_task);
+    field_set_text(result, "detail", buf_text(&detail));
+    buf_free(&detail);
     call_answer(call, result);
 }
 
@@ -124,18 +174,32 @@ static void answer_from_history(struct call *call)
     const struct job *job = call_job(call, &call->request.targets.items[0]);
     if (!job)
         return;
-    if (call->request.operation != OP_FOLLOW) {
+    enum operation operation = call->request.operation;
+    if (operation != OP_FOLLOW && operation != OP_WHY) {
         answer_show(call, job, 0);
         return;
     }
     json_t *task = history_describe(call->session->history, 0, call->service->core);
     session_drop_history(call->session);
-    if (field_is_set(task, "locator")) {
-        call_answer(call, task);
-        return;
-    }
+    if (operation == OP_WHY)
+        answer_why(call, job, task);
+    else if (field_is_set(task, "locator"))
+        call_answer(call, json_incref(task));
+    else
+        call_fail(call, "the task's result is not on this node's disk: ask another node");
     json_decref(task);
-    call_fail(call, "the task's result is not on this node's disk: ask another node");
+}
+
+void handle_why(struct call *call)
+{
+    const struct job *job = call_job(call, &call->request.targets.items[0]);
+    if (!job)
+        return;
+    const struct ranges *failed = job->failed.count > 0 ? &job->failed : &job->lost;
+    if (job_is_finished(job) && failed->count > 0)
+        fill_history(call, history_create(job, ranges_items(failed)[0].first, 1, NULL));
+    else
+        answer_why(call, job, NULL);
 }
 
 static void release_json(void *value)

@@ -103,8 +103,6 @@ static bool read_index_array(const struct option *option, const json_t *array,
 static bool read_option(const struct option *option, json_t *value, struct job_spec *spec,
                         struct error *error)
 {
-    if (option->type == OPTION_EXPRS)
-        string_vec_free(option_field(option, spec));
     if (option->type == OPTION_INDEXES && json_is_array(value))
         return read_index_array(option, value, spec, error);
     if (option->type == OPTION_PAIRS && json_is_object(value)) {
@@ -141,6 +139,8 @@ static bool read_command(const json_t *value, struct job_spec *spec, struct erro
 
 static bool refuse_key(const char *key, struct error *error)
 {
+    if (option_is_about_gpus(key))
+        return error_input(error, "unknown key \"%.64s\": " GPU_ADVICE, key);
     struct key_text keys[COUNT_OF(job_options)];
     struct spelling spelling = {.word = key};
     spelling_offer(&spelling, "command");

@@ -10,7 +10,7 @@
 extern const struct option job_options[];
 
 /* Reads a job file's object over what `spec` holds: a key replaces the value there, except that
- * labels and variables are added. On failure `*bad_key`, unless that is NULL, gets the key at fault
+ * repeatable ones are added. On failure `*bad_key`, unless that is NULL, gets the key at fault
  * or NULL. The caller frees the spec either way. */
 bool job_options_read(json_t *object, struct job_spec *spec, const char **bad_key,
                       struct error *error);

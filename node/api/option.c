@@ -23,6 +23,11 @@ bool option_name_matches(const char *name, const char *word)
     return word[strspn(word, " \t")] == 0;
 }
 
+bool option_is_about_gpus(const char *word)
+{
+    return strcasestr(word, "gpu") != NULL;
+}
+
 static bool set_flag(bool *flag, const char *text, struct error *error)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};

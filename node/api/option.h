@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gossip/base/error.h"
+#include "gossip/base/vec.h"
 
 /* With the type of the field that each fills. */
 enum option_type {
@@ -31,6 +32,14 @@ struct option {
     unsigned groups;     /* the table's owner says what these bits mean */
 };
 
+/* An option as it was written. It owns nothing. */
+struct typed_option {
+    const struct option *option;
+    const char *text;
+};
+
+typedef VEC(struct typed_option) typed_option_vec;
+
 static inline void *option_field(const struct option *option, void *target)
 {
     return (char *)target + option->offset;
@@ -42,3 +51,9 @@ bool option_is_repeatable(const struct option *option);
 bool option_set(const struct option *option, void *target, const char *text, struct error *error);
 /* Whether the word spells the name, in any letter case and with _ or a space for -. */
 bool option_name_matches(const char *name, const char *word);
+/* For an unknown name, which must not be taken for a misspelling of "cpus". */
+bool option_is_about_gpus(const char *word);
+
+#define GPU_ADVICE                                                                                 \
+    "GPUs are attributes: start their agents with --attr gpus=N, and submit with --require 'gpus " \
+    "> 0'"

@@ -1,5 +1,5 @@
 /* Takes each request through the same gates before its handler: the caller's rights, the search
- * for jobs that are unknown here, and the ownership of those jobs. */
+ * for jobs that are unknown here, catching up with the peers, and the ownership of those jobs. */
 #include "node/api/call.h"
 
 #include <assert.h>
@@ -111,26 +111,67 @@ static bool run_step(struct call *call)
     return false;
 }
 
-static bool check_target(struct call *call, const struct target *target)
+const struct job *call_check_target(const struct call *call, const struct target *target,
+                                    struct error *error)
 {
     const struct handler *handler = &handlers[call->request.operation];
-    const struct job *job = call_job(call, target);
+    const struct job *job = call_find_job(call, target, error);
     if (!job)
-        return false;
-    struct error error;
+        return NULL;
     if (handler->right == RIGHT_OWNER && !caller_acts_for(call->session->caller, job->spec->owner))
-        error_failed(&error,
+        error_failed(error,
                      "permission denied: job %s belongs to %s, and only its owner or an "
                      "administrator may %s",
                      job_id_format(job->id).text, job->spec->owner ? job->spec->owner : "nobody",
                      handler->deed);
     else if (target->has_index && !ranges_has(&job->spec->tasks, target->index))
-        error_input(&error, "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
+        error_input(error, "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
                     job_id_format(job->id).text, target->index, job_id_format(job->id).text);
     else
-        return true;
-    call_refuse(call, &error);
-    return false;
+        return job;
+    return NULL;
+}
+
+static bool is_change(const struct call *call)
+{
+    return handlers[call->request.operation].first_step == handle_change;
+}
+
+static void enter_handler(struct call *call)
+{
+    if (call->outcome == REQUEST_STALE)
+        call_warn(call, "this agent has not caught up with its peers, so %s",
+                  is_change(call) ? "a change made elsewhere may override this one"
+                                  : "its answer may be out of date");
+    call->outcome = REQUEST_DONE;
+    /* A change checks each target itself, and goes on with the others. */
+    for (size_t i = 0; i < call->request.targets.count && !is_change(call); i++) {
+        struct error error;
+        if (!call_check_target(call, &call->request.targets.items[i], &error)) {
+            call_refuse(call, &error);
+            return;
+        }
+    }
+    handlers[call->request.operation].first_step(call);
+}
+
+/* A change made from a stale ledger would lose to versions that this node has not seen. A query
+ * waits only once in a session, since a command such as `logs` makes many. */
+static void catch_up(struct call *call)
+{
+    struct core *core = call->service->core;
+    bool is_fresh = core_is_synced(core) || call->session->has_refreshed;
+    if (call->request.targets.count == 0 || (is_fresh && !is_change(call))) {
+        enter_handler(call);
+        return;
+    }
+    const struct target *known = call->request.targets.items;
+    vec_each (target, &call->request.targets)
+        if (!core_job(core, known->job))
+            known = target;
+    call->session->has_refreshed = true;
+    core_refresh(core, clock_now(), known->job, call_ticket(call));
+    call_await_ticket(call, enter_handler);
 }
 
 /* Whether some target may yet come from a peer. */
@@ -138,7 +179,7 @@ static bool look_for_targets(struct call *call)
 {
     struct core *core = call->service->core;
     struct instant time = clock_now();
-    bool may_have_peers = swim_peer_count(core_members(core)) > 0 || !core_status(core).synced;
+    bool may_have_peers = swim_peer_count(core_members(core)) > 0 || !core_is_synced(core);
     if (!may_have_peers || time.now_ms >= call->began_ms + LOOK_FOR_MS)
         return false;
     size_t missing = 0;
@@ -162,10 +203,7 @@ static void find_targets(struct call *call)
                   MIN(clock_now_ms() + LOOK_AGAIN_MS, call->began_ms + LOOK_FOR_MS));
         return;
     }
-    vec_each (target, &call->request.targets)
-        if (!check_target(call, target))
-            return;
-    handlers[call->request.operation].first_step(call);
+    catch_up(call);
 }
 
 static bool check_rights(const struct caller *caller, const struct handler *handler,

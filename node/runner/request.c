@@ -90,7 +90,6 @@ static string_vec own_variables(const struct assignment *assignment, const char 
     add_number(&env, "SHOAL_ATTEMPT", assignment->number);
     add_text(&env, "SHOAL_NODE", node_name);
     add_number(&env, "SHOAL_CPUS", assignment->demand.cpus);
-    add_text(&env, "CUDA_VISIBLE_DEVICES", "");
     return env;
 }
 
@@ -130,8 +129,12 @@ void request_write(struct buf *out, const struct task_defaults *defaults,
     merge(&request.env, &taken, &own);
     merge(&request.env, &taken, &spec->env);
     merge(&request.env, &taken, &defaults->env);
+    string_vec fallbacks = {0};
+    add_text(&fallbacks, "CUDA_VISIBLE_DEVICES", "");
+    merge(&request.env, &taken, &fallbacks);
     write_task_request(out, &request);
     map_free(&taken);
     vec_free(&request.env);
+    string_vec_free(&fallbacks);
     string_vec_free(&own);
 }

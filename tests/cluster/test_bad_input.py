@@ -134,7 +134,24 @@ def test_a_port_in_use(cluster, kind):
         squatter.bind((agent.host, agent.port))
         assert_refused(cluster.offline, agent.arguments(), [agent.port, "in use", "--listen"],
                        status=1)
+    assert not agent.data_dir.exists()
     agent.start()
+
+
+@pytest.mark.parametrize("arguments, advice", [
+    (["submit", "--gpus", "1", "--", "true"], "--require"),
+    (["match", "--gpu=1"], "--require"),
+    (["submit", "--require", "cpus >", "--", "true"], "--require:"),
+    (["eval", "zzzzzzzz(1)"], "manual"),
+])
+def test_advice_points_the_right_way(cluster, arguments, advice):
+    stderr = cluster.offline.shoal(*arguments, status=2).stderr
+    assert advice in stderr and "--cpus" not in stderr
+
+
+@pytest.mark.parametrize("option, advice", [("--gpus=1", "--attr"), ("--attr=Name=x", "--name")])
+def test_an_agent_is_told_which_option_to_use(cluster, option, advice):
+    assert_refused(cluster.offline, cluster.define("agent", option).arguments(), [advice])
 
 
 def test_a_data_directory_in_use_leaves_its_agent_alone(cluster, solo):

@@ -4,8 +4,12 @@ import json
 import os
 import pwd
 import re
+import socket
+from pathlib import Path
 
 import pytest
+
+from harness import PATIENCE_S, wait_until
 
 COMMANDS = ("keygen agent submit run wait jobs show logs cancel hold release set nodes status leave"
             " match eval why").split()
@@ -119,3 +123,38 @@ def test_a_jobs_text_cannot_drive_the_terminal(solo):
     job = solo.submit("--hold", "--", "echo", "\x1b[2J\x07")
     for command in (["jobs"], ["show", job]):
         assert not set("\x1b\x07") & set(solo.shoal(*command).stdout)
+
+
+def test_nodes_shows_given_attributes_as_they_were_spelt(cluster):
+    given = ["cuda=12.10", "gpus=2", "gpu_model=A100", "gpu_memory=24G", "abi=[1.10,x]"]
+    agent = cluster.add("solo", *(f"--attr={pair}" for pair in given))
+    assert set(agent.shoal("nodes").stdout.split()) >= set(given)
+    assert agent.nodes()["solo"]["attributes"].items() >= {"cuda": 12.1, "gpus": 2}.items()
+
+
+def test_a_command_waits_a_moment_for_its_agent(cluster):
+    """The moment is short, so a listener that is ready at once stands in for the agent."""
+    path = cluster.root / "late.sock"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        listener.settimeout(PATIENCE_S)
+        command = cluster.offline.spawn("status", "--json", "--socket", path)
+        stat = Path(f"/proc/{command.pid}/stat")
+        wait_until(lambda: command.poll() is not None or ") S " in stat.read_text(),
+                   "it has been refused, and sleeps")
+        assert command.poll() is None
+        listener.listen()
+        with listener.accept()[0] as connection:
+            connection.sendall(b'{"result": {"name": "late"}}\n')
+            assert "late" in command.communicate(timeout=PATIENCE_S)[0]
+
+
+def test_an_unnamed_job_goes_by_its_program_everywhere(solo):
+    job = solo.submit("--require", 'job.name == "true"', "--", "/bin/true")
+    solo.wait(job)
+    assert solo.jobs()[job]["name"] == "true"
+
+
+def test_a_job_may_name_its_cuda_devices(solo):
+    assert solo.shoal("run", "--env", "CUDA_VISIBLE_DEVICES=1", "--", "printenv",
+                      "CUDA_VISIBLE_DEVICES").stdout == "1\n"

@@ -1,6 +1,10 @@
 """Changing a job after it was submitted, and asking why it waits."""
 
-from harness import is_running, wait_until
+from pathlib import Path
+
+import pytest
+
+from harness import PATIENCE_S, is_running, wait_until
 
 
 def occupy(front, witness):
@@ -103,3 +107,80 @@ def test_every_node_knows_an_id_as_soon_as_submit_returns(cluster):
     for index in range(8):
         job = agents[index % 4].submit("--hold", "--", "true")
         assert agents[(index + 1 + index // 4) % 4].show(job)["id"] == job
+
+
+def has_connected(process):
+    """Or has ended already."""
+    try:
+        return process.poll() is not None or any(
+            str(fd.readlink()).startswith("socket:")
+            for fd in Path(f"/proc/{process.pid}/fd").iterdir())
+    except OSError:
+        return False
+
+
+def test_a_node_that_has_just_started_catches_up_before_it_acts(cluster):
+    a, b = cluster.add("a"), cluster.add("b", cpus=0)
+    job = a.submit("--hold", "--require", "absent", "--", "true")
+    flaky = a.submit("--", "test", "-e", "mended")
+    c = cluster.add("c", cpus=0)
+    c.wait(flaky, status=1)
+    c.await_job(job, "held")
+    c.stop()
+    for change in (["set", "--priority=1"], ["set", "--priority=2"], ["hold"], ["release"],
+                   ["hold"]):
+        a.shoal(*change, job)
+    (cluster.work / "mended").touch()
+    a.shoal("retry", flaky)
+    a.wait(flaky)
+    a.freeze()
+    b.freeze()
+    c.start()
+    commands = [c.spawn("release", job), c.spawn("set", job, "--priority=99"),
+                c.spawn("wait", flaky)]
+    wait_until(lambda: all(map(has_connected, commands)), "the commands have connected")
+    a.thaw()
+    b.thaw()
+    for command in commands:
+        assert "caught up" not in command.communicate(timeout=PATIENCE_S)[1]
+        assert command.returncode == 0
+    for agent in (a, b, c):
+        wait_until(lambda: agent.show(job).items() >= {"state": "pending", "priority": 99}.items(),
+                   f"{agent.name} shows both changes")
+
+
+def test_a_node_that_cannot_catch_up_warns_and_goes_on(cluster):
+    a, b = cluster.add("a"), cluster.add("b")
+    job = b.submit("--hold", "--", "true")
+    a.freeze()
+    b.kill()
+    b.start()
+    assert "may override" in b.shoal("set", job, "--priority=5").stderr
+    a.thaw()
+    assert b.show(job)["priority"] == 5
+
+
+@pytest.mark.parametrize("change", [["cancel"], ["hold"], ["release"], ["set", "--priority=1"]],
+                         ids=lambda change: change[0])
+def test_a_change_names_finished_and_unknown_jobs_and_reaches_the_rest(solo, change):
+    done = solo.submit("--", "true")
+    solo.wait(done)
+    assert f"{done} has already finished" in solo.shoal(*change, done).stderr
+    held = ["--hold"] if change == ["release"] else []
+    job = solo.submit(*held, "--require", "absent", "--", "true")
+    before = solo.jobs()[job]
+    unknown = [f"{job}00", f"{job}01"]
+    stderr = solo.shoal(*change, unknown[0], job, unknown[1], status=1).stderr
+    assert all(f"unknown job {word}" in stderr for word in unknown) and "1 of the 3" in stderr
+    assert solo.jobs()[job] != before
+
+
+@pytest.mark.parametrize("command, cause", [
+    (["sh", "-c", "exit $((SHOAL_TASK_INDEX > 1 ? 7 : 0))"], "2 failed on solo with exit code 7"),
+    (["sh", "-c", "kill -9 $$"], "1 failed on solo by signal 9"),
+    (["no-such-program"], "1 failed on solo (cannot-start)"),
+])
+def test_why_names_the_first_failure(solo, command, cause):
+    job = solo.submit("--array", "1-3", "--", *command)
+    solo.wait(job, status=1)
+    assert cause in solo.await_reason(job, "finished")

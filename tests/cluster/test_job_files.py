@@ -51,3 +51,13 @@ def test_one_bad_line_is_named_and_no_job_is_taken(cluster, solo, line, cause):
     assert cause in result.stderr
     assert "jobs.jsonl:3" in result.stderr or "line 3" in result.stderr
     assert result.stdout == "" and solo.jobs() == {}
+
+
+def test_the_command_line_adds_to_lists_and_wins_over_single_values(cluster):
+    file = as_lines([{"command": ["true"], "require": "a", "prefer": "b", "cpus": 4, "hold": True,
+                      "name": "kept", "array": "1-9"}])
+    typed = ["--require", "c", "--prefer", "d", "--cpus", "1", "--hold=no", "--array", "3"]
+    merged = cluster.offline.shoal("submit", "--dry-run", "-f", "-", *typed, input=file)
+    assert merged.stdout == cluster.offline.shoal(
+        "submit", "--dry-run", "--require", "a", "--prefer", "b", "--name", "kept", *typed,
+        "--", "true").stdout

@@ -1,5 +1,6 @@
 """`logs` and `run`, from a machine other than the task's."""
 
+import json
 import os
 import random
 import select
@@ -87,3 +88,62 @@ def test_ctrl_c_cancels_a_run_that_has_not_started(front):
     run.send_signal(signal.SIGINT)
     assert run.wait(PATIENCE_S) in (128 + signal.SIGINT, -signal.SIGINT)
     front.await_job(job, "cancelled")
+
+
+def test_logs_name_each_task_whose_machine_is_away_and_print_the_rest(cluster, front, witness):
+    gate = witness.gate()
+    script = f"if [ $SHOAL_TASK_INDEX = 3 ]; then {gate}; fi; echo out $SHOAL_TASK_INDEX"
+    job = front.submit("--array", "1-3", *witness.task("job", script))
+    witness.await_starts("job", 3)
+    cluster.agents[1].stop()
+    gate.open()
+    cluster.add("spare")
+    front.wait(job)
+    plain = front.shoal("logs", job, status=1)
+    assert plain.stdout == "out 3\n" and "index 1-2" in plain.stderr
+    items = json.loads(front.shoal("logs", job, "--json", status=1).stdout)
+    assert [(item["index"], item["text"]) for item in items] == [
+        (1, None), (2, None), (3, "out 3\n")]
+    assert ["worker" in item.get("unavailable", "") for item in items] == [True, True, False]
+
+
+def test_logs_of_a_command_that_could_not_start_point_to_stderr(solo):
+    job = solo.submit("--", "no-such-program")
+    solo.wait(job, status=1)
+    assert "--stderr" in solo.shoal("logs", job).stderr
+    result = solo.shoal("logs", job, "--stderr")
+    assert "no-such-program" in result.stdout and result.stderr == ""
+
+
+def test_logs_count_the_tasks_that_have_not_started(solo):
+    held = solo.submit("--hold", "--array", "1-1000000", "--", "true")
+    assert "1000000 tasks have not started" in solo.shoal("logs", held).stderr
+    assert "1 task has not started" in solo.shoal("logs", f"{held}:9").stderr
+    job = solo.submit("--hold", "--array", "1-2100", "--", "sh", "-c", "echo $SHOAL_TASK_INDEX")
+    solo.shoal("cancel", *(f"{job}:{index}" for index in range(2, 2101) if index != 2090))
+    solo.shoal("release", job)
+    solo.wait(job, status=1)
+    result = solo.shoal("logs", job)
+    assert result.stdout == "1\n2090\n" and "2098 tasks have not started" in result.stderr
+
+
+@pytest.mark.parametrize("first, second", [
+    (["--array", "1-2"], ["--array", "1"]), (["--array", "2"], []), ([], ["--array", "5-6"]),
+])
+def test_run_with_a_reused_key_follows_the_job_that_exists(solo, first, second):
+    key = ["--idempotency-key", "k"]
+    script = "exit $((SHOAL_TASK_INDEX != 1))"
+    created = solo.shoal("submit", *key, *first, "--", "sh", "-c", script)
+    solo.wait(created.stdout.strip(), status=1)
+    assert created.stderr == ""
+    result = solo.shoal("run", *key, *second, "--", "true", status=1)
+    assert f"{created.stdout.strip()} already existed" in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_run_says_once_why_it_waits(solo):
+    run = solo.spawn("run", "--hold", "--", "echo", "hello")
+    (job,) = wait_until(solo.jobs, "the job is submitted")
+    assert f"{job} has not started (held)" in run.stderr.readline()
+    solo.shoal("release", job)
+    assert run.communicate(timeout=PATIENCE_S) == ("hello\n", "") and run.returncode == 0

@@ -41,18 +41,15 @@ static void read_request(struct slice input)
 /* What --dry-run would print, or NULL. The caller frees it. */
 static char *dry_run(const char *file)
 {
-    struct job_spec defaults;
-    spec_init(&defaults);
     struct job_batch batch = {.directory = alloc_string("/home/ann")};
     char *text = alloc_string(file);
     struct error error;
-    bool ok = job_file_parse(text, &defaults, &batch, &error);
+    bool ok = job_file_parse(text, &(typed_option_vec){0}, &batch, &error);
     if (!ok)
         check_refusal(&error);
     char *lines = ok ? buf_take_text(&batch.lines) : NULL;
     free(text);
     job_batch_free(&batch);
-    spec_free(&defaults);
     return lines;
 }
 

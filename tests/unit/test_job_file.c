@@ -1,3 +1,4 @@
+#include "node/api/job_options.h"
 #include "tools/cli/job_file.h"
 
 #include "node/api/index_list.h"
@@ -6,12 +7,12 @@
 #define USUAL "\"priority\": 0, \"cpus\": 1, \"retries\": 0"
 
 /* What --dry-run would print, or the error. The caller frees it. */
-static char *read_over(const struct job_spec *defaults, const char *file)
+static char *read_over(const typed_option_vec *typed, const char *file)
 {
     struct job_batch batch = {.directory = alloc_string("/home/ann")};
     struct error error;
     char *text = alloc_string(file);
-    bool ok = job_file_parse(text, defaults, &batch, &error);
+    bool ok = job_file_parse(text, typed, &batch, &error);
     assert_true(ok || error.kind == ERROR_INPUT);
     char *result = alloc_string(ok ? buf_text(&batch.lines) : error.text);
     free(text);
@@ -21,13 +22,10 @@ static char *read_over(const struct job_spec *defaults, const char *file)
 
 static void assert_gives(const char *file, const char *part)
 {
-    struct job_spec defaults;
-    spec_init(&defaults);
-    char *result = read_over(&defaults, file);
+    char *result = read_over(&(typed_option_vec){0}, file);
     if (!strstr(result, part))
         fail_msg("%s gave %s", file, result);
     free(result);
-    spec_free(&defaults);
 }
 
 TEST(every_layout_gives_the_same_jobs)
@@ -92,25 +90,32 @@ TEST(errors_name_the_line_and_the_remedy)
         assert_gives(cases[i][0], cases[i][1]);
 }
 
-TEST(options_are_defaults_and_one_key_serves_a_whole_file)
+static void type_option(typed_option_vec *typed, const char *name, const char *text)
 {
-    struct job_spec defaults;
-    spec_init(&defaults);
-    defaults.idempotency_key = alloc_string("k");
-    vec_push(&defaults.require, alloc_string("a"));
-    vec_push(&defaults.env, alloc_string("B=1"));
-    vec_push(&defaults.env, alloc_string("C=1"));
-    char *result =
-        read_over(&defaults, "{\"command\": [\"x\"]}\n{\"command\": [\"y\"], \"require\": "
-                             "\"b\", \"env\": [\"C=2\", \"A=2\"]}");
+    const struct option *option = job_options;
+    while (strcmp(option->name, name) != 0)
+        option++;
+    vec_push(typed, (struct typed_option){option, text});
+}
+
+TEST(typed_options_win_or_add_up_and_one_key_serves_a_whole_file)
+{
+    typed_option_vec typed = {0};
+    type_option(&typed, "idempotency-key", "k");
+    type_option(&typed, "require", "a");
+    type_option(&typed, "priority", "0");
+    type_option(&typed, "env", "B=1");
+    type_option(&typed, "env", "C=1");
+    char *result = read_over(&typed, "{\"command\": [\"x\"]}\n{\"command\": [\"y\"], \"require\": "
+                                     "\"b\", \"priority\": 7, \"env\": [\"C=2\", \"A=2\"]}");
     assert_string_equal(
         result, "{\"command\": [\"x\"], \"priority\": 0, \"require\": [\"a\"], \"cpus\": 1, "
                 "\"retries\": 0, \"env\": [\"B=1\", \"C=1\"], \"idempotency_key\": \"k\"}\n"
-                "{\"command\": [\"y\"], \"priority\": 0, \"require\": [\"b\"], \"cpus\": 1, "
-                "\"retries\": 0, \"env\": [\"A=2\", \"B=1\", \"C=2\"], \"idempotency_key\": "
+                "{\"command\": [\"y\"], \"priority\": 0, \"require\": [\"b\", \"a\"], \"cpus\": 1, "
+                "\"retries\": 0, \"env\": [\"A=2\", \"B=1\", \"C=1\"], \"idempotency_key\": "
                 "\"k#2\"}\n");
     free(result);
-    spec_free(&defaults);
+    vec_free(&typed);
 }
 
 TEST(index_lists_take_steps_and_either_direction)
@@ -148,7 +153,7 @@ int main(void)
         cmocka_unit_test(every_layout_gives_the_same_jobs),
         cmocka_unit_test(equal_jobs_print_the_same_bytes_which_read_back),
         cmocka_unit_test(errors_name_the_line_and_the_remedy),
-        cmocka_unit_test(options_are_defaults_and_one_key_serves_a_whole_file),
+        cmocka_unit_test(typed_options_win_or_add_up_and_one_key_serves_a_whole_file),
         cmocka_unit_test(index_lists_take_steps_and_either_direction),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

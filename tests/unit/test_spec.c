@@ -126,7 +126,7 @@ TEST(bad_specs_are_explained)
     vec_push(&spec.labels, alloc_string("Owner=root"));
     check_refused(&spec, "job.owner is built in");
     vec_push(&spec.prefer, alloc_string("cpus >"));
-    check_refused(&spec, "prefer: expected a value");
+    check_refused(&spec, "--prefer: expected a value");
     vec_push(&spec.command, memset(alloc_zeroed(MAX_SPEC_BYTES + 1, 1), 'x', MAX_SPEC_BYTES));
     check_refused(&spec, "the limit is");
 }

@@ -35,7 +35,9 @@ static const struct choice *find_choice(const choice_vec *choices, const char *f
             return choice;
         spelling_offer(&spelling, choice->option->name);
     }
-    if (spelling.best)
+    if (option_is_about_gpus(spelling.word))
+        error_input(error, "unknown option %.64s: " GPU_ADVICE, flag);
+    else if (spelling.best)
         error_input(error, "unknown option %.64s: did you mean --%s?", flag, spelling.best);
     else
         error_input(error, "unknown option %.64s: 'shoal %s --help' lists the options", flag,
@@ -44,7 +46,7 @@ static const struct choice *find_choice(const choice_vec *choices, const char *f
 }
 
 /* `*at` is the option, and is left on the last argument that it takes. */
-static bool take_option(const struct arguments *arguments, const choice_vec *choices, char ***at,
+static bool take_option(struct arguments *arguments, const choice_vec *choices, char ***at,
                         struct error *error)
 {
     const char *value = strchr(**at, '=');
@@ -66,6 +68,8 @@ static bool take_option(const struct arguments *arguments, const choice_vec *cho
     /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
     if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
         return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
+    if (choice->target == &arguments->job)
+        vec_push(&arguments->typed, (struct typed_option){option, value});
     return option_set(option, choice->target, value, error) ||
            error_prefix(error, "--%s", option->name);
 }
@@ -160,5 +164,6 @@ void arguments_free(struct arguments *arguments)
         }
     }
     string_vec_free(&arguments->words);
+    vec_free(&arguments->typed);
     spec_free(&arguments->job);
 }

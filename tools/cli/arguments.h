@@ -29,6 +29,7 @@ struct arguments {
     char **argv;
     string_vec words; /* what is not an option */
     struct job_spec job;
+    typed_option_vec typed; /* what made `job`, to be laid over the jobs of a file */
 
     bool help;
     bool version;

@@ -13,6 +13,7 @@
 
 enum {
     CONNECT_MS = 10000,
+    STARTUP_MS = 1000, /* for an agent that was started a moment ago */
     ANSWER_MS = 120000,
     RECONNECT_MS = 30000,
     RECONNECT_PAUSE_MS = 25,
@@ -79,7 +80,7 @@ static bool connect_to(struct client *client, const char *path, struct error *er
 }
 
 /* Without a named socket: the user's own, or else the system's. */
-static bool client_connect(struct client *client, struct error *error)
+static bool try_sockets(struct client *client, struct error *error)
 {
     if (client->fd >= 0)
         return true;
@@ -98,6 +99,18 @@ static bool client_connect(struct client *client, struct error *error)
         *error = system_error;
     free(own);
     return ok;
+}
+
+static bool client_connect(struct client *client, struct error *error)
+{
+    if (!client->first_tried_ms)
+        client->first_tried_ms = clock_now_ms();
+    while (!try_sockets(client, error)) {
+        if (!is_absent(errno) || clock_now_ms() >= client->first_tried_ms + STARTUP_MS)
+            return false;
+        poll(NULL, 0, RECONNECT_PAUSE_MS);
+    }
+    return true;
 }
 
 pid_t client_agent_pid(struct client *client)
@@ -175,7 +188,7 @@ static bool reconnect(struct client *client, struct error *error)
     int64_t deadline_ms = clock_now_ms() + RECONNECT_MS;
     do {
         poll(NULL, 0, RECONNECT_PAUSE_MS);
-        if (client_connect(client, NULL))
+        if (try_sockets(client, NULL))
             return true;
     } while (!must_stop(client, deadline_ms));
     return error_failed(error,

@@ -19,6 +19,7 @@ struct client {
     char *path; /* NULL until a default socket has answered */
     int fd;     /* -1 while not connected */
     bool has_connected;
+    int64_t first_tried_ms; /* 0 until it first tries to connect */
     struct buf input;
     bool unanswered;                          /* the last failure was not the agent's own refusal */
     int64_t deadline_ms;                      /* no request goes on past this */

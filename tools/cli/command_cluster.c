@@ -20,9 +20,9 @@ enum {
 /* The table has no room for what every machine detects. */
 static bool is_detected(const char *name)
 {
-    static const char *const detected[] = {"name",      "os",   "os_version", "arch",      "cpus",
-                                           "memory",    "disk", "cpu_model",  "cpu_flags", "gpus",
-                                           "gpu_model", "load", "gpu_memory", "distro"};
+    static const char *const detected[] = {"name",      "os",        "os_version", "distro",
+                                           "arch",      "cpus",      "memory",     "disk",
+                                           "cpu_model", "cpu_flags", "load"};
     for (size_t i = 0; i < COUNT_OF(detected); i++)
         if (strcasecmp(detected[i], name) == 0)
             return true;
@@ -45,7 +45,7 @@ static void append_value(struct buf *out, const json_t *value)
     }
 }
 
-static void add_attribute_cells(struct grid *grid, json_t *attributes)
+static void add_attribute_cells(struct grid *grid, json_t *attributes, const json_t *spellings)
 {
     struct buf text = {0};
     append_value(&text, json_object_get(attributes, "os"));
@@ -58,7 +58,8 @@ static void add_attribute_cells(struct grid *grid, json_t *attributes)
         if (is_detected(name))
             continue;
         buf_printf(&text, "%s%s=", text.size ? " " : "", name);
-        append_value(&text, value);
+        append_value(&text,
+                     field_is_set(spellings, name) ? json_object_get(spellings, name) : value);
     }
     grid_take(grid, &text);
 }
@@ -88,7 +89,7 @@ static void add_node_row(struct grid *grid, const json_t *node)
     grid_addf(grid, "%s/%s", format_memory(field_integer(used, "memory")).text,
               format_memory(field_integer(capacity, "memory")).text);
     grid_addf(grid, "%.2f", field_real(attributes, "load"));
-    add_attribute_cells(grid, attributes);
+    add_attribute_cells(grid, attributes, json_object_get(node, "spellings"));
 }
 
 bool command_nodes(struct invocation *it, struct error *error)

@@ -1,16 +1,22 @@
 /* logs: each task's output in turn. */
+#include "node/api/index_list.h"
 #include "node/core/job.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 #include "tools/cli/stream.h"
 
+#include <inttypes.h>
 #include <unistd.h>
+
+enum {
+    MAX_NAMED_RANGES = 50
+};
 
 struct reading {
     struct stream stream;
-    json_t *away; /* its keys are the nodes that did not answer, so that each is awaited once */
-    size_t unstarted;
-    bool incomplete;
+    bool is_whole_job;
+    int64_t unstarted; /* counted down, since the agent skips pages of such tasks */
+    bool some_could_not_start;
 };
 
 static bool may_run_again(const json_t *task)
@@ -24,15 +30,12 @@ static bool may_run_again(const json_t *task)
 static bool print_task(struct reading *reading, json_t *task, struct error *error)
 {
     struct stream *stream = &reading->stream;
-    bool has_started = field_is_set(task, "locator");
-    reading->unstarted += !has_started;
-    if (has_started && !field_is_set(reading->away, field_text(task, "node"))) {
-        reading->incomplete = reading->incomplete || stream->incomplete;
-        stream->incomplete = false;
+    if (strcmp(field_text(task, "ending"), ending_name(ENDING_CANNOT_START)) == 0)
+        reading->some_could_not_start = true;
+    if (field_is_set(task, "locator")) {
+        reading->unstarted--;
         if (!stream_attempt(stream, task, error))
             return false;
-        if (stream->incomplete)
-            field_set_flag(reading->away, field_text(task, "node"), true);
     }
     if (!stream->follow || !may_run_again(task))
         return true;
@@ -41,11 +44,31 @@ static bool print_task(struct reading *reading, json_t *task, struct error *erro
 
 static bool print_page(void *context, json_t *page, struct error *error)
 {
+    struct reading *reading = context;
+    const json_t *counts = json_object_get(json_object_get(page, "job"), "counts");
+    for (enum job_state state = 0; reading->is_whole_job && state < STATE_COUNT; state++)
+        reading->unstarted += field_integer(counts, job_state_name(state));
     const json_t *tasks = json_object_get(page, "tasks");
     for (size_t i = 0; i < json_array_size(tasks); i++)
-        if (!print_task(context, json_array_get(tasks, i), error))
+        if (!print_task(reading, json_array_get(tasks, i), error))
             return false;
     return true;
+}
+
+static void report_gaps(const struct reading *reading, const struct arguments *arguments)
+{
+    if (reading->unstarted > 0 && !arguments->follow)
+        print_note("%" PRId64 " %s not started", reading->unstarted,
+                   reading->unstarted == 1 ? "task has" : "tasks have");
+    if (reading->some_could_not_start && !arguments->standard_error)
+        print_note("the command could not start: 'shoal logs %s --stderr' says why",
+                   arguments->words.items[0]);
+    if (reading->stream.missing.count > 0) {
+        struct buf indexes = {0};
+        index_list_format(&indexes, &reading->stream.missing, MAX_NAMED_RANGES);
+        print_note("output is missing for index %s", buf_text(&indexes));
+        buf_free(&indexes);
+    }
 }
 
 bool command_logs(struct invocation *it, struct error *error)
@@ -54,17 +77,24 @@ bool command_logs(struct invocation *it, struct error *error)
     struct target target;
     if (!target_parse(arguments->words.items[0], &target, error))
         return false;
-    struct reading reading = {
-        {&it->client, target.job, {-1, -1}, arguments->follow, arguments->json}, json_object()};
+    struct reading reading = {{&it->client,
+                               target.job,
+                               {-1, -1},
+                               arguments->follow,
+                               arguments->json,
+                               .away = json_object()},
+                              .is_whole_job = !target.has_index,
+                              .unstarted = target.has_index};
     reading.stream.fds[arguments->standard_error ? OUTPUT_STDERR : OUTPUT_STDOUT] = STDOUT_FILENO;
     json_t *request = request_about("tasks", &arguments->words, error);
+    field_set_flag(request, "follow", arguments->follow);
     bool ok = client_ask_pages(&it->client, request, "from", print_page, &reading, error);
-    json_decref(reading.away);
     if (ok && arguments->json)
         print_json_end(reading.stream.json_items, "");
-    if (ok && reading.unstarted > 0 && !arguments->follow)
-        print_note("%zu %s not started", reading.unstarted,
-                   reading.unstarted == 1 ? "task has" : "tasks have");
-    it->exit_status = reading.incomplete || reading.stream.incomplete;
+    if (ok)
+        report_gaps(&reading, arguments);
+    it->exit_status = reading.stream.missing.count > 0;
+    json_decref(reading.stream.away);
+    ranges_free(&reading.stream.missing);
     return ok;
 }

@@ -1,6 +1,8 @@
 /* submit, run and match: the commands that describe a job. */
+#include "node/api/index_list.h"
 #include "node/api/job_options.h"
 #include "node/core/job.h"
+#include "node/io/clock.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/grid.h"
 #include "tools/cli/job_file.h"
@@ -13,7 +15,8 @@
 #include <unistd.h>
 
 enum {
-    EXIT_BY_SIGNAL = 128
+    EXIT_BY_SIGNAL = 128,
+    QUIET_WAIT_MS = 2000, /* for a start, before `run` says why there is none */
 };
 
 static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, struct error *error)
@@ -33,7 +36,7 @@ static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, st
     if (!job_batch_complete_job(batch, &arguments->job, error))
         return false;
     vec_each (path, &arguments->files)
-        if (!job_file_read(*path, &arguments->job, batch, error))
+        if (!job_file_read(*path, &arguments->typed, batch, error))
             return false;
     return true;
 }
@@ -113,10 +116,63 @@ static int exit_status_of(const json_t *task, const char *name)
     return exit_code > 0 && exit_code <= UINT8_MAX ? exit_code : 1;
 }
 
+static json_t *ask_about_job(const struct stream *stream, const char *operation,
+                             struct error *error)
+{
+    json_t *request = json_pack("{s:s,s:[s],s:i}", "op", operation, "ids",
+                                job_id_format(stream->job).text, "limit", 1);
+    return client_ask(stream->client, request, ASK_QUERY, error);
+}
+
+/* A reused key names a job whose tasks need not be those of this command line. */
+static bool adopt_tasks(const struct stream *stream, struct job_spec *spec, struct error *error)
+{
+    json_t *shown = ask_about_job(stream, "show", error);
+    const json_t *job = json_object_get(shown, "job");
+    spec->is_array = field_is_set(job, "array");
+    struct ranges tasks;
+    bool ok =
+        shown && index_list_parse(spec->is_array ? field_text(job, "array") : "0", &tasks, error);
+    if (ok) {
+        ranges_free(&spec->tasks);
+        spec->tasks = tasks;
+    }
+    json_decref(shown);
+    return ok;
+}
+
+/* Returns the task's first attempt if that comes soon. If not, it says what the job waits for. */
+static json_t *await_start(const struct stream *stream, uint32_t index)
+{
+    struct client *client = stream->client;
+    client->deadline_ms = clock_now_ms() + QUIET_WAIT_MS;
+    json_t *task = client_ask(client, stream_request(stream, "follow", index), ASK_WAIT, NULL);
+    client->deadline_ms = NEVER;
+    if (task || caught_signal)
+        return task;
+    json_t *why = ask_about_job(stream, "why", NULL);
+    const char *reason = field_text(why, "reason");
+    if (why && strcmp(reason, "running") != 0 && strcmp(reason, "finished") != 0)
+        print_note("job %s has not started (%s): %s", job_id_format(stream->job).text, reason,
+                   field_text(why, "detail"));
+    json_decref(why);
+    return NULL;
+}
+
+static bool stream_task(struct stream *stream, uint32_t index, bool is_first, struct error *error)
+{
+    json_t *first = is_first ? await_start(stream, index) : NULL;
+    bool ok = (!json_is_object(first) || stream_attempt(stream, first, error)) &&
+              stream_later_attempts(stream, index, first, error);
+    json_decref(first);
+    return ok;
+}
+
 static bool run_task(struct invocation *it, struct stream *stream, uint32_t index,
                      struct error *error)
 {
-    if (!stream_later_attempts(stream, index, NULL, error))
+    bool is_first = index == ranges_items(&it->arguments.job.tasks)[0].first;
+    if (!stream_task(stream, index, is_first, error))
         return false;
     json_t *shown =
         client_ask(&it->client, stream_request(stream, "show", index), ASK_QUERY, error);
@@ -166,11 +222,14 @@ bool command_run(struct invocation *it, struct error *error)
     if (!ok)
         return error_failed(error, "the agent gave no job id");
     it->client.interrupted = &caught_signal;
+    ok = !it->arguments.job.idempotency_key || adopt_tasks(&stream, &it->arguments.job, error);
     for (struct ranges_walk walk = {&it->arguments.job.tasks}; ok && ranges_step(&walk);)
         ok = run_task(it, &stream, walk.number, error);
+    bool is_incomplete = stream.missing.count > 0;
+    ranges_free(&stream.missing);
     if (!ok && (caught_signal || stream.write_failure == EPIPE))
         return cancel_run(it, stream.job, caught_signal ? caught_signal : SIGPIPE, error);
-    if (stream.incomplete && it->exit_status == 0)
+    if (is_incomplete && it->exit_status == 0)
         print_note("job %s succeeded, but some of its output is missing",
                    job_id_format(stream.job).text);
     return ok || error_prefix(error, "job %s", job_id_format(stream.job).text);

@@ -11,7 +11,7 @@ struct parser {
     const char *text;
     const char *end;
     const char *at;
-    const struct job_spec *defaults;
+    const typed_option_vec *typed;
     struct job_batch *batch;
     struct error *error;
 };
@@ -87,9 +87,9 @@ static const char *find_key(const char *start, const char *end, const char *key)
 }
 
 /* One key for a whole file must still give each job its own. */
-static void number_default_key(const struct parser *parser, struct job_spec *spec)
+static void number_key(const struct parser *parser, struct job_spec *spec)
 {
-    if (!spec->idempotency_key || parser->batch->count == 0)
+    if (parser->batch->count == 0)
         return;
     struct buf key = {0};
     buf_printf(&key, "%s#%zu", spec->idempotency_key, parser->batch->count + 1);
@@ -97,17 +97,27 @@ static void number_default_key(const struct parser *parser, struct job_spec *spe
     spec->idempotency_key = buf_take_text(&key);
 }
 
+static bool apply_typed(const struct parser *parser, struct job_spec *spec)
+{
+    vec_each (typed, parser->typed) {
+        if (!option_set(typed->option, spec, typed->text, parser->error))
+            return false;
+        if (typed->option->offset == offsetof(struct job_spec, idempotency_key))
+            number_key(parser, spec);
+    }
+    return true;
+}
+
 static bool add_job(const struct parser *parser, json_t *object, const char *start)
 {
     struct job_spec spec;
-    spec_copy(&spec, parser->defaults);
-    number_default_key(parser, &spec);
+    spec_init(&spec);
     const char *bad_key;
     bool ok = job_options_read(object, &spec, &bad_key, parser->error);
     if (ok && spec.command.count == 0)
         ok = error_input(parser->error,
                          "the job has no command: add one like \"command\": [\"echo\", \"hello\"]");
-    ok = ok && job_batch_add(parser->batch, &spec, parser->error);
+    ok = ok && apply_typed(parser, &spec) && job_batch_add(parser->batch, &spec, parser->error);
     spec_free(&spec);
     return ok || blame(parser, find_key(start, parser->at, bad_key));
 }
@@ -141,11 +151,11 @@ static bool read_job(struct parser *parser)
     return ok;
 }
 
-bool job_file_parse(char *text, const struct job_spec *defaults, struct job_batch *batch,
+bool job_file_parse(char *text, const typed_option_vec *typed, struct job_batch *batch,
                     struct error *error)
 {
     blank_out_extras(text);
-    struct parser parser = {text, text + strlen(text), text, defaults, batch, error};
+    struct parser parser = {text, text + strlen(text), text, typed, batch, error};
     size_t count_before = batch->count;
     const char *open_array = NULL;
     while (*(parser.at += strspn(parser.at, " \t\n,"))) {
@@ -164,13 +174,13 @@ bool job_file_parse(char *text, const struct job_spec *defaults, struct job_batc
            error_input(error, "it holds no jobs: write each like {\"command\": [\"hostname\"]}");
 }
 
-bool job_file_read(const char *path, const struct job_spec *defaults, struct job_batch *batch,
+bool job_file_read(const char *path, const typed_option_vec *typed, struct job_batch *batch,
                    struct error *error)
 {
     struct buf file = {0};
     bool ok = text_file_read(path, MAX_JOB_FILE_BYTES, &file, error);
     char *text = buf_take_text(&file);
-    if (ok && !job_file_parse(text, defaults, batch, error))
+    if (ok && !job_file_parse(text, typed, batch, error))
         ok = error_prefix(error, "%s", text_file_name(path));
     free(text);
     return ok;

@@ -43,13 +43,25 @@ static bool write_all(struct stream *stream, int fd, struct slice bytes, struct 
     return true;
 }
 
-static void print_as_json(struct stream *stream, const json_t *task, struct slice bytes)
+/* One attempt's output, on its way. */
+struct copy {
+    size_t offsets[OUTPUT_STREAM_COUNT];
+    struct buf pending;  /* for JSON, all the bytes gather here */
+    json_t *unavailable; /* the cause, or NULL */
+    bool done;
+};
+
+static void print_as_json(struct stream *stream, const json_t *task, const struct copy *copy)
 {
     json_t *item = json_object();
     static const char *const kept[] = {"index", "node", "attempt"};
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         json_object_set(item, kept[i], json_object_get(task, kept[i]));
-    if (text_is_utf8(bytes))
+    struct slice bytes = buf_slice(&copy->pending);
+    if (copy->unavailable)
+        json_object_update_new(item,
+                               json_pack("{s:n,s:O}", "text", "unavailable", copy->unavailable));
+    else if (text_is_utf8(bytes))
         field_set(item, "text",
                   json_stringn(bytes.size ? (const char *)bytes.data : "", bytes.size));
     else
@@ -58,27 +70,29 @@ static void print_as_json(struct stream *stream, const json_t *task, struct slic
     json_decref(item);
 }
 
-/* One request. For JSON the bytes gather in `pending`. */
-static bool copy_chunk(struct stream *stream, const json_t *task, size_t *offsets,
-                       struct buf *pending, bool *done, struct error *error)
+static bool copy_chunk(struct stream *stream, const json_t *task, struct copy *copy,
+                       struct error *error)
 {
     json_t *request = stream_request(stream, "read", (uint32_t)field_integer(task, "index"));
     field_set_text(request, "locator", field_text(task, "locator"));
     field_set_flag(request, "follow", stream->follow);
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
         if (stream->fds[i] >= 0)
-            field_set_integer(request, output_stream_names[i], (int64_t)offsets[i]);
+            field_set_integer(request, output_stream_names[i], (int64_t)copy->offsets[i]);
     json_t *result = client_ask(stream->client, request, ASK_WAIT, error);
     bool ok = result;
-    *done = field_flag(result, "done");
+    copy->done = field_flag(result, "done");
     if (field_is_set(result, "unavailable")) {
         print_note("%s", field_text(result, "unavailable"));
-        stream->incomplete = true;
+        copy->unavailable = json_incref(json_object_get(result, "unavailable"));
+        if (stream->away && field_flag(result, "away"))
+            json_object_set(stream->away, field_text(task, "node"), copy->unavailable);
     }
+    struct buf *pending = &copy->pending;
     for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
         size_t before = pending->size;
         ok = append_base64(pending, field_text(result, output_stream_names[i]), error);
-        offsets[i] += pending->size - before;
+        copy->offsets[i] += pending->size - before;
         if (!stream->as_json) {
             ok = ok && write_all(stream, stream->fds[i], buf_slice(pending), error);
             buf_truncate(pending, 0);
@@ -90,14 +104,18 @@ static bool copy_chunk(struct stream *stream, const json_t *task, size_t *offset
 
 bool stream_attempt(struct stream *stream, const json_t *task, struct error *error)
 {
-    size_t offsets[OUTPUT_STREAM_COUNT] = {0};
-    struct buf pending = {0};
+    struct copy copy = {.unavailable =
+                            json_incref(json_object_get(stream->away, field_text(task, "node")))};
     bool ok = true;
-    for (bool done = false; ok && !done;)
-        ok = copy_chunk(stream, task, offsets, &pending, &done, error);
+    while (ok && !copy.done && !copy.unavailable)
+        ok = copy_chunk(stream, task, &copy, error);
+    uint32_t index = (uint32_t)field_integer(task, "index");
+    if (copy.unavailable)
+        ranges_add(&stream->missing, index, index);
     if (ok && stream->as_json)
-        print_as_json(stream, task, buf_slice(&pending));
-    buf_free(&pending);
+        print_as_json(stream, task, &copy);
+    json_decref(copy.unavailable);
+    buf_free(&copy.pending);
     return ok;
 }
 

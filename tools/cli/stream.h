@@ -9,10 +9,11 @@ struct stream {
     job_id job;
     int fds[OUTPUT_STREAM_COUNT]; /* where each goes; -1 if it is not wanted */
     bool follow;
-    bool as_json;      /* an array's item for each attempt, in place of the bytes */
-    size_t json_items; /* printed so far */
-    int write_failure; /* an errno, or 0 */
-    bool incomplete;   /* some attempt's output could not be had, as a note has said */
+    bool as_json;          /* an array's item for each attempt, in place of the bytes */
+    size_t json_items;     /* printed so far */
+    int write_failure;     /* an errno, or 0 */
+    struct ranges missing; /* the tasks of which some output could not be had */
+    json_t *away; /* causes by node, so that each is awaited once; NULL to ask every time */
 };
 
 /* One attempt's output. `task` is as `show` describes it, and has a locator. */
