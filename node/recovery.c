@@ -31,8 +31,17 @@ static bool open_runner(struct agent *agent, bool expect_journal, struct error *
 
 static bool begin_run(struct agent *agent, struct stored_identity *identity, struct error *error)
 {
-    if (!database_read_identity(agent->database, identity, error))
+    bool has_lost = false;
+    if (!database_read_identity(agent->database, identity, error) ||
+        !database_check_for_loss(agent->database, &has_lost, error))
         return false;
+    if (has_lost) {
+        report_warning("the store %s has lost its latest writes: its WAL was damaged or removed, "
+                       "or an older copy was put in its place. This node takes a new id, and gets "
+                       "from its peers whatever they have",
+                       agent->dir->store_path);
+        identity->run = 0;
+    }
     uint64_t fingerprint = data_dir_fingerprint(agent->dir);
     if (identity->id && identity->fingerprint != fingerprint) {
         report_warning("the data directory %s is a copy: it was cloned, restored from a backup or "
@@ -54,6 +63,7 @@ static bool begin_run(struct agent *agent, struct stored_identity *identity, str
         if (!database_write_identity(agent->database, identity, error))
             return false;
         runner_client_discard(agent->runner);
+        database_accept_loss(agent->database);
     }
     identity->run++;
     return database_write_identity(agent->database, identity, error);

@@ -54,6 +54,20 @@ uint64_t commit_barrier(struct log *log)
     return commit->open_serial;
 }
 
+static void remove_batch(const struct disk_batch *batch, holdings *set)
+{
+    vec_each (record, &batch->records) {
+        struct ranges seq = ranges_of((*record)->id.seq, (*record)->id.seq);
+        holdings_remove(set, (*record)->id.stream, &seq);
+    }
+}
+
+void commit_remove_unwritten(const struct log *log, holdings *set)
+{
+    remove_batch(&log->commit.writing, set);
+    remove_batch(&log->commit.open, set);
+}
+
 const char *log_disk_failure(const struct log *log)
 {
     return log->commit.failure;

@@ -37,7 +37,7 @@ static struct errand *accept_errand(struct log *log, struct message *message, si
             found = errand;
     }
     *is_repeat = found != NULL;
-    if (found || message->body.failed || count >= most || log->commit.failure) {
+    if (found || message->body.failed || count >= most) {
         holdings_free(&records);
         return found;
     }
@@ -57,7 +57,8 @@ static void send_kept(struct log *log, const struct errand *errand, bool on_disk
 void serve_receive_keep(struct log *log, struct message *message)
 {
     bool is_repeat;
-    const struct errand *errand = accept_errand(log, message, MAX_KEEP_ERRANDS, &is_repeat);
+    const struct errand *errand =
+        accept_errand(log, message, log->commit.failure ? 0 : MAX_KEEP_ERRANDS, &is_repeat);
     log_take_records(log, &message->body);
     if (!errand || log->commit.failure)
         return;
@@ -107,7 +108,11 @@ void serve_receive_fetch(struct log *log, struct message *message)
         holdings_remove(&errand->records, holding->stream, &holding->seqs);
     holdings_free(&lacking);
     errand->has_barrier = true;
-    errand->serial = commit_barrier(log);
+    /* A full disk may have the only copy of something, so it still gives what it has. */
+    if (log->commit.failure)
+        commit_remove_unwritten(log, &errand->records);
+    else
+        errand->serial = commit_barrier(log);
 }
 
 /* Takes from `asked` the records in the page and those beyond its end. False for a damaged page. */

@@ -152,6 +152,8 @@ void commit_touch(struct log *log);
 bool commit_is_backed_up(const struct log *log);
 /* Hurries the writes, and returns the serial that will be durable when all known now is. */
 uint64_t commit_barrier(struct log *log);
+/* Takes out the records that are not on disk yet. */
+void commit_remove_unwritten(const struct log *log, holdings *set);
 int64_t commit_step(struct log *log);
 void commit_free(struct log *log);
 

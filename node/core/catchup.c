@@ -18,7 +18,9 @@ bool catchup_is_alone(const struct core *core)
             return false;
         has_met_any = true;
     }
-    return has_met_any || !core->has_seeds;
+    /* Those that had left when this node last ran may have come back since, and gone on without it.
+     */
+    return has_met_any ? core->catchup.has_ever_synced : !core->has_seeds;
 }
 
 void catchup_finish(struct core *core)

@@ -216,14 +216,6 @@ void core_set_seeds(struct core *core, struct instant time, const struct address
     swim_set_seeds(core->swim, seeds, count);
 }
 
-void core_set_profile(struct core *core, struct instant time, struct slice profile)
-{
-    core_set_time(core, time);
-    buf_truncate(&core->machine, 0);
-    buf_append(&core->machine, profile.data, profile.size);
-    publish_offer(core);
-}
-
 void core_set_load(struct core *core, struct instant time, double load)
 {
     core_set_time(core, time);

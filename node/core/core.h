@@ -114,7 +114,6 @@ void core_task_ended(struct core *core, struct instant time, const struct attemp
                      const struct attempt_end *end);
 void core_set_seeds(struct core *core, struct instant time, const struct address *seeds,
                     size_t count);
-void core_set_profile(struct core *core, struct instant time, struct slice profile);
 void core_set_load(struct core *core, struct instant time, double load);
 /* Acts on the events and requests since the last step, and on what is due. Returns the `now_ms` at
  * which to step again if nothing happens. After a stall, deliver what waits in the sockets first.

@@ -7,6 +7,7 @@ void holder_free(struct core *core)
         record_release(&core->pool->records, *grant);
     vec_free(&holder->grants);
     vec_free(&holder->tasks);
+    vec_free(&holder->settled);
     map_free_values(&holder->journaled);
 }
 
@@ -70,7 +71,7 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     holder->used.memory_mib -= ended.demand.memory_mib;
     claimer_gained_room(core, end->ending);
     if (!lacks_result(core, &ended.id)) {
-        core->host.forget_task(core->host.context, &ended.id);
+        vec_push(&holder->settled, ended.id);
         return;
     }
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
@@ -88,6 +89,28 @@ void holder_result_is_durable(struct core *core, const struct record *result)
             core->host.forget_task(core->host.context, journaled);
         free(journaled);
     }
+}
+
+/* The drop or the old result that settles an attempt may not be on this disk yet. Without it and
+ * without the journal's entry, a later run would take the attempt for unstarted. */
+static void flush_settled(struct core *core)
+{
+    struct holder *holder = &core->holder;
+    if (holder->settled.count == 0 || holder->settled_flushing > 0 || log_disk_failure(core->log))
+        return;
+    holder->settled_flushing = holder->settled.count;
+    log_keep(core->log, &(struct keep_request){core_new_token(core, TOKEN_HOLDER)});
+}
+
+void holder_flushed(struct core *core, bool on_disk)
+{
+    struct holder *holder = &core->holder;
+    for (; on_disk && holder->settled_flushing > 0; holder->settled_flushing--) {
+        core->host.forget_task(core->host.context, &holder->settled.items[0]);
+        vec_remove(&holder->settled, 0);
+    }
+    holder->settled_flushing = 0;
+    core->stirred |= on_disk;
 }
 
 /* Things may have changed since the claim. */
@@ -157,7 +180,7 @@ static bool is_older(const struct run *a, const struct run *b)
 
 /* Writes one record that the task's going on calls for, if there is one. Only a run that is really
  * alive evicts another, so the loser never gives way to one that has ended unnoticed. */
-static bool assert_run(struct core *core, const struct attempt_id *id)
+static bool uphold_run(struct core *core, const struct attempt_id *id)
 {
     const struct job *job = ledger_job(&core->ledger, id->job);
     const struct run *own = job ? job_find_run(job, id->task, id->round) : NULL;
@@ -195,7 +218,7 @@ static void review(struct core *core, struct held_task *task)
         core->host.stop_task(core->host.context, id, ending);
         return;
     }
-    while (assert_run(core, id))
+    while (uphold_run(core, id))
         continue;
 }
 
@@ -212,5 +235,6 @@ int64_t holder_step(struct core *core)
             if (!task->is_stopping)
                 review(core, task);
     holder->must_review = false;
+    flush_settled(core);
     return NEVER;
 }

@@ -14,6 +14,8 @@ struct holder {
     struct resources used;
     VEC(const struct record *) grants; /* to this node, and not yet acted on */
     struct map journaled;              /* attempts whose results are on their way to the disk */
+    VEC(struct attempt_id) settled;    /* ended, with no result to write */
+    size_t settled_flushing; /* how many of those wait for a flush that has been asked for */
     bool must_review;
 };
 
@@ -25,4 +27,5 @@ void holder_job_changed(struct core *core, job_id id);
 void holder_task_ended(struct core *core, const struct attempt_id *id,
                        const struct attempt_end *end);
 void holder_result_is_durable(struct core *core, const struct record *result);
+void holder_flushed(struct core *core, bool on_disk);
 int64_t holder_step(struct core *core);

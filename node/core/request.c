@@ -131,15 +131,14 @@ bool core_retry(struct core *core, struct instant time, job_id id, uint64_t tick
     return true;
 }
 
-/* The old steward may have granted any task that has no result here. */
+/* The old steward may have granted any task that has not succeeded: even a failed or cancelled one,
+ * if it saw a retry that this node has not, or missed a cancel. */
 static struct record_id seize(struct core *core, const struct job *job)
 {
     link_reach(&core->link, "forget: seized an at-most-once job");
     struct entry entry = {ENTRY_STEWARD, .steward = {{job->term.number + 1, core->link.self},
-                                                     .lost = ranges_copy(&job->waiting)}};
-    ranges_add_all(&entry.steward.lost, &job->running);
-    if (job_is_finished(job))
-        ranges_remove_all(&entry.steward.lost, &job->cancelled);
+                                                     .lost = ranges_copy(&job->spec->tasks)}};
+    ranges_remove_all(&entry.steward.lost, &job->succeeded);
     struct record_id id = core_write(core, job->id, &entry)->id;
     entry_free(&entry);
     return id;

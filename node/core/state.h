@@ -26,6 +26,7 @@ enum token_use {
     TOKEN_SUBMIT,
     TOKEN_REQUEST,
     TOKEN_LEAVE,
+    TOKEN_HOLDER,
 };
 
 struct probe_outcome {

@@ -41,6 +41,7 @@ bool steward_just_accepted(const struct core *core, const struct job_view *view)
 {
     const struct job *job = view->job;
     return job->term.number == FIRST_TERM && log_is_own(core->log, job->id.stream) &&
+           !job->spec->idempotency_key && /* a peer may have its twin */
            job_view_term_seen_ms(view) >= core->catchup.behind_since_ms;
 }
 

@@ -142,6 +142,8 @@ static void kept(void *context, uint64_t token, enum keep_outcome outcome)
 {
     if (use_of(token) == TOKEN_LEAVE)
         leave_kept(context);
+    else if (use_of(token) == TOKEN_HOLDER)
+        holder_flushed(context, outcome != KEEP_FAILED);
     else
         request_kept(context, token, outcome);
 }

@@ -217,6 +217,7 @@ struct database *database_open(const char *path, bool *damaged, struct error *er
 {
     struct database *database = alloc_one(struct database);
     database->path = alloc_string(path);
+    database->mark_fd = -1;
     prepare_file(database);
     if (!database->failed)
         connect_to_file(database);
@@ -232,6 +233,7 @@ void database_close(struct database *database)
 {
     if (!database)
         return;
+    mark_close(database);
     for (size_t i = 0; i < SQL_COUNT; i++)
         sqlite3_finalize(database->statements[i]);
     /* A file that is newer or damaged stays as it was found. */
@@ -272,6 +274,7 @@ bool database_set_aside(const char *path, struct buf *moved_to, struct error *er
     bool moved = rename(path, buf_text(&name)) == 0;
     if (moved) {
         move_log(path, buf_text(&name));
+        mark_remove(path);
         file_sync_directory_of(path);
         buf_append_string(moved_to, buf_text(&name));
     } else {

@@ -26,6 +26,11 @@ bool database_is_damaged(const struct database *database);
 /* Renames a closed database, and appends its new path to `moved_to`. */
 bool database_set_aside(const char *path, struct buf *moved_to, struct error *error);
 
+/* Whether it lacks a record that was once written to it. It goes on saying so until the loss is
+ * accepted. */
+bool database_check_for_loss(struct database *database, bool *has_lost, struct error *error);
+void database_accept_loss(struct database *database);
+
 bool database_read_identity(struct database *database, struct stored_identity *identity,
                             struct error *error);
 bool database_write_identity(struct database *database, const struct stored_identity *identity,

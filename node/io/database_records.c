@@ -170,7 +170,11 @@ bool database_write(struct database *database, const struct disk_batch *batch, s
     add_to_set(database, SET_COMPACTED, &batch->compacted);
     retire(database, &batch->retired);
     sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
-    return sql_finish(database, error);
+    if (!sql_finish(database, error))
+        return false;
+    if (batch->records.count > 0)
+        mark_written(database, batch->records.items[batch->records.count - 1]->id);
+    return true;
 }
 
 /* False if a record is left over. */

@@ -29,6 +29,7 @@ enum statement {
 struct database {
     sqlite3 *sqlite;
     char *path;
+    int mark_fd; /* -1 until the first write */
     sqlite3_stmt *statements[SQL_COUNT];
     bool failed;
     bool damaged;
@@ -51,3 +52,8 @@ static inline uint64_t sql_column(sqlite3_stmt *statement, int column)
 {
     return (uint64_t)sqlite3_column_int64(statement, column);
 }
+
+/* database_mark.c */
+void mark_written(struct database *database, struct record_id last);
+void mark_close(struct database *database);
+void mark_remove(const char *store_path);

@@ -121,3 +121,29 @@ def test_without_its_journal_a_node_keeps_its_jobs_under_a_new_id(solo):
     assert "journal" in solo.log() and new_id != old_id and job in solo.jobs()
     solo.power_off()
     assert node_id(solo.start()) == new_id
+
+
+def flip_last_byte(path):
+    contents = bytearray(path.read_bytes())
+    contents[-1] ^= 1
+    with path.open("r+b") as file:
+        file.write(contents)
+
+
+@pytest.mark.parametrize("damage", [
+    pytest.param(flip_last_byte, id="one-bit"),
+    pytest.param(lambda wal: wal.write_bytes(wal.read_bytes()[:-1]), id="cut"),
+    pytest.param(lambda wal: wal.unlink(), id="removed"),
+])
+def test_a_wal_that_loses_a_result_gives_a_new_id_and_no_second_start(solo, witness, damage):
+    solo.wait(solo.submit("--at-most-once", *witness.task("once")))
+    old_id = node_id(solo)
+    solo.power_off()
+    damage(solo.data_dir / "store.db-wal")
+    solo.start()
+    new_id = node_id(solo)
+    assert "lost its latest writes" in solo.log() and new_id != old_id
+    solo.wait(solo.submit(*witness.task("later")))
+    assert witness.labels() == ["once", "later"]
+    solo.power_off()
+    assert node_id(solo.start()) == new_id

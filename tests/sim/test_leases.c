@@ -204,10 +204,33 @@ SCENARIO(a_claimant_that_slept_through_its_lease_hands_the_grant_back)
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 1);
 }
 
+SCENARIO(forget_allows_for_a_retry_that_only_the_old_steward_saw)
+{
+    cluster(3, 1);
+    struct sim_job *job =
+        submit_under(0, .at_most_once = true, .failing_runs = 1, .rerun_duration_ms = LONG,
+                     .require = {ZONES(M(0) | M(2))}, .prefer = {ZONES(M(0))});
+    settle();
+    expect(all_show(job, STATE_FAILED));
+    cut_off(M(2));
+    retry(1, job);
+    sim_power_off(node(1)); /* with the retry, and before the grant */
+    within(SOON, starts(job) == 2);
+    node_id steward = sim_node_id(node(0));
+    sim_scrap(node(0));
+    heal();
+    within(EVENTUALLY, sees(2, 0, MEMBER_DEAD));
+    outcome_of(sim_forget(node(2), steward));
+    sim_start(node(1));
+    settle();
+    expect(all_show(job, STATE_LOST) && starts(job) == 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAY(a_restarted_agent_takes_its_task_back),
+        PLAY(forget_allows_for_a_retry_that_only_the_old_steward_saw),
         PLAY(a_task_that_ends_while_its_agent_is_down_is_reported_afterwards),
         PLAY(a_task_that_died_with_its_machine_runs_again_without_using_a_retry),
         PLAY(a_lease_lapses_only_after_its_holder_has_been_dead_that_long),

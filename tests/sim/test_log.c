@@ -197,6 +197,53 @@ SCENARIO(a_job_that_was_refused_while_it_waited_for_a_steward_never_runs)
     expect(!knows(0, request->jobs.items[0]));
 }
 
+SCENARIO(the_last_to_leave_syncs_before_it_runs_what_it_left_waiting)
+{
+    cluster(2, 1);
+    struct sim_job *job = submit(0, .array = 4, .require = {ZONES(M(1))}, .held = true);
+    struct sim_job *unwanted = submit(0, .at_most_once = true, .held = true);
+    leave(1);
+    change(0, job, CONTROL_HELD, false);
+    leave(0);
+    sim_start(node(1));
+    expect(outcome_of(sim_cancel(node(1), unwanted, NULL)) == REQUEST_ONE_DISK);
+    sim_pause(node(1));
+    sim_start(node(0));
+    expect(!core_is_synced(sim_core(node(0))));
+    expect(outcome_of(sim_control(node(0), unwanted, CONTROL_HELD, false)) == REQUEST_ONE_DISK);
+    sim_wake(node(1));
+    settle();
+    expect(starts(job) == 4 && starts(unwanted) == 0);
+}
+
+SCENARIO(a_key_repeated_on_a_node_that_is_behind_does_not_run_again)
+{
+    cluster(3, 1);
+    pass(SECOND);
+    sim_crash(node(2));
+    const struct sim_plan plan = {.key = 7, .at_most_once = true};
+    struct sim_job *job = submit_plan(0, plan);
+    within(SOON, shows(0, job, STATE_SUCCEEDED));
+    cut_off(M(2));
+    sim_start(node(2));
+    const struct sim_request *repeat = sim_submit(node(2), &plan, 1);
+    expect(outcome_of(repeat) == REQUEST_ONE_DISK);
+    heal();
+    settle();
+    expect(starts(job) == 1 && starts(repeat->jobs.items[0]) == 0);
+}
+
+SCENARIO(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job)
+{
+    cluster(1, 0);
+    struct sim_job *job = submit(0, .duration_ms = 10);
+    struct sim_job *other = submit(0, .held = true);
+    sim_set_disk_full(node(0), true);
+    expect(outcome_of(sim_cancel(node(0), other, NULL)) == REQUEST_DISK_FAILED);
+    sim_start(node(add_machine((struct sim_machine){.cpus = 1})));
+    within(SOON, knows(1, job));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +255,9 @@ int main(void)
         PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
         PLAY(a_batch_takes_effect_whole_or_not_at_all),
         PLAY(an_idempotency_key_gives_the_same_job_again),
+        PLAY(the_last_to_leave_syncs_before_it_runs_what_it_left_waiting),
+        PLAY(a_key_repeated_on_a_node_that_is_behind_does_not_run_again),
+        PLAY(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job),
         PLAY(a_finished_job_is_dropped_after_its_retention),
         PLAY(a_machine_that_last_saw_a_job_waiting_does_not_run_it_after_compaction),
         PLAY(a_full_disk_refuses_jobs_claims_nothing_and_recovers),
