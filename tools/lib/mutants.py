@@ -157,4 +157,16 @@ MUTANTS = [
     Mutant("twins-both-run", "Two jobs with one idempotency key both run.", [
         ("node/core/steward.c", "if (is_duplicate(core, job))", "if (false)"),
     ], "one_idempotency_key_accepted_by_two_nodes_at_once_runs_once"),
+    Mutant("key-while-behind", "A node that is behind grants a job with an idempotency key.", [
+        ("node/core/steward.c", "!job->spec->idempotency_key &&", ""),
+    ], "a_key_repeated_on_a_node_that_is_behind_does_not_run_again"),
+    Mutant("alone-after-leaving", "The last node to leave restarts without syncing.", [
+        ("node/core/catchup.c", "core->catchup.has_ever_synced :", "true :"),
+    ], "the_last_to_leave_syncs_before_it_runs_what_it_left_waiting"),
+    Mutant("forget-spares-failed", "Forget takes a failed task for one that cannot be running.", [
+        ("node/core/request.c",
+         "ranges_remove_all(&entry.steward.lost, &job->succeeded);",
+         "ranges_remove_all(&entry.steward.lost, &job->succeeded);"
+         "ranges_remove_all(&entry.steward.lost, &job->failed);"),
+    ], "forget_allows_for_a_retry_that_only_the_old_steward_saw"),
 ]
