@@ -44,14 +44,6 @@ void attrs_destroy(struct attrs *attrs)
     free(attrs);
 }
 
-struct attrs *attrs_copy(const struct attrs *attrs)
-{
-    struct attrs *copy = attrs_create();
-    vec_each (attr, &attrs->all)
-        attrs_set(copy, attr->name, &attr->value);
-    return copy;
-}
-
 size_t attrs_count(const struct attrs *attrs)
 {
     return attrs ? attrs->all.count : 0;

@@ -21,7 +21,6 @@ struct attrs;
 struct attrs *attrs_create(void);
 /* Takes NULL. */
 void attrs_destroy(struct attrs *attrs);
-struct attrs *attrs_copy(const struct attrs *attrs);
 
 /* Each adds or replaces. The first four are for the program's own names, and check no limits. */
 void attrs_set(struct attrs *attrs, const char *name, const struct value *value);

@@ -137,12 +137,21 @@ static bool is_change(const struct call *call)
     return handlers[call->request.operation].first_step == handle_change;
 }
 
+static const char *risk_of_staleness(const struct call *call)
+{
+    if (call->request.operation == OP_SUBMIT)
+        return "a key that was used elsewhere may make a second job";
+    if (call->request.operation == OP_FORGET)
+        return "tasks that ran elsewhere may run again";
+    return is_change(call) ? "a change made elsewhere may override this one"
+                           : "its answer may be out of date";
+}
+
 static void enter_handler(struct call *call)
 {
     if (call->outcome == REQUEST_STALE)
         call_warn(call, "this agent has not caught up with its peers, so %s",
-                  is_change(call) ? "a change made elsewhere may override this one"
-                                  : "its answer may be out of date");
+                  risk_of_staleness(call));
     call->outcome = REQUEST_DONE;
     /* A change checks each target itself, and goes on with the others. */
     for (size_t i = 0; i < call->request.targets.count && !is_change(call); i++) {
@@ -155,22 +164,41 @@ static void enter_handler(struct call *call)
     handlers[call->request.operation].first_step(call);
 }
 
+static bool has_key(const spec_vec *jobs)
+{
+    vec_each (spec, jobs)
+        if (spec->idempotency_key)
+            return true;
+    return false;
+}
+
 /* A change made from a stale ledger would lose to versions that this node has not seen. A query
  * waits only once in a session, since a command such as `logs` makes many. */
+static bool needs_refresh(const struct call *call)
+{
+    const struct request *request = &call->request;
+    if (is_change(call) || request->operation == OP_FORGET)
+        return true;
+    if (core_is_synced(call->service->core))
+        return false;
+    if (request->operation == OP_SUBMIT)
+        return !request->more && (has_key(&request->jobs) || has_key(&call->session->staging.jobs));
+    return request->targets.count > 0 && !call->session->has_refreshed;
+}
+
 static void catch_up(struct call *call)
 {
-    struct core *core = call->service->core;
-    bool is_fresh = core_is_synced(core) || call->session->has_refreshed;
-    if (call->request.targets.count == 0 || (is_fresh && !is_change(call))) {
+    if (!needs_refresh(call)) {
         enter_handler(call);
         return;
     }
-    const struct target *known = call->request.targets.items;
+    struct core *core = call->service->core;
+    job_id known = {0};
     vec_each (target, &call->request.targets)
-        if (!core_job(core, known->job))
-            known = target;
+        if (!core_job(core, known))
+            known = target->job;
     call->session->has_refreshed = true;
-    core_refresh(core, clock_now(), known->job, call_ticket(call));
+    core_refresh(core, clock_now(), known, call_ticket(call));
     call_await_ticket(call, enter_handler);
 }
 

@@ -454,12 +454,6 @@ void runner_client_forget(struct runner_client *client, const struct attempt_id 
     uv_idle_start(&client->soon, on_soon);
 }
 
-void runner_client_reconfigure(struct runner_client *client, const char *node_name,
-                               const char *run_as)
-{
-    task_defaults_set_names(&client->defaults, node_name, run_as);
-}
-
 int runner_client_pid(const struct runner_client *client)
 {
     return client->attached ? client->pid : 0;

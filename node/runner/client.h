@@ -53,9 +53,6 @@ void runner_client_stop(struct runner_client *client, const struct attempt_id *i
                         enum ending ending);
 void runner_client_forget(struct runner_client *client, const struct attempt_id *id);
 
-/* For tasks that start from now on. `run_as` may be NULL. */
-void runner_client_reconfigure(struct runner_client *client, const char *node_name,
-                               const char *run_as);
 /* The runner's process id, or 0 while there is none. */
 int runner_client_pid(const struct runner_client *client);
 

@@ -149,6 +149,21 @@ def test_a_node_that_has_just_started_catches_up_before_it_acts(cluster):
                    f"{agent.name} shows both changes")
 
 
+def test_a_key_repeated_on_a_node_that_has_just_started_makes_no_second_job(cluster, witness):
+    a, b = cluster.add("a"), cluster.add("b")
+    b.stop()
+    keyed = ["--idempotency-key", "k", *witness.task("job")]
+    job = a.submit(*keyed)
+    a.wait(job)
+    a.freeze()
+    b.start()
+    repeat = b.spawn("submit", *keyed)
+    wait_until(lambda: has_connected(repeat), "the command has connected")
+    a.thaw()
+    assert repeat.communicate(timeout=PATIENCE_S)[0] == f"{job}\n"
+    assert witness.labels() == ["job"]
+
+
 def test_a_node_that_cannot_catch_up_warns_and_goes_on(cluster):
     a, b = cluster.add("a"), cluster.add("b")
     job = b.submit("--hold", "--", "true")

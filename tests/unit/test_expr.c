@@ -344,14 +344,14 @@ TEST(any_run_of_tokens_compiles_or_is_explained)
 
 TEST(attributes_are_checked_and_replaced)
 {
-    struct attrs *attrs = attrs_copy(job);
+    struct attrs *attrs = attrs_create();
+    attrs_set_integer(attrs, "cpus", 2);
     static const char *const bad[] = {"x", "=1", "1x=1", "a-b=1", "a.b=1", "in=1", "TRUE=1"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_false(attrs_assign(attrs, bad[i], NULL));
     assert_true(attrs_assign(attrs, "CPUS = 4", NULL));
-    assert_int_equal(attrs_count(attrs), attrs_count(job));
+    assert_int_equal(attrs_count(attrs), 1);
     assert_int_equal(attrs_get(attrs, "cpus")->integer, 4);
-    assert_int_equal(attrs_get(job, "cpus")->integer, 2);
     while (attrs_count(attrs) < MAX_ATTRS) {
         char name[32];
         snprintf(name, sizeof(name), "a%zu", attrs_count(attrs));

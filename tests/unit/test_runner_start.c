@@ -179,7 +179,10 @@ RIG_TEST(run_as_replaces_the_owner)
     rig_need_root();
     rig_set_text(&rig->spec.owner, "no-such-user");
     assert_cannot_start(rig, "true", 126, "no such user on this machine: no-such-user");
-    runner_client_reconfigure(rig->client, "atoll", "nobody");
+    rig_detach(rig);
+    rig->config.node_name = "atoll";
+    rig->config.run_as = "nobody";
+    rig_open(rig);
     assert_string_equal(rig_run(rig, "id -un; echo $LOGNAME $SHOAL_NODE"),
                         "nobody\nnobody atoll\n");
 }
