@@ -38,13 +38,11 @@ void leave_kept(struct core *core)
     core->stirred = true;
 }
 
-/* Nobody takes over an at-most-once job, so it needs a steward for as long as it can be retried. */
+/* A job needs a steward for as long as it can be retried. */
 static bool needs_heir(const struct core *core, const struct job_view *view)
 {
-    if (!view->in_effect || !core_is_steward(core, view->job))
-        return false;
-    return !view->finished ||
-           (view->job->spec->at_most_once && job_state(view->job) != STATE_SUCCEEDED);
+    return view->in_effect && core_is_steward(core, view->job) &&
+           job_state(view->job) != STATE_SUCCEEDED;
 }
 
 static void note_heir(struct leave *leave, node_id heir)

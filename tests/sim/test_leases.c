@@ -226,10 +226,22 @@ SCENARIO(forget_allows_for_a_retry_that_only_the_old_steward_saw)
     expect(all_show(job, STATE_LOST) && starts(job) == 2);
 }
 
+SCENARIO(a_failed_job_whose_steward_has_left_is_retried_at_once)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .failing_runs = 1);
+    settle();
+    expect(all_show(job, STATE_FAILED));
+    leave(0);
+    retry(1, job);
+    within(SOON, shows(1, job, STATE_SUCCEEDED));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAY(a_restarted_agent_takes_its_task_back),
+        PLAY(a_failed_job_whose_steward_has_left_is_retried_at_once),
         PLAY(forget_allows_for_a_retry_that_only_the_old_steward_saw),
         PLAY(a_task_that_ends_while_its_agent_is_down_is_reported_afterwards),
         PLAY(a_task_that_died_with_its_machine_runs_again_without_using_a_retry),
