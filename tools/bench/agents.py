@@ -1,8 +1,10 @@
 """Real agents on loopback, for as long as a measurement takes."""
 
 import json
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -77,6 +79,7 @@ class Agent:
 @contextmanager
 def cluster(binary: Path, slots: list[int], flags: Sequence[str] = ()) -> Iterator[list[Agent]]:
     """One agent for each number of slots. They have met, and each that can has run a task."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the agents are stopped
     with tempfile.TemporaryDirectory(prefix="shoal-bench.") as folder, ExitStack() as stack:
         key = Path(folder, "key")
         with key.open("w") as file:

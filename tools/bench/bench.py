@@ -9,7 +9,6 @@ import json
 import os
 import platform
 import random
-import signal
 import statistics
 import subprocess
 import sys
@@ -156,7 +155,6 @@ def main() -> None:
     for name in set(options.metric) - set(metrics):
         parser.error(f"no metric is called {name}: choose from {', '.join(metrics)}")
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the agents are stopped
     print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Linux {platform.release()},"
           f" load {os.getloadavg()[0]:.1f}; data in {tempfile.gettempdir()};"
           f" batches of {options.tasks} x {TRUE}; median of {options.runs}\n")
