@@ -197,7 +197,7 @@ static struct attrs *job_attrs(const struct job_spec *spec, int32_t priority)
     char *name = spec_name(spec);
     attrs_set_string(attrs, "name", name);
     free(name);
-    attrs_set_string(attrs, "queue", "default");
+    attrs_set_string(attrs, "queue", spec_queue(spec));
     attrs_set_integer(attrs, "priority", priority);
     attrs_set_integer(attrs, "cpus", spec->cpus);
     attrs_set_integer(attrs, "memory", spec->memory_mib);
@@ -221,6 +221,11 @@ static struct key class_key(struct key meaning, const struct job_spec *spec)
     write_key(&bytes, meaning);
     write_u64(&bytes, spec->cpus);
     write_u64(&bytes, spec->memory_mib);
+    write_u64(&bytes, spec->disk_mib);
+    write_u64(&bytes, spec->gpus);
+    write_texts(&bytes, &spec->resources);
+    write_text(&bytes, spec_queue(spec));
+    write_texts(&bytes, &spec->limits);
     write_text(&bytes, spec->owner);
     return take_key(&bytes);
 }
@@ -240,7 +245,7 @@ const struct job_class *class_intern(struct class_pool *pool, const struct job_s
     }
     class = alloc_one(struct class_body);
     *class = (struct class_body){
-        .shown = {key, {spec->cpus, spec->memory_mib}, rules->prefer.count > 0, rules->reads_load},
+        .shown = {key, spec_demand(spec), rules->prefer.count > 0, rules->reads_load},
         .serial = ++pool->class_serials,
         .pool = pool,
         .rules = rules,
@@ -315,8 +320,7 @@ __attribute__((noinline)) static struct verdict judge_afresh(const struct class_
 {
     struct verdict verdict = outcome(class, machine, load_centi);
     if (verdict.kind == VERDICT_MATCH) {
-        if (class->shown.demand.cpus > machine->capacity.cpus ||
-            class->shown.demand.memory_mib > machine->capacity.memory_mib)
+        if (resources_room(&machine->capacity, &(struct resources){0}, &class->shown.demand) == 0)
             verdict.kind = VERDICT_TOO_SMALL;
         else if (machine->only_user && strcmp(machine->only_user, class->owner) != 0)
             verdict.kind = VERDICT_OTHER_USER;

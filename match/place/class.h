@@ -38,6 +38,24 @@ uint64_t class_pool_evaluations(const struct class_pool *pool);
  * expression that does not compile here, from a later version perhaps, matches nothing. */
 const struct job_class *class_intern(struct class_pool *pool, const struct job_spec *spec,
                                      int32_t priority);
+/* What makes a job's class besides the job. */
+struct class_context {
+    const string_vec
+        *require; /* its queue's, and the queue's ancestors'; these three may be NULL */
+    const string_vec *prefer;
+    const string_vec
+        *watched; /* the job attributes that some machine's --accept or --favor reads */
+};
+
+/* The same, in a context. */
+const struct job_class *class_intern_in(struct class_pool *pool, const struct job_spec *spec,
+                                        int32_t priority, const struct class_context *context);
+/* Adds to `watched`, which it keeps sorted and distinct, the job attributes that the machine reads.
+ * Returns whether any was new. */
+bool class_watch(string_vec *watched, const struct machine *machine);
+/* What the machine's --favor makes of the class; 0 without one. */
+double class_favor(const struct job_class *class, const struct machine *machine,
+                   uint16_t load_centi);
 const struct job_class *class_retain(const struct job_class *class);
 /* Takes NULL. */
 void class_release(struct class_pool *pool, const struct job_class *class);

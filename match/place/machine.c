@@ -12,6 +12,7 @@ void machine_encode(struct buf *out, const struct machine *machine)
     write_bool(out, machine->only_user != NULL);
     write_text(out, machine->only_user);
     attrs_encode(out, machine->attrs);
+    write_extra_resources(out, &machine->capacity);
 }
 
 struct machine *machine_decode(struct slice bytes, uint64_t serial)
@@ -28,6 +29,8 @@ struct machine *machine_decode(struct slice bytes, uint64_t serial)
     else
         free(user);
     machine->attrs = attrs_decode(&in);
+    if (reader_more(&in))
+        read_extra_resources(&in, &machine->capacity);
     if (in.failed) {
         machine_destroy(machine);
         return NULL;
@@ -42,18 +45,4 @@ void machine_destroy(struct machine *machine)
     attrs_destroy(machine->attrs);
     free(machine->only_user);
     free(machine);
-}
-
-static uint32_t room_for(uint32_t capacity, uint32_t used, uint32_t demand)
-{
-    if (demand == 0)
-        return UINT32_MAX;
-    return used < capacity ? (capacity - used) / demand : 0;
-}
-
-uint32_t resources_room(struct resources capacity, struct resources used, struct resources demand)
-{
-    uint32_t by_cpus = room_for(capacity.cpus, used.cpus, demand.cpus);
-    uint32_t by_memory = room_for(capacity.memory_mib, used.memory_mib, demand.memory_mib);
-    return MIN(by_cpus, by_memory);
 }

@@ -2,10 +2,11 @@
 
 #include <math.h>
 
-void offer_encode(struct buf *out, struct slice machine, bool ailing)
+void offer_encode(struct buf *out, struct slice machine, bool ailing, bool draining)
 {
     write_bytes(out, machine);
     write_bool(out, ailing);
+    write_bool(out, draining);
 }
 
 struct offer *offer_decode(struct slice bytes, uint64_t serial)
@@ -13,6 +14,7 @@ struct offer *offer_decode(struct slice bytes, uint64_t serial)
     struct reader in = {.rest = bytes};
     struct slice machine = read_bytes(&in);
     struct offer offer = {.ailing = read_bool(&in)};
+    offer.draining = reader_more(&in) && read_bool(&in);
     offer.machine = in.failed ? NULL : machine_decode(machine, serial);
     return offer.machine ? alloc_copy(&offer, sizeof(offer)) : NULL;
 }
@@ -24,9 +26,36 @@ void offer_destroy(struct offer *offer)
     free(offer);
 }
 
+static struct basic_use basic_usage(const struct view *view, size_t slot)
+{
+    return slot < view->used_count ? view->used[slot] : (struct basic_use){0};
+}
+
 struct resources view_usage(const struct view *view, size_t slot)
 {
-    return slot < view->used_count ? view->used[slot] : (struct resources){0};
+    const struct resources *extras =
+        view->extras_used ? map_get(view->extras_used, key_of(slot)) : NULL;
+    struct resources used = extras ? *extras : (struct resources){0};
+    used.cpus = basic_usage(view, slot).cpus;
+    used.memory_mib = basic_usage(view, slot).memory_mib;
+    return used;
+}
+
+uint32_t view_room(const struct view *view, size_t slot, const struct resources *demand)
+{
+    const struct member *member = &view->members[slot];
+    const struct offer *offer = offer_of(member);
+    if (!offer || member->state != MEMBER_ALIVE || offer->ailing || offer->draining)
+        return 0;
+    const struct resources *capacity = &offer->machine->capacity;
+    if (resources_have_extras(demand)) {
+        struct resources used = view_usage(view, slot);
+        return resources_room(capacity, &used, demand);
+    }
+    struct basic_use used = basic_usage(view, slot);
+    uint32_t by_cpus = amount_room(capacity->cpus, used.cpus, demand->cpus);
+    uint32_t by_memory = amount_room(capacity->memory_mib, used.memory_mib, demand->memory_mib);
+    return MIN(by_cpus, by_memory);
 }
 
 /* False unless the member in the slot is up and matches, and has room if that is needed. */
@@ -37,9 +66,7 @@ static bool assess(const struct view *view, size_t slot, const struct job_class 
     const struct offer *offer = member_is_up(member) ? offer_of(member) : NULL;
     if (!offer)
         return false;
-    uint32_t room = 0;
-    if (member->state == MEMBER_ALIVE && !offer->ailing)
-        room = resources_room(offer->machine->capacity, view_usage(view, slot), class->demand);
+    uint32_t room = view_room(view, slot, &class->demand);
     if (needs_room && room == 0)
         return false;
     struct verdict verdict = class_judge(class, offer->machine, member->load_centi);

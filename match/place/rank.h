@@ -13,10 +13,11 @@ enum {
 /* What a member's profile decodes to. */
 struct offer {
     struct machine *machine;
-    bool ailing; /* its disk is failing, so it takes neither tasks nor stewardships */
+    bool ailing;   /* its disk is failing, so it takes neither tasks nor stewardships */
+    bool draining; /* it takes no more tasks */
 };
 
-void offer_encode(struct buf *out, struct slice machine, bool ailing);
+void offer_encode(struct buf *out, struct slice machine, bool ailing, bool draining);
 /* NULL for malformed bytes. */
 struct offer *offer_decode(struct slice bytes, uint64_t serial);
 void offer_destroy(struct offer *offer);
@@ -27,12 +28,18 @@ static inline const struct offer *offer_of(const struct member *member)
     return member->profile ? member->profile->decoded : NULL;
 }
 
+struct basic_use {
+    uint32_t cpus;
+    uint32_t memory_mib;
+};
+
 /* One node's view of the cluster. Both arrays are indexed by member slot. */
 struct view {
     const struct member *members;
     size_t member_count;
-    const struct resources *used;
+    const struct basic_use *used;
     size_t used_count;
+    const struct map *extras_used; /* struct resources by slot, where more than that is in use */
 };
 
 struct candidate {
@@ -50,6 +57,8 @@ static inline uint64_t rendezvous(uint64_t job_hash, node_id node)
 }
 
 struct resources view_usage(const struct view *view, size_t slot);
+/* How many such tasks the member in the slot could take now, if it matches. */
+uint32_t view_room(const struct view *view, size_t slot, const struct resources *demand);
 /* Every member that is up and matches, best first: those with room before the rest. */
 candidate_vec rank_all(const struct view *view, const struct job_class *class, uint64_t job_hash);
 /* The best `most` of those with room, best first. */

@@ -49,6 +49,26 @@ static const struct field fields[] = {
     {19, FIELD_BOOL, offsetof(struct job_spec, held)},
     {20, FIELD_BOOL, offsetof(struct job_spec, at_most_once)},
     {21, FIELD_TEXT, offsetof(struct job_spec, idempotency_key)},
+    {22, FIELD_TEXT, offsetof(struct job_spec, queue)},
+    {23, FIELD_I64, offsetof(struct job_spec, prefer_wait_ms)},
+    {24, FIELD_I32, offsetof(struct job_spec, max_running)},
+    {25, FIELD_TEXTS, offsetof(struct job_spec, limits)},
+    {26, FIELD_BOOL, offsetof(struct job_spec, preemptible)},
+    {27, FIELD_U32, offsetof(struct job_spec, disk_mib)},
+    {28, FIELD_U32, offsetof(struct job_spec, gpus)},
+    {29, FIELD_TEXTS, offsetof(struct job_spec, resources)},
+    {30, FIELD_BOOL, offsetof(struct job_spec, descending)},
+    {31, FIELD_U32, offsetof(struct job_spec, chunk)},
+    {32, FIELD_RANGES, offsetof(struct job_spec, indexes)},
+    {33, FIELD_TEXTS, offsetof(struct job_spec, after)},
+    {34, FIELD_TEXTS, offsetof(struct job_spec, after_any)},
+    {35, FIELD_TEXT, offsetof(struct job_spec, stdin_path)},
+    {36, FIELD_TEXT, offsetof(struct job_spec, stdout_path)},
+    {37, FIELD_TEXT, offsetof(struct job_spec, stderr_path)},
+    {38, FIELD_TEXTS, offsetof(struct job_spec, inputs)},
+    {39, FIELD_TEXTS, offsetof(struct job_spec, outputs)},
+    {40, FIELD_TEXT, offsetof(struct job_spec, input_digest)},
+    {41, FIELD_BOOL, offsetof(struct job_spec, slurm_variables)},
 };
 
 static void *field_in(const struct job_spec *spec, const struct field *field)
@@ -293,6 +313,30 @@ char *spec_name(const struct job_spec *spec)
     while (size > 0 && ((uint8_t)program[size] & 0xc0) == 0x80) /* inside a character */
         size--;
     return alloc_text(program, size);
+}
+
+struct resources spec_demand(const struct job_spec *spec)
+{
+    struct resources demand = {spec->cpus, spec->memory_mib, spec->disk_mib, spec->gpus};
+    vec_each (assignment, &spec->resources)
+        resources_assign(&demand, *assignment, NULL);
+    return demand;
+}
+
+uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task)
+{
+    uint32_t last = task;
+    uint64_t left = spec->chunk;
+    const struct range *items = ranges_items(&spec->indexes);
+    for (uint32_t i = 0; i < spec->indexes.count && left > 0; i++) {
+        if (items[i].last < task)
+            continue;
+        uint32_t first = MAX(items[i].first, task);
+        uint64_t taken = MIN(left, (uint64_t)items[i].last - first + 1);
+        last = (uint32_t)(first + taken - 1);
+        left -= taken;
+    }
+    return last;
 }
 
 static bool check_labels(const string_vec *labels, struct error *error)

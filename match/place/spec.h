@@ -3,7 +3,7 @@
 
 #include "gossip/base/error.h"
 #include "gossip/base/vec.h"
-#include "gossip/wire/codec.h"
+#include "match/place/resources.h"
 
 enum {
     MAX_SPEC_BYTES = 1 << 20, /* encoded */
@@ -13,10 +13,13 @@ enum {
     MAX_JOB_LABELS = 256,
     MAX_JOB_CPUS = 65536,
     MAX_JOB_RETRIES = 1000,
+    MAX_JOB_LIMITS = 16,
+    MAX_JOB_DEPENDENCIES = 10000,
     MIN_LEASE_MS = 1000,
     DEFAULT_LEASE_MS = 30000,
     DEFAULT_GRACE_MS = 10000,
 };
+#define DEFAULT_QUEUE "default"
 #define MAX_DURATION_MS (3650LL * 24 * 3600 * 1000)
 
 /* It owns all that it points to. Absent texts are NULL. */
@@ -42,6 +45,28 @@ struct job_spec {
     bool held;
     bool at_most_once;
     char *idempotency_key;
+
+    char *queue; /* NULL for the default one */
+    int64_t prefer_wait_ms;
+    int32_t max_running; /* a count, or negative for hundredths of a percent; 0 for no cap */
+    string_vec limits;   /* NAME or NAME:N */
+    bool preemptible;
+    uint32_t disk_mib;
+    uint32_t gpus;
+    string_vec resources;  /* NAME=N */
+    bool descending;       /* the highest index goes first */
+    uint32_t chunk;        /* indexes for each task, which is named by its first; 0 for one */
+    struct ranges indexes; /* with a chunk, all that the array names */
+    /* Job ids. Until core_submit() has replaced it, #N stands for job N of the batch, from 0. */
+    string_vec after;
+    string_vec after_any;
+    char *stdin_path;
+    char *stdout_path; /* these two take %j and %a */
+    char *stderr_path;
+    string_vec inputs;
+    string_vec outputs;
+    char *input_digest; /* names what was captured of the inputs */
+    bool slurm_variables;
 };
 
 /* With the defaults, and neither a command nor an owner. */
@@ -50,6 +75,14 @@ void spec_free(struct job_spec *spec);
 void spec_copy(struct job_spec *copy, const struct job_spec *spec);
 /* Its own name, or else its program's. The caller frees it. */
 NEVER_NULL char *spec_name(const struct job_spec *spec);
+static inline const char *spec_queue(const struct job_spec *spec)
+{
+    return spec->queue ? spec->queue : DEFAULT_QUEUE;
+}
+/* Of each task. */
+struct resources spec_demand(const struct job_spec *spec);
+/* The last index of the task's chunk; without chunks, the task's own. */
+uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task);
 /* Checks the limits above, the labels and the variables, and that the expressions compile. It does
  * not ask for a command or an owner. */
 bool spec_check(const struct job_spec *spec, struct error *error);

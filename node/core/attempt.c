@@ -125,7 +125,8 @@ bool attempt_failed(const struct attempt_end *end)
 {
     if (end->ending == ENDING_EXITED)
         return !attempt_succeeded(end);
-    return end->ending == ENDING_TIMED_OUT || end->ending == ENDING_CANNOT_START;
+    return end->ending == ENDING_TIMED_OUT || end->ending == ENDING_CANNOT_START ||
+           end->ending == ENDING_OUT_OF_MEMORY || end->ending == ENDING_FILES;
 }
 
 const char *ending_name(enum ending ending)
@@ -139,6 +140,9 @@ const char *ending_name(enum ending ending)
         [ENDING_AGENT_LEFT] = "agent-left",
         [ENDING_VANISHED] = "vanished",
         [ENDING_UNSTARTED] = "unstarted",
+        [ENDING_PREEMPTED] = "preempted",
+        [ENDING_OUT_OF_MEMORY] = "out-of-memory",
+        [ENDING_FILES] = "files",
     };
     return ending < ENDING_COUNT ? names[ending] : "unknown";
 }
@@ -176,14 +180,18 @@ void write_assignment(struct buf *out, const struct assignment *assignment)
     write_u64(out, assignment->number);
     write_u64(out, assignment->demand.cpus);
     write_u64(out, assignment->demand.memory_mib);
+    write_extra_resources(out, &assignment->demand);
+    write_u64(out, assignment->gpus);
 }
 
 struct assignment read_assignment(struct reader *in)
 {
-    struct assignment assignment;
+    struct assignment assignment = {0};
     assignment.id = read_attempt_id(in);
     assignment.number = read_u32(in);
     assignment.demand.cpus = read_u32(in);
     assignment.demand.memory_mib = read_u32(in);
+    read_extra_resources(in, &assignment.demand);
+    assignment.gpus = read_u64(in);
     return assignment;
 }

@@ -51,10 +51,13 @@ enum ending {
     ENDING_TIMED_OUT,    /* a failure */
     ENDING_CANNOT_START, /* a failure: no such command, user or directory */
     ENDING_CANCELLED,
-    ENDING_SUPERSEDED, /* another run of the task won */
-    ENDING_AGENT_LEFT, /* requeued, without using up a retry */
-    ENDING_VANISHED,   /* likewise: the machine restarted, or the runner or the agent was gone */
-    ENDING_UNSTARTED,  /* handed back */
+    ENDING_SUPERSEDED,    /* another run of the task won */
+    ENDING_AGENT_LEFT,    /* requeued, without using up a retry */
+    ENDING_VANISHED,      /* likewise: the machine restarted, or the runner or the agent was gone */
+    ENDING_UNSTARTED,     /* handed back */
+    ENDING_PREEMPTED,     /* requeued, without using up a retry */
+    ENDING_OUT_OF_MEMORY, /* a failure */
+    ENDING_FILES,         /* a failure: its inputs or outputs could not be moved */
     ENDING_COUNT,
 };
 
@@ -85,6 +88,7 @@ struct assignment {
     struct attempt_id id;
     uint32_t number; /* SHOAL_ATTEMPT: counts from 1, without the attempts that were handed back */
     struct resources demand;
+    uint64_t gpus; /* a bit for each of the machine's that is this attempt's own */
 };
 
 void write_assignment(struct buf *out, const struct assignment *assignment);

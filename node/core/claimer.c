@@ -43,10 +43,8 @@ void claimer_gained_room(struct core *core, enum ending ending)
 struct resources claimer_usage(const struct core *core)
 {
     struct resources used = core->holder.used;
-    vec_each (open, &core->claimer.claims) {
-        used.cpus += open->claim.tasks * open->demand.cpus;
-        used.memory_mib += open->claim.tasks * open->demand.memory_mib;
-    }
+    vec_each (open, &core->claimer.claims)
+        resources_add(&used, &open->demand, open->claim.tasks);
     return used;
 }
 
@@ -54,7 +52,7 @@ uint32_t claimer_room(const struct core *core, const struct job_class *class, st
 {
     const struct member *self = swim_self(core->swim);
     const struct machine *machine = core_machine_of(self);
-    uint32_t room = machine ? resources_room(machine->capacity, used, class->demand) : 0;
+    uint32_t room = machine ? resources_room(&machine->capacity, &used, &class->demand) : 0;
     return room > 0 && class_judge(class, machine, self->load_centi).kind == VERDICT_MATCH ? room
                                                                                            : 0;
 }

@@ -13,7 +13,7 @@ enum {
 static struct buf encode_offer(const struct core *core)
 {
     struct buf offer = {0};
-    offer_encode(&offer, buf_slice(&core->machine), core->offered_as_ailing);
+    offer_encode(&offer, buf_slice(&core->machine), core->offered_as_ailing, false);
     return offer;
 }
 
@@ -182,6 +182,21 @@ static void publish_offer(struct core *core)
     struct buf offer = encode_offer(core);
     swim_set_profile(core->swim, buf_slice(&offer));
     buf_free(&offer);
+}
+
+void core_set_profile(struct core *core, struct instant time, struct slice profile)
+{
+    core_set_time(core, time);
+    buf_truncate(&core->machine, 0);
+    buf_append(&core->machine, profile.data, profile.size);
+    publish_offer(core);
+}
+
+void core_set_periods(struct core *core, int64_t lease_ms, int64_t retention_ms,
+                      uint32_t max_finished_jobs)
+{
+    core->lease_ms = lease_ms;
+    core->retention = (struct retention){retention_ms, max_finished_jobs};
 }
 
 void core_written(struct core *core, struct instant time, const char *failure)

@@ -47,6 +47,8 @@ struct host {
     void (*job_changed)(void *context, job_id id, bool dropped);
     /* Comes from a later core_step(), never from the request itself. */
     void (*request_done)(void *context, uint64_t ticket, enum request_outcome outcome);
+    /* core_attrs_set_on() has changed for this machine. Also while loading. May be NULL. */
+    void (*attrs_changed)(void *context);
     /* From core_send_note() on another node. */
     void (*note)(void *context, node_id from, struct slice note);
 };
@@ -114,6 +116,11 @@ void core_task_ended(struct core *core, struct instant time, const struct attemp
                      const struct attempt_end *end);
 void core_set_seeds(struct core *core, struct instant time, const struct address *seeds,
                     size_t count);
+/* From machine_encode(). */
+void core_set_profile(struct core *core, struct instant time, struct slice profile);
+/* The default for jobs submitted here, and how long finished ones are kept. */
+void core_set_periods(struct core *core, int64_t lease_ms, int64_t retention_ms,
+                      uint32_t max_finished_jobs);
 void core_set_load(struct core *core, struct instant time, double load);
 /* Acts on the events and requests since the last step, and on what is due. Returns the `now_ms` at
  * which to step again if nothing happens. After a stall, deliver what waits in the sockets first.

@@ -29,6 +29,8 @@ enum {
 enum control_field {
     CONTROL_PRIORITY,
     CONTROL_HELD,
+    CONTROL_MAX_RUNNING, /* as in struct job_spec */
+
     CONTROL_FIELD_COUNT,
 };
 

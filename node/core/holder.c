@@ -23,8 +23,7 @@ void holder_adopt(struct core *core, const struct assignment *assignment)
 {
     struct holder *holder = &core->holder;
     vec_push(&holder->tasks, (struct held_task){*assignment});
-    holder->used.cpus += assignment->demand.cpus;
-    holder->used.memory_mib += assignment->demand.memory_mib;
+    resources_add(&holder->used, &assignment->demand, 1);
     holder->must_review = true;
 }
 
@@ -67,8 +66,7 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     struct assignment ended = task->assignment;
     size_t index = (size_t)(task - holder->tasks.items);
     vec_remove(&holder->tasks, index);
-    holder->used.cpus -= ended.demand.cpus;
-    holder->used.memory_mib -= ended.demand.memory_mib;
+    resources_add(&holder->used, &ended.demand, -1);
     claimer_gained_room(core, end->ending);
     if (!lacks_result(core, &ended.id)) {
         vec_push(&holder->settled, ended.id);
@@ -132,6 +130,21 @@ static enum ending ending_of_unheld(const struct core *core, const struct job *j
     return is_of_this_run || !job || job->spec->at_most_once ? ENDING_UNSTARTED : ENDING_VANISHED;
 }
 
+static uint64_t free_gpus(const struct core *core, uint32_t count)
+{
+    uint64_t taken = 0;
+    vec_each (task, &core->holder.tasks)
+        taken |= task->assignment.gpus;
+    uint64_t chosen = 0;
+    for (uint64_t gpu = 1; gpu && count > 0; gpu <<= 1) {
+        if (!(taken & gpu)) {
+            chosen |= gpu;
+            count--;
+        }
+    }
+    return chosen;
+}
+
 static void act_on_grant(struct core *core, const struct record *record)
 {
     const struct grant_entry *grant = &entry_of(record)->grant;
@@ -143,7 +156,8 @@ static void act_on_grant(struct core *core, const struct record *record)
         if (!lacks_result(core, &id) || find_task(core, &id))
             continue;
         if (was_claimed && job && may_start(core, job, &id)) {
-            struct assignment assignment = {id, grant->number, job->class->demand};
+            struct assignment assignment = {id, grant->number, job->class->demand,
+                                            free_gpus(core, job->spec->gpus)};
             holder_adopt(core, &assignment);
             core->host.start_task(core->host.context, &assignment, job->spec);
         } else {

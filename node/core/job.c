@@ -21,6 +21,12 @@ bool job_is_held(const struct job *job)
     return control->version ? control->value != 0 : job->spec->held;
 }
 
+int32_t job_max_running(const struct job *job)
+{
+    const struct control *control = &job->controls[CONTROL_MAX_RUNNING];
+    return control->version ? control->value : job->spec->max_running;
+}
+
 static bool has_cancel(const struct job *job)
 {
     return job->cancelled.count > 0 && job->cancel_epoch >= job->retry_epoch;

@@ -80,6 +80,12 @@ const char *job_state_name(enum job_state state);
 /* These need the submit record. */
 int32_t job_priority(const struct job *job);
 bool job_is_held(const struct job *job);
+/* As in struct job_spec. */
+int32_t job_max_running(const struct job *job);
+/* Whether it waits for other jobs. Its tasks then show as pending, but none can be granted. */
+bool job_awaits_others(const struct job *job);
+/* The job whose failure cancelled it; zero for none. */
+job_id job_failed_dependency(const struct job *job);
 bool job_task_is_cancelled(const struct job *job, uint32_t task);
 enum job_state job_task_state(const struct job *job, uint32_t task);
 void job_count_tasks(const struct job *job, uint64_t counts[STATE_COUNT]);

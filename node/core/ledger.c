@@ -6,6 +6,7 @@ void ledger_free(struct ledger *ledger)
         pool_release_state(ledger->pool, view->job);
     vec_free(&ledger->jobs);
     vec_free(&ledger->used);
+    map_free_values(&ledger->extras_used);
     vec_free(&ledger->open_batches);
     map_each (entry, &ledger->by_idempotency_key)
         vec_free((job_id_vec *)entry->value);
@@ -75,6 +76,19 @@ static void unindex_key(struct ledger *ledger, const struct job *job)
     }
 }
 
+static void account_extras(struct ledger *ledger, uint32_t slot, const struct resources *demand,
+                           int sign)
+{
+    struct resources *used = map_get(&ledger->extras_used, key_of(slot));
+    if (!used) {
+        used = alloc_one(struct resources);
+        map_put(&ledger->extras_used, key_of(slot), used);
+    }
+    resources_add(used, demand, sign);
+    if (used->cpus == 0)
+        free(map_remove(&ledger->extras_used, key_of(slot)));
+}
+
 /* Adds, or with `sign` -1 takes back, the demands of the live runs of tasks in the span. */
 static void account(struct ledger *ledger, const struct job *job, struct range span, int sign)
 {
@@ -87,6 +101,8 @@ static void account(struct ledger *ledger, const struct job *job, struct range s
         vec_cover(&ledger->used, (size_t)slot + 1);
         ledger->used.items[slot].cpus += (uint32_t)sign * job->spec->cpus;
         ledger->used.items[slot].memory_mib += (uint32_t)sign * job->spec->memory_mib;
+        if (resources_have_extras(&job->class->demand))
+            account_extras(ledger, slot, &job->class->demand, sign);
     }
 }
 

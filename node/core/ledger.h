@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gossip/log/log.h"
+#include "match/place/rank.h"
 #include "node/core/pool.h"
 
 /* What a node keeps of each job: 16 bytes. Times are rounded up. */
@@ -46,7 +47,8 @@ struct ledger {
 
     bool takes_history;         /* jobs that come now are marked old */
     VEC(struct job_view) jobs;  /* by the pool's job slot */
-    VEC(struct resources) used; /* by member slot: the live runs' demands */
+    VEC(struct basic_use) used; /* by member slot: the live runs' demands */
+    struct map extras_used;     /* as in struct view */
     VEC(struct open_batch) open_batches;
     struct map by_idempotency_key;
     size_t finished_count;

@@ -3,7 +3,9 @@
 
 struct view core_view(const struct core *core)
 {
-    struct view view = {.used = core->ledger.used.items, .used_count = core->ledger.used.count};
+    struct view view = {.used = core->ledger.used.items,
+                        .used_count = core->ledger.used.count,
+                        .extras_used = &core->ledger.extras_used};
     view.members = swim_members(core->swim, &view.member_count);
     return view;
 }

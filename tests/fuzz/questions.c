@@ -52,9 +52,10 @@ static void ask_of_member(const struct core *core, const struct member *member)
     REQUIRE(strlen(member_state_name(member->state)) > 0);
     REQUIRE(swim_find(core_members(core), member->identity->id) == member);
     const struct machine *machine = core_machine_of(member);
+    struct resources used = core_usage_of(core, member);
     if (machine)
-        REQUIRE(resources_room(machine->capacity, core_usage_of(core, member),
-                               (struct resources){1, 0}) <= machine->capacity.cpus);
+        REQUIRE(resources_room(&machine->capacity, &used, &(struct resources){1, 0}) <=
+                machine->capacity.cpus);
 }
 
 void ask_everything(const struct core *core)

@@ -43,7 +43,7 @@ static bool recode_offer(struct slice bytes, struct buf *out)
         return false;
     struct buf machine = {0};
     machine_encode(&machine, offer->machine);
-    offer_encode(out, buf_slice(&machine), offer->ailing);
+    offer_encode(out, buf_slice(&machine), offer->ailing, offer->draining);
     buf_free(&machine);
     offer_destroy(offer);
     return true;
@@ -151,7 +151,7 @@ static void seed_offer(struct buf *inputs)
     struct buf encoded = {0};
     struct buf blob = {0};
     machine_encode(&encoded, &machine);
-    offer_encode(&blob, buf_slice(&encoded), false);
+    offer_encode(&blob, buf_slice(&encoded), false, false);
     write_blob(inputs, &blob);
     buf_free(&encoded);
     attrs_destroy(machine.attrs);

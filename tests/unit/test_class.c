@@ -82,12 +82,12 @@ TEST(machines_round_trip_and_survive_damage)
 TEST(room_is_the_scarcer_resource)
 {
     struct resources capacity = {8, 1000};
-    assert_int_equal(resources_room(capacity, (struct resources){1, 0}, (struct resources){2, 0}),
-                     3);
-    assert_int_equal(resources_room(capacity, (struct resources){0, 1}, (struct resources){1, 500}),
-                     1);
-    assert_int_equal(resources_room(capacity, (struct resources){9, 0}, (struct resources){1, 0}),
-                     0);
+    assert_int_equal(
+        resources_room(&capacity, &(struct resources){1, 0}, &(struct resources){2, 0}), 3);
+    assert_int_equal(
+        resources_room(&capacity, &(struct resources){0, 1}, &(struct resources){1, 500}), 1);
+    assert_int_equal(
+        resources_room(&capacity, &(struct resources){9, 0}, &(struct resources){1, 0}), 0);
 }
 
 TEST(classes_differ_by_only_what_they_read)

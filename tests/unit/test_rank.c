@@ -22,7 +22,7 @@ struct cluster {
     const struct job_class *class;
     struct host_facts facts[MEMBERS];
     struct member members[MEMBERS];
-    struct resources used[MEMBERS];
+    struct basic_use used[MEMBERS];
     struct view view;
 };
 
@@ -40,7 +40,7 @@ static void draw_member(struct rng *rng, struct cluster *cluster, size_t slot)
     facts->machine.capacity.cpus = (uint32_t)rng_below(rng, 9);
     facts->speed = rng_between(rng, 0, 3);
     attrs_set_integer(facts->machine.attrs, "speed", facts->speed);
-    cluster->used[slot] = (struct resources){(uint32_t)rng_below(rng, 5)};
+    cluster->used[slot] = (struct basic_use){(uint32_t)rng_below(rng, 5)};
     struct member *member = &cluster->members[slot];
     *member = (struct member){rng_chance(rng, 0.9) ? &facts->identity : NULL};
     member->profile = rng_chance(rng, 0.9) ? &facts->profile : NULL;

@@ -1,0 +1,47 @@
+/* Policy order: which job goes next. A walk can also suppose that tasks have started, and so tell
+ * what a whole series of picks would be. It passes over capped jobs by itself.
+ *
+ * There is one walk at a time, and nothing updates the tree meanwhile. What was supposed shows in
+ * the tree's queries until the walk ends, and then is undone. Beginning costs next to nothing, and
+ * each step costs by the queues and classes that it has to look at, not by the jobs. */
+#pragma once
+
+#include "match/queue/tree.h"
+
+struct walk_rules {
+    bool only_local;
+    /* May be NULL. The answer for a class holds for the whole walk. */
+    bool (*admits)(void *context, const struct job_class *class);
+    void *context;
+    struct record_id last_job; /* that this machine ran, for --buffer; or zero */
+    uint64_t now_us;           /* in the time of the records' stamps */
+};
+
+struct walk;
+
+struct walk *walk_begin(struct tree *tree, const struct walk_rules *rules);
+void walk_end(struct walk *walk);
+
+/* The job that goes next, as it stands with all that was supposed, or NULL. The same until one of
+ * the next three is called. */
+const struct entrant *walk_peek(struct walk *walk);
+/* Supposes that this many of its tasks start, or as many as are pending and within its caps.
+ * Returns how many. The next job is chosen anew from the root, and may be the same. */
+uint64_t walk_take(struct walk *walk, uint64_t tasks);
+/* Leaves it out of the rest of the walk. It still counts for its queue's priority. */
+void walk_pass(struct walk *walk);
+/* The same for every job of its class. */
+void walk_pass_class(struct walk *walk);
+
+/* Supposes that a job has this many more tasks running, and so many fewer pending, if it has them.
+ * At any point of a walk. If negative, that many runs have been evicted, and are not pending. */
+void walk_suppose(struct walk *walk, const struct record *submit, int64_t tasks);
+
+/* After a peek that found a job: whether usage could change the order of what this walk admits.
+ * Not if that is all in one leaf, and the leaf is fifo, is fair with one user, or has one job. */
+bool walk_is_contested(struct walk *walk);
+
+/* Each class that has a local job with pending tasks, at least once. */
+void tree_each_local_class(const struct tree *tree,
+                           void (*visit)(void *context, const struct job_class *class),
+                           void *context);
