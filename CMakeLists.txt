@@ -45,6 +45,7 @@ pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 
 # shoal_library(NAME FOLDERS folder... LINKS library...): all C files of the folders but main.c.
 function(shoal_library name)
@@ -66,16 +67,22 @@ shoal_library(shoal_gossip FOLDERS gossip/base gossip/wire gossip/swim gossip/lo
 shoal_library(shoal_match FOLDERS match/expr match/place match/queue
               LINKS shoal_gossip PkgConfig::pcre2)
 shoal_library(shoal_core FOLDERS node/core LINKS shoal_match)
-shoal_library(shoal_node FOLDERS node node/io node/runner node/api
-              LINKS shoal_core PkgConfig::uv PkgConfig::sqlite PkgConfig::jansson Threads::Threads)
-shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core)
-shoal_library(shoal_cli FOLDERS tools/cli LINKS shoal_node)
+shoal_library(shoal_node FOLDERS node node/io node/runner node/api node/files
+              LINKS shoal_core PkgConfig::uv PkgConfig::sqlite PkgConfig::jansson PkgConfig::inih
+                    Threads::Threads ${CMAKE_DL_LIBS})
+shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core PkgConfig::jansson)
+shoal_library(shoal_cli FOLDERS tools/cli tools/import LINKS shoal_node shoal_sim)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/cli/main.c)
   add_executable(shoal tools/cli/main.c)
   target_link_libraries(shoal PRIVATE shoal_cli)
 endif()
 add_executable(spawn_floor tools/bench/spawn_floor.c)
+file(GLOB bench_pick CONFIGURE_DEPENDS tools/bench/pick.c)
+if(bench_pick)
+  add_executable(bench-pick ${bench_pick})
+  target_link_libraries(bench-pick PRIVATE shoal_core)
+endif()
 
 shoal_library(shoal_hunt FOLDERS tools/sim/hunt LINKS shoal_sim)
 add_executable(shoal-hunt tools/sim/hunt/main.c)

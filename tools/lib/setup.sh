@@ -19,6 +19,7 @@ build  liblz4-dev                       has_library liblz4
 build  libsqlite3-dev                   has_library sqlite3
 build  libjansson-dev                   has_library jansson
 build  libpcre2-dev                     has_library libpcre2-8
+build  libinih-dev                      has_library inih
 demo   procps                           has_program pgrep
 test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
