@@ -1,7 +1,8 @@
 /* An agent's life is one or more runs, each with a loop and a core of its own. A run ends when the
  * node has left, when it is told to restart, or when its store turns out to be damaged. */
-#include "node/agent_state.h"
+#include "node/agent.h"
 
+#include "node/agent_state.h"
 #include "node/io/key_file.h"
 #include "node/io/paths.h"
 #include "node/io/report.h"
@@ -16,6 +17,7 @@ enum {
 
 /* What outlasts a run. */
 struct life {
+    char **argv;
     const struct agent_config *config;
     struct settings settings;
     struct data_dir *dir;
@@ -227,7 +229,7 @@ static bool live(struct life *life, struct error *error)
             return true;
         case END_RESTART:
             report_info("restarting; tasks keep running");
-            process_restart(life->config->argv, life->task_open_files, life->port, error);
+            process_restart(life->argv, life->task_open_files, life->port, error);
             report_warning("%s; carrying on with the old program", error->text);
             break;
         case END_DAMAGED:
@@ -266,16 +268,19 @@ static bool prepare(struct life *life, struct error *error)
                          key_file_read_or_make(life->dir->key_path, &life->settings.keys, error));
 }
 
-bool agent_run(const struct agent_config *config, struct error *error)
+bool agent_run(const typed_option_vec *flags, char **argv, struct error *error)
 {
     signal(SIGPIPE, SIG_IGN);
     /* A limit on file size must show as a failed write, like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
-    struct life life = {.config = config,
+    struct agent_config config;
+    struct life life = {.argv = argv,
+                        .config = &config,
                         .task_open_files = process_raise_open_files(),
                         .port = process_take_port()};
-    bool left = prepare(&life, error) && live(&life, error);
+    bool left = config_load(&config, flags, error) && prepare(&life, error) && live(&life, error);
     data_dir_close(life.dir);
     settings_free(&life.settings);
+    config_free(&config);
     return left;
 }

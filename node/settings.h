@@ -4,7 +4,7 @@
 
 #include "gossip/wire/keyring.h"
 #include "match/place/machine.h"
-#include "node/agent.h"
+#include "node/config.h"
 #include "node/io/endpoint.h"
 
 struct settings {

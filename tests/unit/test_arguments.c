@@ -52,7 +52,8 @@ TEST(a_value_is_the_next_argument_or_follows_an_equals_sign)
 TEST(one_spelling_may_mean_another_option_in_another_command)
 {
     struct arguments arguments = parse(LINE("agent", "--cpus", "0", "--name", "n"));
-    assert_true(arguments.has_cpus && arguments.cpus == 0 && !arguments.has_memory);
+    assert_int_equal(arguments.typed.count, 2);
+    assert_int_equal(arguments.job.cpus, 1);
     assert_null(arguments.job.name);
     arguments_free(&arguments);
     arguments = parse(LINE("wait", "id", "--timeout", "0"));

@@ -2,12 +2,13 @@
 
 #include "gossip/base/text.h"
 #include "node/api/job_options.h"
+#include "node/config.h"
 #include "tools/cli/commands.h"
 
 /* An option that the command takes, and the struct that it fills. */
 struct choice {
     const struct option *option;
-    void *target;
+    void *target; /* NULL if it is only collected */
 };
 
 typedef VEC(struct choice) choice_vec;
@@ -21,6 +22,9 @@ static choice_vec list_choices(struct arguments *arguments)
             vec_push(&choices, (struct choice){option, arguments});
     for (const struct option *option = job_options; option->name && groups & GROUP_JOB; option++)
         vec_push(&choices, (struct choice){option, &arguments->job});
+    for (const struct option *option = agent_options; option->name && groups & GROUP_AGENT;
+         option++)
+        vec_push(&choices, (struct choice){option, NULL});
     return choices;
 }
 
@@ -68,9 +72,9 @@ static bool take_option(struct arguments *arguments, const choice_vec *choices, 
     /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
     if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
         return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
-    if (choice->target == &arguments->job)
+    if (choice->target != arguments)
         vec_push(&arguments->typed, (struct typed_option){option, value});
-    return option_set(option, choice->target, value, error) ||
+    return !choice->target || option_set(option, choice->target, value, error) ||
            error_prefix(error, "--%s", option->name);
 }
 

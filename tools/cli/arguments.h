@@ -9,7 +9,7 @@ enum option_group {
     GROUP_JOB = 1 << 0, /* the whole of job_options */
     GROUP_SOCKET = 1 << 1,
     GROUP_JSON = 1 << 2,
-    GROUP_AGENT = 1 << 3,
+    GROUP_AGENT = 1 << 3, /* the whole of agent_options */
     GROUP_FILE = 1 << 4,
     GROUP_DRY_RUN = 1 << 5,
     GROUP_WAIT = 1 << 6,
@@ -29,7 +29,7 @@ struct arguments {
     char **argv;
     string_vec words; /* what is not an option */
     struct job_spec job;
-    typed_option_vec typed; /* what made `job`, to be laid over the jobs of a file */
+    typed_option_vec typed; /* a job's or the agent's options, to be laid over those of a file */
 
     bool help;
     bool version;
@@ -38,30 +38,14 @@ struct arguments {
     bool all;
     bool standard_error;
     bool follow;
-    bool transient;
     bool has_timeout;
     bool has_priority;
-    bool has_cpus;
-    bool has_memory;
     int32_t priority;
-    uint32_t cpus;
-    uint32_t memory_mib;
-    uint32_t max_finished_jobs;
     int64_t timeout_ms;
-    int64_t lease_ms;
-    int64_t retention_ms;
     char *socket;
-    char *data_dir;
-    char *name;
-    char *listen;
-    char *advertise;
-    char *key_file;
-    char *run_as;
     string_vec files;
-    string_vec joins;
     string_vec attrs;
     string_vec labels;
-    string_vec allowed_users;
 };
 
 /* They fill a struct arguments. A row without a name ends the table. */

@@ -15,27 +15,7 @@ bool command_keygen(struct invocation *it, struct error *error)
 
 bool command_agent(struct invocation *it, struct error *error)
 {
-    const struct arguments *arguments = &it->arguments;
-    struct agent_config config = {.data_dir = arguments->data_dir,
-                                  .socket_path = arguments->socket,
-                                  .name = arguments->name,
-                                  .listen = arguments->listen,
-                                  .advertise = arguments->advertise,
-                                  .joins = arguments->joins,
-                                  .key_file = arguments->key_file,
-                                  .attrs = arguments->attrs,
-                                  .has_cpus = arguments->has_cpus,
-                                  .cpus = arguments->cpus,
-                                  .has_memory = arguments->has_memory,
-                                  .memory_mib = arguments->memory_mib,
-                                  .lease_ms = arguments->lease_ms,
-                                  .retention_ms = arguments->retention_ms,
-                                  .max_finished_jobs = arguments->max_finished_jobs,
-                                  .transient = arguments->transient,
-                                  .run_as = arguments->run_as,
-                                  .allowed_users = arguments->allowed_users,
-                                  .argv = arguments->argv};
-    return agent_run(&config, error);
+    return agent_run(&it->arguments.typed, it->arguments.argv, error);
 }
 
 static bool assign_all(struct attrs *attrs, const string_vec *assignments, const char *option,

@@ -1,4 +1,5 @@
-/* The commands' own options. A job's are in node/api/job_options.c. */
+/* The commands' own options. A job's are in node/api/job_options.c, and the agent's in
+ * node/config.c. */
 #include "tools/cli/arguments.h"
 
 #define FIELD(name) offsetof(struct arguments, name)
@@ -21,40 +22,10 @@ const struct option command_options[] = {
     {"priority", "N", "higher runs first", FIELD(priority), OPTION_SIGNED, INT32_MIN, INT32_MAX,
      FIELD(has_priority), .groups = GROUP_SET},
 
-    {"data-dir", "DIR", "where it keeps its log, its socket and tasks' output", FIELD(data_dir),
-     OPTION_TEXT, .groups = GROUP_AGENT},
-    {"name", "NAME", "this machine's name (the host name)", FIELD(name), OPTION_TEXT,
-     .groups = GROUP_AGENT},
-    {"listen", "HOST:PORT", "where to listen (everywhere with --key-file, else loopback)",
-     FIELD(listen), OPTION_TEXT, .groups = GROUP_AGENT},
-    {"advertise", "HOST:PORT", "the address at which others reach it (detected)", FIELD(advertise),
-     OPTION_TEXT, .groups = GROUP_AGENT},
-    {"join", "HOST:PORT", "any member of the cluster; needs --key-file", FIELD(joins), OPTION_TEXTS,
-     .groups = GROUP_AGENT},
-    {"key-file", "FILE", "the cluster's key, from 'shoal keygen'", FIELD(key_file), OPTION_TEXT,
-     .groups = GROUP_AGENT},
     {"attr", "NAME=VALUE", "a machine's attribute: number, boolean, [list] or string", FIELD(attrs),
-     OPTION_PAIRS, .groups = GROUP_AGENT | GROUP_EVAL},
+     OPTION_PAIRS, .groups = GROUP_EVAL},
     {"label", "NAME=VALUE", "a job's attribute, seen as job.NAME", FIELD(labels), OPTION_PAIRS,
      .groups = GROUP_EVAL},
-    {"cpus", "N", "cpus to offer (detected); with 0 it only submits", FIELD(cpus), OPTION_COUNT, 0,
-     MAX_JOB_CPUS, FIELD(has_cpus), .groups = GROUP_AGENT},
-    {"memory", "SIZE", "memory to offer (detected)", FIELD(memory_mib), OPTION_SIZE,
-     .given_offset = FIELD(has_memory), .groups = GROUP_AGENT},
-    {"lease", "DURATION", "the lease of jobs submitted here (30s)", FIELD(lease_ms),
-     OPTION_DURATION, MIN_LEASE_MS, MAX_DURATION_MS, .groups = GROUP_AGENT},
-    {"retention", "DURATION", "how long finished jobs are kept (7d)", FIELD(retention_ms),
-     OPTION_DURATION, 1, MAX_DURATION_MS, .groups = GROUP_AGENT},
-    {"max-finished-jobs", "N", "past this many, the oldest are dropped sooner (500000)",
-     FIELD(max_finished_jobs), OPTION_COUNT, 1, UINT32_MAX, .groups = GROUP_AGENT},
-    {"transient", NULL, "this machine comes and goes, so it counts for no quorum", FIELD(transient),
-     OPTION_FLAG, .groups = GROUP_AGENT},
-    {"run-as", "USER", "run every task as this account, not as its owner", FIELD(run_as),
-     OPTION_TEXT, .groups = GROUP_AGENT},
-    {"allow-user", "USER", "a system account that may submit jobs", FIELD(allowed_users),
-     OPTION_TEXTS, .groups = GROUP_AGENT},
-    {"socket", "PATH", "where to make the socket (agent.sock in the data directory)", FIELD(socket),
-     OPTION_TEXT, .groups = GROUP_AGENT},
 
     {"json", NULL, "print JSON, for scripts", FIELD(json), OPTION_FLAG, .groups = GROUP_JSON},
     {"socket", "PATH", "the agent's socket (else $SHOAL_SOCKET, else the default)", FIELD(socket),
