@@ -128,7 +128,11 @@ static struct value look_up(const struct scope *scope, const struct node *node)
                                          reference->name, reference->name_hash);
     if (attr)
         return attr->value;
-    return node->is_load && scope->load ? *scope->load : UNDEFINED_VALUE;
+    if (node->is_load && scope->load)
+        return *scope->load;
+    if (scope->falls_back)
+        attr = attrs_find(scope->job, reference->name, reference->name_hash);
+    return attr ? attr->value : UNDEFINED_VALUE;
 }
 
 static struct value evaluate(struct eval *eval, const struct node *node)

@@ -4,6 +4,7 @@
 #include "match/expr/pattern.h"
 
 #include <math.h>
+#include <strings.h>
 
 static void collect_clauses(struct expr *expr, struct node *node)
 {
@@ -71,6 +72,11 @@ void expr_print_value(const struct expr *expr, const struct attrs *machine, cons
     struct value value = eval_run(&eval, expr->root, &scope);
     value_print(out, &value);
     eval_finish(&eval);
+}
+
+bool reference_is_load(const struct reference *reference)
+{
+    return !reference->of_job && strcasecmp(reference->name, "load") == 0;
 }
 
 size_t expr_reference_count(const struct expr *expr)

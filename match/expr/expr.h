@@ -24,6 +24,7 @@ struct scope {
     const struct attrs *machine;
     const struct attrs *job;
     const struct value *load; /* for a machine that has no attribute of that name */
+    bool falls_back;          /* a name that the machine lacks is then looked for in the job */
 };
 
 /* The value as a number: true is 1, and what is not a finite number is 0. */
@@ -42,6 +43,8 @@ struct reference {
     uint32_t offset; /* in the text */
 };
 
+/* Whether it reads the machine's load. */
+bool reference_is_load(const struct reference *reference);
 size_t expr_reference_count(const struct expr *expr);
 const struct reference *expr_reference(const struct expr *expr, size_t index);
 

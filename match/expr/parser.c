@@ -209,7 +209,7 @@ static struct node *add_reference(struct parser *parser, const char *scope, cons
                    scope);
     struct node *node = add_node(parser, NODE_REFERENCE, offset, NULL, 0);
     node->reference = (struct reference){name, attr_name_hash(name), of_job, offset};
-    node->is_load = !of_job && strcasecmp(name, "load") == 0;
+    node->is_load = reference_is_load(&node->reference);
     vec_push(&parser->expr->references, node);
     return node;
 }

@@ -9,12 +9,10 @@
  * starts small, and doubles up to its limit while it misses, so a small cluster pays little. */
 #include "match/place/class.h"
 
-#include "gossip/base/map.h"
 #include "match/place/class_private.h"
 
 #include <assert.h>
 #include <float.h>
-#include <strings.h>
 
 enum {
     MIN_TABLE_ENTRIES = 256,
@@ -94,97 +92,10 @@ uint64_t class_pool_evaluations(const struct class_pool *pool)
     return pool->evaluations;
 }
 
-static int compare_reads(const void *a, const void *b)
-{
-    return strcasecmp((*(const struct reference *const *)a)->name,
-                      (*(const struct reference *const *)b)->name);
-}
-
-static void keep_distinct(reference_vec *reads)
-{
-    vec_sort(reads, compare_reads);
-    size_t kept = 0;
-    for (size_t i = 0; i < reads->count; i++)
-        if (kept == 0 || compare_reads(&reads->items[kept - 1], &reads->items[i]) != 0)
-            reads->items[kept++] = reads->items[i];
-    reads->count = kept;
-}
-
-static void compile_all(struct rules *rules, constraint_vec *constraints, const string_vec *texts)
-{
-    vec_each (text, texts) {
-        struct expr *expr = expr_compile(*text, NULL);
-        vec_push(constraints, (struct constraint){alloc_string(*text), expr});
-        rules->broken |= !expr;
-        for (size_t i = 0; expr && i < expr_reference_count(expr); i++) {
-            const struct reference *reference = expr_reference(expr, i);
-            reference_vec *reads = reference->of_job ? &rules->job_reads : &rules->machine_reads;
-            vec_push(reads, reference);
-            rules->reads_load |= !reference->of_job && strcasecmp(reference->name, "load") == 0;
-        }
-    }
-}
-
-static void write_texts(struct buf *out, const string_vec *texts)
-{
-    write_count(out, texts->count);
-    vec_each (text, texts)
-        write_text(out, *text);
-}
-
 static void write_key(struct buf *out, struct key key)
 {
     write_u64(out, key.high);
     write_u64(out, key.low);
-}
-
-/* Frees the bytes. */
-static struct key take_key(struct buf *bytes)
-{
-    struct key key = key_of_bytes(buf_slice(bytes));
-    buf_free(bytes);
-    return key;
-}
-
-static struct rules *rules_intern(struct class_pool *pool, const struct job_spec *spec)
-{
-    struct buf bytes = {0};
-    write_texts(&bytes, &spec->require);
-    write_texts(&bytes, &spec->prefer);
-    struct key key = take_key(&bytes);
-    struct rules *rules = map_get(&pool->rules, key);
-    if (!rules) {
-        rules = alloc_one(struct rules);
-        rules->key = key;
-        compile_all(rules, &rules->require, &spec->require);
-        compile_all(rules, &rules->prefer, &spec->prefer);
-        keep_distinct(&rules->machine_reads);
-        keep_distinct(&rules->job_reads);
-        map_put(&pool->rules, key, rules);
-    }
-    rules->users++;
-    return rules;
-}
-
-static void free_constraints(constraint_vec *constraints)
-{
-    vec_each (constraint, constraints) {
-        free(constraint->text);
-        expr_destroy(constraint->expr);
-    }
-    vec_free(constraints);
-}
-
-static void rules_release(struct class_pool *pool, struct rules *rules)
-{
-    if (--rules->users > 0)
-        return;
-    map_remove(&pool->rules, rules->key);
-    free_constraints(&rules->require);
-    free_constraints(&rules->prefer);
-    vec_free(&rules->machine_reads);
-    vec_free(&rules->job_reads);
-    free(rules);
 }
 
 /* The built-in ones come last, so that no label can stand in for them. */
@@ -201,6 +112,8 @@ static struct attrs *job_attrs(const struct job_spec *spec, int32_t priority)
     attrs_set_integer(attrs, "priority", priority);
     attrs_set_integer(attrs, "cpus", spec->cpus);
     attrs_set_integer(attrs, "memory", spec->memory_mib);
+    attrs_set_integer(attrs, "disk", spec->disk_mib);
+    attrs_set_integer(attrs, "gpus", spec->gpus);
     return attrs;
 }
 
@@ -212,10 +125,11 @@ static struct key meaning_key(const struct rules *rules, const struct attrs *job
     write_key(&bytes, rules->key);
     vec_each (read, &rules->job_reads)
         write_key(&bytes, attrs_digest(job, (*read)->name_hash));
-    return take_key(&bytes);
+    return key_take(&bytes);
 }
 
-static struct key class_key(struct key meaning, const struct job_spec *spec)
+static struct key class_key(struct key meaning, const struct job_spec *spec,
+                            const struct attrs *watched)
 {
     struct buf bytes = {0};
     write_key(&bytes, meaning);
@@ -223,24 +137,42 @@ static struct key class_key(struct key meaning, const struct job_spec *spec)
     write_u64(&bytes, spec->memory_mib);
     write_u64(&bytes, spec->disk_mib);
     write_u64(&bytes, spec->gpus);
-    write_texts(&bytes, &spec->resources);
+    key_add_texts(&bytes, &spec->resources);
     write_text(&bytes, spec_queue(spec));
-    write_texts(&bytes, &spec->limits);
+    key_add_texts(&bytes, &spec->limits);
     write_text(&bytes, spec->owner);
-    return take_key(&bytes);
+    for (size_t i = 0; i < attrs_count(watched); i++) {
+        uint64_t name_hash = attr_name_hash(attrs_at(watched, i)->name);
+        write_u64(&bytes, name_hash);
+        write_key(&bytes, attrs_digest(watched, name_hash));
+    }
+    return key_take(&bytes);
 }
 
 const struct job_class *class_intern(struct class_pool *pool, const struct job_spec *spec,
                                      int32_t priority)
 {
-    struct rules *rules = rules_intern(pool, spec);
-    struct attrs *job = rules->job_reads.count ? job_attrs(spec, priority) : NULL;
+    return class_intern_in(pool, spec, priority, &(struct class_context){0});
+}
+
+const struct job_class *class_intern_in(struct class_pool *pool, const struct job_spec *spec,
+                                        int32_t priority, const struct class_context *context)
+{
+    struct rules *rules = rules_intern(&pool->rules, spec, context);
+    bool is_read = rules->job_reads.count || (context->watched && context->watched->count);
+    struct attrs *job = is_read ? job_attrs(spec, priority) : NULL;
+    struct attrs *watched = attrs_watched(job, context->watched);
+    if (rules->job_reads.count == 0) {
+        attrs_destroy(job);
+        job = NULL;
+    }
     struct key meaning = meaning_key(rules, job);
-    struct key key = class_key(meaning, spec);
+    struct key key = class_key(meaning, spec, watched);
     struct class_body *class = map_get(&pool->classes, key);
     if (class) {
         attrs_destroy(job);
-        rules_release(pool, rules);
+        attrs_destroy(watched);
+        rules_release(&pool->rules, rules);
         return class_retain(&class->shown);
     }
     class = alloc_one(struct class_body);
@@ -251,6 +183,7 @@ const struct job_class *class_intern(struct class_pool *pool, const struct job_s
         .rules = rules,
         .meaning = meaning,
         .job = job,
+        .watched = watched,
         .owner = alloc_string(spec->owner ? spec->owner : ""),
         .users = 1,
     };
@@ -270,8 +203,9 @@ void class_release(struct class_pool *pool, const struct job_class *class)
     if (!body || --body->users > 0)
         return;
     map_remove(&pool->classes, class->key);
-    rules_release(pool, body->rules);
+    rules_release(&pool->rules, body->rules);
     attrs_destroy(body->job);
+    attrs_destroy(body->watched);
     free(body->owner);
     free(body);
 }
@@ -318,12 +252,14 @@ __attribute__((noinline)) static struct verdict judge_afresh(const struct class_
                                                              const struct machine *machine,
                                                              uint16_t load_centi, struct key key)
 {
-    struct verdict verdict = outcome(class, machine, load_centi);
+    struct verdict verdict = outcome(class, machine, class->shown.reads_load ? load_centi : 0);
     if (verdict.kind == VERDICT_MATCH) {
         if (resources_room(&machine->capacity, &(struct resources){0}, &class->shown.demand) == 0)
             verdict.kind = VERDICT_TOO_SMALL;
         else if (machine->only_user && strcmp(machine->only_user, class->owner) != 0)
             verdict.kind = VERDICT_OTHER_USER;
+        else if (!machine_accepts(machine, class, load_centi))
+            verdict.kind = VERDICT_REFUSED;
     }
     table_put(class->pool, &class->pool->verdicts, (struct entry){key, verdict});
     return verdict;
@@ -333,7 +269,7 @@ struct verdict class_judge(const struct job_class *class, const struct machine *
                            uint16_t load_centi)
 {
     const struct class_body *body = class_body(class);
-    if (!class->reads_load)
+    if (!class->reads_load && !machine->reads_load)
         load_centi = 0;
     struct key key = {body->serial << 16 | load_centi, machine->serial};
     const struct entry *entry = table_entry(&body->pool->verdicts, key);

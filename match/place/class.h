@@ -18,6 +18,7 @@ enum verdict_kind {
     VERDICT_NO_MATCH,   /* a requirement does not hold */
     VERDICT_TOO_SMALL,  /* they hold, but one task would not fit the empty machine */
     VERDICT_OTHER_USER, /* they hold and it would fit, but the machine serves another user */
+    VERDICT_REFUSED,    /* all is well but for the machine's --accept */
 };
 
 struct verdict {
@@ -38,13 +39,11 @@ uint64_t class_pool_evaluations(const struct class_pool *pool);
  * expression that does not compile here, from a later version perhaps, matches nothing. */
 const struct job_class *class_intern(struct class_pool *pool, const struct job_spec *spec,
                                      int32_t priority);
-/* What makes a job's class besides the job. */
+/* What makes a job's class besides the job. Any of them may be NULL. */
 struct class_context {
-    const string_vec
-        *require; /* its queue's, and the queue's ancestors'; these three may be NULL */
+    const string_vec *require; /* its queue's, and the queue's ancestors' */
     const string_vec *prefer;
-    const string_vec
-        *watched; /* the job attributes that some machine's --accept or --favor reads */
+    const string_vec *watched; /* from class_watch(); a machine sees no other job attribute */
 };
 
 /* The same, in a context. */

@@ -1,11 +1,13 @@
-/* The inside of a class, for class.c and explain.c. */
+/* The inside of a class, for the files that make, judge and explain one. */
 #pragma once
 
+#include "gossip/base/map.h"
 #include "match/place/class.h"
 
 struct constraint {
     char *text;
     struct expr *expr; /* NULL if it does not compile here */
+    bool of_queue;
 };
 
 typedef VEC(struct constraint) constraint_vec;
@@ -28,8 +30,9 @@ struct class_body {
     uint64_t serial;
     struct class_pool *pool;
     struct rules *rules;
-    struct key meaning; /* the rules and the job attributes that they read */
-    struct attrs *job;  /* NULL if they read none */
+    struct key meaning;    /* the rules and the job attributes that they read */
+    struct attrs *job;     /* NULL if they read none */
+    struct attrs *watched; /* what machines read of the job; NULL for nothing */
     char *owner;
     size_t users;
 };
@@ -43,3 +46,30 @@ static inline struct value load_value(uint16_t load_centi)
 {
     return value_real(load_centi / 100.0);
 }
+
+static inline void key_add_texts(struct buf *bytes, const string_vec *texts)
+{
+    write_count(bytes, texts->count);
+    vec_each (text, texts)
+        write_text(bytes, *text);
+}
+
+/* Frees the bytes. */
+static inline struct key key_take(struct buf *bytes)
+{
+    struct key key = key_of_bytes(buf_slice(bytes));
+    buf_free(bytes);
+    return key;
+}
+
+/* A reference. */
+struct rules *rules_intern(struct map *interned, const struct job_spec *spec,
+                           const struct class_context *context);
+void rules_release(struct map *interned, struct rules *rules);
+
+/* A copy of those that are watched, or NULL if none is. Either may be NULL. */
+struct attrs *attrs_watched(const struct attrs *job, const string_vec *watched);
+/* Whether this place in the machine's own expression reads the job. */
+bool machine_reads_job(const struct machine *machine, const struct reference *read);
+bool machine_accepts(const struct machine *machine, const struct class_body *class,
+                     uint16_t load_centi);

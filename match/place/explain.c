@@ -108,7 +108,7 @@ static void append_hint(const struct inquiry *inquiry, struct suspect suspect)
     for (size_t i = 0; i < expr_reference_count(expr); i++) {
         const struct reference *read = expr_reference(expr, i);
         if (read->offset < clause.offset || read->offset >= clause.offset + clause.size ||
-            (!read->of_job && strcasecmp(read->name, "load") == 0))
+            reference_is_load(read))
             continue;
         if (!example_of(inquiry, read)) {
             append_unknown(inquiry, read, known != NULL);

@@ -13,6 +13,26 @@ void machine_encode(struct buf *out, const struct machine *machine)
     write_text(out, machine->only_user);
     attrs_encode(out, machine->attrs);
     write_extra_resources(out, &machine->capacity);
+    write_text(out, machine->accept);
+    write_text(out, machine->favor);
+}
+
+/* NULL if it is empty, or an older version wrote none. */
+static char *read_expression(struct reader *in)
+{
+    char *text = reader_more(in) ? read_text(in, MAX_EXPR_BYTES) : NULL;
+    if (text && *text)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static bool reads_load(const struct expr *expr)
+{
+    for (size_t i = 0; expr && i < expr_reference_count(expr); i++)
+        if (reference_is_load(expr_reference(expr, i)))
+            return true;
+    return false;
 }
 
 struct machine *machine_decode(struct slice bytes, uint64_t serial)
@@ -31,10 +51,15 @@ struct machine *machine_decode(struct slice bytes, uint64_t serial)
     machine->attrs = attrs_decode(&in);
     if (reader_more(&in))
         read_extra_resources(&in, &machine->capacity);
+    machine->accept = read_expression(&in);
+    machine->favor = read_expression(&in);
     if (in.failed) {
         machine_destroy(machine);
         return NULL;
     }
+    machine->compiled_accept = machine->accept ? expr_compile(machine->accept, NULL) : NULL;
+    machine->compiled_favor = machine->favor ? expr_compile(machine->favor, NULL) : NULL;
+    machine->reads_load = reads_load(machine->compiled_accept);
     return machine;
 }
 
@@ -44,5 +69,9 @@ void machine_destroy(struct machine *machine)
         return;
     attrs_destroy(machine->attrs);
     free(machine->only_user);
+    free(machine->accept);
+    free(machine->favor);
+    expr_destroy(machine->compiled_accept);
+    expr_destroy(machine->compiled_favor);
     free(machine);
 }

@@ -11,6 +11,11 @@ struct machine {
     char *accept;    /* an expression that a job must meet; NULL for none */
     char *favor;     /* one that scores jobs, ahead of policy order; NULL for none */
     uint64_t serial; /* from the class pool, never reused: it keys cached verdicts */
+
+    /* Made by machine_decode(). An expression that does not compile here stays NULL. */
+    bool reads_load; /* in `accept`, so its verdicts change while its profile does not */
+    struct expr *compiled_accept;
+    struct expr *compiled_favor;
 };
 
 void machine_encode(struct buf *out, const struct machine *machine);

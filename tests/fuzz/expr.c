@@ -60,7 +60,7 @@ static void check_class(char *text, struct attrs *attrs)
     vec_push(&spec.prefer, alloc_string(text));
     struct class_pool *pool = class_pool_create();
     const struct job_class *class = class_intern(pool, &spec, 0);
-    struct machine machine = {attrs, {8, 1024}, NULL, class_pool_next_serial(pool)};
+    struct machine machine = {attrs, {8, 1024}, .serial = class_pool_next_serial(pool)};
     struct verdict verdict = class_judge(class, &machine, 50);
     REQUIRE(isfinite(verdict.score));
     if (verdict.kind != VERDICT_MATCH) {

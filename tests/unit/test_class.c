@@ -33,7 +33,8 @@ static int tear_down(void **state __attribute__((unused)))
 static struct machine *add_machine(uint32_t cpus, const char *assignments)
 {
     struct machine *machine = alloc_one(struct machine);
-    *machine = (struct machine){attrs_create(), {cpus, 1024}, NULL, class_pool_next_serial(pool)};
+    *machine =
+        (struct machine){attrs_create(), {cpus, 1024}, .serial = class_pool_next_serial(pool)};
     char *text = alloc_string(assignments);
     for (char *rest = text; rest;)
         assert_true(attrs_assign(machine->attrs, strsep(&rest, " "), NULL));
@@ -57,6 +58,7 @@ TEST(machines_round_trip_and_survive_damage)
 {
     struct machine *machine = add_machine(8, "v=12.10 n=-3 s= b=true l=[a,1.50,false] e=[]");
     machine->only_user = alloc_string("ada");
+    machine->accept = alloc_string("load < 2");
     struct buf bytes = {0};
     machine_encode(&bytes, machine);
     struct machine *copy = machine_decode(buf_slice(&bytes), 7);
@@ -68,15 +70,29 @@ TEST(machines_round_trip_and_survive_damage)
         uint64_t hash = attr_name_hash(attrs_at(machine->attrs, i)->name);
         assert_true(key_equal(attrs_digest(copy->attrs, hash), attrs_digest(machine->attrs, hash)));
     }
+    assert_true(strcmp(copy->accept, "load < 2") == 0 && copy->reads_load && !copy->favor);
+    machine_destroy(copy);
+    struct buf first_format = {0};
+    write_u64(&first_format, 8);
+    write_u64(&first_format, 1024);
+    write_bool(&first_format, true);
+    write_text(&first_format, "ada");
+    attrs_encode(&first_format, machine->attrs);
+    copy = machine_decode(buf_slice(&first_format), 8);
+    assert_null(copy->accept);
     machine_destroy(copy);
     for (size_t at = 0; at < bytes.size; at++) {
-        assert_null(machine_decode((struct slice){bytes.data, at}, 1));
+        if (at < first_format.size)
+            assert_null(machine_decode((struct slice){bytes.data, at}, 1));
+        else
+            machine_destroy(machine_decode((struct slice){bytes.data, at}, 1));
         for (int step = 0; step <= UINT8_MAX; step++) {
             bytes.data[at]++;
             machine_destroy(machine_decode(buf_slice(&bytes), 1));
         }
     }
     buf_free(&bytes);
+    buf_free(&first_format);
 }
 
 TEST(room_is_the_scarcer_resource)
