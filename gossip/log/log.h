@@ -79,6 +79,8 @@ void log_keep(struct log *log, const struct keep_request *request);
 void log_look_for(struct log *log, struct record_id id);
 /* Starts an exchange with the peer soon; with any peer for 0. */
 void log_sync_with(struct log *log, node_id peer);
+/* For a simulation in which all agree: leaves out the routine exchanges, or takes them up again. */
+void log_doze(struct log *log, bool dozes);
 
 /* Queries. */
 

@@ -164,6 +164,19 @@ static void begin(struct log *log, struct peer peer)
     send_new_request(log);
 }
 
+static int64_t routine_period_ms(const struct log *log)
+{
+    int64_t peers = (int64_t)swim_peer_count(log->swim);
+    return MIN(MIN_ROUTINE_MS + ROUTINE_MS_PER_PEER * peers, MAX_ROUTINE_MS);
+}
+
+void log_doze(struct log *log, bool dozes)
+{
+    log->sync.routine_at_ms =
+        dozes ? NEVER
+              : log_now_ms(log) + rng_between(&log->link->rng, 1, 2 * routine_period_ms(log));
+}
+
 int64_t sync_step(struct log *log)
 {
     struct sync *sync = &log->sync;
@@ -176,8 +189,7 @@ int64_t sync_step(struct log *log)
             finish(log, false);
     }
     if (sync->routine_at_ms <= now_ms && peers > 0) {
-        int64_t period_ms =
-            MIN(MIN_ROUTINE_MS + ROUTINE_MS_PER_PEER * (int64_t)peers, MAX_ROUTINE_MS);
+        int64_t period_ms = routine_period_ms(log);
         sync->routine_at_ms = now_ms + rng_between(&log->link->rng, period_ms, 2 * period_ms);
         log_sync_with(log, 0);
     }

@@ -115,6 +115,11 @@ static void run_round(struct swim *swim)
     swim_table_expire(swim);
 }
 
+void swim_doze(struct swim *swim, bool dozes)
+{
+    swim->round_at_ms = dozes ? NEVER : swim_now(swim) + rng_between(&swim->link->rng, 1, ROUND_MS);
+}
+
 void swim_tick(struct swim *swim)
 {
     int64_t now = swim_now(swim);

@@ -76,6 +76,8 @@ void swim_restore(struct swim *swim, struct slice saved);
 /* For a simulation that starts converged: takes `other`'s own entry as if it had been learnt. Both
  * use one pool. */
 void swim_introduce(struct swim *swim, const struct swim *other);
+/* For a simulation in which all agree: leaves out the routine rounds, or takes them up again. */
+void swim_doze(struct swim *swim, bool dozes);
 
 /* The members. Pointers hold until the next event or request. */
 
