@@ -157,6 +157,7 @@ void write_attempt_end(struct buf *out, const struct attempt_end *end)
     write_u64(out, end->cpu_us);
     write_u64(out, end->peak_memory_kib);
     write_text(out, end->detail);
+    write_bytes(out, (struct slice){end->parcel.bytes, end->has_parcel ? DIGEST_BYTES : 0});
 }
 
 void read_attempt_end(struct reader *in, struct attempt_end *end)
@@ -172,6 +173,10 @@ void read_attempt_end(struct reader *in, struct attempt_end *end)
     char *detail = read_text(in, sizeof(end->detail) - 1);
     memcpy(end->detail, detail, strlen(detail));
     free(detail);
+    struct slice parcel = reader_more(in) ? read_bytes(in) : (struct slice){0};
+    end->has_parcel = parcel.size == DIGEST_BYTES;
+    if (end->has_parcel)
+        memcpy(end->parcel.bytes, parcel.data, DIGEST_BYTES);
 }
 
 void write_assignment(struct buf *out, const struct assignment *assignment)

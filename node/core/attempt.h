@@ -62,7 +62,13 @@ enum ending {
 };
 
 enum {
-    MAX_ENDING_DETAIL = 256
+    MAX_ENDING_DETAIL = 256,
+    DIGEST_BYTES = 32,
+};
+
+/* BLAKE2b, of files that travel. */
+struct digest {
+    uint8_t bytes[DIGEST_BYTES];
 };
 
 struct attempt_end {
@@ -74,6 +80,8 @@ struct attempt_end {
     uint64_t cpu_us;
     uint64_t peak_memory_kib;
     char detail[MAX_ENDING_DETAIL]; /* for people; often empty */
+    bool has_parcel;                /* its outputs have yet to reach the submit directory */
+    struct digest parcel;
 };
 
 bool attempt_succeeded(const struct attempt_end *end);
