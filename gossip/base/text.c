@@ -92,3 +92,15 @@ void spelling_offer(struct spelling *spelling, const char *candidate)
         spelling->distance = distance;
     }
 }
+
+char *text_trim_and_lower(char *text)
+{
+    const char *start = text + strspn(text, " \t");
+    size_t size = strlen(start);
+    while (size > 0 && strchr(" \t", start[size - 1]))
+        size--;
+    for (size_t i = 0; i < size; i++)
+        text[i] = (char)tolower((unsigned char)start[i]);
+    text[size] = '\0';
+    return text;
+}

@@ -7,6 +7,9 @@ bool text_is_utf8(struct slice text);
 /* Appends the text with control characters and invalid UTF-8 written as \xNN. */
 void text_append_printable(struct buf *out, const char *text);
 
+/* In place: drops the blanks around it, and puts ASCII letters in lower case. Returns `text`. */
+char *text_trim_and_lower(char *text);
+
 /* Finds the candidate nearest to a misspelt word: set `word`, offer each, then read `best`. */
 struct spelling {
     const char *word;

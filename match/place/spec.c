@@ -2,13 +2,10 @@
  * freeing, copying, encoding and decoding, so a new field is a new row. */
 #include "match/place/spec.h"
 
-#include "match/expr/expr.h"
+#include "match/place/strides.h"
 
 enum {
-    MAX_OWNER_BYTES = 256,
-    MAX_KEY_BYTES = 1024,
-    /* Kept free for the owner and the lease, which the accepting agent fills in. */
-    AGENT_FIELDS_BYTES = MAX_OWNER_BYTES + 32,
+    MAX_PLAIN_RANGES = 1024 /* more are written as strides */
 };
 
 enum field_type {
@@ -19,6 +16,7 @@ enum field_type {
     FIELD_U32,
     FIELD_I64,
     FIELD_RANGES,
+    FIELD_STRIDES, /* a second form of a FIELD_RANGES, whose row frees and copies it */
 };
 
 struct field {
@@ -69,6 +67,8 @@ static const struct field fields[] = {
     {39, FIELD_TEXTS, offsetof(struct job_spec, outputs)},
     {40, FIELD_TEXT, offsetof(struct job_spec, input_digest)},
     {41, FIELD_BOOL, offsetof(struct job_spec, slurm_variables)},
+    {42, FIELD_STRIDES, offsetof(struct job_spec, tasks)},
+    {43, FIELD_STRIDES, offsetof(struct job_spec, indexes)},
 };
 
 static void *field_in(const struct job_spec *spec, const struct field *field)
@@ -132,7 +132,10 @@ static bool is_default(enum field_type type, const void *value, const void *usua
     case FIELD_I64:
         return *(const int64_t *)value == *(const int64_t *)usual;
     case FIELD_RANGES:
-        return ranges_equal(value, usual);
+        return ranges_equal(value, usual) ||
+               ((const struct ranges *)value)->count > MAX_PLAIN_RANGES;
+    case FIELD_STRIDES:
+        return ((const struct ranges *)value)->count <= MAX_PLAIN_RANGES;
     }
     return false;
 }
@@ -163,6 +166,9 @@ static void write_field(struct buf *out, enum field_type type, const void *value
     case FIELD_RANGES:
         write_ranges(out, value);
         break;
+    case FIELD_STRIDES:
+        write_strides(out, value);
+        break;
     }
 }
 
@@ -170,15 +176,18 @@ void spec_encode(struct buf *out, const struct job_spec *spec)
 {
     struct job_spec defaults;
     spec_init(&defaults);
+    struct job_spec stored = *spec;
+    if (spec->chunk > 0) /* its tasks follow from its indexes */
+        stored.tasks = defaults.tasks;
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
-        if (is_default(field->type, field_in(spec, field), field_in(&defaults, field)))
+        if (is_default(field->type, field_in(&stored, field), field_in(&defaults, field)))
             continue;
         write_u64(out, field->tag);
-        write_field(out, field->type, field_in(spec, field));
+        write_field(out, field->type, field_in(&stored, field));
     }
 }
 
-/* `value` is still at its default, which owns no memory. */
+/* Each tag comes once, so `value` is still at its default, but for a second form. */
 static void read_field(struct reader *in, enum field_type type, void *value)
 {
     switch (type) {
@@ -204,54 +213,44 @@ static void read_field(struct reader *in, enum field_type type, void *value)
     case FIELD_RANGES:
         *(struct ranges *)value = read_ranges(in);
         break;
+    case FIELD_STRIDES:
+        ranges_free(value);
+        *(struct ranges *)value = read_strides(in, MAX_INDEX_RANGES);
+        break;
     }
 }
 
-static bool check_length(const char *what, const char *text, int most, struct error *error)
+/* False if the chunks would be too many. */
+static bool derive_tasks(struct job_spec *spec)
 {
-    if (text && strlen(text) > (size_t)most)
-        return error_input(error, "the %s is %zu bytes long: use at most %d", what, strlen(text),
-                           most);
+    if (spec->chunk == 0)
+        return true;
+    ranges_free(&spec->tasks);
+    if (spec->chunk == 1) {
+        spec->tasks = ranges_copy(&spec->indexes);
+        return true;
+    }
+    if (ranges_size(&spec->indexes) > (uint64_t)MAX_INDEX_RANGES * spec->chunk)
+        return false;
+    const struct range *items = ranges_items(&spec->indexes);
+    uint64_t owed = 0; /* to the chunk that began in an earlier range */
+    for (uint32_t i = 0; i < spec->indexes.count; i++) {
+        uint64_t first = items[i].first + owed;
+        for (; first <= items[i].last; first += spec->chunk)
+            ranges_add(&spec->tasks, (uint32_t)first, (uint32_t)first);
+        owed = first - items[i].last - 1;
+    }
     return true;
 }
 
-static bool check_duration(const char *what, int64_t duration_ms, struct error *error)
+bool spec_cut_chunks(struct job_spec *spec, struct error *error)
 {
-    if (duration_ms < 0 || duration_ms > MAX_DURATION_MS)
-        return error_input(error, "the %s is out of range: use from 0 to ten years", what);
-    return true;
-}
-
-static bool check_limits(const struct job_spec *spec, struct error *error)
-{
-    uint64_t tasks = ranges_size(&spec->tasks);
-    if (tasks == 0 || tasks > MAX_JOB_TASKS)
-        return error_input(error, "the array has %llu tasks: use from 1 to %d in one job",
-                           (unsigned long long)tasks, MAX_JOB_TASKS);
-    if (!spec->is_array && (tasks > 1 || !ranges_has(&spec->tasks, 0)))
-        return error_input(error, "a job that is not an array has only task 0");
-    if (spec->cpus == 0 || spec->cpus > MAX_JOB_CPUS)
-        return error_input(error, "a task cannot use %u cpus: ask for 1 to %d", spec->cpus,
-                           MAX_JOB_CPUS);
-    if (spec->retries > MAX_JOB_RETRIES)
-        return error_input(error, "%u retries are too many: use at most %d", spec->retries,
-                           MAX_JOB_RETRIES);
-    if (spec->require.count > MAX_JOB_EXPRESSIONS || spec->prefer.count > MAX_JOB_EXPRESSIONS)
-        return error_input(error,
-                           "a job has at most %d requirements and as many preferences: join some "
-                           "with && or +",
-                           MAX_JOB_EXPRESSIONS);
-    if (spec->labels.count > MAX_JOB_LABELS)
-        return error_input(error, "%zu labels are too many: use at most %d", spec->labels.count,
-                           MAX_JOB_LABELS);
-    if (spec->lease_ms != 0 && spec->lease_ms < MIN_LEASE_MS)
-        return error_input(error, "the lease is too short: use at least %dms", MIN_LEASE_MS);
-    return check_length("job's name", spec->name, MAX_JOB_NAME_BYTES, error) &&
-           check_length("owner's name", spec->owner, MAX_OWNER_BYTES, error) &&
-           check_length("idempotency key", spec->idempotency_key, MAX_KEY_BYTES, error) &&
-           check_duration("timeout", spec->timeout_ms, error) &&
-           check_duration("grace period", spec->grace_ms, error) &&
-           check_duration("lease", spec->lease_ms, error);
+    if (spec->chunk == 0 || !spec->is_array || spec->indexes.count > 0)
+        return true;
+    spec->indexes = ranges_copy(&spec->tasks);
+    return derive_tasks(spec) ||
+           error_input(error, "the array makes more than %d chunks: use a larger --chunk",
+                       MAX_INDEX_RANGES);
 }
 
 bool spec_decode(struct slice bytes, struct job_spec *spec)
@@ -270,36 +269,10 @@ bool spec_decode(struct slice bytes, struct job_spec *spec)
         else
             read_skip(&in);
     }
-    if (!in.failed && check_limits(spec, NULL))
+    if (!in.failed && derive_tasks(spec) && spec_check_limits(spec, NULL))
         return true;
     spec_free(spec);
     return false;
-}
-
-static bool check_size(const struct job_spec *spec, struct error *error)
-{
-    struct job_spec users_part = *spec;
-    users_part.owner = NULL;
-    users_part.lease_ms = 0;
-    struct buf bytes = {0};
-    spec_encode(&bytes, &users_part);
-    size_t size = bytes.size + AGENT_FIELDS_BYTES;
-    buf_free(&bytes);
-    if (size > MAX_SPEC_BYTES)
-        return error_input(error,
-                           "the job's description is %zu bytes, and the limit is %d: put long "
-                           "arguments in a file",
-                           size, MAX_SPEC_BYTES);
-    return true;
-}
-
-static bool check_variables(const string_vec *env, struct error *error)
-{
-    for (size_t i = 0; i < env->count; i++)
-        if (env->items[i][0] == '=' || !strchr(env->items[i], '='))
-            return error_input(error, "environment variable %zu is malformed: write NAME=VALUE",
-                               i + 1);
-    return true;
 }
 
 char *spec_name(const struct job_spec *spec)
@@ -337,38 +310,4 @@ uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task)
         left -= taken;
     }
     return last;
-}
-
-static bool check_labels(const string_vec *labels, struct error *error)
-{
-    static const char *const built_in[] = {"owner", "name", "queue", "priority", "cpus", "memory"};
-    struct attrs *attrs = attrs_create();
-    bool ok = true;
-    for (size_t i = 0; ok && i < labels->count; i++)
-        ok = attrs_assign(attrs, labels->items[i], error) || error_prefix(error, "--label");
-    for (size_t i = 0; ok && i < COUNT_OF(built_in); i++)
-        if (attrs_get(attrs, built_in[i]))
-            ok =
-                error_input(error, "--label: job.%s is built in: choose another name", built_in[i]);
-    attrs_destroy(attrs);
-    return ok;
-}
-
-static bool check_expressions(const char *kind, const string_vec *texts, struct error *error)
-{
-    vec_each (text, texts) {
-        struct expr *expr = expr_compile(*text, error);
-        if (!expr)
-            return error_prefix(error, "%s", kind);
-        expr_destroy(expr);
-    }
-    return true;
-}
-
-bool spec_check(const struct job_spec *spec, struct error *error)
-{
-    return check_limits(spec, error) && check_size(spec, error) &&
-           check_variables(&spec->env, error) && check_labels(&spec->labels, error) &&
-           check_expressions("--require", &spec->require, error) &&
-           check_expressions("--prefer", &spec->prefer, error);
 }

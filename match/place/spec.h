@@ -9,12 +9,14 @@ enum {
     MAX_SPEC_BYTES = 1 << 20, /* encoded */
     MAX_JOB_NAME_BYTES = 256,
     MAX_JOB_TASKS = 10000000,
-    MAX_JOB_EXPRESSIONS = 64, /* of each kind */
+    MAX_INDEX_RANGES = 1000000, /* separate ones, of an array's indexes and of its tasks */
+    MAX_JOB_EXPRESSIONS = 64,   /* of each kind */
     MAX_JOB_LABELS = 256,
     MAX_JOB_CPUS = 65536,
     MAX_JOB_RETRIES = 1000,
     MAX_JOB_LIMITS = 16,
     MAX_JOB_DEPENDENCIES = 10000,
+    WHOLE_PERCENTAGE = 10000, /* in the hundredths of `max_running` */
     MIN_LEASE_MS = 1000,
     DEFAULT_LEASE_MS = 30000,
     DEFAULT_GRACE_MS = 10000,
@@ -83,6 +85,11 @@ static inline const char *spec_queue(const struct job_spec *spec)
 struct resources spec_demand(const struct job_spec *spec);
 /* The last index of the task's chunk; without chunks, the task's own. */
 uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task);
+/* With a chunk, moves the array from `tasks` to `indexes`, and derives the tasks. It does nothing
+ * the second time. */
+bool spec_cut_chunks(struct job_spec *spec, struct error *error);
+/* Only the limits on numbers and sizes. */
+bool spec_check_limits(const struct job_spec *spec, struct error *error);
 /* Checks the limits above, the labels and the variables, and that the expressions compile. It does
  * not ask for a command or an owner. */
 bool spec_check(const struct job_spec *spec, struct error *error);

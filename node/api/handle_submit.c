@@ -1,6 +1,7 @@
 /* Taking jobs in. A large file comes in several requests, which are checked as they come and kept
  * in the session, and the last hands them all to the core at once. */
 #include "node/api/call.h"
+#include "node/api/job_graph.h"
 
 enum {
     MAX_STAGED_BYTES = 1 << 30,    /* of all submissions in progress */
@@ -22,7 +23,8 @@ static bool stage(struct call *call, struct error *error)
     spec_vec *jobs = &call->request.jobs;
     size_t bytes = call->request_bytes;
     vec_each (spec, jobs)
-        bytes += sizeof(*spec) + (spec->cwd ? strlen(spec->cwd) : 0);
+        bytes += sizeof(*spec) + (spec->cwd ? strlen(spec->cwd) : 0) +
+                 (spec->tasks.count + spec->indexes.count) * sizeof(struct range);
     if (staging->jobs.count + jobs->count > MAX_BATCH_JOBS ||
         staging->bytes + bytes > MAX_SESSION_BYTES)
         return error_input(error, "one submission takes at most %d jobs and %d MiB: split the file",
@@ -135,6 +137,12 @@ void handle_submit(struct call *call)
         return;
     }
     const spec_vec *jobs = &call->session->staging.jobs;
+    size_t culprit;
+    if (!job_graph_resolve(jobs->items, jobs->count, &culprit, &error)) {
+        error_prefix(&error, "job %zu", culprit + 1);
+        call_refuse(call, &error);
+        return;
+    }
     struct submission *submission =
         alloc_zeroed(1, sizeof(*submission) + jobs->count * sizeof(job_id));
     submission->count = jobs->count;

@@ -68,7 +68,7 @@ static void add_indexes(json_t *object, enum job_state state, const struct range
     if (indexes->count == 0)
         return;
     struct buf text = {0};
-    index_list_format(&text, indexes, MAX_LISTED_RANGES);
+    index_list_format(&text, indexes, false, MAX_LISTED_RANGES);
     field_set_text(object, job_state_name(state), buf_text(&text));
     buf_free(&text);
 }

@@ -1,9 +1,11 @@
 #include "node/api/index_list.h"
 
-#include "match/place/spec.h"
-
 #include <ctype.h>
 #include <inttypes.h>
+
+enum {
+    SHORTEST_STRIDE = 4 /* fewer indexes read better one by one */
+};
 
 typedef VEC(struct range) range_vec;
 
@@ -71,18 +73,20 @@ static bool add_stride(range_vec *pieces, struct stride stride, struct error *er
     return true;
 }
 
-static bool read_pieces(const char *text, range_vec *pieces, struct error *error)
+static bool read_pieces(const char *text, range_vec *pieces, bool *descending, struct error *error)
 {
+    bool rises = false;
+    bool falls = false;
     const char *at = text;
     struct stride stride;
     while (read_stride(&at, &stride)) {
         if (!add_stride(pieces, stride, error))
             return false;
+        rises |= stride.from < stride.to;
+        falls |= stride.from > stride.to;
+        *descending = falls && !rises;
         if (!*at)
             return true;
-        if (*at == '%')
-            return error_input(error, "a cap on running tasks is not supported: leave out '%.16s'",
-                               at);
         if (!take(&at, ','))
             break;
     }
@@ -95,11 +99,12 @@ static int compare_firsts(const void *a, const void *b)
     return COMPARE(((const struct range *)a)->first, ((const struct range *)b)->first);
 }
 
-bool index_list_parse(const char *text, struct ranges *indexes, struct error *error)
+bool index_list_parse(const char *text, struct ranges *indexes, bool *descending,
+                      struct error *error)
 {
     range_vec pieces = {0};
     *indexes = (struct ranges){0};
-    bool ok = read_pieces(text, &pieces, error);
+    bool ok = read_pieces(text, &pieces, descending, error);
     if (ok) {
         vec_sort(&pieces, compare_firsts); /* so that each is added at the end */
         vec_each (piece, &pieces)
@@ -107,6 +112,7 @@ bool index_list_parse(const char *text, struct ranges *indexes, struct error *er
     }
     vec_free(&pieces);
     uint64_t size = ranges_size(indexes);
+    *descending = ok && *descending && size > 1;
     if (size <= MAX_JOB_TASKS)
         return ok;
     ranges_free(indexes);
@@ -114,14 +120,51 @@ bool index_list_parse(const char *text, struct ranges *indexes, struct error *er
                        MAX_JOB_TASKS);
 }
 
-void index_list_format(struct buf *out, const struct ranges *indexes, size_t most_ranges)
+/* The ranges in the order in which they are written, each from its first number to its last. */
+static struct stride piece_at(const struct ranges *indexes, bool descending, size_t position)
 {
-    const struct range *items = ranges_items(indexes);
-    for (size_t i = 0; i < MIN(indexes->count, most_ranges); i++) {
-        buf_printf(out, "%s%" PRIu32, i ? "," : "", items[i].first);
-        if (items[i].last != items[i].first)
-            buf_printf(out, "-%" PRIu32, items[i].last);
+    struct range range =
+        ranges_items(indexes)[descending ? indexes->count - 1 - position : position];
+    return descending ? (struct stride){range.last, range.first, 1}
+                      : (struct stride){range.first, range.last, 1};
+}
+
+/* Takes evenly spaced single indexes together. Returns how many ranges `*stride` covers. */
+static size_t take_stride(const struct ranges *indexes, bool descending, size_t position,
+                          struct stride *stride)
+{
+    *stride = piece_at(indexes, descending, position);
+    if (stride->from != stride->to)
+        return 1;
+    struct stride longest = *stride;
+    size_t count = 1;
+    for (; position + count < indexes->count; count++) {
+        struct stride next = piece_at(indexes, descending, position + count);
+        uint64_t step = descending ? longest.to - next.from : next.from - longest.to;
+        if (next.from != next.to || (count > 1 && step != longest.step))
+            break;
+        longest = (struct stride){longest.from, next.to, step};
     }
-    if (indexes->count > most_ranges)
+    /* Only a range shows the direction, so going down even two make one. */
+    if (!descending && count < SHORTEST_STRIDE)
+        return 1;
+    *stride = longest;
+    return count;
+}
+
+void index_list_format(struct buf *out, const struct ranges *indexes, bool descending,
+                       size_t most_pieces)
+{
+    size_t position = 0;
+    for (size_t pieces = 0; position < indexes->count && pieces < most_pieces; pieces++) {
+        struct stride stride;
+        position += take_stride(indexes, descending, position, &stride);
+        buf_printf(out, "%s%" PRIu64, pieces ? "," : "", stride.from);
+        if (stride.to != stride.from)
+            buf_printf(out, "-%" PRIu64, stride.to);
+        if (stride.step > 1)
+            buf_printf(out, "x%" PRIu64, stride.step);
+    }
+    if (position < indexes->count)
         buf_append_string(out, ",...");
 }

@@ -1,10 +1,10 @@
 #include "node/api/option.h"
 
-#include "gossip/base/units.h"
-#include "gossip/base/vec.h"
 #include "node/api/index_list.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 bool option_is_repeatable(const struct option *option)
 {
@@ -23,9 +23,17 @@ bool option_name_matches(const char *name, const char *word)
     return word[strspn(word, " \t")] == 0;
 }
 
-bool option_is_about_gpus(const char *word)
+void options_free(const struct option *options, void *target)
 {
-    return strcasestr(word, "gpu") != NULL;
+    for (const struct option *option = options; option->name; option++) {
+        void *field = option_field(option, target);
+        if (option_is_repeatable(option)) {
+            string_vec_free(field);
+        } else if (option->type == OPTION_TEXT) {
+            free(*(char **)field);
+            *(char **)field = NULL; /* two rows may share a field */
+        }
+    }
 }
 
 static bool set_flag(bool *flag, const char *text, struct error *error)
@@ -67,14 +75,53 @@ static bool set_duration(const struct option *option, int64_t *field, const char
     return true;
 }
 
-static bool set_indexes(struct ranges *field, const char *text, struct error *error)
+static bool set_cap(int32_t *field, const char *text, struct error *error)
 {
-    struct ranges indexes;
-    if (!index_list_parse(text, &indexes, error))
-        return false;
-    ranges_free(field);
-    *field = indexes;
+    const char *sign = strchr(text, '%');
+    int64_t count = 0;
+    if (option_name_matches("none", text) ||
+        (!sign && units_parse_integer(text, 0, INT32_MAX, &count, NULL))) {
+        *field = (int32_t)count;
+        return true;
+    }
+    char *end;
+    double percent = strtod(text, &end);
+    bool is_percent = sign && end != text && end + strspn(end, " \t") == sign &&
+                      option_name_matches("", sign + 1);
+    if (!is_percent || !(percent >= 0 && percent <= 100))
+        return error_input(error,
+                           "'%.64s' is not a cap: write a number of tasks, a share from 0%% to "
+                           "100%%, or none",
+                           text);
+    /* However small, a share must not turn into no cap at all. */
+    *field = percent > 0 ? -MAX((int32_t)(percent * 100 + 0.5), 1) : 0;
     return true;
+}
+
+struct units_text option_format_cap(int32_t cap)
+{
+    struct units_text out;
+    if (cap >= 0)
+        snprintf(out.text, sizeof(out.text), "%" PRId32, cap);
+    else
+        snprintf(out.text, sizeof(out.text), "%g%%", (double)cap / -100);
+    return out;
+}
+
+static bool set_array(struct job_spec *spec, const char *text, struct error *error)
+{
+    const char *cap = strchr(text, '%');
+    if (cap && !set_cap(&spec->max_running, cap + 1, error))
+        return false;
+    char *list = alloc_text(text, strcspn(text, "%"));
+    struct ranges indexes;
+    bool ok = index_list_parse(list, &indexes, &spec->descending, error);
+    free(list);
+    if (ok) {
+        ranges_free(&spec->tasks);
+        spec->tasks = indexes;
+    }
+    return ok;
 }
 
 static bool set_text(char **field, const char *text, struct error *error)
@@ -104,8 +151,11 @@ bool option_set(const struct option *option, void *target, const char *text, str
         return units_parse_size(text, field, error);
     case OPTION_DURATION:
         return set_duration(option, field, text, error);
-    case OPTION_INDEXES:
-        return set_indexes(field, text, error);
+    case OPTION_CAP:
+        return set_cap(field, text, error);
+    case OPTION_ARRAY:
+        return set_array(target, text, error);
+    case OPTION_COMMAND:
     case OPTION_TEXTS:
     case OPTION_EXPRS:
     case OPTION_PAIRS:

@@ -2,7 +2,7 @@
  * Command lines, job files and requests all read values through here. */
 #pragma once
 
-#include "gossip/base/error.h"
+#include "gossip/base/units.h"
 #include "gossip/base/vec.h"
 
 /* With the type of the field that each fills. */
@@ -16,7 +16,9 @@ enum option_type {
     OPTION_COUNT,    /* uint32_t */
     OPTION_SIZE,     /* uint32_t, in MiB */
     OPTION_DURATION, /* int64_t, in milliseconds */
-    OPTION_INDEXES,  /* struct ranges */
+    OPTION_CAP,      /* int32_t, as `max_running` in struct job_spec */
+    OPTION_ARRAY,    /* a whole struct job_spec: its tasks, their direction, and maybe a cap */
+    OPTION_COMMAND,  /* string_vec: only from JSON */
 };
 
 struct option {
@@ -51,9 +53,7 @@ bool option_is_repeatable(const struct option *option);
 bool option_set(const struct option *option, void *target, const char *text, struct error *error);
 /* Whether the word spells the name, in any letter case and with _ or a space for -. */
 bool option_name_matches(const char *name, const char *word);
-/* For an unknown name, which must not be taken for a misspelling of "cpus". */
-bool option_is_about_gpus(const char *word);
-
-#define GPU_ADVICE                                                                                 \
-    "GPUs are attributes: start their agents with --attr gpus=N, and submit with --require 'gpus " \
-    "> 0'"
+/* Frees the texts in what the table fills. A row without a name ends a table. */
+void options_free(const struct option *options, void *target);
+/* N or N%, as an OPTION_CAP reads it back. */
+struct units_text option_format_cap(int32_t cap);

@@ -139,8 +139,7 @@ def test_a_port_in_use(cluster, kind):
 
 
 @pytest.mark.parametrize("arguments, advice", [
-    (["submit", "--gpus", "1", "--", "true"], "--require"),
-    (["match", "--gpu=1"], "--require"),
+    (["match", "--gpu=1"], "--gpus"),
     (["submit", "--require", "cpus >", "--", "true"], "--require:"),
     (["eval", "zzzzzzzz(1)"], "manual"),
 ])
@@ -149,7 +148,7 @@ def test_advice_points_the_right_way(cluster, arguments, advice):
     assert advice in stderr and "--cpus" not in stderr
 
 
-@pytest.mark.parametrize("option, advice", [("--gpus=1", "--attr"), ("--attr=Name=x", "--name")])
+@pytest.mark.parametrize("option, advice", [("--attr=Name=x", "--name")])
 def test_an_agent_is_told_which_option_to_use(cluster, option, advice):
     assert_refused(cluster.offline, cluster.define("agent", option).arguments(), [advice])
 

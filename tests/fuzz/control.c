@@ -77,7 +77,7 @@ static void read_values(const char *text)
         REQUIRE(units_parse_size(units_format_size(*size_mib).text, size_mib + 1, &error) &&
                 size_mib[0] == size_mib[1]);
     struct ranges indexes;
-    if (index_list_parse(text, &indexes, &error)) {
+    if (index_list_parse(text, &indexes, &(bool){false}, &error)) {
         REQUIRE(indexes.count > 0 && indexes.count <= MAX_INDEX_RANGES);
         ranges_free(&indexes);
     }

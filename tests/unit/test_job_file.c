@@ -122,10 +122,15 @@ TEST(index_lists_take_steps_and_either_direction)
 {
     static const char *const cases[][2] = {
         {"7", "7"},
-        {"100-1", "1-100"},
+        {"100-1", "100-1"},
         {"1-10x4", "1,5,9"},
         {"1-10:4", "1,5,9"},
-        {"10-1X4", "2,6,10"},
+        {"10-1X4", "10-2x4"},
+        {"1-1000000x2", "1-999999x2"},
+        {"0,2-8:2,10-20,22", "0-8x2,10-20,22"},
+        {"9-7,1-3", "1-3,7-9"},
+        {"5-1x4,20", "20-5x15,1"},
+        {"5-1x9", "5"},
         {" 9 - 12, 1,5,10", "1,5,9-12"},
         {"0-3x99999999999999999999", "0"},
         {"2147483647", "2147483647"},
@@ -133,17 +138,18 @@ TEST(index_lists_take_steps_and_either_direction)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct ranges indexes;
         struct buf text = {0};
-        assert_true(index_list_parse(cases[i][0], &indexes, NULL));
-        index_list_format(&text, &indexes, SIZE_MAX);
+        bool descending;
+        assert_true(index_list_parse(cases[i][0], &indexes, &descending, NULL));
+        index_list_format(&text, &indexes, descending, SIZE_MAX);
         assert_string_equal(buf_text(&text), cases[i][1]);
         buf_free(&text);
         ranges_free(&indexes);
     }
     static const char *const bad[] = {"",      "1-",    "-1",         "1,",         "1x2",
-                                      "1-9x0", "1-9%2", "2147483648", "0-10000000", "1-999999x2"};
+                                      "1-9x0", "1-9%2", "2147483648", "0-10000000", "0-2000000x2"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         struct ranges indexes;
-        assert_false(index_list_parse(bad[i], &indexes, NULL));
+        assert_false(index_list_parse(bad[i], &indexes, &(bool){false}, NULL));
     }
 }
 

@@ -2,13 +2,12 @@
 
 #include "gossip/base/text.h"
 #include "node/api/job_options.h"
-#include "node/config.h"
 #include "tools/cli/commands.h"
 
 /* An option that the command takes, and the struct that it fills. */
 struct choice {
     const struct option *option;
-    void *target; /* NULL if it is only collected */
+    void *target; /* NULL if the command applies it itself */
 };
 
 typedef VEC(struct choice) choice_vec;
@@ -22,7 +21,7 @@ static choice_vec list_choices(struct arguments *arguments)
             vec_push(&choices, (struct choice){option, arguments});
     for (const struct option *option = job_options; option->name && groups & GROUP_JOB; option++)
         vec_push(&choices, (struct choice){option, &arguments->job});
-    for (const struct option *option = agent_options; option->name && groups & GROUP_AGENT;
+    for (const struct option *option = arguments->command->options; option && option->name;
          option++)
         vec_push(&choices, (struct choice){option, NULL});
     return choices;
@@ -39,9 +38,7 @@ static const struct choice *find_choice(const choice_vec *choices, const char *f
             return choice;
         spelling_offer(&spelling, choice->option->name);
     }
-    if (option_is_about_gpus(spelling.word))
-        error_input(error, "unknown option %.64s: " GPU_ADVICE, flag);
-    else if (spelling.best)
+    if (spelling.best)
         error_input(error, "unknown option %.64s: did you mean --%s?", flag, spelling.best);
     else
         error_input(error, "unknown option %.64s: 'shoal %s --help' lists the options", flag,
@@ -69,12 +66,16 @@ static bool take_option(struct arguments *arguments, const choice_vec *choices, 
     else
         return error_input(error, "--%s needs a value: write --%s %s", option->name, option->name,
                            option->value_name);
+    if (!choice->target) {
+        vec_push(&arguments->typed, (struct typed_option){option, value});
+        return true;
+    }
     /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
     if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
         return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
-    if (choice->target != arguments)
+    if (choice->target == &arguments->job)
         vec_push(&arguments->typed, (struct typed_option){option, value});
-    return !choice->target || option_set(option, choice->target, value, error) ||
+    return option_set(option, choice->target, value, error) ||
            error_prefix(error, "--%s", option->name);
 }
 
@@ -156,17 +157,17 @@ bool arguments_parse(char **argv, struct arguments *arguments, struct error *err
            (arguments->help || check_words(arguments, error));
 }
 
+bool arguments_apply_own(const struct arguments *arguments, void *target, struct error *error)
+{
+    vec_each (typed, &arguments->typed)
+        if (!option_set(typed->option, target, typed->text, error))
+            return error_prefix(error, "--%s", typed->option->name);
+    return true;
+}
+
 void arguments_free(struct arguments *arguments)
 {
-    for (const struct option *option = command_options; option->name; option++) {
-        void *field = option_field(option, arguments);
-        if (option_is_repeatable(option)) {
-            string_vec_free(field);
-        } else if (option->type == OPTION_TEXT) {
-            free(*(char **)field);
-            *(char **)field = NULL; /* two rows may share a field */
-        }
-    }
+    options_free(command_options, arguments);
     string_vec_free(&arguments->words);
     vec_free(&arguments->typed);
     spec_free(&arguments->job);

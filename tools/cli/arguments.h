@@ -9,7 +9,6 @@ enum option_group {
     GROUP_JOB = 1 << 0, /* the whole of job_options */
     GROUP_SOCKET = 1 << 1,
     GROUP_JSON = 1 << 2,
-    GROUP_AGENT = 1 << 3, /* the whole of agent_options */
     GROUP_FILE = 1 << 4,
     GROUP_DRY_RUN = 1 << 5,
     GROUP_WAIT = 1 << 6,
@@ -29,7 +28,7 @@ struct arguments {
     char **argv;
     string_vec words; /* what is not an option */
     struct job_spec job;
-    typed_option_vec typed; /* a job's or the agent's options, to be laid over those of a file */
+    typed_option_vec typed; /* a job's options, or else those of the command's own table */
 
     bool help;
     bool version;
@@ -53,4 +52,6 @@ extern const struct option command_options[];
 
 /* `argv` ends with NULL. The caller frees the arguments either way. */
 bool arguments_parse(char **argv, struct arguments *arguments, struct error *error);
+/* Sets what the command's own table fills. The caller then frees that with options_free(). */
+bool arguments_apply_own(const struct arguments *arguments, void *target, struct error *error);
 void arguments_free(struct arguments *arguments);

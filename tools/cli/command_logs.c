@@ -65,7 +65,7 @@ static void report_gaps(const struct reading *reading, const struct arguments *a
                    arguments->words.items[0]);
     if (reading->stream.missing.count > 0) {
         struct buf indexes = {0};
-        index_list_format(&indexes, &reading->stream.missing, MAX_NAMED_RANGES);
+        index_list_format(&indexes, &reading->stream.missing, false, MAX_NAMED_RANGES);
         print_note("output is missing for index %s", buf_text(&indexes));
         buf_free(&indexes);
     }

@@ -33,6 +33,7 @@ static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, st
         return job_batch_add(batch, &arguments->job, error);
     }
     /* Checked alone first, so that a bad option is not blamed on a line of the file. */
+    arguments->job.is_array = true; /* the file may have the array for a --chunk */
     if (!job_batch_complete_job(batch, &arguments->job, error))
         return false;
     vec_each (path, &arguments->files)
@@ -47,7 +48,7 @@ static bool submit(struct invocation *it, json_t **result, struct error *error)
     struct job_batch batch;
     job_batch_init(&batch);
     *result = NULL;
-    bool ok = gather_jobs(&it->arguments, &batch, error);
+    bool ok = gather_jobs(&it->arguments, &batch, error) && job_batch_finish(&batch, error);
     if (ok && it->arguments.dry_run) {
         fputs(buf_text(&batch.lines), stdout);
     } else if (ok) {
@@ -131,8 +132,8 @@ static bool adopt_tasks(const struct stream *stream, struct job_spec *spec, stru
     const json_t *job = json_object_get(shown, "job");
     spec->is_array = field_is_set(job, "array");
     struct ranges tasks;
-    bool ok =
-        shown && index_list_parse(spec->is_array ? field_text(job, "array") : "0", &tasks, error);
+    bool ok = shown && index_list_parse(spec->is_array ? field_text(job, "array") : "0", &tasks,
+                                        &spec->descending, error);
     if (ok) {
         ranges_free(&spec->tasks);
         spec->tasks = tasks;

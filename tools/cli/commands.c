@@ -1,6 +1,7 @@
 #include "tools/cli/commands.h"
 
 #include "gossip/base/text.h"
+#include "node/config.h"
 #include "tools/cli/print.h"
 
 #include <stdio.h>
@@ -50,10 +51,10 @@ const struct command commands[] = {
     {"keygen", "> FILE", command_keygen, WORDS_NONE, 0, "print a new cluster key",
      "Whoever has the key administers the whole cluster. A file gets mode 0600.",
      "shoal keygen > cluster.key", "The cluster"},
-    {"agent", "[OPTIONS]", command_agent, WORDS_NONE, GROUP_AGENT,
+    {"agent", "[OPTIONS]", command_agent, WORDS_NONE, 0,
      "run this machine's agent, in the foreground",
      "With no options it is a cluster of one. SIGTERM or Ctrl-C leaves the cluster.",
-     "shoal agent --key-file cluster.key --join node1 --attr site=oslo"},
+     "shoal agent --key-file cluster.key --join node1 --attr site=oslo", .options = agent_options},
     {"status", "", command_status, WORDS_NONE, GROUP_QUERY,
      "show this agent, and its view of the cluster", NULL, "shoal status"},
     {"nodes", "", command_nodes, WORDS_NONE, GROUP_QUERY, "list the machines",

@@ -35,7 +35,8 @@ struct command {
     const char *summary;
     const char *details; /* or NULL */
     const char *example;
-    const char *section; /* the heading that it begins in the list of commands, or NULL */
+    const char *section;          /* the heading that it begins in the list of commands, or NULL */
+    const struct option *options; /* its own, for arguments_apply_own(); or NULL */
 };
 
 /* A row without a name ends the table. */

@@ -1,6 +1,5 @@
 /* Help, written from the tables of commands and options. */
 #include "node/api/job_options.h"
-#include "node/config.h"
 #include "tools/cli/commands.h"
 
 #include <ctype.h>
@@ -46,9 +45,8 @@ void help_describe(struct buf *out, const struct command *command)
             describe_option(out, option);
     }
     buf_append_string(out, "\nOptions:\n");
-    if (command->groups & GROUP_AGENT)
-        for (const struct option *option = agent_options; option->name; option++)
-            describe_option(out, option);
+    for (const struct option *option = command->options; option && option->name; option++)
+        describe_option(out, option);
     for (const struct option *option = command_options; option->name; option++)
         if (command_takes(command, option))
             describe_option(out, option);

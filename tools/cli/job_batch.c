@@ -23,6 +23,8 @@ void job_batch_free(struct job_batch *batch)
     free(batch->directory);
     buf_free(&batch->lines);
     map_free(&batch->keys);
+    job_graph_destroy(batch->graph);
+    vec_free(&batch->places);
 }
 
 static bool complete_variable(char **variable, struct error *error)
@@ -115,8 +117,29 @@ bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error 
     json_decref(object);
     buf_append_string(&batch->lines, "\n");
     batch->count++;
+    if (!batch->graph)
+        batch->graph = job_graph_create();
+    job_graph_add(batch->graph, spec);
+    vec_push(&batch->places, batch->place);
     return batch->lines.size - before <= MAX_LINE_BYTES ||
            error_input(error, "the job's description is too large: put long arguments in a file");
+}
+
+static bool blame(const struct job_batch *batch, size_t job, struct error *error)
+{
+    struct job_place place = batch->places.items[job];
+    if (place.line)
+        error_prefix(error, "line %zu", place.line);
+    if (place.file)
+        error_prefix(error, "%s", place.file);
+    return false;
+}
+
+bool job_batch_finish(struct job_batch *batch, struct error *error)
+{
+    size_t culprit;
+    return !batch->graph || job_graph_check(batch->graph, &culprit, error) ||
+           blame(batch, culprit, error);
 }
 
 /* Takes one request's worth of lines from `*rest`. */

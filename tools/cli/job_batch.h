@@ -2,14 +2,23 @@
 #pragma once
 
 #include "gossip/base/map.h"
-#include "match/place/spec.h"
+#include "node/api/job_graph.h"
 #include "tools/cli/client.h"
+
+/* Where a job was written. */
+struct job_place {
+    const char *file; /* NULL for the command line */
+    size_t line;
+};
 
 struct job_batch {
     char *directory;  /* the submitter's; NULL if it is gone */
     struct buf lines; /* what --dry-run prints */
     size_t count;
-    struct map keys; /* the idempotency keys so far */
+    struct map keys;         /* the idempotency keys so far */
+    struct job_graph *graph; /* NULL while it is empty */
+    struct job_place place;  /* of the next job to be added */
+    VEC(struct job_place) places;
 };
 
 void job_batch_init(struct job_batch *batch);
@@ -20,5 +29,7 @@ bool job_batch_complete_job(const struct job_batch *batch, struct job_spec *spec
                             struct error *error);
 /* Completes the job too. The caller still frees it. */
 bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error *error);
+/* After the last job: checks what they wait for. */
+bool job_batch_finish(struct job_batch *batch, struct error *error);
 /* Returns {"ids": [...]}. */
 json_t *job_batch_submit(const struct job_batch *batch, struct client *client, struct error *error);
