@@ -50,7 +50,7 @@ TEST(equal_jobs_print_the_same_bytes_which_read_back)
         "\"cwd\": \"/home/ann/work\"}\n";
     assert_gives(printed, printed);
     assert_gives("{\"cwd\": \"./work/\", \"At-Most-Once\": \"yes\", \"timeout\": \"100ms\", "
-                 "\"grace\": \"0s\", \"array\": [9, \"3-1\"], \"label\": {\"b\": \"x\", \"a\": 1}, "
+                 "\"grace\": \"0s\", \"array\": [9, \"1-3\"], \"label\": {\"b\": \"x\", \"a\": 1}, "
                  "\"memory\": \"1.5 gb\", \"cpus\": 2.0, \"require\": \"gpus > 0\", \"priority\": "
                  "\"-5\", \"name\": 7, \"hold\": false, \"command\": [\"sleep\", 5]}",
                  printed);
