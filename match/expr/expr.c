@@ -100,6 +100,35 @@ struct clause expr_clause(const struct expr *expr, size_t index)
     return (struct clause){node->offset, node->end - node->offset};
 }
 
+/* Not a number, if its value is none. */
+static double number_of(const struct node *node, const struct scope *scope)
+{
+    struct eval eval;
+    struct value value = eval_run(&eval, node, scope);
+    eval_finish(&eval);
+    return value.kind == VALUE_INTEGER || value.kind == VALUE_REAL ? value_as_real(value) : NAN;
+}
+
+static bool is_comparison(const struct node *node)
+{
+    return node->kind == NODE_BINARY &&
+           (node->op == OP_LESS || node->op == OP_LESS_EQUAL || node->op == OP_GREATER ||
+            node->op == OP_GREATER_EQUAL || node->op == OP_EQUAL);
+}
+
+double expr_clause_gap(const struct expr *expr, size_t index, const struct scope *scope)
+{
+    const struct node *node = expr->clauses.items[index];
+    if (is_comparison(node)) {
+        double left = number_of(node->operands[0], scope);
+        double right = number_of(node->operands[1], scope);
+        double gap = fabs(left - right) / (fabs(left) + fabs(right) + 1);
+        if (isfinite(gap))
+            return gap;
+    }
+    return expr_clause_truth(expr, index, scope).kind == VALUE_BOOLEAN ? 1 : 2;
+}
+
 struct value expr_clause_truth(const struct expr *expr, size_t index, const struct scope *scope)
 {
     struct eval eval;

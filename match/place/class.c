@@ -187,6 +187,8 @@ const struct job_class *class_intern_in(struct class_pool *pool, const struct jo
         .owner = alloc_string(spec->owner ? spec->owner : ""),
         .users = 1,
     };
+    vec_each (assignment, &spec->resources)
+        vec_push(&class->resources, alloc_text(*assignment, strcspn(*assignment, "=")));
     map_put(&pool->classes, key, class);
     return &class->shown;
 }
@@ -206,6 +208,7 @@ void class_release(struct class_pool *pool, const struct job_class *class)
     rules_release(&pool->rules, body->rules);
     attrs_destroy(body->job);
     attrs_destroy(body->watched);
+    string_vec_free(&body->resources);
     free(body->owner);
     free(body);
 }
@@ -229,15 +232,23 @@ static struct verdict evaluate(const struct class_body *class, const struct mach
     return (struct verdict){VERDICT_MATCH, score};
 }
 
-/* What the expressions alone say. */
-static struct verdict outcome(const struct class_body *class, const struct machine *machine,
-                              uint16_t load_centi)
+struct key class_outcome_key(const struct class_body *class, const struct machine *machine,
+                             uint16_t load_centi)
 {
-    struct key key = {hash_pair(class->meaning.high, load_centi), class->meaning.low};
+    uint16_t load_read = class->shown.reads_load ? load_centi : 0;
+    struct key key = {hash_pair(class->meaning.high, load_read), class->meaning.low};
     vec_each (read, &class->rules->machine_reads) {
         struct key digest = attrs_digest(machine->attrs, (*read)->name_hash);
         key = (struct key){hash_mix(key.high) ^ digest.high, hash_mix(key.low) ^ digest.low};
     }
+    return key;
+}
+
+/* What the expressions alone say. */
+static struct verdict outcome(const struct class_body *class, const struct machine *machine,
+                              uint16_t load_centi)
+{
+    struct key key = class_outcome_key(class, machine, load_centi);
     struct table *table = &class->pool->outcomes;
     const struct entry *entry = table_entry(table, key);
     if (key_equal(entry->key, key))
@@ -252,11 +263,11 @@ __attribute__((noinline)) static struct verdict judge_afresh(const struct class_
                                                              const struct machine *machine,
                                                              uint16_t load_centi, struct key key)
 {
-    struct verdict verdict = outcome(class, machine, class->shown.reads_load ? load_centi : 0);
+    struct verdict verdict = outcome(class, machine, load_centi);
     if (verdict.kind == VERDICT_MATCH) {
         if (resources_room(&machine->capacity, &(struct resources){0}, &class->shown.demand) == 0)
             verdict.kind = VERDICT_TOO_SMALL;
-        else if (machine->only_user && strcmp(machine->only_user, class->owner) != 0)
+        else if (!machine_serves(machine, class))
             verdict.kind = VERDICT_OTHER_USER;
         else if (!machine_accepts(machine, class, load_centi))
             verdict.kind = VERDICT_REFUSED;

@@ -62,15 +62,3 @@ void class_release(struct class_pool *pool, const struct job_class *class);
 /* Cached, in bounded memory, by the values of only those attributes that the class reads. */
 struct verdict class_judge(const struct job_class *class, const struct machine *machine,
                            uint16_t load_centi);
-
-struct judged_machine {
-    const struct machine *machine;
-    uint16_t load_centi;
-};
-
-/* For a class that none of the machines matches: appends one line that names the clause at fault,
- * or the resource that is too large, with the nearest attribute name for a misspelling. Returns
- * the nearest that any of them came. */
-enum verdict_kind class_explain(const struct job_class *class,
-                                const struct judged_machine *machines, size_t count,
-                                struct buf *out);

@@ -34,6 +34,7 @@ struct class_body {
     struct attrs *job;     /* NULL if they read none */
     struct attrs *watched; /* what machines read of the job; NULL for nothing */
     char *owner;
+    string_vec resources; /* the names in its demand */
     size_t users;
 };
 
@@ -61,6 +62,15 @@ static inline struct key key_take(struct buf *bytes)
     buf_free(bytes);
     return key;
 }
+
+static inline bool machine_serves(const struct machine *machine, const struct class_body *class)
+{
+    return !machine->only_user || strcmp(machine->only_user, class->owner) == 0;
+}
+
+/* Equal for machines that the class's expressions cannot tell apart. */
+struct key class_outcome_key(const struct class_body *class, const struct machine *machine,
+                             uint16_t load_centi);
 
 /* A reference. */
 struct rules *rules_intern(struct map *interned, const struct job_spec *spec,

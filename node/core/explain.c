@@ -1,5 +1,6 @@
 /* Which machines could run a job, and why it waits, by the same ranking that places it. */
 #include "node/core/state.h"
+#include "node/core/why.h"
 
 #include <inttypes.h>
 
@@ -13,11 +14,15 @@ static enum verdict_kind explain_no_match(const struct core *core, const struct 
         const struct member *member = &view.members[slot];
         const struct machine *machine = member->identity ? core_machine_of(member) : NULL;
         if (machine && member_is_up(member))
-            vec_push(&machines, (struct judged_machine){machine, member->load_centi});
+            vec_push(&machines,
+                     (struct judged_machine){machine, member->load_centi, member->identity->name});
         else if (machine && class_judge(class, machine, member->load_centi).kind == VERDICT_MATCH)
             absent_match = member;
     }
-    enum verdict_kind nearest = class_explain(class, machines.items, machines.count, out);
+    struct survey survey =
+        class_survey(&(struct survey_request){class, machines.items, machines.count}, out);
+    enum verdict_kind nearest = survey.nearest;
+    survey_free(&survey);
     if (absent_match)
         buf_printf(out, "; %s could run it, but %s", absent_match->identity->name,
                    absent_match->state == MEMBER_LEFT ? "has left" : "is dead");
@@ -215,4 +220,28 @@ const char *core_why(const struct core *core, const struct job *job, struct buf 
                                                                                  : "no-match";
     vec_free(&ranked);
     return reason;
+}
+
+struct why core_explain(const struct core *core, const struct job *job)
+{
+    struct why why = {0};
+    why.reason = core_why(core, job, &why.detail);
+    return why;
+}
+
+void why_free(struct why *why)
+{
+    buf_free(&why->detail);
+    survey_free(&why->survey);
+}
+
+const char *cap_option_name(enum cap_kind kind)
+{
+    static const char *const names[] = {
+        [CAP_NONE] = "none",         [CAP_MAX_RUNNING] = "max-running",
+        [CAP_LIMIT] = "limit",       [CAP_MAX_CPUS] = "max-cpus",
+        [CAP_MAX_GPUS] = "max-gpus", [CAP_MAX_MEMORY] = "max-memory",
+        [CAP_USER_MAX] = "user-max", [CAP_NO_SURPLUS] = "no-surplus",
+    };
+    return names[kind];
 }

@@ -1,7 +1,7 @@
 /* The constraint language. The first line of an input is an expression, and each further line gives
  * the machine and the job an attribute, as NAME=VALUE. */
 #include "gossip/base/text.h"
-#include "match/place/class.h"
+#include "match/place/survey.h"
 #include "tests/fuzz/targets.h"
 
 #include <math.h>
@@ -65,7 +65,9 @@ static void check_class(char *text, struct attrs *attrs)
     REQUIRE(isfinite(verdict.score));
     if (verdict.kind != VERDICT_MATCH) {
         struct buf why = {0};
-        class_explain(class, &(struct judged_machine){&machine, 50}, 1, &why);
+        struct judged_machine judged = {&machine, 50, "one"};
+        struct survey survey = class_survey(&(struct survey_request){class, &judged, 1}, &why);
+        survey_free(&survey);
         REQUIRE(why.size > 0);
         buf_free(&why);
     }

@@ -1,4 +1,4 @@
-#include "match/place/class.h"
+#include "match/place/survey.h"
 #include "tests/check.h"
 
 #include <math.h>
@@ -7,6 +7,8 @@ static struct class_pool *pool;
 static VEC(struct judged_machine) machines;
 static VEC(const struct job_class *) classes;
 static struct job_spec spec;
+static string_vec queue_require;
+static string_vec watched;
 
 static int set_up(void **state __attribute__((unused)))
 {
@@ -23,6 +25,8 @@ static int tear_down(void **state __attribute__((unused)))
     vec_each (class, &classes)
         class_release(pool, *class);
     vec_free(&machines);
+    string_vec_free(&queue_require);
+    string_vec_free(&watched);
     vec_free(&classes);
     spec_free(&spec);
     class_pool_destroy(pool);
@@ -39,8 +43,25 @@ static struct machine *add_machine(uint32_t cpus, const char *assignments)
     for (char *rest = text; rest;)
         assert_true(attrs_assign(machine->attrs, strsep(&rest, " "), NULL));
     free(text);
-    vec_push(&machines, (struct judged_machine){machine});
+    static const char *const names[] = {"m0", "m1", "m2", "m3"};
+    vec_push(&machines, (struct judged_machine){machine, 0, names[machines.count % 4]});
     return machine;
+}
+
+/* The last machine, as its peers would see it with these expressions. */
+static const struct machine *give_say(const char *accept, const char *favor)
+{
+    struct judged_machine *last = &machines.items[machines.count - 1];
+    struct machine said = *last->machine;
+    said.accept = (char *)accept;
+    said.favor = (char *)favor;
+    struct buf bytes = {0};
+    machine_encode(&bytes, &said);
+    machine_destroy((struct machine *)last->machine);
+    last->machine = machine_decode(buf_slice(&bytes), class_pool_next_serial(pool));
+    buf_free(&bytes);
+    class_watch(&watched, last->machine);
+    return last->machine;
 }
 
 static const struct job_class *add_class(const char *require, const char *prefer)
@@ -49,7 +70,8 @@ static const struct job_class *add_class(const char *require, const char *prefer
     vec_push(&spec.require, alloc_string(require));
     if (prefer)
         vec_push(&spec.prefer, alloc_string(prefer));
-    const struct job_class *class = class_intern(pool, &spec, spec.priority);
+    const struct job_class *class = class_intern_in(
+        pool, &spec, spec.priority, &(struct class_context){&queue_require, NULL, &watched});
     vec_push(&classes, class);
     return class;
 }
@@ -181,12 +203,106 @@ TEST(verdicts_stay_right_while_the_caches_grow_and_collide)
     }
 }
 
+TEST(a_machine_accepts_by_the_job_and_by_itself)
+{
+    static const struct {
+        const char *accept;
+        enum verdict_kind kind;
+    } cases[] = {
+        {"job.owner == 'ada'", VERDICT_MATCH},
+        {"owner == 'ada'", VERDICT_MATCH},
+        {"TARGET.Owner == 'bob'", VERDICT_REFUSED},
+        {"queue=a,default", VERDICT_MATCH},
+        {"queue=a,b", VERDICT_REFUSED},
+        {"cpus == 4 && job.cpus == 2", VERDICT_MATCH},
+        {"team == 'machine' && job.team == 'job'", VERDICT_MATCH},
+        {"job.gpus == 0 && job.disk == 0 && priority == 3 && job.name == 'n'", VERDICT_MATCH},
+        {"missing", VERDICT_REFUSED},
+        {"later()", VERDICT_REFUSED},
+        {"", VERDICT_MATCH},
+    };
+    spec.cpus = 2;
+    spec.priority = 3;
+    spec.name = alloc_string("n");
+    vec_push(&spec.labels, alloc_string("team=job"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        add_machine(4, "cpus=4 team=machine");
+        const struct machine *machine = give_say(cases[i].accept, NULL);
+        assert_int_equal(class_judge(add_class("true", NULL), machine, 0).kind, cases[i].kind);
+    }
+    assert_int_equal(class_judge(add_class("owner == 'ada'", NULL), give_say("", NULL), 0).kind,
+                     VERDICT_NO_MATCH);
+}
+
+TEST(accept_follows_the_load)
+{
+    add_machine(1, "os=linux");
+    const struct machine *machine = give_say("load < 1.5", NULL);
+    const struct job_class *class = add_class("true", NULL);
+    assert_true(machine->reads_load && !class->reads_load && watched.count == 0);
+    for (int round = 0; round < 2; round++) {
+        assert_int_equal(class_judge(class, machine, 149).kind, VERDICT_MATCH);
+        assert_int_equal(class_judge(class, machine, 150).kind, VERDICT_REFUSED);
+    }
+}
+
+TEST(classes_part_by_what_machines_read)
+{
+    spec.priority = 1;
+    const struct job_class *before = add_class("true", NULL);
+    add_machine(1, "os=linux");
+    const struct machine *machine = give_say("os == 'linux' && !isError(Team)", "job.priority * 2");
+    assert_true(watched.count == 2 && !class_watch(&watched, machine));
+    assert_string_equal(watched.items[0], "priority");
+    assert_true(class_favor(before, machine, 0) == 0);
+
+    const struct job_class *low = add_class("true", NULL);
+    vec_push(&spec.labels, alloc_string("unread=1"));
+    assert_ptr_equal(add_class("true", NULL), low);
+    vec_push(&spec.labels, alloc_string("team=1"));
+    assert_ptr_not_equal(add_class("true", NULL), low);
+    spec.priority = 4;
+    assert_true(class_favor(add_class("true", NULL), machine, 0) == 8);
+    assert_true(class_favor(low, machine, 0) == 2);
+    assert_true(class_favor(low, give_say(NULL, "later()"), 0) == 0);
+}
+
+TEST(a_queue_adds_to_the_jobs_expressions)
+{
+    const struct job_class *own = add_class("true", "1");
+    vec_push(&queue_require, alloc_string("rack"));
+    const struct job_class *class = class_intern_in(
+        pool, &spec, 0, &(struct class_context){&queue_require, &queue_require, NULL});
+    vec_push(&classes, class);
+    assert_false(key_equal(class->key, own->key));
+    assert_true(class_judge(class, add_machine(1, "rack=5"), 0).score == 6);
+    assert_int_equal(class_judge(class, add_machine(1, "rack=0"), 0).kind, VERDICT_NO_MATCH);
+}
+
+static const char *queue_of(const void *context, const char *requirement)
+{
+    assert_string_equal(requirement, queue_require.items[0]);
+    return context;
+}
+
+static struct survey survey_of(const char *require, struct buf *why_none)
+{
+    return class_survey(&(struct survey_request){add_class(require, NULL), machines.items,
+                                                 machines.count, queue_of, "lab"},
+                        why_none);
+}
+
+/* `expected` is the whole line, or all before the counts. */
 static void check_explanation(const char *require, enum verdict_kind kind, const char *expected)
 {
     struct buf out = {0};
-    assert_int_equal(class_explain(add_class(require, NULL), machines.items, machines.count, &out),
-                     kind);
+    struct survey survey = survey_of(require, &out);
+    const char *counts = strstr(buf_text(&out), "; of ");
+    if (counts && !strstr(expected, "; of "))
+        buf_truncate(&out, (size_t)(counts - buf_text(&out)));
     assert_string_equal(buf_text(&out), expected);
+    assert_int_equal(survey.nearest, kind);
+    survey_free(&survey);
     buf_free(&out);
 }
 
@@ -202,10 +318,11 @@ TEST(explanations_name_the_cause)
                       "no machine matches `os == linux`: no machine has an attribute 'linux' (if "
                       "it is text, put it in quotes)");
     check_explanation("os=plan9", VERDICT_NO_MATCH,
-                      "no machine matches `os=plan9` (one has os = \"linux\")");
+                      "no machine matches `os=plan9`; of 2 machines, that clause rules out 2, the "
+                      "machine's user rules out 1; the nearest miss is m0 (os = \"linux\")");
     check_explanation("rack == '1'", VERDICT_NO_MATCH,
                       "no machine matches `rack == '1'`: it gives an error, so check its types and "
-                      "patterns (one has rack = 1)");
+                      "patterns");
     check_explanation("os == 'linux' and rack > 0", VERDICT_NO_MATCH,
                       "no machine matches `rack > 0` together with the requirements before it");
     check_explanation("later(\033)", VERDICT_NO_MATCH,
@@ -221,6 +338,79 @@ TEST(explanations_name_the_cause)
                       "a task needs 3 cpus, and the largest matching machine has 2");
 }
 
+TEST(explanations_know_every_resource)
+{
+    struct machine *first = add_machine(1, "os=linux");
+    struct machine *second = add_machine(1, "os=linux");
+    first->capacity.gpus = 2;
+    first->capacity.disk_mib = 100;
+    assert_true(resources_assign(&second->capacity, "fpga=3", NULL));
+    spec.gpus = 4;
+    check_explanation("true", VERDICT_TOO_SMALL,
+                      "a task needs 4 gpus, and the largest matching machine has 2; of 2 machines, "
+                      "`--gpus 4` rules out 2; the nearest miss is m0, which fails `--gpus 4` "
+                      "(gpus = 2)");
+    spec.gpus = 1;
+    vec_push(&spec.resources, alloc_string("FPGA=2"));
+    check_explanation("true", VERDICT_TOO_SMALL,
+                      "a task needs 1 gpu and 2 of the resource FPGA, and no matching machine has "
+                      "both");
+    vec_push(&spec.resources, alloc_string("dongle=1"));
+    check_explanation("true", VERDICT_TOO_SMALL,
+                      "a task needs 1 of the resource dongle, and no matching machine has any");
+    spec.disk_mib = 200;
+    check_explanation("true", VERDICT_TOO_SMALL,
+                      "a task needs 200 MiB of disk, and the largest matching machine has 100");
+}
+
+TEST(explanations_name_the_queue_and_the_accept)
+{
+    add_machine(1, "os=linux");
+    give_say("owner == 'bob' && os == 'linux'", NULL);
+    check_explanation("true", VERDICT_REFUSED,
+                      "the machines that match do not accept it: change the job, or their agents' "
+                      "--accept; of 1 machine, the machine's --accept rules out 1; the nearest "
+                      "miss is m0, which fails the machine's --accept (it accepts only `owner == "
+                      "'bob' && os == 'linux'`, job.owner = \"ada\", os = \"linux\")");
+    vec_push(&queue_require, alloc_string("os=bsd"));
+    check_explanation("true", VERDICT_NO_MATCH, "no machine matches `os=bsd` (added by queue lab)");
+}
+
+TEST(a_survey_counts_each_clause_and_finds_the_nearest)
+{
+    add_machine(1, "os=linux ram=8");
+    add_machine(1, "os=bsd ram=63");
+    add_machine(1, "os=linux ram=48");
+    add_machine(1, "os=linux");
+    add_machine(1, "os=linux ram=64");
+    struct buf why_none = {0};
+    struct survey survey = survey_of("true && os == 'linux' && ram >= 64", &why_none);
+    assert_true(survey.machines == 5 && survey.matching == 1 && why_none.size == 0);
+    assert_int_equal(survey.clauses.count, 3);
+    const struct surveyed_clause *clauses = survey.clauses.items;
+    assert_true(clauses[0].rules_out == 0 && clauses[1].rules_out == 1);
+    assert_true(clauses[1].rules_out_alone == 0 && clauses[2].rules_out_alone == 3);
+    assert_true(clauses[2].rules_out == 4 && survey.miss.clause == 2);
+    assert_string_equal(clauses[2].text, "ram >= 64");
+    assert_string_equal(survey.miss.machine, "m2");
+    assert_string_equal(survey.miss.value, "ram = 48");
+    survey_free(&survey);
+}
+
+TEST(a_survey_of_very_many_clauses_takes_requirements_whole)
+{
+    add_machine(1, "os=linux");
+    struct buf text = {0};
+    for (int i = 0; i < MAX_SURVEYED_CLAUSES; i++)
+        buf_append_string(&text, "true && ");
+    buf_append_string(&text, "os == 'bsd'");
+    struct survey survey = survey_of(buf_text(&text), NULL);
+    assert_true(survey.clauses.count == 1 && survey.clauses.items[0].rules_out == 1);
+    assert_string_equal(survey.miss.value, "os = \"linux\"");
+    survey_free(&survey);
+    buf_free(&text);
+}
+
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -233,7 +423,15 @@ int main(void)
         POOL_TEST(load_is_measured_unless_declared),
         POOL_TEST(machines_of_one_kind_share_an_evaluation),
         POOL_TEST(verdicts_stay_right_while_the_caches_grow_and_collide),
+        POOL_TEST(a_machine_accepts_by_the_job_and_by_itself),
+        POOL_TEST(accept_follows_the_load),
+        POOL_TEST(classes_part_by_what_machines_read),
+        POOL_TEST(a_queue_adds_to_the_jobs_expressions),
         POOL_TEST(explanations_name_the_cause),
+        POOL_TEST(explanations_know_every_resource),
+        POOL_TEST(explanations_name_the_queue_and_the_accept),
+        POOL_TEST(a_survey_counts_each_clause_and_finds_the_nearest),
+        POOL_TEST(a_survey_of_very_many_clauses_takes_requirements_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
