@@ -300,14 +300,13 @@ uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task)
 {
     uint32_t last = task;
     uint64_t left = spec->chunk;
-    const struct range *items = ranges_items(&spec->indexes);
-    for (uint32_t i = 0; i < spec->indexes.count && left > 0; i++) {
-        if (items[i].last < task)
-            continue;
-        uint32_t first = MAX(items[i].first, task);
-        uint64_t taken = MIN(left, (uint64_t)items[i].last - first + 1);
-        last = (uint32_t)(first + taken - 1);
-        left -= taken;
+    for (uint64_t at = task; left > 0 && at <= UINT32_MAX;) {
+        uint64_t alike = ranges_alike_until(&spec->indexes, (uint32_t)at) - at + 1;
+        if (ranges_has(&spec->indexes, (uint32_t)at)) {
+            last = (uint32_t)(at + MIN(left, alike) - 1);
+            left -= MIN(left, alike);
+        }
+        at += alike;
     }
     return last;
 }

@@ -161,7 +161,12 @@ static bool read_targets(const json_t *ids, struct request *request, struct erro
 static bool read_job(json_t *object, const char *directory, bool needs_command,
                      struct job_spec *spec, struct error *error)
 {
-    if (!job_options_read(object, spec, NULL, NULL, error))
+    /* No user writes this, so it is not among the job's options. */
+    static const struct option captured[] = {
+        {"input-digest", "TEXT", "", offsetof(struct job_spec, input_digest), OPTION_TEXT},
+        {0},
+    };
+    if (!job_options_read(object, spec, &(struct option_table){captured, spec}, NULL, error))
         return false;
     if (needs_command && spec->command.count == 0)
         return error_input(error, "the job has no \"command\"");

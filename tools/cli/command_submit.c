@@ -47,9 +47,10 @@ static bool submit(struct invocation *it, json_t **result, struct error *error)
 {
     struct job_batch batch;
     job_batch_init(&batch);
+    batch.dry_run = it->arguments.dry_run;
     *result = NULL;
     bool ok = gather_jobs(&it->arguments, &batch, error) && job_batch_finish(&batch, error);
-    if (ok && it->arguments.dry_run) {
+    if (ok && batch.dry_run) {
         fputs(buf_text(&batch.lines), stdout);
     } else if (ok) {
         *result = job_batch_submit(&batch, &it->client, error);

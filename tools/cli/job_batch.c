@@ -113,6 +113,8 @@ bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error 
         return false;
     size_t before = batch->lines.size;
     json_t *object = job_options_write(spec);
+    if (spec->input_digest)
+        field_set_text(object, "input_digest", spec->input_digest);
     field_append_json(&batch->lines, object);
     json_decref(object);
     buf_append_string(&batch->lines, "\n");

@@ -15,6 +15,7 @@ struct job_batch {
     char *directory;  /* the submitter's; NULL if it is gone */
     struct buf lines; /* what --dry-run prints */
     size_t count;
+    bool dry_run;
     struct map keys;         /* the idempotency keys so far */
     struct job_graph *graph; /* NULL while it is empty */
     struct job_place place;  /* of the next job to be added */
