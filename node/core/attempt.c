@@ -196,6 +196,8 @@ struct assignment read_assignment(struct reader *in)
     assignment.number = read_u32(in);
     assignment.demand.cpus = read_u32(in);
     assignment.demand.memory_mib = read_u32(in);
+    if (!reader_more(in)) /* as version 1 wrote it */
+        return assignment;
     read_extra_resources(in, &assignment.demand);
     assignment.gpus = read_u64(in);
     return assignment;
