@@ -129,6 +129,13 @@ void core_introduce(struct core *core, const struct core *other)
     catchup_finish(core);
 }
 
+void core_doze(struct core *core, struct instant time, bool dozes)
+{
+    core_set_time(core, time);
+    swim_doze(core->swim, dozes);
+    log_doze(core->log, dozes);
+}
+
 static void receive_note(struct core *core, struct message *message, node_id via)
 {
     (void)via;

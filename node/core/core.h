@@ -49,6 +49,8 @@ struct host {
     void (*request_done)(void *context, uint64_t ticket, enum request_outcome outcome);
     /* core_attrs_set_on() has changed for this machine. Also while loading. May be NULL. */
     void (*attrs_changed)(void *context);
+    /* A result that has a parcel, also while loading, and perhaps twice. May be NULL. */
+    void (*parcel_left)(void *context, const struct record *result);
     /* From core_send_note() on another node. */
     void (*note)(void *context, node_id from, struct slice note);
 };
@@ -101,6 +103,8 @@ void core_load_task(struct core *core, const struct assignment *assignment);
 void core_start(struct core *core, struct instant time);
 /* For a simulation that starts converged: knows `other` as a member, and counts as synced. */
 void core_introduce(struct core *core, const struct core *other);
+/* An event, for a simulation in which all agree: leaves out idle gossip, or takes it up again. */
+void core_doze(struct core *core, struct instant time, bool dozes);
 
 /* Events. */
 
