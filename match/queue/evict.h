@@ -12,7 +12,8 @@ struct occupant {
     uint32_t task;
     uint32_t slot; /* of its machine */
     uint64_t granted_us;
-    bool is_leaving; /* it has been told to stop, so its room is as good as free */
+    bool is_leaving;              /* it has been told to stop, so its room is as good as free */
+    const struct record *for_job; /* that it is leaving for, if any and if known */
 };
 
 struct eviction {
@@ -33,12 +34,14 @@ struct eviction_scene {
 };
 
 enum {
-    MAX_EVICTIONS = 4096 /* in one plan; the next goes on */
+    MAX_EVICTIONS = 4096,     /* in one plan; the next goes on */
+    MAX_PLAN_STEPS = 5000000, /* machines and occupants looked at, for one plan */
 };
 
 /* Cheap. False if a plan is sure to be empty: no queue that preempts is below its quota with
- * pending work, and no preemptible job runs while anything is pending. */
+ * pending work, and no preemptible job runs while a higher priority is pending. */
 bool evictions_may_be_due(const struct tree *tree);
-/* Waiting tasks go, in policy order, first into room that is free or as good as free. Only then do
- * they evict, each on one machine, and no more than it needs. The caller frees the plan. */
+/* Waiting tasks with a right to evict go, in policy order, first into room that is free or as good
+ * as free. Only then do they evict, each on one machine, and no more than it needs. The tree and
+ * the view must count every occupant, leaving or not. The caller frees the plan. */
 eviction_vec evictions_plan(struct tree *tree, const struct eviction_scene *scene);

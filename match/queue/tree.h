@@ -49,8 +49,9 @@ void tree_add_queue(struct tree *tree, const char *name, const struct queue_sett
 void tree_add_limit(struct tree *tree, const char *name, uint64_t max, bool is_declared);
 /* The cpus of all live machines. At any time. */
 void tree_set_capacity(struct tree *tree, uint64_t cpus);
-/* False if that changes which queues have children, so that the tree must be built again. When one
- * is built, tree_expect() comes for every job before the first update. */
+/* False if that changes which queues there are, so that the tree must be built again. Until then
+ * it is sound, but lacks the jobs for which it has no leaf. When one is built, tree_expect() comes
+ * for every job before the first update. */
 bool tree_update(struct tree *tree, const struct entrant *before, const struct entrant *after);
 void tree_expect(struct tree *tree, const char *queue);
 
@@ -73,7 +74,8 @@ struct queue_state {
 
 /* NULL if there is none. */
 const struct queue *tree_find(const struct tree *tree, const char *name);
-/* Where a job that names this queue goes. NULL if there is none. */
+/* Where a job that names this queue goes; with a malformed name, as for `default`. NULL if there is
+ * none. */
 const struct queue *tree_leaf_for(const struct tree *tree, const char *name);
 /* Parents before their children, and siblings by name: start with NULL, and stop at NULL. */
 const struct queue *tree_next(const struct tree *tree, const struct queue *after);

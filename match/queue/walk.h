@@ -15,6 +15,7 @@ struct walk_rules {
     void *context;
     struct record_id last_job; /* that this machine ran, for --buffer; or zero */
     uint64_t now_us;           /* in the time of the records' stamps */
+    bool shows_capped; /* only a job's own --max-running hides it; walk_take() may then give 0 */
 };
 
 struct walk;

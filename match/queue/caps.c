@@ -1,0 +1,135 @@
+/* Caps: how many more tasks a job may start, and which cap is the tightest. */
+#include "match/queue/tree_private.h"
+
+static const struct cap uncapped = {.kind = CAP_NONE, .max = NO_CAP, .room = NO_CAP};
+
+static struct cap cap_of(enum cap_kind kind, const char *name, uint64_t max, uint64_t used,
+                         uint64_t each)
+{
+    if (max == NO_CAP || each == 0)
+        return uncapped;
+    return (struct cap){kind, name, max, used, each, used < max ? (max - used) / each : 0};
+}
+
+static void tighten(struct cap *cap, struct cap other)
+{
+    if (other.room < cap->room)
+        *cap = other;
+}
+
+/* Text that cannot be read names a limit that nobody can declare, so the job waits. */
+static struct limit_use read_use(const char *text)
+{
+    struct limit_use use;
+    if (!limit_use_parse(text, &use, NULL))
+        use = (struct limit_use){"?", 1};
+    return use;
+}
+
+size_t tree_claims(struct tree *tree, const struct job_spec *spec,
+                   struct limit_claim claims[MAX_JOB_LIMITS])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(spec->limits.count, MAX_JOB_LIMITS); i++) {
+        struct limit_use use = read_use(spec->limits.items[i]);
+        struct limit *limit = tree_ensure_limit(tree, use.name);
+        size_t index = 0;
+        while (index < count && claims[index].limit != limit)
+            index++;
+        if (index == count)
+            claims[count++] = (struct limit_claim){limit, 0};
+        claims[index].units += use.units;
+    }
+    return count;
+}
+
+static struct cap claim_cap(const struct limit *limit, uint64_t units)
+{
+    return cap_of(CAP_LIMIT, limit->name, limit->max, limit->used + limit->reserved, units);
+}
+
+struct cap tree_limit_cap(const struct tree *tree, const struct entrant *job, const char *name)
+{
+    struct limit_use wanted = read_use(name);
+    uint64_t units = 0;
+    vec_each (text, &job->spec->limits) {
+        struct limit_use use = read_use(*text);
+        if (strcmp(use.name, wanted.name) == 0)
+            units += use.units;
+    }
+    const struct limit *limit = tree_limit_named(tree, wanted.name);
+    return limit ? claim_cap(limit, units) : cap_of(CAP_LIMIT, name, 0, 0, units);
+}
+
+struct cap tree_own_cap(const struct tree *tree, const struct entrant *job)
+{
+    if (job->max_running == 0)
+        return uncapped;
+    uint64_t max = (uint64_t)llabs(job->max_running);
+    if (job->max_running < 0) {
+        uint64_t share = tree->host.slots(tree->host.context, job->class) * max / 10000;
+        max = MAX(share, 1);
+    }
+    return cap_of(CAP_MAX_RUNNING, NULL, max, job->running, 1);
+}
+
+static uint64_t surplus_cap(const struct tree *tree, const struct queue *queue)
+{
+    if (queue->settings->surplus || !queue->settings->quota.is_set)
+        return NO_CAP;
+    return (uint64_t)tree_quota(tree, queue);
+}
+
+bool tree_is_full(const struct tree *tree, const struct queue *queue)
+{
+    uint64_t cpus = queue->usage.cpus + queue->reserved.cpus;
+    return cpus >= queue->settings->max.cpus || cpus >= surplus_cap(tree, queue);
+}
+
+static struct cap path_cap(const struct tree *tree, const struct queue *leaf, const char *owner,
+                           const struct resources *demand)
+{
+    struct cap cap = uncapped;
+    for (const struct queue *queue = leaf; queue && queue->parent; queue = queue->parent) {
+        const struct queue_settings *settings = queue->settings;
+        const char *name = queue->name;
+        uint64_t cpus = queue->usage.cpus + queue->reserved.cpus;
+        tighten(&cap, cap_of(CAP_MAX_CPUS, name, settings->max.cpus, cpus, demand->cpus));
+        tighten(&cap, cap_of(CAP_MAX_GPUS, name, settings->max.gpus,
+                             queue->usage.gpus + queue->reserved.gpus, demand->gpus));
+        tighten(&cap,
+                cap_of(CAP_MAX_MEMORY, name, settings->max.memory_mib,
+                       queue->usage.memory_mib + queue->reserved.memory_mib, demand->memory_mib));
+        if (settings->user_max_cpus != NO_CAP) {
+            const struct user *user = tree_user(queue, owner);
+            tighten(&cap, cap_of(CAP_USER_MAX, name, settings->user_max_cpus,
+                                 user ? user->cpus + user->reserved_cpus : 0, demand->cpus));
+        }
+        tighten(&cap, cap_of(CAP_NO_SURPLUS, name, surplus_cap(tree, queue), cpus, demand->cpus));
+    }
+    return cap;
+}
+
+struct cap tree_queue_cap(const struct tree *tree, const struct entrant *job)
+{
+    return path_cap(tree, tree_leaf_of(tree, job), owner_of(job), &job->class->demand);
+}
+
+struct cap tree_cap(const struct tree *tree, const struct entrant *job)
+{
+    struct cap cap = tree_own_cap(tree, job);
+    vec_each (text, &job->spec->limits)
+        tighten(&cap, tree_limit_cap(tree, job, *text));
+    tighten(&cap, tree_queue_cap(tree, job));
+    return cap;
+}
+
+struct cap tree_lane_cap(const struct tree *tree, const struct lane *lane)
+{
+    struct cap cap = uncapped;
+    for (size_t i = 0; i < lane->claim_count && cap.room > 0; i++)
+        tighten(&cap, claim_cap(lane->claims[i].limit, lane->claims[i].units));
+    if (cap.room > 0)
+        tighten(&cap, path_cap(tree, lane->user->queue, lane->user->name, &lane->class->demand));
+    return cap;
+}

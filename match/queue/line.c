@@ -1,0 +1,143 @@
+#include "match/queue/line.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum {
+    MAX_BLOCK_TICKETS = 128
+};
+
+struct line_block {
+    uint32_t count;
+    uint32_t capacity;
+    struct ticket tickets[];
+};
+
+int older_ticket_first(const struct ticket *a, const struct ticket *b)
+{
+    return compare_ages(a->submit, b->submit);
+}
+
+static int compare(const struct ticket *a, const struct ticket *b, tie_breaker tie)
+{
+    return a->rank != b->rank || !tie ? COMPARE(a->rank, b->rank) : tie(a, b);
+}
+
+void line_free(struct line *line)
+{
+    for (uint32_t i = 0; i < line->block_count; i++)
+        free(line->blocks[i]);
+    free(line->blocks);
+    *line = (struct line){0};
+}
+
+/* Where the ticket is or belongs, which may be just past the end of a block. */
+static struct line_place locate(const struct line *line, const struct ticket *ticket,
+                                tie_breaker tie)
+{
+    struct line_place place = {0};
+    for (uint32_t high = line->block_count - 1; place.block < high;) {
+        uint32_t middle = high - (high - place.block) / 2;
+        if (compare(&line->blocks[middle]->tickets[0], ticket, tie) <= 0)
+            place.block = middle;
+        else
+            high = middle - 1;
+    }
+    const struct line_block *block = line->blocks[place.block];
+    for (uint32_t high = block->count; place.index < high;) {
+        uint32_t middle = place.index + (high - place.index) / 2;
+        if (compare(&block->tickets[middle], ticket, tie) < 0)
+            place.index = middle + 1;
+        else
+            high = middle;
+    }
+    return place;
+}
+
+static struct line_block *resized(struct line_block *block, uint32_t capacity)
+{
+    block = alloc_resize(block, 1, sizeof(*block) + capacity * sizeof(struct ticket));
+    block->capacity = capacity;
+    return block;
+}
+
+static void add_block(struct line *line, uint32_t at, const struct ticket *tickets, uint32_t count)
+{
+    struct line_block *block = resized(NULL, count);
+    block->count = count;
+    memcpy(block->tickets, tickets, count * sizeof(*tickets));
+    line->blocks = alloc_resize(line->blocks, line->block_count + 1, sizeof(*line->blocks));
+    memmove(line->blocks + at + 1, line->blocks + at,
+            (line->block_count++ - at) * sizeof(*line->blocks));
+    line->blocks[at] = block;
+}
+
+static void split(struct line *line, uint32_t at)
+{
+    const uint32_t half = MAX_BLOCK_TICKETS / 2;
+    add_block(line, at + 1, line->blocks[at]->tickets + half, half);
+    line->blocks[at] = resized(line->blocks[at], half);
+    line->blocks[at]->count = half;
+}
+
+void line_insert(struct line *line, struct ticket ticket, tie_breaker tie)
+{
+    if (line->block_count == 0) {
+        add_block(line, 0, &ticket, 1);
+        return;
+    }
+    struct line_place place = locate(line, &ticket, tie);
+    if (line->blocks[place.block]->count == MAX_BLOCK_TICKETS) {
+        split(line, place.block);
+        place = locate(line, &ticket, tie);
+    }
+    struct line_block *block = line->blocks[place.block];
+    if (block->count == block->capacity) {
+        uint32_t capacity = block->count + 1 + block->count / 4;
+        block = line->blocks[place.block] = resized(block, MIN(capacity, MAX_BLOCK_TICKETS));
+    }
+    struct ticket *spot = block->tickets + place.index;
+    memmove(spot + 1, spot, (block->count++ - place.index) * sizeof(ticket));
+    *spot = ticket;
+}
+
+void line_remove(struct line *line, struct ticket ticket, tie_breaker tie)
+{
+    assert(line->block_count > 0);
+    struct line_place place = locate(line, &ticket, tie);
+    struct line_block *block = line->blocks[place.block];
+    struct ticket *spot = block->tickets + place.index;
+    assert(place.index < block->count && compare(spot, &ticket, tie) == 0);
+    memmove(spot, spot + 1, (--block->count - place.index) * sizeof(ticket));
+    if (block->count > 0) {
+        if (block->count < block->capacity / 4)
+            line->blocks[place.block] = resized(block, 2 * block->count);
+        return;
+    }
+    free(block);
+    memmove(line->blocks + place.block, line->blocks + place.block + 1,
+            (--line->block_count - place.block) * sizeof(*line->blocks));
+}
+
+struct ticket *line_find(const struct line *line, struct ticket ticket, tie_breaker tie)
+{
+    if (line->block_count == 0)
+        return NULL;
+    struct line_place place = locate(line, &ticket, tie);
+    struct line_block *block = line->blocks[place.block];
+    struct ticket *spot = block->tickets + place.index;
+    return place.index < block->count && compare(spot, &ticket, tie) == 0 ? spot : NULL;
+}
+
+const struct ticket *line_at(const struct line *line, struct line_place place)
+{
+    return place.block < line->block_count ? &line->blocks[place.block]->tickets[place.index]
+                                           : NULL;
+}
+
+struct line_place line_after(const struct line *line, struct line_place place)
+{
+    if (++place.index < line->blocks[place.block]->count)
+        return place;
+    return (struct line_place){place.block + 1, 0};
+}

@@ -1,0 +1,19 @@
+/* A scene, sorted for planning. No order in it depends on members' slots or on the order of the
+ * occupants, which differ from node to node. */
+#pragma once
+
+#include "match/queue/victims.h"
+
+typedef VEC(struct site *) site_vec;
+
+struct sites {
+    struct site *by_slot; /* without a machine where no task can start */
+    site_vec roomy;       /* with a cpu free or as good as free, by node id */
+    site_vec tenanted;    /* by their youngest tenants */
+    tenant_vec leaving;   /* youngest first */
+    struct tenant *tenants;
+    struct map parties; /* by job id */
+};
+
+void sites_survey(struct sites *sites, const struct tree *tree, const struct eviction_scene *scene);
+void sites_free(struct sites *sites);

@@ -1,0 +1,209 @@
+/* Keeps the counts of queues, users and limits in step with the jobs. A change touches only the
+ * path from the job's leaf to the root. */
+#include "match/queue/cascade.h"
+
+#include <assert.h>
+
+struct user *tree_user(const struct queue *queue, const char *name)
+{
+    bool is_there;
+    size_t index = tree_locate_name(queue->users.items, queue->users.count, name, &is_there);
+    return is_there ? queue->users.items[index] : NULL;
+}
+
+static bool counts_users(const struct queue *queue)
+{
+    return queue->children.count == 0 || queue->settings->user_max_cpus != NO_CAP;
+}
+
+/* Differences are unsigned, and wrap around. */
+struct change {
+    uint64_t jobs;
+    uint64_t pending;
+    uint64_t running;
+    uint64_t reserved;
+};
+
+static void count_user(struct queue *queue, const struct entrant *job, const struct change *change)
+{
+    bool is_there;
+    size_t index =
+        tree_locate_name(queue->users.items, queue->users.count, owner_of(job), &is_there);
+    if (!is_there) {
+        struct user newcomer = {.name = alloc_string(owner_of(job)), .queue = queue};
+        vec_insert(&queue->users, index, alloc_copy(&newcomer, sizeof(newcomer)));
+    }
+    struct user *user = queue->users.items[index];
+    user->jobs += change->jobs;
+    user->cpus += change->running * job->class->demand.cpus;
+    user->reserved_cpus += change->reserved * job->class->demand.cpus;
+    if (user->jobs > 0)
+        return;
+    for (enum side side = 0; side < SIDE_COUNT; side++)
+        line_free(&user->lanes[side]);
+    free(user->name);
+    free(user);
+    vec_remove(&queue->users, index);
+}
+
+static void add_amounts(struct amounts *sum, const struct resources *each, uint64_t tasks)
+{
+    sum->cpus += tasks * each->cpus;
+    sum->gpus += tasks * each->gpus;
+    sum->memory_mib += tasks * each->memory_mib;
+}
+
+static void count(struct tree *tree, struct queue *leaf, const struct entrant *job,
+                  struct change change)
+{
+    cascade_destroy(leaf->shown_dues);
+    leaf->shown_dues = NULL;
+    for (struct queue *queue = leaf; queue; queue = queue->parent) {
+        queue->jobs += change.jobs;
+        queue->pending += change.pending;
+        queue->running += change.running;
+        add_amounts(&queue->usage, &job->class->demand, change.running);
+        add_amounts(&queue->reserved, &job->class->demand, change.reserved);
+        if (counts_users(queue))
+            count_user(queue, job, &change);
+    }
+    struct limit_claim claims[MAX_JOB_LIMITS];
+    size_t claim_count = tree_claims(tree, job->spec, claims);
+    for (size_t i = 0; i < claim_count; i++) {
+        claims[i].limit->jobs += change.jobs;
+        claims[i].limit->used += change.running * claims[i].units;
+        claims[i].limit->reserved += change.reserved * claims[i].units;
+    }
+}
+
+static void add_level(struct line *levels, int32_t priority)
+{
+    struct ticket level = {rank_of_priority(priority), .count = 1};
+    struct ticket *found = line_find(levels, level, NULL);
+    if (found)
+        found->count++;
+    else
+        line_insert(levels, level, NULL);
+}
+
+static void remove_level(struct line *levels, int32_t priority)
+{
+    struct ticket level = {rank_of_priority(priority)};
+    struct ticket *found = line_find(levels, level, NULL);
+    assert(found);
+    if (--found->count == 0)
+        line_remove(levels, level, NULL);
+}
+
+/* False if nothing changes. */
+static bool move_level(struct line *levels, bool was_in, int32_t from, bool is_in, int32_t to)
+{
+    if (was_in == is_in && (!is_in || from == to))
+        return false;
+    if (is_in)
+        add_level(levels, to);
+    if (was_in)
+        remove_level(levels, from);
+    return true;
+}
+
+static void raise_priority_change(struct queue *queue)
+{
+    for (; queue->parent; queue = queue->parent) {
+        const struct ticket *highest = line_front(&queue->priorities);
+        int32_t priority = highest ? priority_outside(queue, priority_of_rank(highest->rank)) : 0;
+        if (!move_level(&queue->parent->priorities, queue->has_priority, queue->priority, highest,
+                        priority))
+            return;
+        queue->has_priority = highest;
+        queue->priority = priority;
+    }
+}
+
+static bool is_yielding(const struct entrant *job)
+{
+    return job->running > 0 && spec_yields(job->spec);
+}
+
+static void move_priority(struct queue *leaf, const struct entrant *before,
+                          const struct entrant *after)
+{
+    if (move_level(&leaf->priorities, before->pending > 0, before->priority, after->pending > 0,
+                   after->priority))
+        raise_priority_change(leaf);
+    move_level(&leaf->yielding, is_yielding(before), ~before->priority, is_yielding(after),
+               ~after->priority);
+}
+
+void tree_recount(struct tree *tree, struct queue *leaf, const struct entrant *before,
+                  const struct entrant *after)
+{
+    count(tree, leaf, after,
+          (struct change){0, after->pending - before->pending,
+                          (uint64_t)after->running - before->running,
+                          (uint64_t)after->reserved - before->reserved});
+    move_priority(leaf, before, after);
+}
+
+/* NULL if the queue that the job names does not depend on its jobs. */
+static struct queue *fleeting_queue(const struct tree *tree, const struct queue *leaf,
+                                    const struct entrant *job)
+{
+    struct queue *named = leaf->is_lasting ? NULL : tree_queue_named(tree, spec_queue(job->spec));
+    return named && !named->is_lasting ? named : NULL;
+}
+
+static const struct entrant nobody;
+
+static void enter(struct tree *tree, struct queue *leaf, const struct entrant *job)
+{
+    count(tree, leaf, job, (struct change){1, job->pending, job->running, job->reserved});
+    move_priority(leaf, &nobody, job);
+    struct queue *named = fleeting_queue(tree, leaf, job);
+    if (named)
+        named->named_by++;
+}
+
+/* False if it may have been all that kept a queue in the tree. */
+static bool leave(struct tree *tree, struct queue *leaf, const struct entrant *job)
+{
+    count(tree, leaf, job,
+          (struct change){UINT64_MAX, -job->pending, -(uint64_t)job->running,
+                          -(uint64_t)job->reserved});
+    move_priority(leaf, job, &nobody);
+    struct queue *named = fleeting_queue(tree, leaf, job);
+    if (named && --named->named_by == 0)
+        return false;
+    return leaf->is_lasting || leaf->jobs > 0;
+}
+
+static bool is_entered(const struct entrant *job)
+{
+    return job && job->submit;
+}
+
+bool tree_update(struct tree *tree, const struct entrant *before, const struct entrant *after)
+{
+    struct queue *old_leaf = is_entered(before) ? tree_leaf_of(tree, before) : NULL;
+    bool is_same_job = old_leaf && is_entered(after) && before->submit == after->submit &&
+                       before->spec == after->spec && before->class == after->class;
+    if (is_same_job && tree_keeps_tickets(old_leaf, before, after)) {
+        tree_recount(tree, old_leaf, before, after);
+        return true;
+    }
+    struct queue *new_leaf = is_entered(after) ? tree_leaf_of(tree, after) : NULL;
+    if (old_leaf)
+        tree_remove_tickets(tree, tree_user(old_leaf, owner_of(before)), before);
+    if (new_leaf) {
+        enter(tree, new_leaf, after);
+        tree_add_tickets(tree, tree_user(new_leaf, owner_of(after)), after);
+    }
+    bool keeps_shape = !old_leaf || leave(tree, old_leaf, before);
+    return keeps_shape && (new_leaf || !is_entered(after));
+}
+
+struct entrant tree_describe(const struct tree *tree, const struct record *submit)
+{
+    const struct supposition *known = map_get(&tree->suppositions, record_id_key(submit->id));
+    return known ? known->supposed : tree->host.describe(tree->host.context, submit);
+}

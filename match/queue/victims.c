@@ -1,0 +1,167 @@
+/* Victims are taken youngest first, for one shortage after another: caps, then memory and the like,
+ * then cpus. Every task frees cpus, so taking those first would spend a queue's surplus on tasks
+ * that are no help with the rest. Then any that proved needless are spared, oldest first. */
+#include "match/queue/victims.h"
+
+int compare_youth(const struct occupant *a, const struct occupant *b)
+{
+    if (a->granted_us != b->granted_us)
+        return COMPARE(b->granted_us, a->granted_us);
+    return a->task != b->task ? COMPARE(b->task, a->task) : compare_ages(a->submit, b->submit);
+}
+
+/* One try at one machine. */
+struct effort {
+    struct trial *trial;
+    const struct site *site;
+    struct resources used;
+    size_t first;         /* of the tenants that it may take */
+    size_t first_refused; /* for the sake of a quota, after another was taken; or 0 */
+};
+
+static const struct resources *demand_of(const struct party *party)
+{
+    return &party->job.class->demand;
+}
+
+/* Takes the task out of the counts, or puts it back. */
+static void set_gone(struct effort *effort, struct tenant *tenant, bool is_gone)
+{
+    const struct party *party = tenant->party;
+    int64_t change = is_gone ? -1 : 1;
+    tenant->is_gone = is_gone;
+    resources_add(&effort->used, demand_of(party), change);
+    if (effort->trial->is_capped) {
+        /* Only the difference counts, and neither end may be 0, which would move priorities. */
+        struct entrant before = party->job;
+        struct entrant after = party->job;
+        before.running = 2;
+        after.running = (uint32_t)(2 + change);
+        tree_recount(effort->trial->tree, party->leaf, &before, &after);
+        return;
+    }
+    for (struct queue *queue = party->leaf; queue; queue = queue->parent)
+        queue->usage.cpus += (uint64_t)change * demand_of(party)->cpus;
+}
+
+static struct cap cap_now(const struct trial *trial)
+{
+    return trial->is_capped ? tree_cap(trial->tree, &trial->asker.job) : (struct cap){.room = 1};
+}
+
+static bool fits(const struct effort *effort)
+{
+    const struct resources *demand = demand_of(&effort->trial->asker);
+    return resources_room(&effort->site->machine->capacity, &effort->used, demand) > 0 &&
+           cap_now(effort->trial).room > 0;
+}
+
+static bool eases_cap(const struct effort *effort, const struct party *victim)
+{
+    const struct trial *trial = effort->trial;
+    struct cap cap = cap_now(trial);
+    if (cap.room > 0 || cap.kind == CAP_MAX_RUNNING)
+        return false;
+    if (cap.kind == CAP_LIMIT)
+        return tree_limit_cap(trial->tree, &victim->job, cap.name).kind == CAP_LIMIT;
+    if ((cap.kind == CAP_MAX_GPUS && demand_of(victim)->gpus == 0) ||
+        (cap.kind == CAP_MAX_MEMORY && demand_of(victim)->memory_mib == 0) ||
+        (cap.kind == CAP_USER_MAX &&
+         strcmp(owner_of(&victim->job), owner_of(&trial->asker.job)) != 0))
+        return false;
+    return queue_holds(tree_queue_named(trial->tree, cap.name), victim->leaf);
+}
+
+static bool eases_extras(const struct effort *effort, const struct party *victim)
+{
+    const struct resources *has = &effort->site->machine->capacity;
+    const struct resources *used = &effort->used;
+    const struct resources *wanted = demand_of(&effort->trial->asker);
+    const struct resources *held = demand_of(victim);
+    if ((held->memory_mib && !amount_room(has->memory_mib, used->memory_mib, wanted->memory_mib)) ||
+        (held->disk_mib && !amount_room(has->disk_mib, used->disk_mib, wanted->disk_mib)) ||
+        (held->gpus && !amount_room(has->gpus, used->gpus, wanted->gpus)))
+        return true;
+    for (uint32_t i = 0; i < wanted->named_count; i++) {
+        uint32_t kind = wanted->named[i].kind;
+        if (resources_amount(held, kind) &&
+            !amount_room(resources_amount(has, kind), resources_amount(used, kind),
+                         wanted->named[i].amount))
+            return true;
+    }
+    return false;
+}
+
+static bool eases_cpus(const struct effort *effort, const struct party *victim)
+{
+    (void)victim;
+    return !amount_room(effort->site->machine->capacity.cpus, effort->used.cpus,
+                        demand_of(&effort->trial->asker)->cpus);
+}
+
+/* Returns whether it took any. */
+static bool take_for(struct effort *effort,
+                     bool (*eases)(const struct effort *effort, const struct party *victim))
+{
+    struct trial *trial = effort->trial;
+    size_t count_before = trial->victims.count;
+    for (size_t i = effort->first; i < effort->site->tenant_count; i++) {
+        struct tenant *tenant = &effort->site->tenants[i];
+        if (tenant->is_gone || !eases(effort, tenant->party))
+            continue;
+        enum leave leave =
+            leave_to_evict(trial->tree, &trial->asker, trial->claimant, tenant->party);
+        if (leave == LEAVE_GIVEN) {
+            set_gone(effort, tenant, true);
+            vec_push(&trial->victims, tenant);
+        } else if (leave == LEAVE_AT_QUOTA && trial->victims.count > 0 && !effort->first_refused) {
+            effort->first_refused = i;
+        }
+    }
+    trial->steps += effort->site->tenant_count;
+    return trial->victims.count > count_before;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    return COMPARE(*(struct tenant *const *)a, *(struct tenant *const *)b);
+}
+
+static void spare_needless(struct effort *effort)
+{
+    tenant_vec *victims = &effort->trial->victims;
+    vec_sort(victims, compare_places);
+    for (size_t i = victims->count; i-- > 0;) {
+        set_gone(effort, victims->items[i], false);
+        if (fits(effort))
+            vec_remove(victims, i);
+        else
+            set_gone(effort, victims->items[i], true);
+    }
+}
+
+static bool try_once(struct effort *effort)
+{
+    struct trial *trial = effort->trial;
+    trial->victims.count = 0;
+    while (cap_now(trial).room == 0 && take_for(effort, eases_cap))
+        continue;
+    take_for(effort, eases_extras);
+    take_for(effort, eases_cpus);
+    bool has_room = fits(effort);
+    if (has_room)
+        spare_needless(effort);
+    vec_each (victim, &trial->victims)
+        set_gone(effort, *victim, false);
+    return has_room;
+}
+
+bool choose_victims(struct trial *trial, const struct site *site)
+{
+    struct effort effort = {trial, site, site->used};
+    if (try_once(&effort))
+        return true;
+    /* Small young tasks may have spent a surplus that would cover an older and larger one. */
+    effort.first = effort.first_refused;
+    return effort.first > 0 && try_once(&effort);
+}

@@ -1,0 +1,222 @@
+/* The descent from the root, and supposing. A supposition changes the tree's own counts, so that
+ * priorities and caps follow it, and walk_end() changes them back. */
+#include "match/queue/walk_private.h"
+
+#include <assert.h>
+
+static uint64_t tickets_in_sight(const struct walk *walk, const struct queue *queue)
+{
+    return queue->tickets[SIDE_LOCAL] +
+           (walk->rules.only_local ? 0 : queue->tickets[SIDE_ELSEWHERE]);
+}
+
+static bool may_have_work(const struct walk *walk, const struct queue *queue)
+{
+    return queue->pending > 0 && tickets_in_sight(walk, queue) > 0;
+}
+
+/* A quota of nothing gives no ratio, and goes with those that have none. */
+static struct bid queue_bid(const struct tree *tree, const struct queue *queue, uint32_t version)
+{
+    double usage = (double)queue->usage.cpus;
+    double exact_quota = tree_exact_quota(tree, queue);
+    double quota = round_to_millionth(exact_quota);
+    uint64_t rank =
+        (uint64_t)(usage >= quota) << 33 | rank_of_priority(queue->priority) << 1 | (quota == 0);
+    return (struct bid){rank, quota > 0 ? rint(usage / exact_quota * 1e12) : usage, NULL,
+                        .queue = queue, .version = version};
+}
+
+static bool queue_next(struct walk *walk, const struct queue *queue, struct entrant *job)
+{
+    if (!may_have_work(walk, queue) ||
+        (!walk->rules.shows_capped && tree_is_full(walk->tree, queue)))
+        return false;
+    if (queue->children.count == 0)
+        return walk_leaf_next(walk, queue, job);
+    struct branch *branch = walk_branch(walk, queue);
+    if (!branch->is_open) {
+        branch->is_open = true;
+        vec_each (child, &queue->children)
+            if (may_have_work(walk, *child))
+                vec_push(&branch->heap, queue_bid(walk->tree, *child, 0));
+        heap_arrange(&branch->heap);
+    }
+    for (; branch->heap.count > 0; heap_pop(&branch->heap)) {
+        const struct bid *top = &branch->heap.items[0];
+        if (top->version == walk_branch(walk, top->queue)->version &&
+            queue_next(walk, top->queue, job))
+            return true;
+    }
+    return false;
+}
+
+static void renew_path(struct walk *walk, const struct queue *leaf)
+{
+    for (const struct queue *queue = leaf; queue->parent; queue = queue->parent) {
+        struct branch *above = walk_branch(walk, queue->parent);
+        if (!above->is_open)
+            continue;
+        uint32_t version = ++walk_branch(walk, queue)->version;
+        if (may_have_work(walk, queue))
+            heap_push(&above->heap, queue_bid(walk->tree, queue, version));
+    }
+}
+
+static void unpark(struct walk *walk, const char *cap_name)
+{
+    bid_heap *parked = map_get(&walk->parked, key_of((uintptr_t)cap_name));
+    if (!parked)
+        return;
+    vec_each (bid, parked) {
+        walk_leaf_restore(walk, *bid);
+        renew_path(walk, bid->lane->user->queue);
+    }
+    parked->count = 0;
+}
+
+/* The lanes that waited for a cap which the job counts against may have room again. */
+static void unpark_behind(struct walk *walk, const struct queue *leaf, const struct entrant *job)
+{
+    walk->evictions++;
+    for (const struct queue *queue = leaf; queue->parent; queue = queue->parent)
+        unpark(walk, queue->name);
+    struct limit_claim claims[MAX_JOB_LIMITS];
+    size_t claim_count = tree_claims(walk->tree, job->spec, claims);
+    for (size_t i = 0; i < claim_count; i++)
+        unpark(walk, claims[i].limit->name);
+}
+
+static struct entrant with_tasks(struct entrant job, int64_t tasks)
+{
+    if (tasks < 0) {
+        job.running -= (uint32_t)MIN(-(uint64_t)tasks, job.running);
+        return job;
+    }
+    job.pending -= MIN((uint64_t)tasks, job.pending);
+    job.running += (uint32_t)MIN((uint64_t)tasks, UINT32_MAX - job.running);
+    return job;
+}
+
+void walk_suppose(struct walk *walk, const struct record *submit, int64_t tasks)
+{
+    struct tree *tree = walk->tree;
+    struct entrant before = tree_describe(tree, submit);
+    struct queue *leaf = before.submit ? tree_leaf_of(tree, &before) : NULL;
+    walk->has_peeked = false;
+    if (!leaf)
+        return;
+    struct supposition *job = map_get(&tree->suppositions, record_id_key(submit->id));
+    if (!job) {
+        job = alloc_one(struct supposition);
+        job->real = before;
+        map_put(&tree->suppositions, record_id_key(submit->id), job);
+    }
+    job->supposed = with_tasks(before, tasks);
+    job->version++;
+    tree_recount(tree, leaf, &before, &job->supposed);
+    walk_leaf_follow(walk, leaf, job);
+    renew_path(walk, leaf);
+    if (tasks < 0)
+        unpark_behind(walk, leaf, &before);
+}
+
+struct walk *walk_begin(struct tree *tree, const struct walk_rules *rules)
+{
+    assert(tree->suppositions.count == 0);
+    struct walk *walk = alloc_one(struct walk);
+    walk->tree = tree;
+    walk->rules = *rules;
+    walk->side_end = rules->only_local ? SIDE_ELSEWHERE : SIDE_COUNT;
+    /* The buffer takes it out of the place that it has in its lane. */
+    const struct record *last = map_get(&tree->buffered, record_id_key(rules->last_job));
+    if (last)
+        walk_suppose(walk, last, 0);
+    return walk;
+}
+
+void walk_end(struct walk *walk)
+{
+    struct tree *tree = walk->tree;
+    map_each (entry, &tree->suppositions) {
+        const struct supposition *job = entry->value;
+        tree_recount(tree, tree_leaf_of(tree, &job->real), &job->supposed, &job->real);
+    }
+    map_free_values(&tree->suppositions);
+    map_each (entry, &walk->branches) {
+        struct branch *branch = entry->value;
+        vec_free(&branch->heap);
+        vec_free(&branch->dues);
+        cascade_destroy(branch->cascade);
+    }
+    map_free_values(&walk->branches);
+    map_each (entry, &walk->parked)
+        vec_free((bid_heap *)entry->value);
+    map_free_values(&walk->parked);
+    map_free(&walk->passed_jobs);
+    map_free(&walk->passed_classes);
+    free(walk);
+}
+
+const struct entrant *walk_peek(struct walk *walk)
+{
+    if (!walk->has_peeked && !queue_next(walk, &walk->tree->root, &walk->next))
+        walk->next.submit = NULL;
+    walk->has_peeked = true;
+    return walk->next.submit ? &walk->next : NULL;
+}
+
+uint64_t walk_take(struct walk *walk, uint64_t tasks)
+{
+    const struct entrant *job = walk_peek(walk);
+    if (!job)
+        return 0;
+    uint64_t room = tree_cap(walk->tree, job).room;
+    tasks = MIN(MIN(tasks, job->pending), MIN(room, UINT32_MAX));
+    walk_suppose(walk, job->submit, (int64_t)tasks);
+    return tasks;
+}
+
+void walk_pass(struct walk *walk)
+{
+    const struct entrant *job = walk_peek(walk);
+    if (job)
+        map_put(&walk->passed_jobs, record_id_key(job->submit->id), walk);
+    walk->has_peeked = false;
+}
+
+void walk_pass_class(struct walk *walk)
+{
+    const struct entrant *job = walk_peek(walk);
+    if (job)
+        map_put(&walk->passed_classes, job->class->key, walk);
+    walk->has_peeked = false;
+}
+
+/* Whether the queue has work besides that of the child, or user, that is on top. */
+static bool has_runner_up(struct walk *walk, const struct queue *queue)
+{
+    bid_heap *heap = &walk_branch(walk, queue)->heap;
+    struct bid winner = heap->items[0];
+    struct entrant job;
+    heap_pop(heap);
+    bool has_more = queue_next(walk, queue, &job);
+    heap_push(heap, winner);
+    return has_more;
+}
+
+bool walk_is_contested(struct walk *walk)
+{
+    const struct entrant *job = walk_peek(walk);
+    if (!job)
+        return false;
+    const struct queue *leaf = tree_leaf_of(walk->tree, job);
+    enum queue_order order = leaf->settings->order;
+    if (order == ORDER_FAIR ? has_runner_up(walk, leaf)
+                            : order != ORDER_FIFO && tickets_in_sight(walk, leaf) > 1)
+        return true;
+    for (const struct queue *queue = leaf->parent; queue; queue = queue->parent)
+        if (has_runner_up(walk, queue))
+            return true;
+    return false;
+}
