@@ -3,6 +3,7 @@
 #include "node/agent.h"
 
 #include "node/agent_state.h"
+#include "node/io/detect.h"
 #include "node/io/key_file.h"
 #include "node/io/paths.h"
 #include "node/io/report.h"
@@ -18,7 +19,8 @@ enum {
 /* What outlasts a run. */
 struct life {
     char **argv;
-    const struct agent_config *config;
+    const typed_option_vec *flags;
+    struct agent_config config;
     struct settings settings;
     struct data_dir *dir;
     uint64_t task_open_files;
@@ -27,24 +29,6 @@ struct life {
 };
 
 /* The operator's requests. */
-
-static const char *key_path(const struct agent *agent)
-{
-    return agent->config->key_file ? agent->config->key_file : agent->dir->key_path;
-}
-
-static void reload_keys(struct agent *agent)
-{
-    struct keyring *keys = &agent->settings->keys;
-    struct error error;
-    if (!key_file_read(key_path(agent), keys, &error)) {
-        report_warning("keeping the old keys: %s", error.text);
-        return;
-    }
-    transport_set_keys(agent->transport, keys);
-    report_info("reloaded %zu key%s from %s", keys->count, keys->count == 1 ? "" : "s",
-                key_path(agent));
-}
 
 static void ask_to_step(void *agent)
 {
@@ -64,10 +48,7 @@ static bool ask_to_restart(void *context, struct error *error)
     struct agent *agent = context;
     if (agent->leave != WISH_NONE)
         return error_failed(error, "the agent is leaving; start it again once it has exited");
-    struct keyring keys;
-    bool has_keys = key_file_read(key_path(agent), &keys, error);
-    keyring_wipe(&keys);
-    if (!has_keys)
+    if (!agent_could_start_again(agent, error))
         return error_failed(error, "the agent would not start again: %s", error->text);
     if (!process_can_restart(error))
         return false;
@@ -81,7 +62,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct agent *agent = handle->data;
     if (number == SIGHUP) {
-        reload_keys(agent);
+        agent_reload(agent);
     } else if (agent->signalled) {
         report_warning("exiting at once on a second signal; peers will take this node for dead");
         _exit(ERROR_FAILED);
@@ -144,6 +125,9 @@ static bool open_control_socket(struct agent *agent, struct error *error)
 
 static bool start(struct agent *agent, struct life *life, struct error *error)
 {
+    process_hold_signals(true);
+    agent->advert = advert_create(&agent->loop, agent->config, agent->settings->detected,
+                                  (struct advert_listener){agent, agent_note_stale_offer});
     watch_signals(agent);
     struct port port;
     if (!open_port(life, &port, error))
@@ -182,6 +166,8 @@ static void stop(struct agent *agent)
     process_hold_signals(true);
     api_destroy(agent->api);
     agent->api = NULL;
+    advert_destroy(agent->advert);
+    task_log_flush(&agent->task_log);
     seeds_destroy(agent->seeds);
     store_destroy(agent->store);
     database_close(agent->database);
@@ -200,7 +186,8 @@ static void stop(struct agent *agent)
 
 static enum agent_end run_once(struct life *life, struct error *error)
 {
-    struct agent agent = {.config = life->config,
+    struct agent agent = {.flags = life->flags,
+                          .config = &life->config,
                           .settings = &life->settings,
                           .dir = life->dir,
                           .task_open_files = life->task_open_files};
@@ -259,13 +246,20 @@ static bool prepare(struct life *life, struct error *error)
 {
     if (sodium_init() < 0)
         return error_failed(error, "cannot start: the system gives no random numbers");
-    if (!settings_make(&life->settings, life->config, error))
+    if (!config_load(&life->config, life->flags, error) ||
+        !settings_make(&life->settings, &life->config, error))
         return false;
+    agent_apply_log_level(&life->config);
+    if (life->config.file)
+        report_info("read the configuration in %s", life->config.file);
     if (access(life->settings.data_dir, F_OK) != 0 && !try_port(life, error))
         return false;
     life->dir = data_dir_open(life->settings.data_dir, error);
-    return life->dir && (life->config->key_file ||
-                         key_file_read_or_make(life->dir->key_path, &life->settings.keys, error));
+    if (!life->dir)
+        return false;
+    attrs_set_integer(life->settings.detected, "disk", detect_free_disk_mib(life->dir->path));
+    return life->config.key_file ||
+           key_file_read_or_make(life->dir->key_path, &life->settings.keys, error);
 }
 
 bool agent_run(const typed_option_vec *flags, char **argv, struct error *error)
@@ -273,14 +267,13 @@ bool agent_run(const typed_option_vec *flags, char **argv, struct error *error)
     signal(SIGPIPE, SIG_IGN);
     /* A limit on file size must show as a failed write, like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
-    struct agent_config config;
     struct life life = {.argv = argv,
-                        .config = &config,
+                        .flags = flags,
                         .task_open_files = process_raise_open_files(),
                         .port = process_take_port()};
-    bool left = config_load(&config, flags, error) && prepare(&life, error) && live(&life, error);
+    bool left = prepare(&life, error) && live(&life, error);
     data_dir_close(life.dir);
     settings_free(&life.settings);
-    config_free(&config);
+    config_free(&life.config);
     return left;
 }

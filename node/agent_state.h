@@ -1,7 +1,9 @@
 /* What the parts of a running agent share. agent.c starts and ends it, recovery.c brings the core
- * back from the disk, and host.c carries events and effects between the core and the world. */
+ * back from the disk, reload.c applies a new configuration, and host.c carries events and effects
+ * between the core and the world. */
 #pragma once
 
+#include "node/advert.h"
 #include "node/api/api.h"
 #include "node/io/data_dir.h"
 #include "node/io/database.h"
@@ -11,6 +13,7 @@
 #include "node/runner/client.h"
 #include "node/runner/janitor.h"
 #include "node/settings.h"
+#include "node/task_log.h"
 
 /* Why the loop stops. */
 enum agent_end {
@@ -35,7 +38,8 @@ enum wish {
 };
 
 struct agent {
-    const struct agent_config *config;
+    const typed_option_vec *flags;
+    struct agent_config *config;
     struct settings *settings;
     const struct data_dir *dir;
     uint64_t task_open_files;
@@ -51,6 +55,8 @@ struct agent {
     struct core *core;
     struct seeds *seeds;
     struct api *api;
+    struct advert *advert;
+    struct task_log task_log;
     VEC(struct address) seed_addresses;
 
     /* The `data` of each is the agent. */
@@ -61,6 +67,8 @@ struct agent {
     uv_timer_t sweeper;
     uv_signal_t signals[3];
 
+    bool offer_is_stale; /* the core has an older one */
+    bool is_drained;     /* as last logged */
     bool signalled;
     enum wish leave;
     enum wish restart;
@@ -72,10 +80,20 @@ bool agent_recover(struct agent *agent, struct error *error);
 /* With the database closed. */
 bool agent_set_store_aside(const struct agent *agent, struct error *error);
 
+/* Reads the configuration and the keys again. What is faulty stays as it was. */
+void agent_reload(struct agent *agent);
+/* Whether a new agent would get past its configuration and its keys. */
+bool agent_could_start_again(const struct agent *agent, struct error *error);
+void agent_apply_log_level(const struct agent_config *config);
+
 struct host agent_host(struct agent *agent);
 struct runner_config agent_runner_config(struct agent *agent);
 struct transport_listener agent_transport_listener(struct agent *agent);
 /* Starts the store's thread, the core, the seeds and the timers. */
 bool agent_start_core(struct agent *agent, struct error *error);
+/* After a change of the addresses to join through. */
+void agent_renew_seeds(struct agent *agent);
+/* For the advert, and for the core's `attrs_changed`. */
+void agent_note_stale_offer(void *context);
 /* Has the core stepped in this turn of the loop, after its I/O. */
 void agent_wake(struct agent *agent);

@@ -3,6 +3,7 @@
  * would judge time-outs without the answers that wait in the sockets. */
 #include "node/agent_state.h"
 
+#include "node/core/policy.h"
 #include "node/io/clock.h"
 #include "node/io/detect.h"
 #include "node/io/report.h"
@@ -52,6 +53,31 @@ static void pass_on_wishes(struct agent *agent)
     }
 }
 
+void agent_note_stale_offer(void *context)
+{
+    struct agent *agent = context;
+    agent->offer_is_stale = true;
+    /* Before that, the start books the first step. */
+    if (agent->store)
+        agent_wake(agent);
+}
+
+static void sample_load(struct agent *agent)
+{
+    const struct offer *offer = advert_offer(agent->advert);
+    core_set_load(agent->core, clock_now(), offer->load_is_fixed ? offer->load : detect_load());
+}
+
+static void renew_offer(struct agent *agent)
+{
+    agent->offer_is_stale = false;
+    string_vec set_here = {0};
+    const struct offer *offer = advert_update(agent->advert, &set_here);
+    string_vec_free(&set_here);
+    core_set_profile(agent->core, clock_now(), buf_slice(&offer->profile));
+    sample_load(agent);
+}
+
 static void on_after_io(uv_check_t *check)
 {
     struct agent *agent = check->data;
@@ -59,6 +85,8 @@ static void on_after_io(uv_check_t *check)
         return;
     pass_on_wishes(agent);
     transport_drain(agent->transport);
+    if (agent->offer_is_stale)
+        renew_offer(agent);
     uv_idle_stop(&agent->stay_awake);
     int64_t due_ms = core_step(agent->core, clock_now());
     int64_t delay_ms = due_ms - clock_now_ms();
@@ -103,6 +131,8 @@ static void on_damaged(void *context, const char *cause)
 
 static void on_task_ended(void *context, const struct attempt_id *id, const struct attempt_end *end)
 {
+    struct agent *agent = context;
+    task_log_ended(&agent->task_log, clock_now_ms(), core_job(agent->core, id->job), id, end);
     core_task_ended(core_for_event(context), clock_now(), id, end);
 }
 
@@ -131,12 +161,23 @@ static void on_seed_unresolved(void *context, const char *host, const char *caus
     report_warning("cannot resolve the --join name %s: %s; still trying", host, cause);
 }
 
+void agent_renew_seeds(struct agent *agent)
+{
+    const endpoint_vec *joins = &agent->settings->joins;
+    if (agent->seeds && joins->count == 0)
+        on_seeds_changed(agent, NULL, 0);
+    seeds_destroy(agent->seeds);
+    agent->seeds =
+        seeds_create(&agent->loop, joins->items, joins->count,
+                     (struct seeds_listener){agent, on_seeds_changed, on_seed_unresolved});
+}
+
 static void on_sample(uv_timer_t *timer)
 {
     struct agent *agent = timer->data;
-    const struct settings *settings = agent->settings;
-    core_set_load(core_for_event(agent), clock_now(),
-                  settings->load_is_fixed ? settings->load : detect_load());
+    sample_load(agent);
+    agent_wake(agent);
+    task_log_tick(&agent->task_log, clock_now_ms());
     knock_if_alone(agent);
 }
 
@@ -163,7 +204,7 @@ static void send_message(void *context, const struct address *to, enum channel c
 static void notice(void *context, enum notice_level level, const char *text)
 {
     (void)context;
-    (level == NOTICE_WARNING ? report_warning : report_info)("%s", text);
+    report(level == NOTICE_WARNING ? REPORT_WARNING : REPORT_INFO, "%s", text);
 }
 
 static void warn(void *context, const char *text)
@@ -193,6 +234,7 @@ static void remember_peers(void *context, struct slice peers)
 static void start_task(void *context, const struct assignment *assignment,
                        const struct job_spec *spec)
 {
+    task_log_started(spec, assignment);
     runner_client_start(((struct agent *)context)->runner, assignment, spec);
 }
 
@@ -244,6 +286,7 @@ struct host agent_host(struct agent *agent)
         .forget_task = forget_task,
         .job_changed = job_changed,
         .request_done = request_done,
+        .attrs_changed = agent_note_stale_offer,
         .note = take_note,
     };
 }
@@ -291,8 +334,6 @@ bool agent_start_core(struct agent *agent, struct error *error)
     uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
 
     core_start(core_for_event(agent), clock_now());
-    agent->seeds =
-        seeds_create(&agent->loop, agent->settings->joins.items, agent->settings->joins.count,
-                     (struct seeds_listener){agent, on_seeds_changed, on_seed_unresolved});
+    agent_renew_seeds(agent);
     return true;
 }

@@ -4,9 +4,7 @@
  * discards the journal again. */
 #include "node/agent_state.h"
 
-#include "match/place/spec.h"
 #include "node/io/clock.h"
-#include "node/io/detect.h"
 #include "node/io/report.h"
 
 #include <sodium.h>
@@ -73,10 +71,6 @@ static void create_core(struct agent *agent, const struct stored_identity *ident
 {
     const struct agent_config *flags = agent->config;
     const struct settings *settings = agent->settings;
-    if (!attrs_get(settings->machine.attrs, "disk"))
-        attrs_set_integer(settings->machine.attrs, "disk", detect_free_disk_mib(agent->dir->path));
-    struct buf profile = {0};
-    machine_encode(&profile, &settings->machine);
     struct buf peers = {0};
     if (!data_dir_read_peers(agent->dir, &peers))
         report_warning("the list of peers in %s is unreadable; if this node does not find its "
@@ -88,17 +82,15 @@ static void create_core(struct agent *agent, const struct stored_identity *ident
         .name = settings->name,
         .address = agent->address,
         .transient = flags->transient,
-        .profile = buf_slice(&profile),
+        .profile = buf_slice(&advert_update(agent->advert, NULL)->profile),
         .has_seeds = settings->joins.count > 0,
         .remembered_peers = buf_slice(&peers),
-        .lease_ms = flags->lease_ms ? flags->lease_ms : DEFAULT_LEASE_MS,
-        .retention_ms = flags->retention_ms ? flags->retention_ms : DEFAULT_RETENTION_MS,
-        .max_finished_jobs =
-            flags->max_finished_jobs ? flags->max_finished_jobs : DEFAULT_MAX_FINISHED_JOBS,
+        .lease_ms = flags->lease_ms,
+        .retention_ms = flags->retention_ms,
+        .max_finished_jobs = flags->max_finished_jobs,
         .seed = random_id(),
     };
     agent->core = core_create(agent->pool, &config, agent_host(agent), clock_now());
-    buf_free(&profile);
     buf_free(&peers);
 }
 

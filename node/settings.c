@@ -1,25 +1,23 @@
 #include "node/settings.h"
 
 #include "gossip/base/text.h"
-#include "gossip/base/units.h"
 #include "gossip/swim/member.h"
-#include "match/place/spec.h"
-#include "node/api/caller.h"
 #include "node/io/detect.h"
 #include "node/io/key_file.h"
 #include "node/io/lookup.h"
 #include "node/io/paths.h"
 #include "node/io/route.h"
 #include "node/io/seeds.h"
+#include "node/offer.h"
 
+#include <errno.h>
 #include <pwd.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    SEED_LOOKUP_MS = 2000,
-    DISK_ATTRIBUTE_BYTES = 64, /* it is added once the data directory exists */
+    SEED_LOOKUP_MS = 2000
 };
 
 static bool take_name(struct settings *settings, const struct agent_config *config,
@@ -93,8 +91,7 @@ static bool take_advertise(struct settings *settings, const char *text, struct e
     return true;
 }
 
-static bool take_joins(struct settings *settings, const struct agent_config *config,
-                       struct error *error)
+static bool parse_joins(endpoint_vec *joins, const struct agent_config *config, struct error *error)
 {
     if (config->joins.count > MAX_JOINS)
         return error_input(error, "--join: more than %d addresses; a few members are enough",
@@ -108,7 +105,7 @@ static bool take_joins(struct settings *settings, const struct agent_config *con
         if (!has_host || endpoint.address.port == 0)
             return error_input(
                 error, "--join: no agent can be at '%s'; give a member's HOST or HOST:PORT", *text);
-        vec_push(&settings->joins, endpoint);
+        vec_push(joins, endpoint);
     }
     if (config->joins.count > 0 && !config->key_file)
         return error_input(error, "--join needs the cluster's key: copy its key file to this "
@@ -137,102 +134,59 @@ static bool check_run_as(const struct agent_config *config, struct error *error)
     return true;
 }
 
-/* A capacity follows its attribute, however that was set. */
-static bool take_capacity(struct settings *settings, const char *name, const char *text,
-                          struct error *error)
+static bool check_script(const char *path, struct error *error)
 {
-    int64_t number = 0;
-    uint32_t size_mib = 0;
-    bool is_cpus = strcmp(name, "cpus") == 0;
-    if (is_cpus ? !units_parse_integer(text, 0, MAX_JOB_CPUS, &number, error)
-                : !units_parse_size(text, &size_mib, error))
+    struct stat file;
+    if (path && stat(path, &file) != 0)
+        return error_input(error, "--attr-script: %s: %s; give the path of a program", path,
+                           strerror(errno));
+    if (path && (!S_ISREG(file.st_mode) || access(path, X_OK) != 0))
+        return error_input(error, "--attr-script: %s cannot be executed; try chmod +x", path);
+    return true;
+}
+
+static bool check_offer(const struct settings *settings, const struct agent_config *config,
+                        struct error *error)
+{
+    struct offer offer;
+    bool ok = offer_make(&offer, &(struct offer_sources){settings->detected, config}, error);
+    offer_free(&offer);
+    return ok;
+}
+
+bool settings_update(struct settings *settings, const struct agent_config *config,
+                     struct error *error)
+{
+    endpoint_vec joins = {0};
+    if (!parse_joins(&joins, config, error) || !check_offer(settings, config, error) ||
+        !check_script(config->attr_script, error)) {
+        vec_free(&joins);
         return false;
-    attrs_set_integer(settings->machine.attrs, name, is_cpus ? number : size_mib);
-    return true;
-}
-
-/* The load travels apart from the attributes. */
-static bool take_load(struct settings *settings, const char *text, struct error *error)
-{
-    char *end;
-    settings->load = strtod(text, &end);
-    settings->load_is_fixed = true;
-    if (end == text || *end || !(settings->load >= 0 && settings->load <= MAX_JOB_CPUS))
-        return error_input(error, "'%s' is not a load; give a number such as 0.5", text);
-    return true;
-}
-
-/* The value, if the assignment is to that name. */
-static const char *value_for(const char *assignment, const char *name)
-{
-    assignment += strspn(assignment, " \t");
-    if (strncasecmp(assignment, name, strlen(name)) != 0)
-        return NULL;
-    const char *rest = assignment + strlen(name);
-    rest += strspn(rest, " \t");
-    return *rest == '=' ? rest + 1 : NULL;
-}
-
-static bool take_attr(struct settings *settings, const char *assignment, struct error *error)
-{
-    if (value_for(assignment, "name"))
-        return error_input(error, "a machine has one name: give it with --name");
-    static const char *const capacities[] = {"cpus", "memory"};
-    for (size_t i = 0; i < COUNT_OF(capacities); i++) {
-        const char *text = value_for(assignment, capacities[i]);
-        if (text)
-            return take_capacity(settings, capacities[i], text, error);
     }
-    const char *load = value_for(assignment, "load");
-    return load ? take_load(settings, load, error)
-                : attrs_assign(settings->machine.attrs, assignment, error);
-}
-
-static bool check_profile_size(const struct machine *machine, struct error *error)
-{
-    struct buf profile = {0};
-    machine_encode(&profile, machine);
-    size_t size = profile.size + DISK_ATTRIBUTE_BYTES;
-    buf_free(&profile);
-    if (size > MAX_PROFILE_BYTES || attrs_count(machine->attrs) >= MAX_ATTRS)
-        return error_input(error,
-                           "--attr: %zu attributes of %zu bytes are too many; keep under %d of "
-                           "them and %d bytes",
-                           attrs_count(machine->attrs), size, MAX_ATTRS, MAX_PROFILE_BYTES);
+    vec_free(&settings->joins);
+    settings->joins = joins;
     return true;
 }
 
-static bool take_machine(struct settings *settings, const struct agent_config *config,
-                         struct error *error)
+static bool take_all(struct settings *settings, const struct agent_config *config,
+                     struct error *error)
 {
-    struct machine *machine = &settings->machine;
-    machine->attrs = attrs_create();
-    attrs_set_string(machine->attrs, "name", settings->name);
-    detect_machine(machine->attrs);
-    vec_each (assignment, &config->attrs)
-        if (!take_attr(settings, *assignment, error))
-            return error_prefix(error, "--attr");
-    if (config->has_cpus)
-        attrs_set_integer(machine->attrs, "cpus", config->cpus);
-    if (config->has_memory)
-        attrs_set_integer(machine->attrs, "memory", config->memory_mib);
-    machine->capacity.cpus = (uint32_t)attrs_get(machine->attrs, "cpus")->integer;
-    machine->capacity.memory_mib = (uint32_t)attrs_get(machine->attrs, "memory")->integer;
-    if (geteuid() != 0)
-        machine->only_user = caller_user_name(geteuid());
-    return check_profile_size(machine, error);
+    if (!take_name(settings, config, error))
+        return false;
+    attrs_set_string(settings->detected, "name", settings->name);
+    detect_machine(settings->detected);
+    return take_data_dir(settings, config, error) && take_listen(settings, config, error) &&
+           take_advertise(settings, config->advertise, error) &&
+           settings_update(settings, config, error) && check_run_as(config, error) &&
+           (!config->key_file || key_file_read(config->key_file, &settings->keys, error));
 }
 
 bool settings_make(struct settings *settings, const struct agent_config *config,
                    struct error *error)
 {
-    *settings = (struct settings){0};
-    return take_name(settings, config, error) && take_data_dir(settings, config, error) &&
-           take_listen(settings, config, error) &&
-           take_advertise(settings, config->advertise, error) &&
-           take_joins(settings, config, error) && take_machine(settings, config, error) &&
-           check_run_as(config, error) &&
-           (!config->key_file || key_file_read(config->key_file, &settings->keys, error));
+    *settings = (struct settings){.detected = attrs_create()};
+    return take_all(settings, config, error) ||
+           (config->file && error_prefix(error, "with the configuration in %s", config->file));
 }
 
 void settings_free(struct settings *settings)
@@ -241,8 +195,7 @@ void settings_free(struct settings *settings)
     free(settings->name);
     keyring_wipe(&settings->keys);
     vec_free(&settings->joins);
-    attrs_destroy(settings->machine.attrs);
-    free(settings->machine.only_user);
+    attrs_destroy(settings->detected);
 }
 
 static bool route_to_seed(const struct endpoint *seed, bool ipv6_too, struct address *own)

@@ -1,11 +1,13 @@
-/* The agent's flags, checked and completed with what it detects. Making them writes nothing, so bad
- * input leaves no trace. */
+/* The agent's configuration, checked and completed with what it detects. Making them writes
+ * nothing, so bad input leaves no trace. */
 #pragma once
 
 #include "gossip/wire/keyring.h"
-#include "match/place/machine.h"
+#include "match/expr/attrs.h"
 #include "node/config.h"
 #include "node/io/endpoint.h"
+
+typedef VEC(struct endpoint) endpoint_vec;
 
 struct settings {
     char *data_dir;
@@ -14,15 +16,16 @@ struct settings {
     struct address listen;    /* no IP address stands for all */
     bool may_pick_port;       /* if that one is taken */
     struct address advertise; /* no IP address, or port 0, where it was not given */
-    VEC(struct endpoint) joins;
-    struct machine machine;
-    bool load_is_fixed; /* by --attr load=N */
-    double load;
+    endpoint_vec joins;
+    struct attrs *detected; /* with the name, and without GPUs */
 };
 
 /* Free them after a failure too. */
 bool settings_make(struct settings *settings, const struct agent_config *config,
                    struct error *error);
 void settings_free(struct settings *settings);
+/* Checks and takes what a running agent can change. After a failure they are as they were. */
+bool settings_update(struct settings *settings, const struct agent_config *config,
+                     struct error *error);
 /* The address to tell the cluster, for a port that is bound so. It may wait a moment for a name. */
 struct address settings_own_address(const struct settings *settings, const struct address *bound);

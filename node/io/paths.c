@@ -12,19 +12,31 @@ static const char *absolute_variable(const char *name)
     return value && value[0] == '/' ? value : NULL;
 }
 
-char *paths_default_data_dir(void)
+char *paths_in_home(const char *name)
 {
-    if (geteuid() == 0)
-        return alloc_string(SYSTEM_DATA_DIR);
-    const char *state = absolute_variable("XDG_STATE_HOME");
-    if (state)
-        return paths_join(state, "shoal");
     const char *home = absolute_variable("HOME");
     if (!home) {
         const struct passwd *account = getpwuid(geteuid());
         home = account ? account->pw_dir : NULL;
     }
-    return home ? paths_join(home, ".local/state/shoal") : NULL;
+    return home ? paths_join(home, name) : NULL;
+}
+
+char *paths_default_data_dir(void)
+{
+    if (geteuid() == 0)
+        return alloc_string(SYSTEM_DATA_DIR);
+    const char *state = absolute_variable("XDG_STATE_HOME");
+    return state ? paths_join(state, "shoal") : paths_in_home(".local/state/shoal");
+}
+
+char *paths_default_config_file(void)
+{
+    if (geteuid() == 0)
+        return alloc_string(SYSTEM_CONFIG_FILE);
+    const char *directory = absolute_variable("XDG_CONFIG_HOME");
+    return directory ? paths_join(directory, "shoal/agent.conf")
+                     : paths_in_home(".config/shoal/agent.conf");
 }
 
 char *paths_default_socket(void)

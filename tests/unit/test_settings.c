@@ -61,29 +61,9 @@ TEST(cpus_follow_the_affinity)
     assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
     struct settings settings = settings_of((struct agent_config){0});
     assert_int_equal(sched_setaffinity(0, sizeof(before), &before), 0);
-    assert_int_equal(settings.machine.capacity.cpus, 1);
-    assert_true(settings.machine.capacity.memory_mib > 0);
-    assert_attr(settings.machine.attrs, "os", "\"linux\"");
-    assert_int_equal(settings.machine.only_user == NULL, geteuid() == 0);
-    settings_free(&settings);
-}
-
-TEST(capacity_and_attribute_change_together)
-{
-    char *attrs[] = {"CPUS=48", "memory = 2G", "load=0.5", "cpus_free=1"};
-    struct agent_config config = {.attrs = {attrs, COUNT_OF(attrs)}};
-    struct settings settings = settings_of(config);
-    assert_true(settings.machine.capacity.cpus == 48);
-    assert_true(settings.machine.capacity.memory_mib == 2048);
-    assert_attr(settings.machine.attrs, "memory", "2048");
-    assert_true(settings.load_is_fixed && !attrs_get(settings.machine.attrs, "load"));
-    settings_free(&settings);
-
-    config.has_cpus = config.has_memory = true;
-    config.memory_mib = 64;
-    settings = settings_of(config);
-    assert_true(settings.machine.capacity.cpus == 0 && settings.machine.capacity.memory_mib == 64);
-    assert_attr(settings.machine.attrs, "cpus", "0");
+    assert_attr(settings.detected, "cpus", "1");
+    assert_true(attrs_get(settings.detected, "memory")->integer > 0);
+    assert_attr(settings.detected, "os", "\"linux\"");
     settings_free(&settings);
 }
 
@@ -131,6 +111,8 @@ TEST(bad_flags_are_named)
         {{.attrs = ONE("cpus=many")}, "many"},
         {{.attrs = ONE("memory=-1")}, "--attr"},
         {{.attrs = ONE("load=nan")}, "--attr"},
+        {{.attr_script = "absent"}, "--attr-script: absent"},
+        {{.attr_script = "."}, "cannot be executed"},
         {{.run_as = "root"}, "--run-as"},
         {{.run_as = "no such user"}, "--run-as"},
         {{.key_file = "absent"}, "absent"},
@@ -153,7 +135,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_system_files_give_attributes),
         TEST_IN_TEMP_DIR(cpus_follow_the_affinity),
-        TEST_IN_TEMP_DIR(capacity_and_attribute_change_together),
         TEST_IN_TEMP_DIR(where_it_listens_and_what_it_advertises),
         TEST_IN_TEMP_DIR(bad_flags_are_named),
     };

@@ -1,3 +1,4 @@
+#include "node/io/probe.h"
 #include "node/runner/runner.h"
 #include "tools/cli/commands.h"
 
@@ -16,6 +17,8 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "runner") == 0)
         return runner_main(argc, argv);
+    if (argc > 1 && strcmp(argv[1], "probe") == 0)
+        return probe_main(argc, argv);
     occupy_closed_streams();
     return commands_main(argv);
 }

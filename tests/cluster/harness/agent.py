@@ -38,8 +38,9 @@ class Agent(Client):
     def arguments(self):
         key = ["--key-file", self.key_file] if self.key_file else []
         joins = [word for address in self.joins for word in ("--join", address)]
+        # A test may not change a cgroup that it did not make. Later options override this.
         return ["agent", "--name", self.name, "--data-dir", self.data_dir, "--listen", self.address,
-                *key, *joins, *self.options]
+                "--cgroup", "off", *key, *joins, *self.options]
 
     def log(self):
         return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""

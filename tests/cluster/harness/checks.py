@@ -63,3 +63,13 @@ def submit_stewarded_by(steward, *arguments):
         steward.shoal("cancel", *misses)
     steward.shoal("release", job)
     return job
+
+
+def await_attributes(agent, seen_by=None, **wanted):
+    """None stands for an attribute that it lacks."""
+    __tracebackhide__ = True
+
+    def has_them():
+        attributes = (seen_by or agent).nodes()[agent.name]["attributes"]
+        return all(attributes.get(name) == value for name, value in wanted.items())
+    wait_until(has_them, f"{agent.name} has {wanted}")

@@ -1,0 +1,245 @@
+/* GPUs that were found once are never looked for again: running tasks hold them by their place in
+ * the list, which must not shift. */
+#include "node/advert.h"
+
+#include "gossip/base/units.h"
+#include "node/io/probe.h"
+#include "node/io/report.h"
+
+enum {
+    GPU_START_WAIT_MS = 2000, /* then the agent starts without them, for now */
+    GPU_TIMEOUT_MS = 60 * 1000,
+    GPU_RETRY_MS = 5 * 60 * 1000,
+};
+
+struct advert {
+    const struct agent_config *config;
+    const struct attrs *detected;
+    struct advert_listener listener;
+    struct probe *gpu_probe;
+    struct probe *script_probe;
+    uv_timer_t start_timer;
+    struct gpus gpus;
+    bool gpus_are_failing;
+    bool script_is_failing;
+    string_vec from_script;
+    struct buf script_output; /* that `from_script` came from */
+    struct offer offer;
+    struct buf logged_amounts;
+    struct buf logged_node_set;
+};
+
+static void report_gpus(const struct gpus *gpus)
+{
+    const struct nvml_answer *found = &gpus->found;
+    for (uint32_t i = 0; i < found->count; i++)
+        report_info("found GPU %s: %s, %u MiB", gpus->names.items[i],
+                    found->gpus[i].model[0] ? found->gpus[i].model : "unknown model",
+                    found->gpus[i].memory_mib);
+    if (found->unusable_count)
+        report_warning("left out %u of the GPUs, which are lost or closed to this user; see "
+                       "nvidia-smi",
+                       found->unusable_count);
+}
+
+static void end_start_wait(uv_timer_t *timer)
+{
+    uv_timer_stop(timer);
+    uv_stop(timer->loop);
+}
+
+static void on_gpus(void *context, struct slice output, const char *failure)
+{
+    struct advert *advert = context;
+    if (uv_is_active((uv_handle_t *)&advert->start_timer))
+        end_start_wait(&advert->start_timer);
+    const struct nvml_answer *answer = (const void *)output.data;
+    if (!failure && output.size != sizeof(*answer))
+        failure = "it gave no answer";
+    if (!failure && answer->failure[0])
+        failure = answer->failure;
+    if (failure) {
+        if (!advert->gpus_are_failing)
+            report_warning("cannot detect GPUs with NVIDIA's library: %s; trying again every %s, "
+                           "and at SIGHUP",
+                           failure, units_format_duration(GPU_RETRY_MS).text);
+        advert->gpus_are_failing = true;
+        return;
+    }
+    probe_stop(advert->gpu_probe);
+    gpus_choose(&advert->gpus, answer, getenv("CUDA_VISIBLE_DEVICES"));
+    report_gpus(&advert->gpus);
+    advert->listener.changed(advert->listener.context);
+}
+
+/* Takes `assignments` over. */
+static void set_from_script(struct advert *advert, struct slice output, string_vec assignments)
+{
+    bool is_new = !slice_equal(output, buf_slice(&advert->script_output));
+    string_vec_free(&advert->from_script);
+    advert->from_script = assignments;
+    if (!is_new)
+        return;
+    buf_truncate(&advert->script_output, 0);
+    buf_append(&advert->script_output, output.data, output.size);
+    vec_each (assignment, &assignments)
+        report_debug("the attribute script gives %s", *assignment);
+    advert->listener.changed(advert->listener.context);
+}
+
+static void on_script(void *context, struct slice output, const char *failure)
+{
+    struct advert *advert = context;
+    const char *script = advert->config->attr_script;
+    string_vec assignments = {0};
+    struct error error;
+    if (!failure && !offer_read_script_output(output, &assignments, &error))
+        failure = error.text;
+    if (failure && !advert->script_is_failing)
+        report_warning("the attribute script %s failed: %s; keeping its last values", script,
+                       failure);
+    else if (!failure && advert->script_is_failing)
+        report_info("the attribute script %s works again", script);
+    advert->script_is_failing = failure != NULL;
+    if (failure)
+        string_vec_free(&assignments);
+    else
+        set_from_script(advert, output, assignments);
+}
+
+/* False if there is no need to. */
+static bool look_for_gpus(struct advert *advert)
+{
+    const struct agent_config *config = advert->config;
+    bool wants_none = config->has_gpus && config->gpus == 0;
+    if (advert->gpus.found.count > 0 || wants_none || !nvml_may_be_installed()) {
+        probe_stop(advert->gpu_probe);
+        return false;
+    }
+    advert->gpus_are_failing = false;
+    probe_start(advert->gpu_probe, &(struct probe_plan){NULL, GPU_TIMEOUT_MS, GPU_RETRY_MS});
+    return true;
+}
+
+static void run_script(struct advert *advert)
+{
+    const struct agent_config *config = advert->config;
+    if (config->attr_script) {
+        probe_start(advert->script_probe,
+                    &(struct probe_plan){config->attr_script, config->attr_timeout_ms,
+                                         config->attr_period_ms});
+    } else {
+        probe_stop(advert->script_probe);
+        advert->script_is_failing = false;
+        set_from_script(advert, (struct slice){0}, (string_vec){0});
+    }
+}
+
+void advert_ask_again(struct advert *advert)
+{
+    look_for_gpus(advert);
+    run_script(advert);
+}
+
+static void on_start_wait_over(uv_timer_t *timer)
+{
+    report_warning("NVIDIA's library has not answered yet; GPUs are added when it does");
+    end_start_wait(timer);
+}
+
+struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
+                             const struct attrs *detected, struct advert_listener listener)
+{
+    struct advert *advert = alloc_one(struct advert);
+    *advert = (struct advert){config, detected, listener,
+                              probe_create(loop, (struct probe_listener){advert, on_gpus}),
+                              probe_create(loop, (struct probe_listener){advert, on_script})};
+    uv_timer_init(loop, &advert->start_timer);
+    advert->start_timer.data = advert;
+    gpus_choose(&advert->gpus, NULL, getenv("CUDA_VISIBLE_DEVICES"));
+    if (look_for_gpus(advert)) {
+        uv_timer_start(&advert->start_timer, on_start_wait_over, GPU_START_WAIT_MS, 0);
+        uv_run(loop, UV_RUN_DEFAULT);
+    }
+    run_script(advert);
+    return advert;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void advert_destroy(struct advert *advert)
+{
+    if (!advert)
+        return;
+    probe_destroy(advert->gpu_probe);
+    probe_destroy(advert->script_probe);
+    gpus_free(&advert->gpus);
+    string_vec_free(&advert->from_script);
+    buf_free(&advert->script_output);
+    offer_free(&advert->offer);
+    buf_free(&advert->logged_amounts);
+    buf_free(&advert->logged_node_set);
+    uv_close((uv_handle_t *)&advert->start_timer, on_closed);
+}
+
+/* Takes `text` over, and says whether it differs from what was logged before. */
+static bool replace_logged(struct buf *logged, struct buf text)
+{
+    bool differs = !slice_equal(buf_slice(logged), buf_slice(&text));
+    buf_free(logged);
+    *logged = text;
+    return differs;
+}
+
+static void report_changes(struct advert *advert, const string_vec *from_node_set)
+{
+    struct buf text = {0};
+    for (size_t i = 0; from_node_set && i < from_node_set->count; i++)
+        buf_printf(&text, "%s%s", i ? ", " : "", from_node_set->items[i]);
+    if (replace_logged(&advert->logged_node_set, text))
+        report_info("in force from 'node set': %s", text.size ? buf_text(&text) : "nothing");
+
+    const struct resources *capacity = &advert->offer.capacity;
+    text = (struct buf){0};
+    buf_printf(&text, "cpus %u, memory %s, disk %s, gpus %u", capacity->cpus,
+               units_format_size(capacity->memory_mib).text,
+               units_format_size(capacity->disk_mib).text, capacity->gpus);
+    bool is_first = advert->logged_amounts.size == 0;
+    /* A script may change the disk space at every run. */
+    if (replace_logged(&advert->logged_amounts, text))
+        report(is_first || !advert->config->attr_script ? REPORT_INFO : REPORT_DEBUG, "offering %s",
+               buf_text(&text));
+}
+
+const struct offer *advert_update(struct advert *advert, const string_vec *from_node_set)
+{
+    struct offer_sources sources = {advert->detected, advert->config, &advert->gpus,
+                                    &advert->from_script, from_node_set};
+    struct offer fresh;
+    struct error error;
+    if (!offer_make(&fresh, &sources, &error)) {
+        report_error("keeping the old attributes", &error);
+        offer_free(&fresh);
+        return &advert->offer;
+    }
+    if (fresh.complaint.size &&
+        !slice_equal(buf_slice(&fresh.complaint), buf_slice(&advert->offer.complaint)))
+        report_warning("%s", buf_text(&fresh.complaint));
+    offer_free(&advert->offer);
+    advert->offer = fresh;
+    report_changes(advert, from_node_set);
+    return &advert->offer;
+}
+
+const struct offer *advert_offer(const struct advert *advert)
+{
+    return &advert->offer;
+}
+
+const string_vec *advert_gpu_names(const struct advert *advert)
+{
+    return &advert->gpus.names;
+}

@@ -1,0 +1,30 @@
+/* Keeps this machine's offer up to date: it looks for GPUs, and runs the attribute script. */
+#pragma once
+
+#include "node/offer.h"
+
+#include <uv.h>
+
+struct advert_listener {
+    void *context;
+    /* A source has changed: call advert_update(). Also from within advert_create(). */
+    void (*changed)(void *context);
+};
+
+struct advert;
+
+/* `config` and `detected` outlive it. It turns the loop for a moment, so that the first offer
+ * usually has the GPUs. */
+struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
+                             const struct attrs *detected, struct advert_listener listener);
+/* The loop must run once more. Takes NULL. */
+void advert_destroy(struct advert *advert);
+/* Runs the script that is configured now, and looks for GPUs if it has found none. */
+void advert_ask_again(struct advert *advert);
+
+/* Makes the offer anew, and logs what changed. `from_node_set` may be NULL. */
+const struct offer *advert_update(struct advert *advert, const string_vec *from_node_set);
+/* As of the last update. */
+const struct offer *advert_offer(const struct advert *advert);
+/* As in struct gpus. */
+const string_vec *advert_gpu_names(const struct advert *advert);

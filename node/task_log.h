@@ -1,0 +1,27 @@
+/* The log's lines about the tasks of this machine. All of them show at the debug level. Otherwise
+ * only those that did not succeed do, a few a minute and then a count. */
+#pragma once
+
+#include "node/core/job.h"
+
+enum {
+    TASK_LOG_WINDOW_MS = 60 * 1000,
+    MAX_TASK_LINES_PER_WINDOW = 10,
+};
+
+/* Zero is a valid start. */
+struct task_log {
+    int64_t window_ends_ms;
+    unsigned lines;
+    uint64_t untold_failures;
+    uint64_t untold_interruptions;
+};
+
+void task_log_started(const struct job_spec *spec, const struct assignment *assignment);
+/* `job` is NULL if it is unknown here. */
+void task_log_ended(struct task_log *log, int64_t now_ms, const struct job *job,
+                    const struct attempt_id *id, const struct attempt_end *end);
+/* Prints the count of what was left out, once its minute is over. */
+void task_log_tick(struct task_log *log, int64_t now_ms);
+/* Prints it now. */
+void task_log_flush(struct task_log *log);
