@@ -6,6 +6,7 @@
 #include <grp.h>
 #include <pthread.h>
 #include <pwd.h>
+#include <sys/fsuid.h>
 #include <unistd.h>
 
 enum {
@@ -128,4 +129,22 @@ void account_free(struct account *account)
     free(account->groups);
     free(account->home);
     *account = (struct account){0};
+}
+
+void account_take_file_rights(const struct account *account)
+{
+    if (!account->adopt)
+        return;
+    syscall(ID_CALL(setgroups), account->group_count, account->groups);
+    setfsgid(account->gid);
+    setfsuid(account->uid);
+}
+
+void account_return_file_rights(const struct account *account)
+{
+    if (!account->adopt)
+        return;
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    syscall(ID_CALL(setgroups), 0, NULL);
 }

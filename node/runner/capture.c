@@ -50,6 +50,8 @@ static size_t append(struct capture *capture, const uint8_t *data, size_t size)
             break;
         done += (size_t)written;
     }
+    if (done > 0)
+        capture->mid_line = data[done - 1] != '\n';
     if (done < size)
         capture->failure = errno;
     return done;
@@ -111,18 +113,26 @@ bool capture_pump(struct capture *capture)
     return size > 0;
 }
 
+void capture_drain(struct capture *capture)
+{
+    for (int reads = 0; reads < MAX_CLOSING_READS && capture_pump(capture); reads++)
+        continue;
+}
+
 void capture_note(struct capture *capture, const char *text)
 {
     struct buf line = {0};
-    buf_printf(&line, "shoal: %s\n", text);
-    keep(capture, line.data, line.size);
+    buf_printf(&line, "%sshoal: %s\n", capture->mid_line ? "\n" : "", text);
+    if (capture->cut)
+        append(capture, line.data, line.size);
+    else
+        keep(capture, line.data, line.size);
     buf_free(&line);
 }
 
 void capture_close(struct capture *capture)
 {
-    for (int reads = 0; reads < MAX_CLOSING_READS && capture_pump(capture); reads++)
-        continue;
+    capture_drain(capture);
     close_pipe(capture);
     note_loss(capture);
     if (capture->file >= 0)

@@ -13,6 +13,7 @@ struct capture {
     int file; /* -1 until there is a byte for it */
     uint64_t kept_bytes;
     bool cut;
+    bool mid_line;
     uint64_t unnoted_bytes; /* lost to a failing disk, and not yet noted in the file */
     int failure;            /* the errno of the last such loss */
 };
@@ -24,7 +25,9 @@ void capture_init(struct capture *capture, const char *data_dir, const struct at
 int capture_open(struct capture *capture, int epoll);
 /* Reads once. Returns whether there may be more already. */
 bool capture_pump(struct capture *capture);
-/* Adds a line of our own. */
+/* Reads all that the pipe holds. */
+void capture_drain(struct capture *capture);
+/* Adds a line of our own, also past the cut. */
 void capture_note(struct capture *capture, const char *text);
 /* Keeps what the pipe still holds, and closes all. */
 void capture_close(struct capture *capture);

@@ -1,5 +1,7 @@
 #include "node/runner/census.h"
 
+#include "node/io/file.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -12,9 +14,16 @@ enum {
     FIELD_PARENT = 4,
     FIELD_GROUP = 5,
     FIELD_SESSION = 6,
+    FIELD_FIRST_TIME = 14, /* user and system, its own and its children's */
+    FIELD_LAST_TIME = 17,
     FIELD_THREADS = 20,
     FIELD_START = 22,
     STAT_FILE_BYTES = 1024,
+};
+
+enum {
+    MAX_TREE_PROCESSES = 1 << 16,
+    MAX_CHILDREN_BYTES = 1 << 20,
 };
 
 bool census_read_file(pid_t pid, const char *name, char *text, size_t capacity)
@@ -30,7 +39,7 @@ bool census_read_file(pid_t pid, const char *name, char *text, size_t capacity)
     return size > 0;
 }
 
-static bool read_process(pid_t pid, struct process *process)
+bool census_read(pid_t pid, struct process *process)
 {
     char text[STAT_FILE_BYTES];
     if (!census_read_file(pid, "stat", text, sizeof(text)))
@@ -44,12 +53,17 @@ static bool read_process(pid_t pid, struct process *process)
     long long fields[FIELD_START + 1] = {0};
     for (size_t i = FIELD_PARENT; i <= FIELD_START; i++)
         fields[i] = strtoll(cursor, &cursor, 10);
+    uint64_t cpu_ticks = 0;
+    for (size_t i = FIELD_FIRST_TIME; i <= FIELD_LAST_TIME; i++)
+        cpu_ticks += (uint64_t)fields[i];
     *process = (struct process){
         .pid = pid,
         .parent = (pid_t)fields[FIELD_PARENT],
         .group = (pid_t)fields[FIELD_GROUP],
         .session = (pid_t)fields[FIELD_SESSION],
         .start_ticks = (uint64_t)fields[FIELD_START],
+        .cpu_ms = cpu_ticks * 1000 / (uint64_t)sysconf(_SC_CLK_TCK),
+        .threads = (uint32_t)fields[FIELD_THREADS],
         .dead = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
     };
     return true;
@@ -75,7 +89,7 @@ struct census census_take(void)
     for (const struct dirent *entry; (entry = readdir(listing));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
-        if (pid > 0 && read_process(pid, &process))
+        if (pid > 0 && census_read(pid, &process))
             vec_push(&census.all, process);
     }
     closedir(listing);
@@ -119,6 +133,84 @@ void census_tree(const struct census *census, const struct process *root, proces
     }
 }
 
+void census_parse_pids(const char *text, pid_vec *pids)
+{
+    for (char *end;; text = end) {
+        pid_t pid = (pid_t)strtol(text, &end, 10);
+        if (end == text)
+            return;
+        vec_push(pids, pid);
+    }
+}
+
+pid_vec census_threads(const struct process *process)
+{
+    pid_vec threads = {0};
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
+    DIR *listing = process->threads > 1 ? opendir(path) : NULL;
+    if (!listing) {
+        vec_push(&threads, process->pid);
+        return threads;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        census_parse_pids(entry->d_name, &threads);
+    closedir(listing);
+    return threads;
+}
+
+/* Each thread has its own. Returns whether any list could be read. */
+static bool list_children(const struct process *parent, pid_vec *children)
+{
+    pid_vec threads = census_threads(parent);
+    struct buf text = {0};
+    bool listed = false;
+    vec_each (thread, &threads) {
+        char path[64];
+        snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent->pid, *thread);
+        listed |= file_read(path, MAX_CHILDREN_BYTES, &text);
+    }
+    children->count = 0;
+    census_parse_pids(buf_text(&text), children);
+    buf_free(&text);
+    vec_free(&threads);
+    return listed;
+}
+
+/* For a kernel that was built without the lists of children. */
+static void descend_by_census(process_list *tree)
+{
+    struct census census = census_take();
+    struct process root = tree->items[0];
+    process_vec members = {0};
+    census_tree(&census, &root, &members);
+    tree->count = 0;
+    vec_each (member, &members)
+        vec_push(tree, **member);
+    vec_free(&members);
+    census_free(&census);
+}
+
+void census_descend(pid_t root, process_list *tree)
+{
+    struct process process;
+    tree->count = 0;
+    if (!census_read(root, &process) || process.parent != getpid())
+        return;
+    vec_push(tree, process);
+    pid_vec children = {0};
+    for (size_t next = 0; next < tree->count && tree->count < MAX_TREE_PROCESSES; next++) {
+        if (!list_children(&tree->items[next], &children) && next == 0) {
+            descend_by_census(tree);
+            break;
+        }
+        vec_each (child, &children)
+            if (census_read(*child, &process) && process.parent == tree->items[next].pid)
+                vec_push(tree, process);
+    }
+    vec_free(&children);
+}
+
 static bool send_signal(int pidfd, pid_t pid, int signal)
 {
     if (pidfd < 0)
@@ -132,7 +224,7 @@ bool census_signal(const struct process *process, int signal)
      * few microseconds lie between the check and the signal. */
     int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
     struct process now;
-    bool sent = read_process(process->pid, &now) && now.start_ticks == process->start_ticks &&
+    bool sent = census_read(process->pid, &now) && now.start_ticks == process->start_ticks &&
                 send_signal(pidfd, process->pid, signal);
     if (sent && signal == SIGTERM)
         send_signal(pidfd, process->pid, SIGCONT);

@@ -1,4 +1,5 @@
-/* The machine's processes, as /proc shows them. It is slow, so tasks that end cleanly avoid it. */
+/* The machine's processes, as /proc shows them. A whole census is slow, so tasks that end cleanly
+ * avoid it. */
 #pragma once
 
 #include "gossip/base/vec.h"
@@ -11,11 +12,16 @@ struct process {
     pid_t group;
     pid_t session;
     uint64_t start_ticks; /* with the id, it names the process for good */
-    bool dead;            /* but not reaped yet */
+    uint64_t cpu_ms;      /* with that of the children that it has reaped */
+    uint32_t threads;
+    bool dead; /* but not reaped yet */
 };
 
+typedef VEC(struct process) process_list;
+typedef VEC(pid_t) pid_vec;
+
 struct census {
-    VEC(struct process) all; /* in the order of their parents */
+    process_list all; /* in the order of their parents */
 };
 
 typedef VEC(const struct process *) process_vec;
@@ -25,6 +31,14 @@ struct census census_take(void);
 void census_free(struct census *census);
 /* Replaces `tree` with the process and its descendants. */
 void census_tree(const struct census *census, const struct process *root, process_vec *tree);
+/* Replaces `tree` with a child of ours and its descendants, at a cost that grows with them alone.
+ */
+void census_descend(pid_t root, process_list *tree);
+bool census_read(pid_t pid, struct process *process);
+/* The caller frees them. */
+pid_vec census_threads(const struct process *process);
+/* Appends the numbers of a list that white space separates. */
+void census_parse_pids(const char *text, pid_vec *pids);
 /* Does nothing if the id has since gone to another process. SIGTERM also wakes a stopped one. */
 bool census_signal(const struct process *process, int signal);
 /* /proc/PID/NAME, terminated, and cut if it is longer. */

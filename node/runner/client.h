@@ -8,6 +8,7 @@
 #include "gossip/wire/link.h"
 #include "match/place/spec.h"
 #include "node/core/attempt.h"
+#include "node/runner/enforcement.h"
 
 #include <uv.h>
 
@@ -17,6 +18,7 @@ struct runner_config {
     const char *data_dir;  /* it exists, and the caller holds its lock */
     const char *node_name; /* SHOAL_NODE */
     const char *run_as;    /* NULL to run each task as its owner */
+    const char *cgroup;    /* --cgroup: "auto" (or NULL), "off", or a cgroup's folder */
     /* This node id has opened a runner here before, so a missing journal counts as damaged. */
     bool expect_journal;
     /* The tasks' soft limit on open files, if the agent has raised its own. 0 for the agent's. */
@@ -44,6 +46,12 @@ bool runner_client_damaged(const struct runner_client *client);
 /* For a damaged journal or a cloned data directory, before listing: drops every entry unreported,
  * and kills this directory's tasks. Those of the directory that it was copied from are safe. */
 void runner_client_discard(struct runner_client *client);
+
+/* How tasks are held to their limits. It lasts as long as the client. */
+const struct enforcement *runner_client_enforcement(const struct runner_client *client);
+/* What CUDA_VISIBLE_DEVICES calls each of the machine's GPUs, in tasks that start from now on. It
+ * is copied. A GPU beyond the list goes by its number. */
+void runner_client_set_gpus(struct runner_client *client, const string_vec *names);
 
 /* As in `struct host`. A start of a known attempt, and a stop or a forget of an unknown one, do
  * nothing. Forgetting a task that still runs kills it, unreported. */

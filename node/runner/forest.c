@@ -60,6 +60,12 @@ void tree_stop(struct tree *tree, int64_t now_ms, int64_t grace_ms)
         tree->term = TERM_WANTED;
 }
 
+void tree_kill(struct tree *tree, int64_t now_ms)
+{
+    tree->kill_ms = MIN(tree->kill_ms, now_ms);
+    tree->term = TERM_SENT;
+}
+
 void forest_reap(struct forest *forest)
 {
     int status;

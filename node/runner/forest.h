@@ -46,6 +46,8 @@ struct forest {
 void forest_add(struct forest *forest, struct tree *tree, int64_t grace_ms);
 /* SIGTERM at the next step, and SIGKILL after `grace_ms`. A second call can only hasten that. */
 void tree_stop(struct tree *tree, int64_t now_ms, int64_t grace_ms);
+/* SIGKILL at the next step, and no SIGTERM before it. */
+void tree_kill(struct tree *tree, int64_t now_ms);
 void forest_reap(struct forest *forest);
 /* Stops what a main process left behind, and sends the signals that are due. Returns when to step
  * again, unless a child exits first. */

@@ -46,6 +46,7 @@ enum record_kind {
     RECORD_BEGIN = 1,
     RECORD_END,
     RECORD_FORGET,
+    RECORD_CGROUP,
 };
 
 struct journal {
@@ -97,7 +98,16 @@ static void write_begin(struct buf *out, const struct journal_entry *entry)
     size_t start = begin_record(out, RECORD_BEGIN);
     write_text(out, entry->user);
     write_text(out, entry->scratch);
+    /* Always the last field, so that it can grow. What else an entry gains is a new record. */
     write_assignment(out, &entry->assignment);
+    seal_record(out, start);
+}
+
+static void write_cgroup(struct buf *out, const struct journal_entry *entry)
+{
+    size_t start = begin_record(out, RECORD_CGROUP);
+    write_attempt_id(out, &entry->assignment.id);
+    write_text(out, entry->cgroup);
     seal_record(out, start);
 }
 
@@ -115,6 +125,7 @@ static void free_entry(struct journal_entry *entry)
         return;
     free(entry->user);
     free(entry->scratch);
+    free(entry->cgroup);
     free(entry);
 }
 
@@ -151,6 +162,11 @@ static bool replay_record(struct journal *journal, struct reader in)
             read_attempt_end(&in, &entry->end);
             entry->ended = !in.failed;
         }
+    } else if (kind == RECORD_CGROUP) {
+        struct attempt_id id = read_attempt_id(&in);
+        struct journal_entry *entry = map_get(&journal->entries, attempt_id_key(&id));
+        if (entry && !entry->cgroup)
+            entry->cgroup = read_text(&in, in.rest.size);
     } else if (kind == RECORD_FORGET) {
         struct attempt_id id = read_attempt_id(&in);
         free_entry(map_remove(&journal->entries, attempt_id_key(&id)));
@@ -280,6 +296,13 @@ void journal_begin(struct journal *journal, const struct assignment *assignment,
     journal->sync_pending |= sync;
 }
 
+void journal_set_cgroup(struct journal *journal, const struct attempt_id *id, const char *cgroup)
+{
+    struct journal_entry *entry = map_get(&journal->entries, attempt_id_key(id));
+    entry->cgroup = alloc_string(cgroup);
+    write_cgroup(&journal->pending, entry);
+}
+
 void journal_end(struct journal *journal, const struct attempt_id *id,
                  const struct attempt_end *end)
 {
@@ -349,6 +372,8 @@ static bool rewrite(struct journal *journal, struct error *error)
     map_each (item, &journal->entries) {
         const struct journal_entry *entry = item->value;
         write_begin(&records, entry);
+        if (entry->cgroup)
+            write_cgroup(&records, entry);
         if (entry->ended)
             write_end(&records, entry);
     }

@@ -16,6 +16,7 @@ struct journal_entry {
     struct assignment assignment;
     char *user;    /* with `scratch`, for cleaning up after a runner that died */
     char *scratch; /* the directory that the task gets if it needs one */
+    char *cgroup;  /* likewise; NULL for none */
     bool ended;
     struct attempt_end end;
 };
@@ -37,6 +38,8 @@ const struct map *journal_entries(const struct journal *journal);
 /* With `sync`, the next commit waits for the disk. */
 void journal_begin(struct journal *journal, const struct assignment *assignment, const char *user,
                    const char *scratch, bool sync);
+/* Of an attempt that has begun. */
+void journal_set_cgroup(struct journal *journal, const struct attempt_id *id, const char *cgroup);
 void journal_end(struct journal *journal, const struct attempt_id *id,
                  const struct attempt_end *end);
 void journal_forget(struct journal *journal, const struct attempt_id *id);

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -22,12 +23,6 @@
 
 /* These frames never return, so the sanitizer's marks would stay on the stack. */
 #define IN_CHILD __attribute__((no_sanitize_address))
-
-#ifdef SYS_setresuid32
-#define ID_CALL(name) SYS_##name##32
-#else
-#define ID_CALL(name) SYS_##name
-#endif
 
 enum {
     CHILD_STACK_BYTES = 64 << 10,
@@ -42,6 +37,7 @@ enum step {
     STEP_USER,
     STEP_CWD,
     STEP_SCRATCH,
+    STEP_REDIRECT,
     STEP_FIND,
     STEP_EXECUTE,
 };
@@ -57,7 +53,13 @@ struct plan {
     string_vec programs; /* where the command may be, in order */
     char *scratch_fallback;
     struct rlimit open_files;
+    int cgroup_entrance; /* -1 for none */
+    /* NAME= of the request's cwd_variable, and room for the child to add its directory. */
+    struct buf cwd_variable;
+    char *cwd; /* that room; NULL if nothing needs it */
 
+    struct stat opened[REDIRECT_COUNT];
+    int last_redirect;
     enum step failed_step;
     int cause;
 };
@@ -72,13 +74,14 @@ IN_CHILD static bool fail(struct plan *plan, enum step step)
 /* As a subreaper, the main process keeps its orphans in its own tree for as long as it lives. */
 IN_CHILD static bool set_up(struct plan *plan)
 {
-    const struct launch *launch = plan->launch;
+    struct launch *launch = plan->launch;
     if (setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         dup2(launch->outputs[OUTPUT_STDOUT], STDOUT_FILENO) < 0 ||
         dup2(launch->outputs[OUTPUT_STDERR], STDERR_FILENO) < 0)
         return fail(plan, STEP_SET_UP);
     /* In this order: while we hold the runner's sockets, nobody sees it die and sweeps. */
     mark_self(launch->mark);
+    launch->in_cgroup = plan->cgroup_entrance >= 0 && cgroup_enter(plan->cgroup_entrance);
     /* They would all close on exec, but the steps until then may hang. */
     close_range(STDERR_FILENO + 1, ~0U, 0);
     setrlimit(RLIMIT_NOFILE, &plan->open_files);
@@ -125,6 +128,26 @@ IN_CHILD static bool enter_directory(struct plan *plan)
            enter_scratch(launch, plan->scratch_fallback) || fail(plan, STEP_SCRATCH);
 }
 
+/* Standard error comes first, so that it can be told what else went wrong. */
+IN_CHILD static bool redirect_streams(struct plan *plan)
+{
+    static const int targets[] = {STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+    struct launch *launch = plan->launch;
+    if (plan->cwd)
+        syscall(SYS_getcwd, plan->cwd, PATH_MAX);
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        int target = plan->last_redirect = targets[i];
+        const struct redirect *redirect = &launch->request->redirects[target];
+        if (!redirect->path[0])
+            continue;
+        if (target != STDIN_FILENO && redirect->path[0] != '/' && launch->made_scratch)
+            launch->output_not_redirected = true;
+        else if (!redirect_open(redirect, target, &plan->opened[target]))
+            return fail(plan, STEP_REDIRECT);
+    }
+    return true;
+}
+
 IN_CHILD static void execute(struct plan *plan)
 {
     sigset_t none;
@@ -154,7 +177,7 @@ IN_CHILD static void execute(struct plan *plan)
 IN_CHILD static int child_main(void *context)
 {
     struct plan *plan = context;
-    if (set_up(plan) && become_user(plan) && enter_directory(plan))
+    if (set_up(plan) && become_user(plan) && enter_directory(plan) && redirect_streams(plan))
         execute(plan);
     return EXIT_CANNOT_EXECUTE;
 }
@@ -199,6 +222,18 @@ static const char *command_of(const struct task_request *request)
     return request->command.count ? request->command.items[0] : "";
 }
 
+static void make_room_for_cwd(struct plan *plan)
+{
+    const struct task_request *request = plan->launch->request;
+    const char *name = request->cwd_variable;
+    if (!name[0] && !request->redirects[STDERR_FILENO].path[0])
+        return;
+    buf_printf(&plan->cwd_variable, "%s=", name);
+    plan->cwd = memset(buf_extend(&plan->cwd_variable, PATH_MAX), 0, PATH_MAX);
+    if (name[0] && !find_variable(&request->env, name))
+        vec_push(&plan->envp, (char *)plan->cwd_variable.data);
+}
+
 static void prepare(struct plan *plan)
 {
     const struct task_request *request = plan->launch->request;
@@ -209,6 +244,7 @@ static void prepare(struct plan *plan)
         vec_push(&plan->envp, *variable);
     vec_each (variable, &request->env)
         vec_push(&plan->envp, *variable);
+    make_room_for_cwd(plan);
     vec_push(&plan->envp, NULL);
     vec_each (argument, &request->command)
         vec_push(&plan->argv, *argument);
@@ -217,6 +253,10 @@ static void prepare(struct plan *plan)
     plan->scratch_fallback = scratch_fallback(plan->launch->scratch);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
     plan->open_files.rlim_cur = MIN(request->open_files, plan->open_files.rlim_max);
+    struct launch *launch = plan->launch;
+    if (launch->cgroup)
+        plan->cgroup_entrance =
+            cgroup_make(launch->cgroup, &request->assignment.demand, &launch->bounds);
 }
 
 void launch_describe_failure(struct attempt_end *end, enum ending ending, int exit_code,
@@ -241,6 +281,17 @@ static const char *why_not_executed(int cause)
     return strerror(cause);
 }
 
+static void explain_redirect(const struct plan *plan, struct error *error)
+{
+    static const char *const options[REDIRECT_COUNT] = {"--stdin", "--stdout", "--stderr"};
+    const struct task_request *request = plan->launch->request;
+    bool lacks_folder = plan->cause == ENOENT && plan->last_redirect != STDIN_FILENO;
+    error_failed(error, "cannot open %.*s for %s as user %s: %s", MAX_QUOTED_BYTES,
+                 request->redirects[plan->last_redirect].path, options[plan->last_redirect],
+                 request->user,
+                 lacks_folder ? "its folder does not exist; make it first" : strerror(plan->cause));
+}
+
 static void explain(const struct plan *plan, struct error *error)
 {
     const struct task_request *request = plan->launch->request;
@@ -258,6 +309,9 @@ static void explain(const struct plan *plan, struct error *error)
     case STEP_SCRATCH:
         error_failed(error, "cannot make the scratch directory %s: %s", plan->scratch_fallback,
                      cause);
+        break;
+    case STEP_REDIRECT:
+        explain_redirect(plan, error);
         break;
     case STEP_FIND:
         error_failed(error, "no such command: %.*s%s", most, command,
@@ -295,18 +349,36 @@ static void spawn(struct plan *plan)
     }
 }
 
+static void remember_stderr(const struct plan *plan)
+{
+    struct launch *launch = plan->launch;
+    const char *path = launch->request->redirects[STDERR_FILENO].path;
+    launch->stderr_file = plan->opened[STDERR_FILENO];
+    if (!launch->stderr_file.st_mode)
+        return;
+    struct buf absolute = {0};
+    if (path[0] != '/')
+        buf_printf(&absolute, "%s/", plan->cwd);
+    buf_append_string(&absolute, path);
+    launch->stderr_path = buf_take_text(&absolute);
+}
+
 void launch_run(struct launch *launch)
 {
-    struct plan plan = {.launch = launch};
+    struct plan plan = {.launch = launch, .cgroup_entrance = -1};
     struct error error;
     if (account_find(launch->request->user, &plan.account, &error)) {
         prepare(&plan);
         spawn(&plan);
+        remember_stderr(&plan);
     } else {
         report(launch, ENDING_CANNOT_START, EXIT_CANNOT_EXECUTE, &error);
     }
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
         close(launch->outputs[i]);
+    if (plan.cgroup_entrance >= 0)
+        close(plan.cgroup_entrance);
+    buf_free(&plan.cwd_variable);
     account_free(&plan.account);
     vec_free(&plan.argv);
     vec_free(&plan.envp);

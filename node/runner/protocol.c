@@ -47,6 +47,12 @@ void write_task_request(struct buf *out, const struct task_request *request)
     write_u64(out, (uint64_t)request->grace_ms);
     write_u64(out, (uint64_t)request->lease_ms);
     write_bool(out, request->at_most_once);
+    write_text(out, request->cgroup_parent);
+    write_text(out, request->cwd_variable);
+    for (size_t i = 0; i < REDIRECT_COUNT; i++) {
+        write_text(out, request->redirects[i].path);
+        write_bool(out, request->redirects[i].shared);
+    }
 }
 
 struct task_request read_task_request(struct reader *in)
@@ -66,6 +72,15 @@ struct task_request read_task_request(struct reader *in)
     request.grace_ms = (int64_t)read_at_most(in, MAX_DURATION_MS);
     request.lease_ms = (int64_t)read_at_most(in, MAX_DURATION_MS);
     request.at_most_once = read_bool(in);
+    /* An agent of revision 0 ends here, and a reader that has failed gives empty values. */
+    struct reader absent = {.failed = true};
+    struct reader *rest = reader_more(in) ? in : &absent;
+    request.cgroup_parent = read_text(rest, MAX_RUNNER_MESSAGE);
+    request.cwd_variable = read_text(rest, MAX_RUNNER_MESSAGE);
+    for (size_t i = 0; i < REDIRECT_COUNT; i++) {
+        request.redirects[i].path = read_text(rest, MAX_RUNNER_MESSAGE);
+        request.redirects[i].shared = read_bool(rest);
+    }
     return request;
 }
 
@@ -76,6 +91,10 @@ void task_request_free(struct task_request *request)
     string_vec_free(&request->env);
     free(request->cwd);
     free(request->scratch_parent);
+    free(request->cgroup_parent);
+    free(request->cwd_variable);
+    for (size_t i = 0; i < REDIRECT_COUNT; i++)
+        free(request->redirects[i].path);
     *request = (struct task_request){0};
 }
 
@@ -169,11 +188,21 @@ void wire_close(struct wire *wire)
     *wire = (struct wire){.fd = -1};
 }
 
-int64_t runner_now_us(void)
+static int64_t read_clock_us(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+int64_t runner_thread_cpu_us(void)
+{
+    return read_clock_us(CLOCK_THREAD_CPUTIME_ID);
+}
+
+int64_t runner_now_us(void)
+{
+    return read_clock_us(CLOCK_BOOTTIME);
 }
 
 int64_t runner_now_ms(void)

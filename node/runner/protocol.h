@@ -6,12 +6,14 @@
 
 #include "gossip/base/vec.h"
 #include "node/core/attempt.h"
+#include "node/runner/redirect.h"
 
 #define RUNNER_FOLDER "runner"
 #define RUNNER_SOCKET "socket"
 
 enum {
     RUNNER_PROTOCOL_VERSION = 1,
+    RUNNER_REVISION = 1, /* grows with what a runner can do; 0 had no limits and no redirection */
     RUNNER_FIRST_FD = 3, /* a new runner finds its agent here */
     MAX_RUNNER_MESSAGE = 8 << 20,
     RUNNER_HEARTBEAT_MS = 200, /* a fifth of the shortest lease */
@@ -20,7 +22,7 @@ enum {
 enum runner_message {
     /* To the agent. A connection opens with a refusal, or with a greeting and the list. */
     RUNNER_REFUSAL = 1, /* whether another runner holds the lock, text */
-    RUNNER_GREETING,    /* version, process id, whether the journal is damaged */
+    RUNNER_GREETING,    /* version, process id, whether the journal is damaged, revision */
     RUNNER_ENTRY,       /* assignment; RUNNER_ENDED follows if it has */
     RUNNER_LISTED,
     RUNNER_ENDED, /* attempt, end */
@@ -49,6 +51,9 @@ struct task_request {
     int64_t grace_ms;
     int64_t lease_ms;
     bool at_most_once;
+    char *cgroup_parent; /* empty for none */
+    char *cwd_variable;  /* the name of one that gets the task's directory; empty for none */
+    struct redirect redirects[REDIRECT_COUNT];
 };
 
 void write_task_request(struct buf *out, const struct task_request *request);
@@ -89,3 +94,5 @@ void wire_close(struct wire *wire);
 /* CLOCK_BOOTTIME, by which both sides keep time. */
 int64_t runner_now_us(void);
 int64_t runner_now_ms(void);
+/* What the calling thread has used. */
+int64_t runner_thread_cpu_us(void);

@@ -3,8 +3,8 @@
 #include "gossip/base/map.h"
 #include "node/runner/census.h"
 #include "node/runner/protocol.h"
+#include "node/runner/variables.h"
 
-#include <inttypes.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -60,37 +60,20 @@ void task_defaults_set_names(struct task_defaults *defaults, const char *node_na
     defaults->run_as = run_as ? alloc_string(run_as) : NULL;
 }
 
+void task_defaults_set_gpus(struct task_defaults *defaults, const string_vec *names)
+{
+    string_vec_free(&defaults->gpu_names);
+    vec_each (name, names)
+        vec_push(&defaults->gpu_names, alloc_string(*name));
+}
+
 void task_defaults_free(struct task_defaults *defaults)
 {
     free(defaults->node_name);
     free(defaults->run_as);
     string_vec_free(&defaults->env);
+    string_vec_free(&defaults->gpu_names);
     free(defaults->scratch_parent);
-}
-
-static void add_number(string_vec *env, const char *name, uint32_t number)
-{
-    struct buf variable = {0};
-    buf_printf(&variable, "%s=%" PRIu32, name, number);
-    vec_push(env, buf_take_text(&variable));
-}
-
-static void add_text(string_vec *env, const char *name, const char *text)
-{
-    struct buf variable = {0};
-    buf_printf(&variable, "%s=%s", name, text);
-    vec_push(env, buf_take_text(&variable));
-}
-
-static string_vec own_variables(const struct assignment *assignment, const char *node_name)
-{
-    string_vec env = {0};
-    add_text(&env, "SHOAL_JOB_ID", job_id_format(assignment->id.job).text);
-    add_number(&env, "SHOAL_TASK_INDEX", assignment->id.task);
-    add_number(&env, "SHOAL_ATTEMPT", assignment->number);
-    add_text(&env, "SHOAL_NODE", node_name);
-    add_number(&env, "SHOAL_CPUS", assignment->demand.cpus);
-    return env;
 }
 
 /* Borrows the variables whose names are not taken yet; of two with one name, the later. */
@@ -105,6 +88,16 @@ static void merge(string_vec *env, struct map *taken, const string_vec *more)
         map_put(taken, name, variable);
         vec_push(env, variable);
     }
+}
+
+/* The caller frees its path. */
+static struct redirect redirect_of(const char *pattern, const struct job_spec *spec,
+                                   const struct attempt_id *id)
+{
+    if (!pattern)
+        return (struct redirect){0};
+    return (struct redirect){redirect_expand(pattern, id),
+                             ranges_size(&spec->tasks) > 1 && !redirect_has_index(pattern)};
 }
 
 void request_write(struct buf *out, const struct task_defaults *defaults,
@@ -123,18 +116,21 @@ void request_write(struct buf *out, const struct task_defaults *defaults,
         .grace_ms = spec->grace_ms,
         .lease_ms = spec->lease_ms ? spec->lease_ms : DEFAULT_LEASE_MS,
         .at_most_once = spec->at_most_once,
+        .cgroup_parent = defaults->cgroup_parent,
+        .cwd_variable = spec->slurm_variables ? "SLURM_SUBMIT_DIR" : NULL,
+        .redirects = {redirect_of(spec->stdin_path, spec, &assignment->id),
+                      redirect_of(spec->stdout_path, spec, &assignment->id),
+                      redirect_of(spec->stderr_path, spec, &assignment->id)},
     };
-    string_vec own = own_variables(assignment, defaults->node_name);
+    string_vec own = variables_of_task(assignment, spec, defaults->node_name, &defaults->gpu_names);
     struct map taken = {0};
     merge(&request.env, &taken, &own);
     merge(&request.env, &taken, &spec->env);
     merge(&request.env, &taken, &defaults->env);
-    string_vec fallbacks = {0};
-    add_text(&fallbacks, "CUDA_VISIBLE_DEVICES", "");
-    merge(&request.env, &taken, &fallbacks);
     write_task_request(out, &request);
     map_free(&taken);
     vec_free(&request.env);
-    string_vec_free(&fallbacks);
+    for (size_t i = 0; i < REDIRECT_COUNT; i++)
+        free(request.redirects[i].path);
     string_vec_free(&own);
 }

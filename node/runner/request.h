@@ -9,15 +9,18 @@ struct task_defaults {
     char *node_name;
     char *run_as; /* may be NULL */
     string_vec env;
+    string_vec gpu_names;
+    char *cgroup_parent; /* borrowed; may be NULL */
     char *scratch_parent;
     uint32_t umask;
     uint64_t open_files;
 };
 
-/* All but the names, from this process. `open_files` is 0 for its present limit. */
+/* All but the names and the cgroup, from this process. `open_files` is 0 for its present limit. */
 void task_defaults_init(struct task_defaults *defaults, uint64_t open_files);
 void task_defaults_set_names(struct task_defaults *defaults, const char *node_name,
                              const char *run_as);
+void task_defaults_set_gpus(struct task_defaults *defaults, const string_vec *names);
 void task_defaults_free(struct task_defaults *defaults);
 /* The body of a RUNNER_START message. */
 void request_write(struct buf *out, const struct task_defaults *defaults,

@@ -77,6 +77,7 @@ static void greet(struct runner *runner)
     write_u64(out, RUNNER_PROTOCOL_VERSION);
     write_u64(out, (uint64_t)getpid());
     write_bool(out, journal_damaged(runner->journal));
+    write_u64(out, RUNNER_REVISION);
     wire_end(agent);
     map_each (item, journal_entries(runner->journal)) {
         const struct journal_entry *entry = item->value;

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <unistd.h>
 
 char *scratch_choose(const char *parent)
 {
@@ -31,19 +29,12 @@ void scratch_remove(const char *path, const char *user)
     struct account account = {0};
     if (!account_find(user, &account, NULL))
         return;
-    /* These act on the calling thread alone, and take root's rights over files away. */
-    if (account.adopt) {
-        setfsgid(account.gid);
-        setfsuid(account.uid);
-    }
+    account_take_file_rights(&account);
     char *fallback = scratch_fallback(path);
     folder_remove(path);
     if (strcmp(fallback, path) != 0)
         folder_remove(fallback);
     free(fallback);
-    if (account.adopt) {
-        setfsuid(geteuid());
-        setfsgid(getegid());
-    }
+    account_return_file_rights(&account);
     account_free(&account);
 }

@@ -1,80 +1,25 @@
 #include "node/runner/tasks.h"
 
 #include "gossip/wire/link.h"
-#include "node/runner/capture.h"
-#include "node/runner/forest.h"
-#include "node/runner/launch.h"
 #include "node/runner/mark.h"
 #include "node/runner/scratch.h"
+#include "node/runner/task.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <stdio.h>
-#include <sys/time.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 enum {
     JOURNAL_RETRY_MS = 1000,
-    EXIT_SIGNALLED = 128,
     FILES_PER_TASK = 2 * OUTPUT_STREAM_COUNT,
     SPARE_FILES = 128,
-};
-
-enum stage {
-    STAGE_NEW, /* its entry is not in the file yet */
-    STAGE_RUNNING,
-    STAGE_CLEANING,
-    STAGE_DONE,
-};
-
-struct task {
-    struct task_request request;
-    enum stage stage;
-    bool forgotten;
-    bool stopped; /* `end` has the ending that was asked for */
-    int64_t started_us;
-    uint64_t started_wall_us;
-    char *scratch;
-    struct capture captures[OUTPUT_STREAM_COUNT];
-    struct tree tree;
-    struct launch launch;
-    struct work work;
-    struct attempt_end end;
 };
 
 struct tasks {
     struct tasks_config config;
     struct forest forest;
+    struct watcher watcher;
     VEC(struct task *) all; /* in the order of their starts */
     bool closing;
 };
-
-static void free_task(struct task *task)
-{
-    task_request_free(&task->request);
-    free(task->scratch);
-    free(task);
-}
-
-static void run_cleaning(void *context)
-{
-    const struct task *task = context;
-    scratch_remove(task->scratch, task->request.user);
-}
-
-static void cleaning_done(void *context)
-{
-    struct task *task = context;
-    task->stage = STAGE_DONE;
-}
-
-static void clean(struct tasks *tasks, struct task *task)
-{
-    task->stage = STAGE_CLEANING;
-    task->work = (struct work){run_cleaning, cleaning_done, task};
-    workers_submit(tasks->config.workers, &task->work);
-}
 
 static void recover(struct tasks *tasks, const struct journal_entry *entry)
 {
@@ -87,8 +32,10 @@ static void recover(struct tasks *tasks, const struct journal_entry *entry)
     remains->forgotten = true;
     remains->request.user = alloc_string(entry->user);
     remains->scratch = alloc_string(entry->scratch);
+    remains->launch.made_scratch = true;
+    remains->cgroup = entry->cgroup ? alloc_string(entry->cgroup) : NULL;
     vec_push(&tasks->all, remains);
-    clean(tasks, remains);
+    task_clean(remains, tasks->config.workers);
 }
 
 struct tasks *tasks_create(struct tasks_config config)
@@ -96,6 +43,7 @@ struct tasks *tasks_create(struct tasks_config config)
     struct tasks *tasks = alloc_one(struct tasks);
     tasks->config = config;
     tasks->forest.family = config.mark_family;
+    watcher_init(&tasks->watcher, config.workers);
     mark_sweep(config.mark_family);
     map_each (item, journal_entries(config.journal)) {
         const struct journal_entry *entry = item->value;
@@ -135,6 +83,17 @@ static bool has_files_for(size_t task_count)
            task_count * FILES_PER_TASK + SPARE_FILES <= files.rlim_cur;
 }
 
+static void enter_in_journal(struct tasks *tasks, struct task *task)
+{
+    const struct task_request *request = &task->request;
+    journal_begin(tasks->config.journal, &request->assignment, request->user, task->scratch,
+                  request->at_most_once);
+    if (!request->cgroup_parent[0])
+        return;
+    task->cgroup = cgroup_path(request->cgroup_parent, basename(task->scratch));
+    journal_set_cgroup(tasks->config.journal, &request->assignment.id, task->cgroup);
+}
+
 void tasks_start(struct tasks *tasks, struct task_request request)
 {
     const struct map *entries = journal_entries(tasks->config.journal);
@@ -153,8 +112,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     else if (!has_files_for(tasks->all.count))
         hand_back(task, "too many tasks for the agent's hard limit on open files; raise it");
     else
-        journal_begin(tasks->config.journal, &request.assignment, request.user, task->scratch,
-                      request.at_most_once);
+        enter_in_journal(tasks, task);
 }
 
 /* The first reason stands, and a task that has exited by itself keeps that ending. */
@@ -224,106 +182,6 @@ void tasks_reap(struct tasks *tasks)
     forest_reap(&tasks->forest);
 }
 
-static void run_launch(void *context)
-{
-    struct task *task = context;
-    launch_run(&task->launch);
-}
-
-static void launch_done(void *context)
-{
-    struct task *task = context;
-    task->tree.launched = true;
-}
-
-static bool open_outputs(const struct tasks *tasks, struct task *task, struct error *error)
-{
-    int *outputs = task->launch.outputs;
-    for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
-        struct capture *capture = &task->captures[stream];
-        capture_init(capture, tasks->config.data_dir, &task->request.assignment.id, stream);
-        outputs[stream] = capture_open(capture, tasks->config.epoll);
-        if (outputs[stream] >= 0)
-            continue;
-        error_failed(error, "cannot make a pipe: %s", strerror(errno));
-        while (stream-- > 0) {
-            close(outputs[stream]);
-            capture_close(&task->captures[stream]);
-        }
-        return false;
-    }
-    return true;
-}
-
-static uint64_t microseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
-}
-
-static void launch(struct tasks *tasks, struct task *task)
-{
-    struct error error;
-    if (!open_outputs(tasks, task, &error)) {
-        hand_back(task, error.text);
-        return;
-    }
-    struct timeval wall;
-    gettimeofday(&wall, NULL);
-    task->started_wall_us = microseconds(wall);
-    task->started_us = runner_now_us();
-    task->stage = STAGE_RUNNING;
-    forest_add(&tasks->forest, &task->tree, task->request.grace_ms);
-    task->launch.request = &task->request;
-    task->launch.scratch = task->scratch;
-    task->launch.mark = task->tree.mark;
-    task->launch.pid = &task->tree.main;
-    task->work = (struct work){run_launch, launch_done, task};
-    workers_submit(tasks->config.workers, &task->work);
-}
-
-static void record_exit(struct attempt_end *end, const struct tree *tree)
-{
-    end->signal = WIFSIGNALED(tree->status) ? (uint32_t)WTERMSIG(tree->status) : 0;
-    end->exit_code = end->signal ? EXIT_SIGNALLED + (int)end->signal : WEXITSTATUS(tree->status);
-    end->cpu_us = microseconds(tree->usage.ru_utime) + microseconds(tree->usage.ru_stime);
-    end->peak_memory_kib = (uint64_t)tree->usage.ru_maxrss;
-}
-
-static void record_end(struct task *task)
-{
-    struct attempt_end *end = &task->end;
-    const struct tree *tree = &task->tree;
-    if (task->launch.failed)
-        *end = task->launch.failure;
-    else if (tree->reaped)
-        record_exit(end, tree);
-    if (end->ending != ENDING_UNSTARTED) {
-        end->started_us = task->started_wall_us;
-        end->elapsed_us =
-            (uint64_t)((tree->reaped ? tree->reaped_us : runner_now_us()) - task->started_us);
-    }
-    if (tree->abandoned)
-        snprintf(end->detail, sizeof(end->detail), "some of its processes could not be killed");
-}
-
-static void wind_up(struct tasks *tasks, struct task *task)
-{
-    struct attempt_end *end = &task->end;
-    record_end(task);
-    if (end->ending == ENDING_CANNOT_START)
-        capture_note(&task->captures[OUTPUT_STDERR], end->detail);
-    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {
-        capture_close(&task->captures[i]);
-        if (task->captures[i].failure && !end->detail[0])
-            snprintf(end->detail, sizeof(end->detail), "some of its output was lost: %s",
-                     strerror(task->captures[i].failure));
-    }
-    if (task->launch.made_scratch)
-        clean(tasks, task);
-    else
-        task->stage = STAGE_DONE;
-}
-
 /* Stops the task if its time or its lease is up. Returns when to look again. */
 static int64_t judge(struct task *task, int64_t now_ms, int64_t heard_ms)
 {
@@ -338,13 +196,25 @@ static int64_t judge(struct task *task, int64_t now_ms, int64_t heard_ms)
     return MIN(lapse_ms > now_ms ? lapse_ms : NEVER, timeout_ms > now_ms ? timeout_ms : NEVER);
 }
 
+/* Kills the task if it is over its memory. Returns when to look again. */
+static int64_t restrain(struct tasks *tasks, struct task *task)
+{
+    int64_t now_ms = runner_now_ms();
+    int64_t due_ms = restraint_step(&task->restraint, &tasks->watcher, &task->tree, now_ms);
+    if (restraint_exceeded(&task->restraint)) {
+        stop(task, ENDING_OUT_OF_MEMORY, 0, "");
+        tree_kill(&task->tree, now_ms);
+    }
+    return due_ms;
+}
+
 static void report_done(struct tasks *tasks)
 {
     size_t kept = 0;
     vec_each (item, &tasks->all) {
         struct task *task = *item;
-        if (task->stage == STAGE_RUNNING && task->tree.gone)
-            wind_up(tasks, task);
+        if (task->stage == STAGE_RUNNING && task->tree.gone && !restraint_busy(&task->restraint))
+            task_wind_up(task, &tasks->watcher);
         if (task->stage != STAGE_DONE) {
             tasks->all.items[kept++] = task;
             continue;
@@ -354,7 +224,7 @@ static void report_done(struct tasks *tasks)
             journal_end(tasks->config.journal, id, &task->end);
             tasks->config.ended(tasks->config.context, id, &task->end);
         }
-        free_task(task);
+        task_free(task);
     }
     tasks->all.count = kept;
 }
@@ -362,6 +232,7 @@ static void report_done(struct tasks *tasks)
 /* Returns when to step again. */
 static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
 {
+    const struct tasks_config *config = &tasks->config;
     struct error error;
     bool committed = journal_commit(tasks->config.journal, &error);
     int64_t next_ms = committed ? NEVER : now_ms + JOURNAL_RETRY_MS;
@@ -369,9 +240,8 @@ static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
         struct task *task = *item;
         if (task->stage != STAGE_NEW)
             continue;
-        if (committed)
-            launch(tasks, task);
-        else
+        if (!committed || !task_launch(task, config->data_dir, config->epoll, &tasks->forest,
+                                       config->workers, &error))
             hand_back(task, error.text);
         int64_t due_ms = task->stage == STAGE_RUNNING ? judge(task, now_ms, heard_ms) : now_ms;
         next_ms = MIN(next_ms, due_ms);
@@ -383,9 +253,13 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
 {
     int64_t next_ms = NEVER;
     vec_each (task, &tasks->all) {
-        int64_t due_ms = (*task)->stage == STAGE_RUNNING ? judge(*task, now_ms, heard_ms) : NEVER;
-        next_ms = MIN(next_ms, due_ms);
+        if ((*task)->stage != STAGE_RUNNING)
+            continue;
+        int64_t judge_ms = judge(*task, now_ms, heard_ms);
+        int64_t restrain_ms = restrain(tasks, *task);
+        next_ms = MIN(next_ms, MIN(judge_ms, restrain_ms));
     }
+    watcher_rest(&tasks->watcher, now_ms);
     int64_t forest_ms = forest_step(&tasks->forest, runner_now_ms());
     report_done(tasks);
     int64_t launch_ms = launch_new(tasks, now_ms, heard_ms);

@@ -118,6 +118,7 @@ int rig_set_up(void **state)
     rig->spec.owner = alloc_string(self ? self->pw_name : "nameless");
     rig->spec.cwd = alloc_string(rig->top);
     rig->spec.lease_ms = RIG_FOREVER_MS;
+    rig->demand.cpus = 2;
     struct buf variable = {0};
     buf_printf(&variable, "TOP=%s", rig->top);
     vec_push(&rig->spec.env, buf_take_text(&variable));
@@ -125,8 +126,11 @@ int rig_set_up(void **state)
     uv_loop_init(&rig->loop);
     uv_timer_init(&rig->loop, &rig->tick);
     uv_timer_start(&rig->tick, on_tick, TICK_MS, TICK_MS);
-    rig->config = (struct runner_config){
-        .node_name = "reef", .context = rig, .ended = on_ended, .notice = on_notice};
+    rig->config = (struct runner_config){.node_name = "reef",
+                                         .cgroup = "off",
+                                         .context = rig,
+                                         .ended = on_ended,
+                                         .notice = on_notice};
     rig_open(rig);
     return 0;
 }
@@ -176,7 +180,7 @@ uint32_t rig_start(struct rig *rig, const char *const *command)
     string_vec_free(&rig->spec.command);
     for (; *command; command++)
         vec_push(&rig->spec.command, alloc_string(*command));
-    struct assignment assignment = {rig_attempt(++rig->last_task), 3, {2, 100}};
+    struct assignment assignment = {rig_attempt(++rig->last_task), 3, rig->demand, rig->gpus};
     runner_client_start(rig->client, &assignment, &rig->spec);
     return rig->last_task;
 }

@@ -18,7 +18,9 @@ struct rig {
     uv_timer_t tick;
     struct runner_config config;
     struct runner_client *client;
-    struct job_spec spec; /* for the next start */
+    struct job_spec spec; /* with the next two, for the next start */
+    struct resources demand;
+    uint64_t gpus;
     uint32_t last_task;
     struct map ends; /* of struct attempt_end */
     size_t warnings;

@@ -1,0 +1,112 @@
+/* What the client makes of the runner's messages, and what it answers. */
+#include "node/runner/client_state.h"
+
+enum {
+    MAX_READS_AT_ONCE = 64
+};
+
+void client_send_stop(struct runner_client *client, const struct roll_entry *entry)
+{
+    struct buf *out = wire_begin(&client->wire, RUNNER_STOP);
+    write_attempt_id(out, &entry->assignment.id);
+    /* Revision 0 refuses the later endings. This one, too, requeues without using up a retry. */
+    bool known = client->revision > 0 || entry->stop_ending <= ENDING_UNSTARTED;
+    write_u64(out, known ? entry->stop_ending : ENDING_AGENT_LEFT);
+    wire_end(&client->wire);
+}
+
+void client_send_forget(struct runner_client *client, const struct attempt_id *id)
+{
+    write_attempt_id(wire_begin(&client->wire, RUNNER_FORGET), id);
+    wire_end(&client->wire);
+}
+
+static void take_entry(struct runner_client *client, const struct assignment *assignment)
+{
+    struct roll_entry *entry = roll_find(&client->roll, &assignment->id);
+    if (!entry && client->opened) {
+        client_send_forget(client, &assignment->id);
+        return;
+    }
+    if (!entry)
+        entry = roll_add(&client->roll, assignment);
+    entry->sent = entry->listed = true;
+    if (entry->stopping)
+        client_send_stop(client, entry);
+}
+
+static void finish_attaching(struct runner_client *client)
+{
+    roll_settle_unlisted(&client->roll, client->damaged);
+    map_each (item, &client->roll.entries) {
+        struct roll_entry *entry = item->value;
+        entry->sent = true;
+    }
+    client->attached = client->opened = client->config.expect_journal = true;
+    client->attached_ms = runner_now_ms();
+}
+
+static enum outcome take_greeting(struct runner_client *client, struct reader *in,
+                                  struct error *error)
+{
+    uint64_t version = read_u64(in);
+    client->pid = (pid_t)read_at_most(in, INT32_MAX);
+    client->damaged = read_bool(in);
+    client->revision = reader_more(in) ? read_u64(in) : 0;
+    if (version == RUNNER_PROTOCOL_VERSION)
+        return OUTCOME_GOOD;
+    error_failed(error,
+                 "process %d is the runner of another version of shoal; wait a lease for it to "
+                 "exit, or kill it",
+                 client->pid);
+    return OUTCOME_REFUSED;
+}
+
+static enum outcome take_message(struct runner_client *client, uint64_t type, struct reader *in,
+                                 struct error *error)
+{
+    if (type == RUNNER_GREETING)
+        return take_greeting(client, in, error);
+    if (type == RUNNER_REFUSAL) {
+        bool busy = read_bool(in);
+        char *text = read_text(in, sizeof(error->text));
+        error_failed(error, "%s", text);
+        free(text);
+        return busy ? OUTCOME_BUSY : OUTCOME_REFUSED;
+    }
+    if (type == RUNNER_ENTRY) {
+        struct assignment assignment = read_assignment(in);
+        if (!in->failed)
+            take_entry(client, &assignment);
+    } else if (type == RUNNER_ENDED) {
+        struct attempt_id id = read_attempt_id(in);
+        struct attempt_end end;
+        read_attempt_end(in, &end);
+        if (!in->failed)
+            roll_end(&client->roll, &id, &end);
+    } else if (type == RUNNER_LISTED) {
+        finish_attaching(client);
+    }
+    if (in->failed)
+        error_failed(error, "it sent a malformed message");
+    return in->failed ? OUTCOME_REFUSED : OUTCOME_GOOD;
+}
+
+enum outcome client_receive(struct runner_client *client, struct error *error)
+{
+    enum wire_status status = WIRE_MORE;
+    for (int reads = 0; status == WIRE_MORE && reads < MAX_READS_AT_ONCE; reads++) {
+        status = wire_fill(&client->wire);
+        uint64_t type;
+        struct reader body;
+        while (wire_take(&client->wire, &type, &body)) {
+            enum outcome outcome = take_message(client, type, &body, error);
+            if (outcome != OUTCOME_GOOD)
+                return outcome;
+        }
+    }
+    if (status != WIRE_CLOSED)
+        return OUTCOME_GOOD;
+    error_failed(error, "it exited");
+    return OUTCOME_LOST;
+}

@@ -1,0 +1,60 @@
+/* The inside of a runner_client. It is apart, attaching (it has a connection, but not the whole
+ * list) or attached. Until it is attached, requests wait in the wire's buffer, so a runner never
+ * gets a start that its list could not account for. */
+#pragma once
+
+#include "node/runner/client.h"
+#include "node/runner/request.h"
+#include "node/runner/roll.h"
+
+enum outcome {
+    OUTCOME_GOOD,
+    OUTCOME_LOST,    /* the connection closed */
+    OUTCOME_BUSY,    /* another runner is on its way in or out */
+    OUTCOME_REFUSED, /* trying again at once will not help */
+};
+
+struct runner_client {
+    struct runner_config config; /* without its texts */
+    char *data_dir;
+    int folder;
+    struct enforcement enforcement;
+    struct task_defaults defaults;
+    struct roll roll;
+
+    struct wire wire;
+    bool attached;
+    bool opened; /* it has had a list, so entries that it does not know were forgotten */
+    bool damaged;
+    uint64_t revision; /* the runner's; one that is behind ours is replaced once it is idle */
+    pid_t pid;
+    VEC(pid_t) unreaped; /* former runners, which may be our children */
+    int64_t attached_ms;
+    int64_t back_off_ms;
+
+    uv_loop_t *loop;
+    uv_poll_t *poll; /* NULL while apart, and while opening */
+    bool awaiting_room;
+    uv_idle_t soon;
+    uv_timer_t heartbeat;
+    uv_timer_t retry;
+    int open_handles;
+};
+
+/* client_messages.c */
+void client_send_stop(struct runner_client *client, const struct roll_entry *entry);
+void client_send_forget(struct runner_client *client, const struct attempt_id *id);
+/* Acts on what the runner has sent. */
+enum outcome client_receive(struct runner_client *client, struct error *error);
+
+/* client_link.c */
+/* Blocks until it is attached, and then leaves the connection to the loop. */
+bool client_attach(struct runner_client *client, struct error *error);
+void client_disconnect(struct runner_client *client);
+/* On the loop's next turn, tells the agent what has ended, and the runner what waits. */
+void client_settle_soon(struct runner_client *client);
+/* False if the deadline has passed. */
+bool client_await_socket(const struct runner_client *client, short events, int64_t deadline_ms);
+/* Collects former runners that have exited. */
+void client_reap(struct runner_client *client);
+void client_sweep_without_runner(struct runner_client *client);

@@ -1,0 +1,141 @@
+/* Output is always appended, so writers never overwrite each other. A task empties its file first,
+ * as a shell's > does, unless another running task writes to it. Those are known by the locks that
+ * they hold, through their descriptors, on bytes far beyond any real file's end. */
+#include "node/runner/redirect.h"
+
+#include "node/io/file.h"
+#include "node/runner/account.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define IN_CHILD __attribute__((no_sanitize_address))
+
+/* One byte is held while deciding, and one of those after it for as long as the file is open. */
+#define TURN_BYTE (INT64_C(1) << 62)
+#define WRITER_BYTES (INT64_C(1) << 30)
+
+enum {
+    TURN_TRIES = 500,
+    TURN_PAUSE_NS = 2000000,
+};
+
+/* Returns whether there was an index in it. */
+static bool expand(struct buf *out, const char *pattern, const struct attempt_id *id)
+{
+    bool has_index = false;
+    for (const char *next = pattern; *next; next++) {
+        size_t digits = *next == '%' ? strspn(next + 1, "0123456789") : 0;
+        const char *letter = *next == '%' ? next + 1 + digits : "";
+        if (*letter == 'a') {
+            unsigned long width = digits ? strtoul(next + 1, NULL, 10) : 0;
+            buf_printf(out, "%0*" PRIu32, (int)MIN(width, MAX_PATTERN_WIDTH), id->task);
+            has_index = true;
+            next = letter;
+        } else if (*letter == 'j') {
+            buf_append_string(out, job_id_format(id->job).text);
+            next = letter;
+        } else {
+            buf_append(out, next, 1);
+            next += *letter == '%' && digits == 0;
+        }
+    }
+    return has_index;
+}
+
+char *redirect_expand(const char *pattern, const struct attempt_id *id)
+{
+    struct buf path = {0};
+    expand(&path, pattern, id);
+    return buf_take_text(&path);
+}
+
+bool redirect_has_index(const char *pattern)
+{
+    struct buf path = {0};
+    bool has_index = expand(&path, pattern, &(struct attempt_id){0});
+    buf_free(&path);
+    return has_index;
+}
+
+IN_CHILD static bool lock_byte(int fd, short type, int64_t offset)
+{
+    struct flock64 lock = {.l_type = type, .l_start = offset, .l_len = 1};
+    return fcntl64(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+/* False if somebody else keeps it. A file system without locks has no turns to wait for. */
+IN_CHILD static bool await_turn(int fd)
+{
+    for (int tries = 0; tries < TURN_TRIES; tries++) {
+        if (lock_byte(fd, F_WRLCK, TURN_BYTE) || (errno != EAGAIN && errno != EACCES))
+            return true;
+        nanosleep(&(struct timespec){0, TURN_PAUSE_NS}, NULL);
+    }
+    return false;
+}
+
+IN_CHILD static bool join_writers(int fd, bool shared)
+{
+    bool may_empty = await_turn(fd) && !shared;
+    struct flock64 other = {.l_type = F_WRLCK, .l_start = TURN_BYTE + 1, .l_len = WRITER_BYTES};
+    bool in_use = fcntl64(fd, F_OFD_GETLK, &other) == 0 && other.l_type != F_UNLCK;
+    if (may_empty && !in_use && ftruncate(fd, 0) < 0)
+        return false;
+    lock_byte(fd, F_WRLCK, TURN_BYTE + syscall(SYS_getpid));
+    lock_byte(fd, F_UNLCK, TURN_BYTE);
+    return true;
+}
+
+IN_CHILD bool redirect_open(const struct redirect *redirect, int target, struct stat *opened)
+{
+    int flags = target == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
+    /* Or a named pipe without its other end would hold a worker for ever. */
+    int fd = open(redirect->path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+    if (fd < 0 || fstat(fd, opened) < 0)
+        return false;
+    if (S_ISDIR(opened->st_mode)) {
+        errno = EISDIR;
+        return false;
+    }
+    if (target != STDIN_FILENO && S_ISREG(opened->st_mode) && !join_writers(fd, redirect->shared))
+        return false;
+    return fcntl(fd, F_SETFL, flags & O_APPEND) == 0 && dup2(fd, target) == target;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static void append_line(const char *path, const struct stat *opened, const char *text)
+{
+    struct stat found;
+    if (stat(path, &found) < 0 || !is_same_file(&found, opened))
+        return;
+    int fd = open(path, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    struct buf line = {0};
+    buf_printf(&line, "shoal: %s\n", text);
+    if (fstat(fd, &found) == 0 && is_same_file(&found, opened))
+        file_write_all(fd, buf_slice(&line));
+    buf_free(&line);
+    close(fd);
+}
+
+void redirect_note(const char *path, const struct stat *opened, const char *user, const char *text)
+{
+    struct account account = {0};
+    if (!S_ISREG(opened->st_mode) || !account_find(user, &account, NULL))
+        return;
+    account_take_file_rights(&account);
+    append_line(path, opened, text);
+    account_return_file_rights(&account);
+    account_free(&account);
+}

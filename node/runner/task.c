@@ -1,0 +1,179 @@
+#include "node/runner/task.h"
+
+#include "gossip/base/text.h"
+#include "node/runner/scratch.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EXIT_SIGNALLED = 128
+};
+
+void task_free(struct task *task)
+{
+    task_request_free(&task->request);
+    free(task->scratch);
+    free(task->cgroup);
+    free(task->launch.stderr_path);
+    free(task);
+}
+
+static void run_cleaning(void *context)
+{
+    const struct task *task = context;
+    const struct launch *launch = &task->launch;
+    if (task->cgroup)
+        cgroup_remove(task->cgroup);
+    if (task->owes_note)
+        redirect_note(launch->stderr_path, &launch->stderr_file, task->request.user,
+                      task->end.detail);
+    if (launch->made_scratch)
+        scratch_remove(task->scratch, task->request.user);
+}
+
+static void cleaning_done(void *context)
+{
+    struct task *task = context;
+    task->stage = STAGE_DONE;
+}
+
+void task_clean(struct task *task, struct workers *workers)
+{
+    task->stage = STAGE_CLEANING;
+    task->work = (struct work){run_cleaning, cleaning_done, task};
+    workers_submit(workers, &task->work);
+}
+
+static void run_launch(void *context)
+{
+    struct task *task = context;
+    launch_run(&task->launch);
+}
+
+/* So that `shoal logs` tells where to look. */
+static void note_redirection(struct task *task)
+{
+    const struct redirect *redirects = task->request.redirects;
+    struct buf note = {0};
+    if (task->launch.output_not_redirected) {
+        buf_append_string(&note, "the job's directory is not on this machine, so output for a "
+                                 "relative path is kept for `shoal logs` instead");
+    } else if (task->launch.stderr_path && !task->launch.failed) {
+        buf_append_string(&note, "standard error goes to ");
+        text_append_printable(&note, redirects[STDERR_FILENO].path);
+    }
+    if (note.size > 0)
+        capture_note(&task->captures[OUTPUT_STDERR], buf_text(&note));
+    buf_free(&note);
+}
+
+static void launch_done(void *context)
+{
+    struct task *task = context;
+    task->tree.launched = true;
+    task->restraint.cgroup = task->launch.in_cgroup ? task->cgroup : NULL;
+    task->restraint.bounds = task->launch.bounds;
+    restraint_begin(&task->restraint, &task->request.assignment.demand, task->started_us / 1000);
+    note_redirection(task);
+}
+
+static bool open_outputs(struct task *task, const char *data_dir, int epoll, struct error *error)
+{
+    int *outputs = task->launch.outputs;
+    for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        struct capture *capture = &task->captures[stream];
+        capture_init(capture, data_dir, &task->request.assignment.id, stream);
+        outputs[stream] = capture_open(capture, epoll);
+        if (outputs[stream] >= 0)
+            continue;
+        error_failed(error, "cannot make a pipe: %s", strerror(errno));
+        while (stream-- > 0) {
+            close(outputs[stream]);
+            capture_close(&task->captures[stream]);
+        }
+        return false;
+    }
+    return true;
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
+                 struct workers *workers, struct error *error)
+{
+    if (!open_outputs(task, data_dir, epoll, error))
+        return false;
+    struct timeval wall;
+    gettimeofday(&wall, NULL);
+    task->started_wall_us = microseconds(wall);
+    task->started_us = runner_now_us();
+    task->stage = STAGE_RUNNING;
+    forest_add(forest, &task->tree, task->request.grace_ms);
+    task->launch.request = &task->request;
+    task->launch.scratch = task->scratch;
+    task->launch.cgroup = task->cgroup;
+    task->launch.mark = task->tree.mark;
+    task->launch.pid = &task->tree.main;
+    task->work = (struct work){run_launch, launch_done, task};
+    workers_submit(workers, &task->work);
+    return true;
+}
+
+static void record_exit(struct attempt_end *end, const struct tree *tree)
+{
+    end->signal = WIFSIGNALED(tree->status) ? (uint32_t)WTERMSIG(tree->status) : 0;
+    end->exit_code = end->signal ? EXIT_SIGNALLED + (int)end->signal : WEXITSTATUS(tree->status);
+    end->cpu_us = microseconds(tree->usage.ru_utime) + microseconds(tree->usage.ru_stime);
+    end->peak_memory_kib = (uint64_t)tree->usage.ru_maxrss;
+}
+
+static void record_end(struct task *task)
+{
+    struct attempt_end *end = &task->end;
+    const struct tree *tree = &task->tree;
+    if (task->launch.failed)
+        *end = task->launch.failure;
+    else if (tree->reaped)
+        record_exit(end, tree);
+    if (end->ending != ENDING_UNSTARTED) {
+        end->started_us = task->started_wall_us;
+        end->elapsed_us =
+            (uint64_t)((tree->reaped ? tree->reaped_us : runner_now_us()) - task->started_us);
+    }
+    if (tree->abandoned)
+        snprintf(end->detail, sizeof(end->detail), "some of its processes could not be killed");
+}
+
+static void close_outputs(struct task *task)
+{
+    struct attempt_end *end = &task->end;
+    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {
+        capture_close(&task->captures[i]);
+        if (task->captures[i].failure && !end->detail[0])
+            snprintf(end->detail, sizeof(end->detail), "some of its output was lost: %s",
+                     strerror(task->captures[i].failure));
+    }
+}
+
+void task_wind_up(struct task *task, struct watcher *watcher)
+{
+    record_end(task);
+    bool killed_for_memory = restraint_end(&task->restraint, watcher, &task->end);
+    if (killed_for_memory || task->end.ending == ENDING_CANNOT_START) {
+        capture_drain(&task->captures[OUTPUT_STDERR]);
+        capture_note(&task->captures[OUTPUT_STDERR], task->end.detail);
+        task->owes_note = task->launch.stderr_path != NULL;
+    }
+    close_outputs(task);
+    if (task->launch.made_scratch || task->cgroup || task->owes_note)
+        task_clean(task, watcher->workers);
+    else
+        task->stage = STAGE_DONE;
+}

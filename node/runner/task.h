@@ -1,0 +1,40 @@
+/* One task in the runner, from its launch to the end of its cleaning. */
+#pragma once
+
+#include "node/runner/capture.h"
+#include "node/runner/launch.h"
+#include "node/runner/restraint.h"
+
+enum stage {
+    STAGE_NEW, /* its entry is not in the file yet */
+    STAGE_RUNNING,
+    STAGE_CLEANING,
+    STAGE_DONE,
+};
+
+struct task {
+    struct task_request request;
+    enum stage stage;
+    bool forgotten;
+    bool stopped; /* `end` has the ending that was asked for */
+    int64_t started_us;
+    uint64_t started_wall_us;
+    char *scratch;
+    char *cgroup;   /* NULL for none */
+    bool owes_note; /* the detail is still to be added to the file that is its standard error */
+    struct capture captures[OUTPUT_STREAM_COUNT];
+    struct tree tree;
+    struct restraint restraint;
+    struct launch launch;
+    struct work work;
+    struct attempt_end end;
+};
+
+void task_free(struct task *task);
+/* Has a worker start its process, with the output going to pipes that `epoll` reports. */
+bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
+                 struct workers *workers, struct error *error);
+/* Once its tree is gone: completes its end and its output, and cleans up if there is need. */
+void task_wind_up(struct task *task, struct watcher *watcher);
+/* Has a worker remove its scratch directory and its cgroup. */
+void task_clean(struct task *task, struct workers *workers);
