@@ -7,7 +7,8 @@
 #include "node/io/report.h"
 
 enum {
-    GPU_START_WAIT_MS = 2000, /* then the agent starts without them, for now */
+    START_WAIT_MS = 2000,      /* for first answers; then the agent starts without them */
+    START_WAITS_PER_LEASE = 4, /* or a restart could cost the tasks their leases */
     GPU_TIMEOUT_MS = 60 * 1000,
     GPU_RETRY_MS = 5 * 60 * 1000,
 };
@@ -19,6 +20,8 @@ struct advert {
     struct probe *gpu_probe;
     struct probe *script_probe;
     uv_timer_t start_timer;
+    bool awaits_gpus;
+    bool awaits_script;
     struct gpus gpus;
     bool gpus_are_failing;
     bool script_is_failing;
@@ -44,15 +47,26 @@ static void report_gpus(const struct gpus *gpus)
 
 static void end_start_wait(uv_timer_t *timer)
 {
+    struct advert *advert = timer->data;
+    if (advert->awaits_gpus)
+        report_warning("NVIDIA's library has not answered yet; GPUs are added when it does");
+    advert->awaits_gpus = advert->awaits_script = false;
     uv_timer_stop(timer);
     uv_stop(timer->loop);
+}
+
+static void note_answer(struct advert *advert, bool *awaited)
+{
+    bool was_awaited = *awaited;
+    *awaited = false;
+    if (was_awaited && !advert->awaits_gpus && !advert->awaits_script)
+        end_start_wait(&advert->start_timer);
 }
 
 static void on_gpus(void *context, struct slice output, const char *failure)
 {
     struct advert *advert = context;
-    if (uv_is_active((uv_handle_t *)&advert->start_timer))
-        end_start_wait(&advert->start_timer);
+    note_answer(advert, &advert->awaits_gpus);
     const struct nvml_answer *answer = (const void *)output.data;
     if (!failure && output.size != sizeof(*answer))
         failure = "it gave no answer";
@@ -90,6 +104,7 @@ static void set_from_script(struct advert *advert, struct slice output, string_v
 static void on_script(void *context, struct slice output, const char *failure)
 {
     struct advert *advert = context;
+    note_answer(advert, &advert->awaits_script);
     const char *script = advert->config->attr_script;
     string_vec assignments = {0};
     struct error error;
@@ -141,12 +156,6 @@ void advert_ask_again(struct advert *advert)
     run_script(advert);
 }
 
-static void on_start_wait_over(uv_timer_t *timer)
-{
-    report_warning("NVIDIA's library has not answered yet; GPUs are added when it does");
-    end_start_wait(timer);
-}
-
 struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
                              const struct attrs *detected, struct advert_listener listener)
 {
@@ -157,11 +166,14 @@ struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
     uv_timer_init(loop, &advert->start_timer);
     advert->start_timer.data = advert;
     gpus_choose(&advert->gpus, NULL, getenv("CUDA_VISIBLE_DEVICES"));
-    if (look_for_gpus(advert)) {
-        uv_timer_start(&advert->start_timer, on_start_wait_over, GPU_START_WAIT_MS, 0);
+    advert->awaits_gpus = look_for_gpus(advert);
+    advert->awaits_script = config->attr_script != NULL;
+    run_script(advert);
+    if (advert->awaits_gpus || advert->awaits_script) {
+        int64_t wait_ms = MIN(START_WAIT_MS, config->lease_ms / START_WAITS_PER_LEASE);
+        uv_timer_start(&advert->start_timer, end_start_wait, (uint64_t)wait_ms, 0);
         uv_run(loop, UV_RUN_DEFAULT);
     }
-    run_script(advert);
     return advert;
 }
 

@@ -14,7 +14,7 @@ struct advert_listener {
 struct advert;
 
 /* `config` and `detected` outlive it. It turns the loop for a moment, so that the first offer
- * usually has the GPUs. */
+ * usually has the GPUs and the script's values. */
 struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
                              const struct attrs *detected, struct advert_listener listener);
 /* The loop must run once more. Takes NULL. */

@@ -33,10 +33,13 @@ static char *closing_quote(char *at)
     return NULL;
 }
 
-static void cut_comment(char *line)
+/* Cuts off the comment. Outside quotes, a no-break space, as pasted from a web page, is a space. */
+static void clean_line(char *line)
 {
     char *at = line;
     for (; *at; at++) {
+        if (at[0] == '\xc2' && at[1] == '\xa0')
+            at[0] = at[1] = ' ';
         bool starts_word = at == line || isblank((unsigned char)at[-1]);
         if ((*at == '#' || *at == ';') && starts_word)
             break;
@@ -97,9 +100,9 @@ static char *show_line(char *shown, int size, void *context)
     if (!line)
         return NULL;
     reading->line++;
+    clean_line(line);
     reading->indent = strspn(line, BLANKS);
     line += reading->indent;
-    cut_comment(line);
     size_t shown_size = strlen(line);
     const char *ending = "";
     if (line[0] && continues_entry(reading, line)) {

@@ -55,7 +55,8 @@ TEST(however_it_is_written_a_file_means_the_same)
         "one\r\n"
         "\tattr = \"b=[x, y]\"\r\n\tjoin = h1, h2:9\r\n\ttransient\r\n"
         "\taccept = x == \"a ;b #c\" && y # it's so\r\n\tmax_finished_jobs = \"5\"\r\n",
-        "cpus = 1\ncpus = 4\n  --transient = yes\nattr =\n  a=1\n  # between\n  b=[x,\n     y]\n"
+        "cpus = 1\ncpus\u00a0=\u00a04\n  --transient = yes\nattr =\n  a=1\n  # between\n  b=[x,\n  "
+        "   y]\n"
         "join = h1\n  h2:9\naccept =\n  x == \"a ;b #c\"\n\n  && y\n  max finished jobs = 5\n",
         "[shoal]\ncpus = '4'\nattr = a=1\nattr = b=[x, \\\ny]\n[other]\njoin = \"h1\" 'h2:9'\n"
         "transient = on\naccept = \"x == \\\"a ;b #c\\\" && y\"\nmax-finished-jobs = 5\n",
