@@ -113,6 +113,19 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* As a task that is killed may have left it. */
+static bool ends_mid_line(const char *path, const struct stat *file)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char last;
+    bool mid_line =
+        file->st_size > 0 && pread(fd, &last, 1, file->st_size - 1) == 1 && last != '\n';
+    close(fd);
+    return mid_line;
+}
+
 static void append_line(const char *path, const struct stat *opened, const char *text)
 {
     struct stat found;
@@ -122,7 +135,7 @@ static void append_line(const char *path, const struct stat *opened, const char 
     if (fd < 0)
         return;
     struct buf line = {0};
-    buf_printf(&line, "shoal: %s\n", text);
+    buf_printf(&line, "%sshoal: %s\n", ends_mid_line(path, &found) ? "\n" : "", text);
     if (fstat(fd, &found) == 0 && is_same_file(&found, opened))
         file_write_all(fd, buf_slice(&line));
     buf_free(&line);

@@ -101,9 +101,9 @@ static void judge_memory(struct watcher *watcher, struct watch *watch, uint64_t 
     workers_submit(watcher->workers, &watch->work);
 }
 
-static void judge_cpus(struct watcher *watcher, struct watch *watch, uint64_t cpu_ms)
+static void judge_cpus(struct watcher *watcher, struct watch *watch, uint64_t cpu_ms,
+                       int64_t now_ms)
 {
-    int64_t now_ms = runner_now_ms();
     uint64_t window_ms = (uint64_t)(now_ms - watch->window_ms);
     if (!watch->cpus || watch->cpus >= watcher->cores.count || window_ms < MIN_CPU_WINDOW_MS)
         return;
@@ -126,7 +126,7 @@ static void look(struct watcher *watcher, struct watch *watch, pid_t main, int64
     uint64_t ceiling_kib = footprint_ceiling_kib(&watch->processes);
     schedule(watch, now_ms, ceiling_kib, cpu_ms == watch->last_cpu_ms);
     watch->last_cpu_ms = cpu_ms;
-    judge_cpus(watcher, watch, cpu_ms);
+    judge_cpus(watcher, watch, cpu_ms, now_ms);
     judge_memory(watcher, watch, ceiling_kib);
 }
 

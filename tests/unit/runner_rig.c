@@ -1,5 +1,6 @@
 #include "tests/unit/runner_rig.h"
 
+#include "node/io/file.h"
 #include "node/runner/census.h"
 #include "node/runner/folder.h"
 #include "node/runner/runner.h"
@@ -242,6 +243,15 @@ const char *rig_path(struct rig *rig, const char *name)
 bool rig_exists(struct rig *rig, const char *name)
 {
     return access(rig_path(rig, name), F_OK) == 0;
+}
+
+const char *rig_read(struct rig *rig, const char *name)
+{
+    struct buf contents = {0};
+    assert_true(file_read(rig_path(rig, name), SIZE_MAX, &contents));
+    buf_free(&rig->text);
+    rig->text = contents;
+    return buf_text(&rig->text);
 }
 
 void rig_write(struct rig *rig, const char *name, const char *text, mode_t mode)

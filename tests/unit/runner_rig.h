@@ -36,6 +36,9 @@ struct rig {
     static void name##_body(struct rig *rig)
 #define RIG_CASE(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
 
+/* A shell command that fills this much memory, and keeps it. */
+#define RIG_HOLD(size) "dd if=/dev/zero count=1 bs=" size " | sleep 600"
+
 /* Turns the agent's loop until the condition holds. */
 #define RIG_AWAIT(rig, condition)                                                                  \
     for (int64_t since_ms = runner_now_ms(); !(condition);)                                        \
@@ -74,6 +77,7 @@ const char *rig_run(struct rig *rig, const char *script);
 /* Names are relative to the top. */
 const char *rig_path(struct rig *rig, const char *name);
 bool rig_exists(struct rig *rig, const char *name);
+const char *rig_read(struct rig *rig, const char *name);
 void rig_write(struct rig *rig, const char *name, const char *text, mode_t mode);
 /* Waits for a task to write a process id and a newline to the file. */
 pid_t rig_await_pid(struct rig *rig, const char *name);

@@ -66,6 +66,26 @@ RIG_TEST(an_orphan_keeps_its_grace_while_other_tasks_come_and_go)
     assert_string_equal(rig_output(rig, slow, OUTPUT_STDOUT), "saved\n");
 }
 
+RIG_TEST(a_preempted_task_that_exits_cleanly_has_not_succeeded)
+{
+    rig->spec.grace_ms = RIG_FOREVER_MS;
+    uint32_t polite =
+        rig_shell(rig, "trap 'exit 0' TERM; echo $$ > a; while :; do sleep 0.02; done");
+    rig->spec.grace_ms = 100;
+    uint32_t deaf = rig_shell(rig, "trap '' TERM; echo $$ > b;" IDLE);
+    rig_await_pid(rig, "a");
+    rig_await_pid(rig, "b");
+    rig_stop(rig, polite, ENDING_PREEMPTED);
+    rig_stop(rig, deaf, ENDING_PREEMPTED);
+    const struct attempt_end *end = rig_await_end(rig, polite);
+    assert_int_equal(end->ending, ENDING_PREEMPTED);
+    assert_int_equal(end->exit_code, 0);
+    assert_false(attempt_succeeded(end) || attempt_failed(end));
+    end = rig_await_end(rig, deaf);
+    assert_int_equal(end->ending, ENDING_PREEMPTED);
+    assert_int_equal(end->signal, SIGKILL);
+}
+
 RIG_TEST(a_suspended_task_hears_sigterm)
 {
     rig->spec.grace_ms = RIG_FOREVER_MS;
@@ -293,6 +313,7 @@ int main(int argc, char **argv)
         RIG_CASE(a_stop_ends_the_whole_tree_and_no_other),
         RIG_CASE(what_ignores_sigterm_is_killed_after_the_grace),
         RIG_CASE(an_orphan_keeps_its_grace_while_other_tasks_come_and_go),
+        RIG_CASE(a_preempted_task_that_exits_cleanly_has_not_succeeded),
         RIG_CASE(a_suspended_task_hears_sigterm),
         RIG_CASE(a_timeout_ends_the_whole_tree),
         RIG_CASE(leftovers_go_with_the_main_process_which_keeps_its_status),

@@ -11,6 +11,7 @@ enum {
     VERSION_WORD = 1,
     BOOT_WORD = 2,
     CHECKSUM_WORD = 5,
+    BEGIN_KIND = 1,
 };
 
 static char top[64];
@@ -164,6 +165,60 @@ TEST(compaction_bounds_the_file_and_keeps_what_is_not_forgotten)
     journal_close(journal);
 }
 
+/* A journal of one entry, whose assignment is these bytes. */
+static void write_with_assignment(struct slice assignment)
+{
+    struct buf body = {0};
+    write_u64(&body, BEGIN_KIND);
+    write_text(&body, "ann");
+    write_text(&body, "/tmp/shoal-task-0123456789abcdef");
+    buf_append(&body, assignment.data, assignment.size);
+    struct journal *journal = journal_open(folder, false, NULL);
+    journal_discard(journal);
+    assert_true(journal_commit(journal, NULL));
+    journal_close(journal);
+    struct buf file = read_file();
+    uint32_t sizes[] = {htole32((uint32_t)body.size), htole32(~(uint32_t)body.size)};
+    uint64_t checksum = htole64(key_of_bytes(buf_slice(&body)).low);
+    buf_append(&file, sizes, sizeof(sizes));
+    buf_append(&file, &checksum, sizeof(checksum));
+    buf_append(&file, body.data, body.size);
+    write_file(&file, file.size);
+    buf_free(&file);
+    buf_free(&body);
+}
+
+static void assert_assignment(uint32_t memory_mib, uint64_t gpus)
+{
+    struct journal *journal = journal_open(folder, true, NULL);
+    assert_false(journal_damaged(journal));
+    struct attempt_id id = rig_attempt(1);
+    const struct journal_entry *entry = map_get(journal_entries(journal), attempt_id_key(&id));
+    assert_non_null(entry);
+    assert_int_equal(entry->assignment.demand.memory_mib, memory_mib);
+    assert_int_equal(entry->assignment.gpus, gpus);
+    journal_close(journal);
+}
+
+TEST(assignments_of_earlier_and_later_versions_are_read)
+{
+    struct assignment assignment = {rig_attempt(1), 1, {2, 300, .gpus = 2}, 5};
+    struct buf bytes = {0};
+    write_attempt_id(&bytes, &assignment.id);
+    write_u64(&bytes, assignment.number);
+    write_u64(&bytes, assignment.demand.cpus);
+    write_u64(&bytes, assignment.demand.memory_mib);
+    write_with_assignment(buf_slice(&bytes));
+    assert_assignment(300, 0);
+
+    buf_truncate(&bytes, 0);
+    write_assignment(&bytes, &assignment);
+    write_text(&bytes, "a later field");
+    write_with_assignment(buf_slice(&bytes));
+    assert_assignment(300, 5);
+    buf_free(&bytes);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -172,6 +227,7 @@ int main(void)
         CASE(a_cut_is_damage_only_in_the_synced_part),
         CASE(a_changed_byte_is_damage_unless_a_power_loss_explains_it),
         CASE(a_newer_journal_is_refused),
+        CASE(assignments_of_earlier_and_later_versions_are_read),
         CASE(compaction_bounds_the_file_and_keeps_what_is_not_forgotten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,112 @@
+/* What a task is told of its GPUs, its chunk and its memory, and in Slurm's words. */
+#include "node/runner/variables.h"
+#include "tests/unit/runner_rig.h"
+
+/* Checks NAME=VALUE, or for a bare NAME that it is absent. The list ends with NULL. */
+static void assert_variables(const struct assignment *assignment, const struct job_spec *spec,
+                             const char *const *expected)
+{
+    string_vec env = variables_of_task(assignment, spec, "reef", &(string_vec){0});
+    for (; *expected; expected++) {
+        size_t length = strcspn(*expected, "=");
+        const char *found = "";
+        vec_each (variable, &env)
+            if (strncmp(*variable, *expected, length) == 0 && (*variable)[length] == '=')
+                found = *variable;
+        assert_string_equal(found, (*expected)[length] ? *expected : "");
+    }
+    string_vec_free(&env);
+}
+
+#define ASSERT_TASK_SEES(task, spec, ...)                                                          \
+    assert_variables(&(struct assignment){rig_attempt(task), 1, {1}}, spec,                        \
+                     (const char *[]){__VA_ARGS__, NULL})
+
+static struct job_spec array_of(uint32_t first, uint32_t last, uint32_t step, uint32_t chunk)
+{
+    struct job_spec spec;
+    spec_init(&spec);
+    spec.name = alloc_string("sweep");
+    spec.is_array = true;
+    spec.chunk = chunk;
+    ranges_free(&spec.tasks);
+    spec.tasks = (struct ranges){0};
+    for (uint32_t index = first; index <= last; index += step)
+        ranges_add(&spec.tasks, index, index);
+    assert_true(spec_cut_chunks(&spec, NULL));
+    return spec;
+}
+
+TEST(every_task_of_an_array_knows_its_chunk)
+{
+    struct job_spec spec = array_of(1, 10, 1, 0);
+    ASSERT_TASK_SEES(4, &spec, "SHOAL_CHUNK_FIRST=4", "SHOAL_CHUNK_LAST=4", "SHOAL_CHUNK_INDEXES=4",
+                     "SHOAL_MEMORY", "SHOAL_GPUS", "CUDA_DEVICE_ORDER", "SLURM_JOB_ID");
+    spec_free(&spec);
+    spec = array_of(1, 10, 1, 4);
+    ASSERT_TASK_SEES(5, &spec, "SHOAL_CHUNK_FIRST=5", "SHOAL_CHUNK_LAST=8",
+                     "SHOAL_CHUNK_INDEXES=5 6 7 8");
+    ASSERT_TASK_SEES(9, &spec, "SHOAL_CHUNK_LAST=10", "SHOAL_CHUNK_INDEXES=9 10");
+    spec_free(&spec);
+    spec = array_of(1, 30, 5, 3);
+    ASSERT_TASK_SEES(16, &spec, "SHOAL_CHUNK_LAST=26", "SHOAL_CHUNK_INDEXES=16 21 26");
+    spec_free(&spec);
+    spec = array_of(0, MAX_LISTED_INDEXES, 1, MAX_LISTED_INDEXES + 1);
+    ASSERT_TASK_SEES(0, &spec, "SHOAL_CHUNK_LAST=10000", "SHOAL_CHUNK_INDEXES");
+    spec_free(&spec);
+}
+
+TEST(a_slurm_script_finds_the_usual_variables)
+{
+    struct job_spec spec = array_of(2, 20, 3, 0);
+    spec.slurm_variables = true;
+    struct assignment assignment = {rig_attempt(5), 3, {4, 2048, .gpus = 2}, 0xa};
+    assert_variables(
+        &assignment, &spec,
+        (const char *[]){"SLURM_JOB_ID=000000002d-5_5", "SLURM_ARRAY_JOB_ID=000000002d-5",
+                         "SLURM_ARRAY_TASK_ID=5", "SLURM_ARRAY_TASK_COUNT=7",
+                         "SLURM_ARRAY_TASK_MIN=2", "SLURM_ARRAY_TASK_MAX=20",
+                         "SLURM_ARRAY_TASK_STEP=3", "SLURM_JOB_NAME=sweep",
+                         "SLURM_JOB_PARTITION=default", "SLURM_CPUS_PER_TASK=4",
+                         "SLURM_MEM_PER_NODE=2048", "SLURM_GPUS_ON_NODE=2", "SLURM_JOB_GPUS=1,3",
+                         "SLURM_RESTART_COUNT=2", "SLURMD_NODENAME=reef", "SLURM_NTASKS=1", NULL});
+    spec.is_array = false;
+    ASSERT_TASK_SEES(0, &spec, "SLURM_JOB_ID=000000002d-5", "SLURM_ARRAY_TASK_ID",
+                     "SLURM_MEM_PER_NODE", "SLURM_RESTART_COUNT", "SHOAL_CHUNK_FIRST");
+    spec_free(&spec);
+}
+
+RIG_TEST(slurms_submit_directory_is_where_the_task_starts)
+{
+    rig->spec.slurm_variables = true;
+    rig_run(rig, "test \"$SLURM_SUBMIT_DIR\" -ef $TOP");
+    rig_set_text(&rig->spec.cwd, "/no/such/place");
+    rig_run(rig, "test \"$SLURM_SUBMIT_DIR\" -ef . && ! test . -ef $TOP");
+}
+
+RIG_TEST(a_task_sees_its_own_gpus_whatever_its_job_says)
+{
+    const char *show = "echo [$CUDA_VISIBLE_DEVICES] $CUDA_DEVICE_ORDER $SHOAL_GPUS $SHOAL_MEMORY";
+    unsetenv("CUDA_DEVICE_ORDER");
+    vec_push(&rig->spec.env, alloc_string("CUDA_VISIBLE_DEVICES=0,1,2,3"));
+    assert_string_equal(rig_run(rig, show), "[]\n");
+    rig->demand = (struct resources){1, 512, .gpus = 3};
+    rig->gpus = UINT64_C(1) << 63 | 0x5;
+    assert_string_equal(rig_run(rig, show), "[0,2,63] PCI_BUS_ID 3 512\n");
+    char *names[] = {"GPU-a", "GPU-b", "GPU-c"};
+    runner_client_set_gpus(rig->client, &(string_vec){names, COUNT_OF(names)});
+    rig->demand.gpus = 2;
+    rig->gpus = 0x6;
+    assert_string_equal(rig_run(rig, show), "[GPU-b,GPU-c] 2 512\n");
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_task_of_an_array_knows_its_chunk),
+        cmocka_unit_test(a_slurm_script_finds_the_usual_variables),
+        RIG_CASE(slurms_submit_directory_is_where_the_task_starts),
+        RIG_CASE(a_task_sees_its_own_gpus_whatever_its_job_says),
+    };
+    return rig_main(argc, argv, tests, COUNT_OF(tests));
+}
