@@ -3,7 +3,6 @@
 #include "node/agent.h"
 
 #include "node/agent_state.h"
-#include "node/io/detect.h"
 #include "node/io/key_file.h"
 #include "node/io/paths.h"
 #include "node/io/report.h"
@@ -242,6 +241,16 @@ static bool try_port(const struct life *life, struct error *error)
     return true;
 }
 
+/* Before any probe runs, since its processes would make the agent's cgroup look shared. */
+static bool enter_cgroup(const struct life *life, struct error *error)
+{
+    struct enforcement enforcement;
+    if (!enforcement_set_up(&enforcement, life->config.cgroup, SYSTEM_CGROUP_VIEW, error))
+        return false;
+    enforcement_free(&enforcement);
+    return true;
+}
+
 static bool prepare(struct life *life, struct error *error)
 {
     if (sodium_init() < 0)
@@ -254,12 +263,11 @@ static bool prepare(struct life *life, struct error *error)
         report_info("read the configuration in %s", life->config.file);
     if (access(life->settings.data_dir, F_OK) != 0 && !try_port(life, error))
         return false;
-    life->dir = data_dir_open(life->settings.data_dir, error);
-    if (!life->dir)
+    if (!enter_cgroup(life, error))
         return false;
-    attrs_set_integer(life->settings.detected, "disk", detect_free_disk_mib(life->dir->path));
-    return life->config.key_file ||
-           key_file_read_or_make(life->dir->key_path, &life->settings.keys, error);
+    life->dir = data_dir_open(life->settings.data_dir, error);
+    return life->dir && (life->config.key_file ||
+                         key_file_read_or_make(life->dir->key_path, &life->settings.keys, error));
 }
 
 bool agent_run(const typed_option_vec *flags, char **argv, struct error *error)

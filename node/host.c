@@ -75,6 +75,7 @@ static void renew_offer(struct agent *agent)
     const struct offer *offer = advert_update(agent->advert, &set_here);
     string_vec_free(&set_here);
     core_set_profile(agent->core, clock_now(), buf_slice(&offer->profile));
+    runner_client_set_gpus(agent->runner, advert_gpu_names(agent->advert));
     sample_load(agent);
 }
 
@@ -297,6 +298,7 @@ struct runner_config agent_runner_config(struct agent *agent)
         .data_dir = agent->dir->path,
         .node_name = agent->settings->name,
         .run_as = agent->config->run_as,
+        .cgroup = agent->config->cgroup,
         .open_files = agent->task_open_files,
         .context = agent,
         .ended = on_task_ended,
@@ -333,6 +335,7 @@ bool agent_start_core(struct agent *agent, struct error *error)
     uv_timer_start(&agent->sampler, on_sample, 0, SAMPLE_MS);
     uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
 
+    agent->offer_is_stale = true; /* the first had nothing from `node set` */
     core_start(core_for_event(agent), clock_now());
     agent_renew_seeds(agent);
     return true;

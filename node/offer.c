@@ -11,7 +11,7 @@
 
 #define BLANKS " \t"
 
-/* Room for the attributes of the disk and the GPUs, while those are not known. */
+/* Room for the attributes of the GPUs, while those are not known. */
 enum {
     LATER_ATTRS = 8,
     LATER_BYTES = 1024,

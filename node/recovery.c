@@ -24,7 +24,12 @@ static bool open_runner(struct agent *agent, bool expect_journal, struct error *
     struct runner_config config = agent_runner_config(agent);
     config.expect_journal = expect_journal;
     agent->runner = runner_client_open(&agent->loop, &config, error);
-    return agent->runner != NULL;
+    if (!agent->runner)
+        return false;
+    runner_client_set_gpus(agent->runner, advert_gpu_names(agent->advert));
+    const struct enforcement *enforcement = runner_client_enforcement(agent->runner);
+    report_info("enforcing limits by %s: %s", enforcement->mode, enforcement->detail);
+    return true;
 }
 
 static bool begin_run(struct agent *agent, struct stored_identity *identity, struct error *error)

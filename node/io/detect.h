@@ -5,12 +5,10 @@
 
 /* The caller frees it. */
 char *detect_host_name(void);
-/* Sets os, distro, os_version, arch, cpus, memory, cpu_model and cpu_flags. */
+/* Sets os, distro, os_version, arch, cpus, memory, disk, cpu_model and cpu_flags. */
 void detect_machine(struct attrs *attrs);
 /* These two take the text of /etc/os-release and of /proc/cpuinfo, and cut it up. */
 void detect_from_os_release(struct attrs *attrs, char *text);
 void detect_from_cpuinfo(struct attrs *attrs, char *text);
-/* What an ordinary user may still write on the file system that holds `path`. */
-int64_t detect_free_disk_mib(const char *path);
 /* The load average over a minute. */
 double detect_load(void);

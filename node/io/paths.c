@@ -12,6 +12,12 @@ static const char *absolute_variable(const char *name)
     return value && value[0] == '/' ? value : NULL;
 }
 
+const char *paths_scratch_parent(void)
+{
+    const char *temporary = absolute_variable("TMPDIR");
+    return temporary ? temporary : "/tmp";
+}
+
 char *paths_in_home(const char *name)
 {
     const char *home = absolute_variable("HOME");

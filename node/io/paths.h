@@ -6,6 +6,9 @@
 #define SOCKET_FILE_NAME "agent.sock"
 #define SYSTEM_SOCKET SYSTEM_DATA_DIR "/" SOCKET_FILE_NAME
 
+/* Where tasks get their scratch directories: $TMPDIR, or /tmp. */
+const char *paths_scratch_parent(void);
+
 /* The caller frees each. */
 
 /* SYSTEM_DATA_DIR for root, and otherwise $XDG_STATE_HOME/shoal or ~/.local/state/shoal. NULL for

@@ -73,7 +73,7 @@ def test_a_second_signal_exits_at_once(solo, witness):
 def test_agents_without_options_live_side_by_side_on_loopback(cluster):
     agents = [cluster.define(name) for name in ("one", "two")]
     for agent in agents:
-        agent.launch([cluster.binary, "agent", "--data-dir", agent.data_dir])
+        agent.launch([cluster.binary, "agent", "--data-dir", agent.data_dir, "--cgroup", "off"])
         wait_until(agent.answers, f"{agent.name} answers")
         agent.shoal("run", "--", "true")
         assert len(agent.json("nodes")) == 1

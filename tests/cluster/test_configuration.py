@@ -73,6 +73,7 @@ def test_bad_configuration_stops_the_start_and_leaves_no_trace(cluster):
     (cluster.work / "bad.conf").write_text("cpus = 1\naccept = job.cpus <\n")
     for options, words in [(["--config", "bad.conf"], ["bad.conf:2: accept", "^"]),
                            (["--config", "absent.conf"], ["absent.conf"]),
+                           (["--cgroup", "absent"], ["--cgroup"]),
                            (["--favor", "1 +* 2"], ["--favor", "^"])]:
         result = cluster.offline.shoal("agent", "--data-dir", data_dir, *options, status=2)
         assert all(word in result.stderr for word in words), result.stderr

@@ -31,7 +31,8 @@ def test_a_key_and_one_host_name_are_all_that_a_new_machine_needs(cluster, netwo
         agent = cluster.define(name, host=address)
         agent.socket = host.mount_tmpfs("/var/lib", "64m") / "shoal/agent.sock"
         agent.prefix = [*host.prefix, "env", "-u", "SHOAL_SOCKET"]
-        agent.launch([*host.prefix, cluster.binary, "agent", "--key-file", cluster.key_file, *join])
+        agent.launch([*host.prefix, cluster.binary, "agent", "--key-file", cluster.key_file, *join,
+                      "--cgroup", "off"])
         wait_until(agent.answers, f"{name} answers")
     cluster.await_converged()
     alder, birch = cluster.agents
