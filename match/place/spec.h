@@ -28,46 +28,49 @@ enum {
 struct job_spec {
     char *name;
     char *owner;
+    char *queue; /* NULL for the default one */
+    char *idempotency_key;
+    string_vec labels; /* NAME=VALUE */
+
     string_vec command;
     string_vec env; /* NAME=VALUE */
     char *cwd;
-    bool cwd_required; /* named by --cwd, so a scratch directory will not do */
-    string_vec require;
-    string_vec prefer;
-    string_vec labels; /* NAME=VALUE */
-    int32_t priority;
-    uint32_t cpus;
-    uint32_t memory_mib;
-    bool is_array;
-    struct ranges tasks; /* their indexes; only 0 unless it is an array */
-    uint32_t retries;
-    int64_t timeout_ms; /* 0 for none */
-    int64_t grace_ms;
-    int64_t lease_ms; /* 0 until the agent that accepts the job puts its own */
-    bool held;
-    bool at_most_once;
-    char *idempotency_key;
-
-    char *queue; /* NULL for the default one */
-    int64_t prefer_wait_ms;
-    int32_t max_running; /* a count, or negative for hundredths of a percent; 0 for no cap */
-    string_vec limits;   /* NAME or NAME:N */
-    bool preemptible;
-    uint32_t disk_mib;
-    uint32_t gpus;
-    string_vec resources;  /* NAME=N */
-    bool descending;       /* the highest index goes first */
-    uint32_t chunk;        /* indexes for each task, which is named by its first; 0 for one */
-    struct ranges indexes; /* with a chunk, all that the array names */
-    /* Job ids. Until core_submit() has replaced it, #N stands for job N of the batch, from 0. */
-    string_vec after;
-    string_vec after_any;
     char *stdin_path;
     char *stdout_path; /* these two take %j and %a */
     char *stderr_path;
     string_vec inputs;
     string_vec outputs;
     char *input_digest; /* names what was captured of the inputs */
+
+    string_vec require;
+    string_vec prefer;
+    string_vec resources; /* NAME=N */
+    string_vec limits;    /* NAME or NAME:N */
+    uint32_t cpus;
+    uint32_t memory_mib;
+    uint32_t disk_mib;
+    uint32_t gpus;
+    /* Job ids. Until core_submit() has replaced it, #N stands for job N of the batch, from 0. */
+    string_vec after;
+    string_vec after_any;
+
+    struct ranges tasks;   /* their indexes; only 0 unless it is an array */
+    struct ranges indexes; /* with a chunk, all that the array names */
+    uint32_t chunk;        /* indexes for each task, which is named by its first; 0 for one */
+    int32_t priority;
+    int32_t max_running; /* a count, or negative for hundredths of a percent; 0 for no cap */
+    uint32_t retries;
+    int64_t timeout_ms; /* 0 for none */
+    int64_t grace_ms;
+    int64_t lease_ms; /* 0 until the agent that accepts the job puts its own */
+    int64_t prefer_wait_ms;
+
+    bool cwd_required; /* named by --cwd, so a scratch directory will not do */
+    bool is_array;
+    bool descending; /* the highest index goes first */
+    bool held;
+    bool at_most_once;
+    bool preemptible;
     bool slurm_variables;
 };
 
