@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 enum {
-    SEEDS = 5,
     MOMENT_MS = 5,
     MAX_STEWARD_DRAWS = 200,
 };
@@ -34,15 +33,18 @@ static void check_promises(void)
         give_up(sim_failure(world()), __FILE__, __LINE__);
 }
 
-void scenario_play(const char *name, void (*once)(void))
+void scenario_play(const char *name, void (*once)(void), uint64_t seeds)
 {
     const char *only = getenv("SIM_ONLY");
     const char *chosen = getenv("SIM_SEED");
     if (only && strcmp(only, name) != 0)
         skip();
     uint64_t first = chosen ? strtoull(chosen, NULL, 10) : 1;
+    const char *wanted = getenv("SIM_SEEDS");
+    if (wanted || chosen)
+        seeds = wanted ? strtoull(wanted, NULL, 10) : 1;
     scene.name = name;
-    for (uint64_t i = 0; i < (chosen ? 1 : SEEDS); i++) {
+    for (uint64_t i = 0; i < seeds; i++) {
         scene.config = sim_default_config(first + i);
         scene.config.lease_ms = LEASE;
         scene.config.trace = getenv("SIM_TRACE") ? stderr : NULL;

@@ -1,7 +1,8 @@
 /* The words that scenarios are written in. A scenario runs once for each of several seeds, in a
  * fresh world, with the checker on. Machines are numbered from 0, and times are milliseconds.
  *
- * SIM_ONLY=NAME picks one scenario, SIM_SEED=N one seed, and SIM_TRACE=1 prints what happens. */
+ * SIM_ONLY=NAME picks one scenario, SIM_SEED=N one seed, SIM_SEEDS=N that many seeds, and
+ * SIM_TRACE=1 prints what happens. */
 #pragma once
 
 #include "tests/check.h"
@@ -9,20 +10,22 @@
 
 #define SECOND INT64_C(1000)
 #define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
 #define LEASE (10 * SECOND)
 #define SOON (5 * SECOND)       /* for what needs a few messages */
 #define EVENTUALLY (12 * LEASE) /* for what needs failures noticed, leases run out, or healing */
 
-#define SCENARIO(name)                                                                             \
+#define SCENARIO(name) SCENARIO_WITH_SEEDS(name, 5)
+#define SCENARIO_WITH_SEEDS(name, seeds)                                                           \
     static void name##_once(void);                                                                 \
     TEST(name)                                                                                     \
     {                                                                                              \
-        scenario_play(#name, name##_once);                                                         \
+        scenario_play(#name, name##_once, seeds);                                                  \
     }                                                                                              \
     static void name##_once(void)
 #define PLAY(name) cmocka_unit_test_teardown(name, scenario_clean_up)
 
-void scenario_play(const char *name, void (*once)(void));
+void scenario_play(const char *name, void (*once)(void), uint64_t seeds);
 int scenario_clean_up(void **state);
 /* Fails the scenario unless `holds`. */
 void scenario_expect(bool holds, const char *what, const char *file, int line);

@@ -36,6 +36,8 @@ void check_note_change(void *host, job_id id, bool dropped)
 {
     struct sim_node *node = host;
     struct sim *sim = node->sim;
+    if (!sim->config.checks_promises)
+        return;
     const struct sim_job *job = dropped ? requests_find_job(sim, id) : NULL;
     if (job)
         mark(node, job, SEEN_DROPPED);

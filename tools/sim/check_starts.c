@@ -10,22 +10,26 @@ enum {
 static size_t repeats_earned(const struct sim_job *job, const struct sim_task *task)
 {
     size_t failures = 0;
+    size_t forgiven = 0;
     size_t interruptions = 0;
     size_t cancellations = 0;
     vec_each (item, &task->runs) {
         const struct sim_run *run = *item;
         if (run->running)
             continue;
-        failures += attempt_failed(&run->end);
-        interruptions += run->interrupted || run->end.ending == ENDING_AGENT_LEFT;
+        if (attempt_failed(&run->end))
+            *(policy_could_forgive(run) ? &forgiven : &failures) += 1;
+        interruptions += run->interrupted || run->end.ending == ENDING_AGENT_LEFT ||
+                         run->end.ending == ENDING_PREEMPTED;
         cancellations += run->end.ending == ENDING_CANCELLED;
     }
     size_t asked = job->retries_asked;
-    size_t earned = asked + MIN(failures, job->plan.retries * (1 + asked));
+    size_t retries = job->plan.retries * (1 + asked);
     if (job->plan.at_most_once)
-        return earned;
+        return asked + MIN(failures + forgiven, retries);
+    size_t earned = asked + MIN(failures, retries);
     /* A cancel that a retry has undone may still reach a holder first. */
-    return earned + interruptions + (asked ? cancellations : 0);
+    return earned + forgiven + interruptions + (asked ? cancellations : 0);
 }
 
 static void check_repeat(const struct sim_run *run)
@@ -79,7 +83,7 @@ static const char *why_not_here(const struct sim_run *run)
         return "P4: no disk has a grant to this machine";
     if (knows_a_later_term(run))
         return "P4: the machine has a later term on disk";
-    return NULL;
+    return policy_objection(run);
 }
 
 void check_start(const struct sim_run *run)
@@ -90,6 +94,7 @@ void check_start(const struct sim_run *run)
                    describe_run(run).text);
     check_repeat(run);
     check_start_after_end(run);
+    caps_check_start(run);
 }
 
 void check_stop(const struct sim_run *run, enum ending ending)
@@ -97,8 +102,12 @@ void check_stop(const struct sim_run *run, enum ending ending)
     struct sim *sim = run->node->sim;
     const struct sim_job *job = run->job;
     uint32_t task = run->assignment.id.task;
-    if (job->cancel_asked || run->node->leave || job->tasks[task].runs.count > 1 ||
-        excuses_cover(sim, job, task))
+    if (ending == ENDING_PREEMPTED) {
+        policy_check_preemption(run);
+        return;
+    }
+    if (job->cancel_asked || policy_could_be_cancelled(sim, job) || run->node->leave ||
+        job->tasks[task].runs.count > 1 || excuses_cover(sim, job, task))
         return;
     world_fail(sim, run->node, "P4: %s was stopped without cause, as %s", describe_run(run).text,
                ending_name(ending));

@@ -18,6 +18,32 @@ void check_acknowledgement(const struct sim_request *request);
 void check_start(const struct sim_run *run);
 void check_stop(const struct sim_run *run, enum ending ending);
 
+/* check_policy.c: dependencies, GPUs and preemption. */
+/* NULL, or why the run must not start. */
+const char *policy_objection(const struct sim_run *run);
+void policy_check_preemption(const struct sim_run *run);
+/* Whether the failure of another job could have cancelled it. */
+bool policy_could_be_cancelled(const struct sim *sim, const struct sim_job *job);
+/* Whether the run's failure may have used up no retry, since its machine seemed sick. */
+bool policy_could_forgive(const struct sim_run *run);
+
+/* check_caps.c: P7. */
+/* These two note what the agents hold the caps to be: the job's, and all that were noted before. */
+void caps_sample(struct sim *sim, const struct sim_job *job);
+void caps_sample_all(struct sim *sim);
+/* Before the run is counted. */
+void caps_check_start(const struct sim_run *run);
+/* Whether, by this agent's settings, a cap is too low for even one task. */
+bool caps_forbid(const struct sim_node *node, const struct sim_job *job);
+void caps_free(struct sim *sim);
+
+/* outcomes.c */
+/* Whether the runs that really happened bear out that state. */
+bool outcome_is_true(const struct sim *sim, const struct sim_job *job, uint32_t task,
+                     enum job_state shown);
+/* Whether they bear out any state in which the task is over. */
+bool outcome_could_be_final(const struct sim *sim, const struct sim_job *job, uint32_t task);
+
 /* check_jobs.c: P9, and that a batch takes effect whole. */
 void check_note_change(void *host, job_id id, bool dropped);
 void check_changed_jobs(struct sim_node *node);
@@ -31,3 +57,5 @@ void excuses_grant(struct sim_node *node);
 /* Whether a leaving agent can be expected to hand everything over. */
 bool excuses_all_calm(const struct sim *sim);
 bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task);
+/* Whether any machine has had such a fault lately, or agents may not have made up for one yet. */
+bool excuses_cover_anybody(const struct sim *sim);

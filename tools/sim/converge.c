@@ -70,10 +70,26 @@ static bool logs_agree(const struct sim_node *first, struct error *amiss)
     return true;
 }
 
-static bool could_run(const struct sim *sim, const struct sim_job *job)
+/* Also for one that was lost with the only disks that had it. */
+static bool awaits_another(const struct sim_node *judge, const struct sim_job *job)
 {
-    vec_each (node, &sim->nodes)
-        if ((*node)->core && sim_plan_fits(&job->plan, &(*node)->machine, (struct resources){0}))
+    for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++) {
+        const struct sim_job *other = job->plan.after[i].job;
+        const struct job *state = other ? core_job(judge->core, other->id) : NULL;
+        if (state ? !job_is_finished(state)
+                  : other && !core_job_was_dropped(judge->core, other->id))
+            return true;
+    }
+    return false;
+}
+
+static bool could_run(const struct sim_node *judge, const struct sim_job *job)
+{
+    if (caps_forbid(judge, job))
+        return false;
+    vec_each (node, &judge->sim->nodes)
+        if ((*node)->core && !core_is_drained(judge->core, (*node)->life->id) &&
+            sim_plan_fits(&job->plan, &(*node)->machine, (struct resources){0}))
             return true;
     return false;
 }
@@ -94,49 +110,6 @@ static bool survives_on_disk(const struct sim *sim, const struct sim_job *job)
     return true;
 }
 
-/* Of jobs that were accepted under one idempotency key, all but one may be cancelled unasked. */
-static bool may_yield_to_twin(const struct sim *sim, const struct sim_job *job)
-{
-    vec_each (other, &sim->jobs) {
-        const struct sim_job *twin = *other;
-        if (job->plan.key && twin != job && twin->plan.key == job->plan.key &&
-            (twin->cancel_asked || twin->cancels.count == 0 || twin->retries_asked > 0))
-            return true;
-    }
-    return false;
-}
-
-/* Whether the runs that really happened bear out the state that the agents show. */
-static bool task_state_is_true(const struct sim *sim, const struct sim_job *job, uint32_t task,
-                               enum job_state shown)
-{
-    size_t failures = 0;
-    vec_each (run, &job->tasks[task].runs)
-        failures += attempt_failed(&(*run)->end);
-    switch (shown) {
-    case STATE_SUCCEEDED:
-        return job->tasks[task].success.stream != 0;
-    case STATE_FAILED:
-        return failures > job->plan.retries;
-    case STATE_CANCELLED:
-        return job->cancel_asked || may_yield_to_twin(sim, job);
-    case STATE_LOST:
-        return job->plan.at_most_once;
-    case STATE_HELD:
-        return job->hold_asked;
-    default:
-        return shown == STATE_PENDING;
-    }
-}
-
-static bool could_be_dropped(const struct sim *sim, const struct sim_job *job, uint32_t task)
-{
-    for (enum job_state shown = STATE_SUCCEEDED; shown < STATE_COUNT; shown++)
-        if (task_state_is_true(sim, job, task, shown))
-            return true;
-    return false;
-}
-
 static bool explain_wait(const struct sim_node *node, const struct job *state, struct error *amiss)
 {
     const struct sim_life *steward = map_get(&node->sim->lives, key_of(state->term.steward));
@@ -148,6 +121,16 @@ static bool explain_wait(const struct sim_node *node, const struct job *state, s
                  node->name, reason, buf_text(&detail));
     buf_free(&detail);
     return false;
+}
+
+static bool has_gone_as_far_as_it_can(const struct sim_node *judge, const struct sim_job *job,
+                                      const struct job *state)
+{
+    if (job_is_finished(state) || (job_is_held(state) && state->running.count == 0))
+        return true;
+    if (job_awaits_others(state) && state->running.count == 0)
+        return awaits_another(judge, job);
+    return state->running.count == 0 && !could_run(judge, job);
 }
 
 static bool job_is_settled(const struct sim_node *node, const struct sim_job *job,
@@ -163,11 +146,11 @@ static bool job_is_settled(const struct sim_node *node, const struct sim_job *jo
     if (job->refused || (!state && !job->acknowledged))
         return !state || error_failed(amiss, "P2: the refused job %s is in effect",
                                       job_id_format(job->id).text);
-    if (state && (state->running.count || (job_pending_count(state) && could_run(node->sim, job))))
+    if (state && !has_gone_as_far_as_it_can(node, job, state))
         return explain_wait(node, state, amiss);
     for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
-        if (state ? task_state_is_true(node->sim, job, task, job_task_state(state, task))
-                  : could_be_dropped(node->sim, job, task))
+        if (state ? outcome_is_true(node->sim, job, task, job_task_state(state, task))
+                  : outcome_could_be_final(node->sim, job, task))
             continue;
         return error_failed(amiss, "%s:%u is %s, which its runs do not bear out",
                             job_id_format(job->id).text, task,
@@ -191,6 +174,40 @@ static bool jobs_agree(const struct sim_node *first, const struct sim_node *othe
     return true;
 }
 
+static void describe_policy(const struct core *core, struct buf *out)
+{
+    const struct tree *tree = core_queues(core);
+    for (const struct queue *queue = NULL; (queue = tree_next(tree, queue));) {
+        struct queue_state state = tree_state(tree, queue);
+        const struct queue_settings *settings = state.settings;
+        buf_printf(out,
+                   "%s (%" PRIu64 " jobs, priority %d, quota %g, %s, flags %d%d%d, caps %" PRId64
+                   " %" PRId64 ") ",
+                   state.name, state.jobs, state.has_priority ? state.priority : 0,
+                   state.has_quota ? state.quota_cpus : -1, queue_order_name(settings->order),
+                   settings->fence, settings->surplus, settings->preempt,
+                   (int64_t)settings->max.cpus, (int64_t)settings->user_max_cpus);
+    }
+    struct limit_state limit;
+    for (size_t cursor = 0; tree_next_limit(tree, &cursor, &limit);)
+        buf_printf(out, "%s (%" PRIu64 " of %" PRIu64 ") ", limit.name, limit.used, limit.max);
+}
+
+static bool policies_agree(const struct sim_node *first, const struct sim_node *other,
+                           struct error *amiss)
+{
+    struct buf a = {0};
+    struct buf b = {0};
+    describe_policy(first->core, &a);
+    describe_policy(other->core, &b);
+    bool agree = slice_equal(buf_slice(&a), buf_slice(&b)) ||
+                 error_failed(amiss, "%s shows %sand %s shows %s", first->name, buf_text(&a),
+                              other->name, buf_text(&b));
+    buf_free(&a);
+    buf_free(&b);
+    return agree;
+}
+
 static bool is_settled(const struct sim *sim, struct error *amiss)
 {
     const struct sim_node *first = first_agent(sim);
@@ -205,7 +222,8 @@ static bool is_settled(const struct sim *sim, struct error *amiss)
         if (!job_is_settled(first, *job, amiss))
             return false;
     vec_each (node, &sim->nodes)
-        if ((*node)->core && !jobs_agree(first, *node, amiss))
+        if ((*node)->core &&
+            !(jobs_agree(first, *node, amiss) && policies_agree(first, *node, amiss)))
             return false;
     return true;
 }

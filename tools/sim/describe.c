@@ -42,6 +42,16 @@ static void print_attempts(struct buf *out, const struct attempts *attempts)
     buf_printf(out, " term %u round %u", attempts->round.term.number, attempts->round.n);
 }
 
+static const char *control_name(uint32_t field)
+{
+    static const char *const names[CONTROL_FIELD_COUNT] = {
+        [CONTROL_PRIORITY] = "priority",
+        [CONTROL_HELD] = "held",
+        [CONTROL_MAX_RUNNING] = "max-running",
+    };
+    return field < CONTROL_FIELD_COUNT && names[field] ? names[field] : "unknown";
+}
+
 static void print_entry(struct buf *out, const struct sim *sim, const struct entry *entry)
 {
     switch (entry->kind) {
@@ -51,8 +61,7 @@ static void print_entry(struct buf *out, const struct sim *sim, const struct ent
         buf_append_string(out, entry->submit.spec.at_most_once ? " at-most-once" : "");
         break;
     case ENTRY_CONTROL:
-        buf_printf(out, " %s=%d", entry->control.field == CONTROL_HELD ? "held" : "priority",
-                   entry->control.value);
+        buf_printf(out, " %s=%d", control_name(entry->control.field), entry->control.value);
         break;
     case ENTRY_CANCEL:
         print_tasks(out, ":", &entry->cancel.tasks);

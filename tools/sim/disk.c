@@ -26,7 +26,8 @@ static struct sim_record *archive(struct sim_node *node, const struct record *re
     }
     vec_push(ids, record->id);
     TRACE(node, "wrote %s", describe_record(sim, kept->record).text);
-    check_new_record(node, kept->record);
+    if (sim->config.checks_promises)
+        check_new_record(node, kept->record);
     return kept;
 }
 
@@ -79,7 +80,9 @@ void disk_write(void *host, const struct disk_batch *batch)
     struct sim_node *node = host;
     if (node->disk.writing)
         world_fail(node->sim, node, "it began a write before the last one had finished");
-    check_batch(node, batch);
+    if (node->sim->config.checks_promises)
+        check_batch(node, batch);
+    node->sim->written_us = node->sim->now_us;
     node->disk.writing = batch;
     node->sim->totals.writes++;
     world_schedule(node->sim, draw_delay_us(node->sim),

@@ -6,6 +6,10 @@
  * everybody. Loss, duplication, reordering, full disks and wrong clocks excuse nothing. */
 #include "tools/sim/checker.h"
 
+enum {
+    REUNION_US = 30000000 /* beside some leases: for the sides of a healed cut to meet */
+};
+
 static int64_t lease_us(const struct sim *sim)
 {
     return sim->config.lease_ms * US_PER_MS;
@@ -84,5 +88,16 @@ bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t ta
     vec_each (steward, &job->stewards)
         if (excused_since(sim, *steward, job->submitted_us - aftermath_us))
             return true;
+    return false;
+}
+
+bool excuses_cover_anybody(const struct sim *sim)
+{
+    int64_t since_us = sim->now_us - REUNION_US - 2 * lease_us(sim);
+    map_each (entry, &sim->lives) {
+        const struct sim_life *life = entry->value;
+        if ((life->gone ? life->excused_until_us : excused_until_us(sim, life)) >= since_us)
+            return true;
+    }
     return false;
 }

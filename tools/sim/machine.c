@@ -31,7 +31,12 @@ struct sim_node *sim_add_node(struct sim *sim, const struct sim_machine *machine
     struct sim_node *node = alloc_one(struct sim_node);
     node->sim = sim;
     node->index = (uint32_t)sim->nodes.count;
-    snprintf(node->name, sizeof(node->name), "n%u", node->index);
+    struct buf name = {0};
+    if (machine->name)
+        buf_append_string(&name, machine->name);
+    else
+        buf_printf(&name, "n%u", node->index);
+    node->name = buf_take_text(&name);
     node->machine = *machine;
     node->seed = sim->nodes.count ? sim->nodes.items[0] : NULL;
     begin_life(node);
@@ -44,6 +49,7 @@ void machine_free(struct sim_node *node)
     agent_end(node);
     disk_free(&node->disk);
     vec_free(&node->journal);
+    free(node->name);
     free(node);
 }
 
@@ -70,6 +76,7 @@ static void boot(struct sim_node *node, bool use_seed)
     node->life->left_cleanly = false;
     enter(node, NODE_RUNNING);
     agent_start(node, use_seed);
+    caps_sample_all(sim);
 }
 
 void sim_start(struct sim_node *node)
@@ -157,6 +164,8 @@ void sim_pause(struct sim_node *node)
     if (node->state != NODE_RUNNING)
         return;
     TRACE(node, "is paused");
+    node->sim->disturbed_us = node->sim->now_us;
+    doze_review(node->sim); /* while it can still be told */
     enter(node, NODE_PAUSED);
 }
 
@@ -222,6 +231,11 @@ enum sim_node_state sim_node_state(const struct sim_node *node)
 node_id sim_node_id(const struct sim_node *node)
 {
     return node->life->id;
+}
+
+const char *sim_node_name(const struct sim_node *node)
+{
+    return node->name;
 }
 
 const struct sim_machine *sim_node_machine(const struct sim_node *node)

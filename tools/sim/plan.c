@@ -1,4 +1,6 @@
-#include "tools/sim/plan.h"
+#include "tools/sim/sim.h"
+
+#define DONGLES "dongles"
 
 enum {
     PLENTY_MIB = 1 << 20
@@ -7,28 +9,59 @@ enum {
 static const char *const zone_names[SIM_ZONES] = {"z0", "z1", "z2", "z3", "z4", "z5", "z6", "z7"};
 static const char *const tool_names[SIM_TOOLS] = {"t0", "t1", "t2", "t3", "t4", "t5", "t6", "t7"};
 
+static struct resources with_dongles(struct resources resources, uint32_t dongles)
+{
+    if (dongles)
+        resources.named[resources.named_count++] =
+            (struct named_amount){resource_kind(DONGLES), dongles};
+    return resources;
+}
+
 struct resources sim_machine_capacity(const struct sim_machine *machine)
 {
-    return (struct resources){.cpus = machine->cpus,
-                              .memory_mib = machine->memory_mib ? machine->memory_mib : PLENTY_MIB};
+    if (machine->real)
+        return machine->real->capacity;
+    uint32_t memory_mib = machine->memory_mib ? machine->memory_mib : PLENTY_MIB;
+    return with_dongles(
+        (struct resources){.cpus = machine->cpus, .memory_mib = memory_mib, .gpus = machine->gpus},
+        machine->dongles);
+}
+
+static char *owner_test(const char *owner)
+{
+    if (!owner)
+        return NULL;
+    struct buf text = {0};
+    buf_printf(&text, "job.owner == '%s'", owner);
+    return buf_take_text(&text);
 }
 
 void sim_machine_encode(struct buf *out, const struct sim_machine *machine, const char *name)
 {
+    if (machine->real) {
+        machine_encode(out, machine->real);
+        return;
+    }
     const char *tools[SIM_TOOLS] = {0};
     size_t tool_count = 0;
     for (uint32_t tool = 0; tool < SIM_TOOLS; tool++)
         if (machine->tools >> tool & 1)
             tools[tool_count++] = tool_names[tool];
 
-    struct machine real = {.attrs = attrs_create(), .capacity = sim_machine_capacity(machine)};
+    struct machine real = {.attrs = attrs_create(),
+                           .capacity = sim_machine_capacity(machine),
+                           .accept = owner_test(machine->accepts),
+                           .favor = owner_test(machine->favors)};
     attrs_set_string(real.attrs, "name", name);
     attrs_set_integer(real.attrs, "cpus", real.capacity.cpus);
     attrs_set_integer(real.attrs, "memory", real.capacity.memory_mib);
     attrs_set_string(real.attrs, "zone", zone_names[machine->zone % SIM_ZONES]);
     attrs_set_strings(real.attrs, "tools", tools, tool_count);
     attrs_set_integer(real.attrs, "speed", machine->speed);
+    attrs_set_integer(real.attrs, "gpus", machine->gpus);
     machine_encode(out, &real);
+    free(real.accept);
+    free(real.favor);
     attrs_destroy(real.attrs);
 }
 
@@ -84,10 +117,48 @@ static bool holds(struct sim_condition condition, const struct sim_machine *mach
     }
 }
 
+static void add_dependency(struct job_spec *spec, struct sim_dependency dependency)
+{
+    struct buf text = {0};
+    if (dependency.job)
+        buf_append_string(&text, job_id_format(dependency.job->id).text);
+    else if (dependency.sibling)
+        buf_printf(&text, "#%u", dependency.sibling - 1);
+    else
+        return;
+    string_vec *list = dependency.any_end ? &spec->after_any : &spec->after;
+    vec_push(list, buf_take_text(&text));
+}
+
+static void add_policy(const struct sim_plan *plan, struct job_spec *spec)
+{
+    struct buf text = {0};
+    spec->queue = plan->queue ? alloc_string(plan->queue) : NULL;
+    spec->max_running = plan->max_running;
+    spec->preemptible = plan->preemptible;
+    spec->prefer_wait_ms = plan->prefer_wait_ms;
+    spec->gpus = plan->gpus;
+    if (plan->dongles) {
+        buf_printf(&text, DONGLES "=%u", plan->dongles);
+        vec_push(&spec->resources, buf_take_text(&text));
+    }
+    for (size_t i = 0; i < SIM_MAX_LIMITS && plan->limits[i].name; i++) {
+        buf_printf(&text, "%s:%u", plan->limits[i].name, MAX(plan->limits[i].units, 1));
+        vec_push(&spec->limits, buf_take_text(&text));
+    }
+    for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++)
+        add_dependency(spec, plan->after[i]);
+}
+
 void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec)
 {
+    if (plan->real) {
+        spec_copy(spec, plan->real);
+        return;
+    }
     spec_init(spec);
-    spec->owner = alloc_string("sim");
+    add_policy(plan, spec);
+    spec->owner = alloc_string(sim_plan_owner(plan));
     vec_push(&spec->command, alloc_string("work"));
     spec->is_array = plan->array > 0;
     ranges_add(&spec->tasks, 0, sim_plan_task_count(plan) - 1);
@@ -111,26 +182,71 @@ void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec)
     }
 }
 
+const char *sim_plan_owner(const struct sim_plan *plan)
+{
+    return plan->owner ? plan->owner : "sim";
+}
+
+const char *sim_plan_queue(const struct sim_plan *plan)
+{
+    return plan->queue ? plan->queue : DEFAULT_QUEUE;
+}
+
+bool sim_plan_is_under(const struct sim_plan *plan, const char *queue)
+{
+    const char *own = sim_plan_queue(plan);
+    size_t size = strlen(queue);
+    return strncmp(own, queue, size) == 0 && (own[size] == '\0' || own[size] == '.');
+}
+
+uint32_t sim_plan_units(const struct sim_plan *plan, const char *limit)
+{
+    for (size_t i = 0; i < SIM_MAX_LIMITS && plan->limits[i].name; i++)
+        if (strcmp(plan->limits[i].name, limit) == 0)
+            return MAX(plan->limits[i].units, 1);
+    return 0;
+}
+
 uint32_t sim_plan_task_count(const struct sim_plan *plan)
 {
-    return MAX(plan->array, 1);
+    return plan->real ? (uint32_t)ranges_size(&plan->real->tasks) : MAX(plan->array, 1);
 }
 
 struct resources sim_plan_demand(const struct sim_plan *plan)
 {
-    return (struct resources){.cpus = MAX(plan->cpus, 1), .memory_mib = plan->memory_mib};
+    if (plan->real)
+        return spec_demand(plan->real);
+    return with_dongles((struct resources){.cpus = MAX(plan->cpus, 1),
+                                           .memory_mib = plan->memory_mib,
+                                           .gpus = plan->gpus},
+                        plan->dongles);
+}
+
+static uint32_t limit_room(uint32_t room, uint32_t capacity, uint32_t used, uint32_t each)
+{
+    return each ? MIN(room, (capacity - MIN(used, capacity)) / each) : room;
+}
+
+uint32_t sim_plan_room(const struct sim_plan *plan, const struct sim_machine *machine,
+                       struct resources used)
+{
+    for (size_t i = 0; i < SIM_MAX_CONDITIONS; i++)
+        if (plan->require[i].kind != CONDITION_NONE && !holds(plan->require[i], machine))
+            return 0;
+    if (machine->accepts && strcmp(machine->accepts, sim_plan_owner(plan)) != 0)
+        return 0;
+    uint32_t memory_mib = machine->memory_mib ? machine->memory_mib : PLENTY_MIB;
+    uint32_t dongles_used = used.named_count ? used.named[0].amount : 0;
+    uint32_t room = limit_room(UINT32_MAX, machine->cpus, used.cpus, MAX(plan->cpus, 1));
+    room = limit_room(room, memory_mib, used.memory_mib, plan->memory_mib);
+    room = limit_room(room, machine->gpus, used.gpus, plan->gpus);
+    return limit_room(room, machine->dongles, dongles_used, plan->dongles);
 }
 
 bool sim_plan_fits(const struct sim_plan *plan, const struct sim_machine *machine,
                    struct resources used)
 {
-    for (size_t i = 0; i < SIM_MAX_CONDITIONS; i++)
-        if (plan->require[i].kind != CONDITION_NONE && !holds(plan->require[i], machine))
-            return false;
-    struct resources capacity = sim_machine_capacity(machine);
-    struct resources demand = sim_plan_demand(plan);
-    return used.cpus + demand.cpus <= capacity.cpus &&
-           used.memory_mib + demand.memory_mib <= capacity.memory_mib;
+    return sim_plan_room(plan, machine, used) > 0;
 }
 
 uint32_t sim_plan_score(const struct sim_plan *plan, const struct sim_machine *machine)

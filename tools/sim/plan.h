@@ -1,6 +1,7 @@
 /* Simulated machines and jobs. Each is described twice from one source: as the attributes and
  * expressions that the core reads, and as plain C that the checker reads, so that a fault in the
- * matcher cannot hide itself. */
+ * matcher cannot hide itself. A world without the checker may hold any real machine or job instead.
+ * All that a description points to outlives the world. */
 #pragma once
 
 #include "match/place/machine.h"
@@ -10,6 +11,8 @@ enum {
     SIM_ZONES = 8,
     SIM_TOOLS = 8,
     SIM_MAX_CONDITIONS = 3,
+    SIM_MAX_LIMITS = 2,
+    SIM_MAX_DEPENDENCIES = 2,
 };
 
 struct sim_machine {
@@ -18,7 +21,15 @@ struct sim_machine {
     uint32_t zone;       /* the attribute `zone`: "z0" to "z7" */
     uint32_t tools;      /* the list `tools`: "tN" for each bit N */
     uint32_t speed;      /* the number `speed` */
+    uint32_t gpus;
+    uint32_t dongles;    /* a named resource */
+    const char *accepts; /* these two are owners, for --accept and --favor; NULL for none */
+    const char *favors;
     bool transient;
+    bool is_broken; /* every task fails there, at once */
+
+    const char *name;           /* NULL for n0, n1 and so on */
+    const struct machine *real; /* in place of all above but the name */
 };
 
 enum sim_condition_kind {
@@ -32,6 +43,18 @@ enum sim_condition_kind {
 struct sim_condition {
     enum sim_condition_kind kind;
     uint32_t operand;
+};
+
+struct sim_limit {
+    const char *name; /* NULL for none */
+    uint32_t units;   /* 0 for one */
+};
+
+/* Zero is none. */
+struct sim_dependency {
+    struct sim_job *job;
+    uint32_t sibling; /* without a job: an earlier one of the same batch, counting from 1 */
+    bool any_end;
 };
 
 /* Zero is one task that needs one cpu and succeeds at once. */
@@ -48,12 +71,24 @@ struct sim_plan {
     struct sim_condition prefer[SIM_MAX_CONDITIONS];
     bool held;
     bool at_most_once;
+    bool preemptible;
+    const char *owner; /* these two are NULL for the default */
+    const char *queue;
+    int32_t max_running; /* as in struct job_spec */
+    uint32_t gpus;
+    uint32_t dongles;
+    int64_t prefer_wait_ms;
+    struct sim_limit limits[SIM_MAX_LIMITS];
+    struct sim_dependency after[SIM_MAX_DEPENDENCIES];
+
+    const struct job_spec *real; /* in place of all above; its runs take exactly their duration */
 
     /* How its tasks behave. */
     uint32_t failing_runs; /* each task's first runs exit with status 1 */
     int64_t duration_ms;
     int64_t rerun_duration_ms; /* for all but a task's first run; 0 for the same */
     int64_t spread_ms;         /* each run takes up to this much longer */
+    int64_t beat_ms;           /* each run goes on until the time is a multiple of this */
     int64_t linger_ms;         /* from SIGTERM to its exit */
 };
 
@@ -62,8 +97,17 @@ void sim_machine_encode(struct buf *out, const struct sim_machine *machine, cons
 
 /* The caller frees the spec. */
 void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec);
+const char *sim_plan_owner(const struct sim_plan *plan);
+const char *sim_plan_queue(const struct sim_plan *plan);
+/* Whether it names that queue, or one below it. */
+bool sim_plan_is_under(const struct sim_plan *plan, const char *queue);
+/* What each task takes of the named limit. */
+uint32_t sim_plan_units(const struct sim_plan *plan, const char *limit);
 uint32_t sim_plan_task_count(const struct sim_plan *plan);
 struct resources sim_plan_demand(const struct sim_plan *plan);
+/* How many of its tasks the machine could add to `used`; 0 unless the two match. */
+uint32_t sim_plan_room(const struct sim_plan *plan, const struct sim_machine *machine,
+                       struct resources used);
 /* Whether the machine meets the requirements, and has room for one task beside `used`. */
 bool sim_plan_fits(const struct sim_plan *plan, const struct sim_machine *machine,
                    struct resources used);

@@ -17,6 +17,21 @@ struct sim_job *requests_find_job(const struct sim *sim, job_id id)
     return map_get(&sim->jobs_by_id, record_id_key(id));
 }
 
+static int compare_numbers(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+struct sim_task *requests_find_task(const struct sim_job *job, uint32_t number)
+{
+    uint32_t count = sim_plan_task_count(&job->plan);
+    if (!job->task_numbers)
+        return number < count ? &job->tasks[number] : NULL;
+    const uint32_t *found =
+        bsearch(&number, job->task_numbers, count, sizeof(number), compare_numbers);
+    return found ? &job->tasks[found - job->task_numbers] : NULL;
+}
+
 size_t sim_job_count(const struct sim *sim)
 {
     return sim->jobs.count;
@@ -33,7 +48,7 @@ static bool takes_requests(const struct sim_node *node)
     return node->state == NODE_RUNNING && !node->leave;
 }
 
-static uint64_t next_ticket(const struct sim_node *node)
+uint64_t requests_next_ticket(const struct sim_node *node)
 {
     return node->sim->requests.count + 1;
 }
@@ -47,16 +62,37 @@ static struct sim_request *open_request(struct sim_node *node)
     return request;
 }
 
-/* `refusal` is NULL if the core took the request. */
-static struct sim_request *follow_up(struct sim_node *node, const struct error *refusal)
+bool requests_begin(struct sim_node *node, const char *verb, const char *object)
+{
+    if (takes_requests(node))
+        TRACE(node, "request %" PRIu64 ": %s %s", requests_next_ticket(node), verb, object);
+    return takes_requests(node);
+}
+
+struct sim_request *requests_follow_up(struct sim_node *node, bool taken)
 {
     struct sim_request *request = NULL;
-    if (refusal)
-        TRACE(node, "refuses: %s", refusal->text);
-    else
+    if (taken)
         request = open_request(node);
+    else
+        TRACE(node, "refuses: %s", node->sim->refusal.text);
     agent_step(node);
+    caps_sample_all(node->sim);
     return request;
+}
+
+const struct error *sim_refusal(const struct sim *sim)
+{
+    return &sim->refusal;
+}
+
+static uint32_t *list_task_numbers(const struct ranges *tasks)
+{
+    uint32_t *numbers = alloc_zeroed(ranges_size(tasks), sizeof(*numbers));
+    size_t count = 0;
+    for (struct ranges_walk walk = {tasks}; ranges_step(&walk);)
+        numbers[count++] = walk.number;
+    return numbers;
 }
 
 static struct sim_job *enrol(struct sim_node *node, job_id id, const struct sim_plan *plan)
@@ -64,7 +100,7 @@ static struct sim_job *enrol(struct sim_node *node, job_id id, const struct sim_
     struct sim *sim = node->sim;
     struct sim_job *job = requests_find_job(sim, id);
     if (job) {
-        if (!plan->key || plan->key != job->plan.key)
+        if (!plan->real && (!plan->key || plan->key != job->plan.key))
             world_fail(sim, node, "it gave the id %s to a second job", job_id_format(id).text);
         return job;
     }
@@ -74,7 +110,10 @@ static struct sim_job *enrol(struct sim_node *node, job_id id, const struct sim_
     job->tasks = alloc_zeroed(sim_plan_task_count(plan), sizeof(*job->tasks));
     job->submitted_us = sim->now_us;
     job->index = (uint32_t)sim->jobs.count;
+    job->task_numbers = plan->real ? list_task_numbers(&plan->real->tasks) : NULL;
     job->hold_asked = plan->held;
+    job->cap_asked = plan->max_running != 0;
+    job->lowest_priority = job->highest_priority = plan->priority;
     vec_push(&sim->jobs, job);
     map_put(&sim->jobs_by_id, record_id_key(id), job);
     return job;
@@ -90,8 +129,14 @@ static struct sim_request *enrol_batch(struct sim_node *node, const job_id *ids,
     for (size_t i = 0; i < count; i++)
         vec_push(&request->jobs, enrol(node, ids[i], &plans[i]));
     struct range batch = {request->first_new_job, (uint32_t)sim->jobs.count - 1};
-    for (size_t i = batch.first; i < sim->jobs.count; i++)
-        sim->jobs.items[i]->batch = batch;
+    for (size_t i = batch.first; i < sim->jobs.count; i++) {
+        struct sim_job *job = sim->jobs.items[i];
+        job->batch = batch;
+        for (size_t k = 0; k < SIM_MAX_DEPENDENCIES; k++)
+            if (job->plan.after[k].sibling)
+                job->plan.after[k].job = request->jobs.items[job->plan.after[k].sibling - 1];
+        caps_sample(sim, job);
+    }
     return request;
 }
 
@@ -99,18 +144,18 @@ struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *pla
 {
     if (!takes_requests(node))
         return NULL;
-    TRACE(node, "request %" PRIu64 ": submit %zu", next_ticket(node), count);
+    TRACE(node, "request %" PRIu64 ": submit %zu", requests_next_ticket(node), count);
     struct job_spec *specs = alloc_zeroed(count, sizeof(*specs));
     job_id *ids = alloc_zeroed(count, sizeof(*ids));
     for (size_t i = 0; i < count; i++)
         sim_plan_to_spec(&plans[i], &specs[i]);
 
-    struct error error;
     struct sim_request *request = NULL;
-    if (core_submit(node->core, machine_time(node), specs, count, ids, next_ticket(node), &error))
+    if (core_submit(node->core, machine_time(node), specs, count, ids, requests_next_ticket(node),
+                    &node->sim->refusal))
         request = enrol_batch(node, ids, plans, count);
     else
-        TRACE(node, "refuses: %s", error.text);
+        TRACE(node, "refuses: %s", node->sim->refusal.text);
     for (size_t i = 0; i < count; i++)
         spec_free(&specs[i]);
     free(specs);
@@ -121,18 +166,15 @@ struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *pla
 
 static bool begin_change(struct sim_node *node, const char *verb, const struct sim_job *job)
 {
-    if (takes_requests(node))
-        TRACE(node, "request %" PRIu64 ": %s %s", next_ticket(node), verb,
-              job_id_format(job->id).text);
-    return takes_requests(node);
+    return requests_begin(node, verb, job_id_format(job->id).text);
 }
 
 struct sim_request *sim_refresh(struct sim_node *node, const struct sim_job *job)
 {
     if (!begin_change(node, "refresh", job))
         return NULL;
-    core_refresh(node->core, machine_time(node), job->id, next_ticket(node));
-    return follow_up(node, NULL);
+    core_refresh(node->core, machine_time(node), job->id, requests_next_ticket(node));
+    return requests_follow_up(node, true);
 }
 
 struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,
@@ -140,14 +182,18 @@ struct sim_request *sim_control(struct sim_node *node, struct sim_job *job,
 {
     if (!begin_change(node, "change", job))
         return NULL;
-    struct error error;
     bool taken = core_control(node->core, machine_time(node), job->id, field, value,
-                              next_ticket(node), &error);
+                              requests_next_ticket(node), &node->sim->refusal);
     if (taken && field == CONTROL_HELD) {
         job->hold_asked |= value != 0;
         job->release_asked |= value == 0;
+    } else if (taken && field == CONTROL_PRIORITY) {
+        job->lowest_priority = MIN(job->lowest_priority, value);
+        job->highest_priority = MAX(job->highest_priority, value);
+    } else if (taken) {
+        job->cap_asked = true;
     }
-    return follow_up(node, taken ? NULL : &error);
+    return requests_follow_up(node, taken);
 }
 
 struct sim_request *sim_cancel(struct sim_node *node, struct sim_job *job,
@@ -155,40 +201,39 @@ struct sim_request *sim_cancel(struct sim_node *node, struct sim_job *job,
 {
     if (!begin_change(node, "cancel", job))
         return NULL;
-    struct error error;
     bool asked_before = job->cancel_asked;
     job->cancel_asked = true; /* the core may stop a task before it returns */
-    bool taken =
-        core_cancel(node->core, machine_time(node), job->id, tasks, next_ticket(node), &error);
+    bool taken = core_cancel(node->core, machine_time(node), job->id, tasks,
+                             requests_next_ticket(node), &node->sim->refusal);
     job->cancel_asked = taken || asked_before;
-    return follow_up(node, taken ? NULL : &error);
+    return requests_follow_up(node, taken);
 }
 
 struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job)
 {
     if (!begin_change(node, "retry", job))
         return NULL;
-    struct error error;
-    bool taken = core_retry(node->core, machine_time(node), job->id, next_ticket(node), &error);
+    bool taken = core_retry(node->core, machine_time(node), job->id, requests_next_ticket(node),
+                            &node->sim->refusal);
     job->retries_asked += taken;
-    return follow_up(node, taken ? NULL : &error);
+    return requests_follow_up(node, taken);
 }
 
 struct sim_request *sim_forget(struct sim_node *node, node_id gone)
 {
     if (!takes_requests(node))
         return NULL;
-    TRACE(node, "request %" PRIu64 ": forget %016" PRIx64, next_ticket(node), gone);
-    struct error error;
-    bool taken = core_forget(node->core, machine_time(node), gone, next_ticket(node), &error);
-    return follow_up(node, taken ? NULL : &error);
+    TRACE(node, "request %" PRIu64 ": forget %016" PRIx64, requests_next_ticket(node), gone);
+    bool taken = core_forget(node->core, machine_time(node), gone, requests_next_ticket(node),
+                             &node->sim->refusal);
+    return requests_follow_up(node, taken);
 }
 
 struct sim_request *sim_leave(struct sim_node *node)
 {
     if (!takes_requests(node))
         return NULL;
-    uint64_t ticket = next_ticket(node);
+    uint64_t ticket = requests_next_ticket(node);
     TRACE(node, "request %" PRIu64 ": leave", ticket);
     vec_each (other, &node->sim->nodes)
         if ((*other)->leave)
@@ -220,7 +265,7 @@ void requests_done(void *host, uint64_t ticket, enum request_outcome outcome)
         (*job)->acknowledged |= accepted;
         (*job)->refused |= !accepted && (*job)->index >= request->first_new_job;
     }
-    if (accepted)
+    if (accepted && sim->config.checks_promises)
         check_acknowledgement(request);
 }
 
@@ -233,6 +278,7 @@ static void free_job(struct sim_job *job)
         vec_free(&job->tasks[task].grants);
     }
     free(job->tasks);
+    free(job->task_numbers);
     vec_free(&job->stewards);
     vec_free(&job->terms);
     vec_free(&job->cancels);

@@ -16,19 +16,27 @@ static void schedule(struct sim_run *run, enum event_kind kind, int64_t delay_us
                    (struct event){.kind = kind, .node = run->node, .data = run});
 }
 
-static int64_t draw_duration_us(struct sim *sim, const struct sim_plan *plan, size_t earlier_runs)
+static int64_t draw_exit_us(const struct sim_node *node, const struct sim_plan *plan,
+                            size_t earlier_runs)
 {
+    struct sim *sim = node->sim;
+    if (plan->real)
+        return sim->now_us + plan->duration_ms * US_PER_MS;
+    if (node->machine.is_broken)
+        return sim->now_us + rng_between(&sim->rng, 100, 1000);
     bool differs = earlier_runs > 0 && plan->rerun_duration_ms;
-    return (differs ? plan->rerun_duration_ms : plan->duration_ms) * US_PER_MS +
-           rng_between(&sim->rng, 100, 1000 + plan->spread_ms * US_PER_MS);
+    int64_t exit_us = sim->now_us +
+                      (differs ? plan->rerun_duration_ms : plan->duration_ms) * US_PER_MS +
+                      rng_between(&sim->rng, 100, 1000 + plan->spread_ms * US_PER_MS);
+    int64_t beat_us = plan->beat_ms * US_PER_MS;
+    return beat_us ? (exit_us + beat_us - 1) / beat_us * beat_us : exit_us;
 }
 
 static void take_room(struct sim_run *run)
 {
     struct sim_node *node = run->node;
     struct resources demand = sim_plan_demand(&run->job->plan);
-    node->usage.cpus += demand.cpus;
-    node->usage.memory_mib += demand.memory_mib;
+    resources_add(&node->usage, &demand, 1);
     node->sim->totals.starts++;
     node->sim->totals.running++;
     node->sim->totals.fingerprint = hash_pair(node->sim->totals.fingerprint, node->index);
@@ -40,12 +48,12 @@ void runner_start(void *host, const struct assignment *assignment, const struct 
     struct sim_node *node = host;
     struct sim *sim = node->sim;
     struct sim_job *job = requests_find_job(sim, assignment->id.job);
-    if (!job || assignment->id.task >= sim_plan_task_count(&job->plan)) {
+    struct sim_task *task = job ? requests_find_task(job, assignment->id.task) : NULL;
+    if (!task) {
         world_fail(sim, node, "it started %s:%u, which nobody submitted",
                    job_id_format(assignment->id.job).text, assignment->id.task);
         return;
     }
-    struct sim_task *task = &job->tasks[assignment->id.task];
     struct sim_run *run = alloc_one(struct sim_run);
     *run = (struct sim_run){
         .job = job,
@@ -53,13 +61,14 @@ void runner_start(void *host, const struct assignment *assignment, const struct 
         .holder = node->life,
         .assignment = *assignment,
         .started_us = sim->now_us,
-        .exits_us = sim->now_us + draw_duration_us(sim, &job->plan, task->runs.count),
+        .exits_us = draw_exit_us(node, &job->plan, task->runs.count),
         .grace_us = spec->grace_ms * US_PER_MS,
-        .end = {.exit_code = task->runs.count < job->plan.failing_runs,
+        .end = {.exit_code = node->machine.is_broken || task->runs.count < job->plan.failing_runs,
                 .started_us = machine_time(node).wall_us},
     };
     TRACE(node, "runs %s, attempt %u", describe_run(run).text, assignment->number);
-    check_start(run);
+    if (sim->config.checks_promises)
+        check_start(run);
     if (sim->config.on_start)
         sim->config.on_start(sim->config.context, run);
     take_room(run);
@@ -74,8 +83,7 @@ static void finish(struct sim_run *run)
 {
     struct sim_node *node = run->node;
     struct resources demand = sim_plan_demand(&run->job->plan);
-    node->usage.cpus -= demand.cpus;
-    node->usage.memory_mib -= demand.memory_mib;
+    resources_add(&node->usage, &demand, -1);
     node->sim->totals.running--;
     run->running = false;
     run->ended_us = node->sim->now_us;
@@ -136,7 +144,8 @@ void runner_stop(void *host, const struct attempt_id *id, enum ending ending)
         return;
     struct sim_run *run = node->journal.items[index];
     TRACE(node, "stops %s: %s", describe_run(run).text, ending_name(ending));
-    check_stop(run, ending);
+    if (node->sim->config.checks_promises)
+        check_stop(run, ending);
     stop(run, ending);
 }
 

@@ -3,7 +3,7 @@
  * first that breaks. See docs/simulator.md. */
 #pragma once
 
-#include "node/core/core.h"
+#include "node/core/policy.h"
 #include "tools/sim/plan.h"
 
 #include <stdio.h>
@@ -46,6 +46,10 @@ struct sim_job {
 
     /* The simulator's own. */
     uint32_t index;
+    uint32_t *task_numbers;  /* of a real job's tasks, in order; NULL if they count from 0 */
+    int32_t lowest_priority; /* these two of all that were asked for */
+    int32_t highest_priority;
+    bool cap_asked;
     struct range batch; /* the indexes of the jobs that came with it */
     uint32_t retries_asked;
     bool cancel_asked;
@@ -83,7 +87,9 @@ struct sim_config {
     int64_t retention_ms;
     uint32_t max_finished_jobs;
     struct sim_weather weather;
-    int64_t sync_us; /* a write takes from half to twice this */
+    int64_t sync_us;      /* a write takes from half to twice this */
+    bool checks_promises; /* which it cannot do for real machines and jobs */
+    bool may_doze;        /* leave out idle gossip while all agents agree: see doze.c */
     bool verify_folds;
     bool separate_pools;   /* as real agents have */
     bool inspect_messages; /* look into each for records that left too early */
@@ -119,6 +125,8 @@ void sim_halt(struct sim *sim);
 /* Runs until all agents agree and all that can run has run. Fails if that stops making progress.
  * With `forget_gone`, it forgets machines that are gone for good, as an operator would. */
 bool sim_converge(struct sim *sim, bool forget_gone);
+/* Whether all agents have the same records, and know which of the others are up. */
+bool sim_agents_agree(const struct sim *sim);
 /* What broke, or NULL. */
 const char *sim_failure(const struct sim *sim);
 struct sim_totals sim_totals(const struct sim *sim);
@@ -145,6 +153,7 @@ size_t sim_node_count(const struct sim *sim);
 struct sim_node *sim_node_at(const struct sim *sim, size_t index);
 enum sim_node_state sim_node_state(const struct sim_node *node);
 node_id sim_node_id(const struct sim_node *node);
+const char *sim_node_name(const struct sim_node *node);
 const struct sim_machine *sim_node_machine(const struct sim_node *node);
 /* What its running tasks really take. */
 struct resources sim_node_usage(const struct sim_node *node);
@@ -198,5 +207,15 @@ struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job);
 struct sim_request *sim_forget(struct sim_node *node, node_id gone);
 /* The agent exits when it is done. */
 struct sim_request *sim_leave(struct sim_node *node);
+struct sim_request *sim_change_queue(struct sim_node *node, const char *name,
+                                     const struct queue_change *changes, size_t count);
+/* The same, from words such as "quota=50% preempt=true". */
+struct sim_request *sim_set_queue(struct sim_node *node, const char *name, const char *settings);
+struct sim_request *sim_remove_queue(struct sim_node *node, const char *name);
+struct sim_request *sim_set_limit(struct sim_node *node, const char *name, uint32_t max);
+struct sim_request *sim_remove_limit(struct sim_node *node, const char *name);
+struct sim_request *sim_drain(struct sim_node *node, const struct sim_node *machine, bool drains);
+/* Why an agent last refused a request at once. */
+const struct error *sim_refusal(const struct sim *sim);
 size_t sim_job_count(const struct sim *sim);
 struct sim_job *sim_job_at(const struct sim *sim, size_t index);

@@ -21,6 +21,7 @@ struct sim_config sim_default_config(uint64_t seed)
         .max_finished_jobs = DEFAULT_MAX_FINISHED_JOBS,
         .weather = {.latency_us = 200, .jitter_us = 300},
         .sync_us = 2000,
+        .checks_promises = true,
         .verify_folds = true,
         .inspect_messages = true,
     };
@@ -52,6 +53,8 @@ void sim_destroy(struct sim *sim)
     map_free_values(&sim->lives);
     map_free_values(&sim->reaches);
     vec_free(&sim->changed);
+    caps_free(sim);
+    string_vec_free(&sim->preempting);
     buf_free(&sim->failure);
     free(sim);
 }
@@ -104,10 +107,12 @@ bool sim_run_until(struct sim *sim, int64_t time_us)
 {
     struct event event;
     sim->until_us = time_us;
+    doze_review(sim);
     while (!sim_failure(sim) && events_pop(&sim->events, sim->until_us, &event)) {
         sim->now_us = event.time_us;
         sim->totals.events++;
         dispatch(event);
+        doze_review(sim);
     }
     if (sim_failure(sim))
         return false;

@@ -39,7 +39,7 @@ struct sim_record {
 struct sim_node {
     struct sim *sim;
     uint32_t index;
-    char name[16];
+    char *name;
     struct sim_machine machine;
     const struct sim_node *seed;
     enum sim_node_state state;
@@ -99,6 +99,15 @@ struct sim {
     uint32_t troubles;    /* going on now */
     int64_t disturbed_us;
     VEC(job_id) changed; /* in the step in hand */
+    struct error refusal;
+
+    struct map ceilings;   /* see check_caps.c */
+    bool queue_caps_asked; /* for any queue, at any time */
+    string_vec preempting; /* the queues that were ever asked to */
+
+    bool dozes;
+    int64_t written_us; /* when a disk was last given anything */
+    int64_t doze_review_us;
 };
 
 /* world.c. `node` may be NULL in these two. */
@@ -113,6 +122,9 @@ void world_reach(struct sim *sim, const char *branch);
 /* Spares the arguments when nobody reads the trace. */
 #define TRACE(node, ...)                                                                           \
     ((node)->sim->config.trace ? world_trace((node)->sim, node, __VA_ARGS__) : (void)0)
+
+/* doze.c. Between events. */
+void doze_review(struct sim *sim);
 
 /* machine.c */
 struct instant machine_time(const struct sim_node *node);
@@ -170,6 +182,13 @@ void runner_lose_power(struct sim_node *node);
 
 /* requests.c */
 void requests_done(void *host, uint64_t ticket, enum request_outcome outcome);
+/* Traces a request, if the agent takes any. Then ask the core, under requests_next_ticket(). */
+bool requests_begin(struct sim_node *node, const char *verb, const char *object);
+uint64_t requests_next_ticket(const struct sim_node *node);
+/* Unless the core has taken it, it has said why in `sim->refusal`. */
+struct sim_request *requests_follow_up(struct sim_node *node, bool taken);
+/* NULL unless the job has such a task. */
+struct sim_task *requests_find_task(const struct sim_job *job, uint32_t number);
 /* NULL for a job that nobody submitted. */
 struct sim_job *requests_find_job(const struct sim *sim, job_id id);
 void requests_free(struct sim *sim);

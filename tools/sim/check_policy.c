@@ -1,0 +1,117 @@
+/* Dependencies, GPUs, preemption and sick machines, judged by the runs that really happened. */
+#include "tools/sim/checker.h"
+#include "tools/sim/describe.h"
+
+enum {
+    STALE_LEASES = 3, /* for how long a job that no longer waits may still seem to */
+    FAILURES_OF_THE_SICK = 3,
+};
+
+static bool is_fulfilled(const struct sim *sim, struct sim_dependency dependency)
+{
+    for (uint32_t task = 0; task < sim_plan_task_count(&dependency.job->plan); task++)
+        if (dependency.any_end ? !outcome_could_be_final(sim, dependency.job, task)
+                               : !outcome_is_true(sim, dependency.job, task, STATE_SUCCEEDED))
+            return false;
+    return true;
+}
+
+static bool has_own_gpus(const struct sim_run *run)
+{
+    uint64_t gpus = run->assignment.gpus;
+    uint32_t present = run->node->machine.gpus;
+    uint64_t taken = present < MAX_GPUS ? UINT64_MAX << present : 0;
+    vec_each (other, &run->node->journal)
+        taken |= (*other)->running ? (*other)->assignment.gpus : 0;
+    return !(gpus & taken) && (uint32_t)__builtin_popcountll(gpus) == run->job->plan.gpus;
+}
+
+const char *policy_objection(const struct sim_run *run)
+{
+    if (!has_own_gpus(run))
+        return "P3: its GPUs are shared, absent, or not as many as it asked for";
+    for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++)
+        if (run->job->plan.after[i].job && !is_fulfilled(run->node->sim, run->job->plan.after[i]))
+            return "a job that it depends on has not ended as it must";
+    return NULL;
+}
+
+static bool could_have_failed(const struct sim *sim, const struct sim_job *job)
+{
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++)
+        for (enum job_state shown = STATE_FAILED; shown < STATE_COUNT; shown++)
+            if (outcome_is_true(sim, job, task, shown))
+                return true;
+    return false;
+}
+
+bool policy_could_be_cancelled(const struct sim *sim, const struct sim_job *job)
+{
+    for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++) {
+        struct sim_dependency dependency = job->plan.after[i];
+        if (dependency.job && !dependency.any_end && could_have_failed(sim, dependency.job))
+            return true;
+    }
+    return false;
+}
+
+bool policy_could_forgive(const struct sim_run *run)
+{
+    size_t failures_there = 0;
+    bool succeeded_elsewhere = false;
+    for (uint32_t task = 0; task < sim_plan_task_count(&run->job->plan); task++) {
+        vec_each (item, &run->job->tasks[task].runs) {
+            const struct sim_run *other = *item;
+            if (other->running)
+                continue;
+            failures_there += other->holder == run->holder && attempt_failed(&other->end);
+            succeeded_elsewhere |= other->holder != run->holder && attempt_succeeded(&other->end);
+        }
+    }
+    return failures_there >= FAILURES_OF_THE_SICK && succeeded_elsewhere;
+}
+
+static bool has_waited_since(const struct sim_job *job, int64_t since_us)
+{
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
+        bool was_placed = false;
+        vec_each (run, &job->tasks[task].runs)
+            was_placed |= (*run)->started_us < since_us && !(*run)->interrupted &&
+                          ((*run)->running || attempt_succeeded(&(*run)->end));
+        if (!was_placed)
+            return true;
+    }
+    return false;
+}
+
+static bool may_displace(const struct sim *sim, const struct sim_job *job,
+                         const struct sim_job *victim)
+{
+    if (victim->plan.preemptible && job->highest_priority > victim->lowest_priority)
+        return true;
+    if (strcmp(sim_plan_queue(&job->plan), sim_plan_queue(&victim->plan)) == 0)
+        return false;
+    vec_each (queue, &sim->preempting)
+        if (sim_plan_is_under(&job->plan, *queue))
+            return true;
+    return false;
+}
+
+void policy_check_preemption(const struct sim_run *run)
+{
+    struct sim *sim = run->node->sim;
+    if (run->job->plan.at_most_once) {
+        world_fail(sim, run->node, "P5: %s was preempted", describe_run(run).text);
+        return;
+    }
+    world_reach(sim, "sim: a task was preempted");
+    int64_t since_us = excuses_cover_anybody(sim)
+                           ? LONG_AGO
+                           : sim->now_us - STALE_LEASES * sim->config.lease_ms * US_PER_MS;
+    vec_each (job, &sim->jobs)
+        if (*job != run->job && may_displace(sim, *job, run->job) &&
+            has_waited_since(*job, since_us))
+            return;
+    world_fail(sim, run->node, "P4: %s was preempted, but no waiting job has a right to its room",
+               describe_run(run).text);
+}

@@ -1,0 +1,81 @@
+/* What operators ask of the agents: queues, limits and draining. */
+#include "tools/sim/checker.h"
+
+static void note_change(struct sim *sim, const char *queue, const char *field)
+{
+    if (strcmp(field, "preempt") == 0)
+        vec_push(&sim->preempting, alloc_string(queue));
+    sim->queue_caps_asked |= strcmp(field, "max") == 0 || strcmp(field, "user-max") == 0 ||
+                             strcmp(field, "surplus") == 0;
+}
+
+struct sim_request *sim_change_queue(struct sim_node *node, const char *name,
+                                     const struct queue_change *changes, size_t count)
+{
+    if (!requests_begin(node, "set queue", name))
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        note_change(node->sim, name, changes[i].field);
+        vec_each (value, &changes[i].values)
+            TRACE(node, "    %s = %s", changes[i].field, *value);
+    }
+    return requests_follow_up(node,
+                              core_set_queue(node->core, machine_time(node), name, changes, count,
+                                             requests_next_ticket(node), &node->sim->refusal));
+}
+
+struct sim_request *sim_set_queue(struct sim_node *node, const char *name, const char *settings)
+{
+    VEC(struct queue_change) changes = {0};
+    char *words = alloc_string(settings);
+    for (char *rest = *words ? words : NULL; rest;) {
+        char *value = strsep(&rest, " ");
+        struct queue_change change = {strsep(&value, "=")};
+        if (value)
+            vec_push(&change.values, alloc_string(value));
+        vec_push(&changes, change);
+    }
+    struct sim_request *request = sim_change_queue(node, name, changes.items, changes.count);
+    vec_each (change, &changes)
+        string_vec_free(&change->values);
+    vec_free(&changes);
+    free(words);
+    return request;
+}
+
+struct sim_request *sim_remove_queue(struct sim_node *node, const char *name)
+{
+    if (!requests_begin(node, "remove queue", name))
+        return NULL;
+    return requests_follow_up(node,
+                              core_remove_queue(node->core, machine_time(node), name,
+                                                requests_next_ticket(node), &node->sim->refusal));
+}
+
+struct sim_request *sim_set_limit(struct sim_node *node, const char *name, uint32_t max)
+{
+    if (!requests_begin(node, "set limit", name))
+        return NULL;
+    TRACE(node, "    to %u", max);
+    return requests_follow_up(node,
+                              core_set_limit(node->core, machine_time(node), name, max,
+                                             requests_next_ticket(node), &node->sim->refusal));
+}
+
+struct sim_request *sim_remove_limit(struct sim_node *node, const char *name)
+{
+    if (!requests_begin(node, "remove limit", name))
+        return NULL;
+    return requests_follow_up(node,
+                              core_remove_limit(node->core, machine_time(node), name,
+                                                requests_next_ticket(node), &node->sim->refusal));
+}
+
+struct sim_request *sim_drain(struct sim_node *node, const struct sim_node *machine, bool drains)
+{
+    if (!requests_begin(node, drains ? "drain" : "resume", machine->name))
+        return NULL;
+    return requests_follow_up(node,
+                              core_drain(node->core, machine_time(node), machine->life->id, drains,
+                                         requests_next_ticket(node), &node->sim->refusal));
+}
