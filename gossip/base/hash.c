@@ -13,3 +13,11 @@ struct key key_of_bytes(struct slice bytes)
     }
     return key;
 }
+
+uint64_t hash_text(const char *text)
+{
+    uint64_t hash = 0;
+    for (; *text; text++)
+        hash = hash_mix(hash + (uint8_t)*text);
+    return hash;
+}

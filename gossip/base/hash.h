@@ -33,3 +33,5 @@ static inline bool key_equal(struct key a, struct key b)
 
 /* BLAKE2b-128. It may stand for the bytes themselves, also when users choose them. */
 struct key key_of_bytes(struct slice bytes);
+/* Quick, and only for where a collision does little harm. */
+uint64_t hash_text(const char *text);

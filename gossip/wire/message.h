@@ -40,6 +40,8 @@ enum message_type {
     MESSAGE_ANSWER,
     MESSAGE_RELAY,
     MESSAGE_NOTE,
+    MESSAGE_PETITION,
+    MESSAGE_VERDICT,
 };
 
 struct message {

@@ -195,3 +195,51 @@ bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct me
             return false;
     return can_steward(member);
 }
+
+static bool takes_tasks(const struct member *member)
+{
+    return !offer_of(member)->ailing && !offer_of(member)->draining;
+}
+
+bool rank_could_take(const struct view *view, size_t slot, const struct job_class *class,
+                     struct candidate *candidate)
+{
+    return assess(view, slot, class, 0, false, candidate) && takes_tasks(candidate->member);
+}
+
+struct supply rank_supply(const struct view *view, const struct job_class *class)
+{
+    struct supply supply = {0, -INFINITY};
+    const struct resources nothing = {0};
+    struct candidate candidate;
+    for (size_t slot = 0; slot < view->member_count; slot++) {
+        if (!assess(view, slot, class, 0, false, &candidate))
+            continue;
+        supply.slots += resources_room(&offer_of(candidate.member)->machine->capacity, &nothing,
+                                       &class->demand);
+        if (takes_tasks(candidate.member))
+            supply.best_score = MAX(supply.best_score, candidate.score);
+    }
+    return supply;
+}
+
+uint64_t rank_count_cpus(const struct view *view)
+{
+    uint64_t cpus = 0;
+    for (size_t slot = 0; slot < view->member_count; slot++)
+        if (member_is_up(&view->members[slot]) && offer_of(&view->members[slot]))
+            cpus += offer_of(&view->members[slot])->machine->capacity.cpus;
+    return cpus;
+}
+
+uint64_t rank_count_room(const struct view *view, const struct job_class *class, double least_score,
+                         const struct member *except, uint64_t enough)
+{
+    uint64_t room = 0;
+    struct candidate candidate;
+    for (size_t slot = 0; slot < view->member_count && room < enough; slot++)
+        if (&view->members[slot] != except && assess(view, slot, class, 0, true, &candidate) &&
+            candidate.score >= least_score)
+            room += candidate.room;
+    return room;
+}

@@ -88,3 +88,21 @@ uint64_t steward_weight(const struct member *member, uint64_t job_hash);
 const struct member *rank_steward(const struct view *view, uint64_t job_hash);
 /* The same as rank_steward() == member, but it stops at the first that is better. */
 bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct member *member);
+
+/* Whether the member in the slot takes tasks and matches, with room or without. */
+bool rank_could_take(const struct view *view, size_t slot, const struct job_class *class,
+                     struct candidate *candidate);
+
+/* Of the matching machines that are up, whatever they run now. */
+struct supply {
+    uint64_t slots;    /* how many tasks they could hold */
+    double best_score; /* of those that take tasks; -INFINITY for none */
+};
+
+struct supply rank_supply(const struct view *view, const struct job_class *class);
+/* Of all machines that are up. */
+uint64_t rank_count_cpus(const struct view *view);
+/* How many tasks fit now on the machines with at least that score. `except` may be NULL. It stops
+ * counting at `enough`. */
+uint64_t rank_count_room(const struct view *view, const struct job_class *class, double least_score,
+                         const struct member *except, uint64_t enough);

@@ -14,6 +14,12 @@ struct job_backoff {
     int64_t all_ready_ms;
 };
 
+int64_t backoff_delay_ms(uint32_t failures)
+{
+    return failures ? MIN((int64_t)FIRST_DELAY_MS << MIN(failures - 1, MAX_DOUBLINGS), MAX_DELAY_MS)
+                    : 0;
+}
+
 void backoffs_free(struct backoffs *backoffs)
 {
     map_each (entry, &backoffs->by_job)
@@ -63,8 +69,7 @@ void backoffs_add(struct backoffs *backoffs, const struct job *job, const struct
         }
         if (ranges_has(&waits->tasks, walk.number))
             continue;
-        int64_t until_ms =
-            now_ms + MIN(FIRST_DELAY_MS << MIN(failures - 1, MAX_DOUBLINGS), MAX_DELAY_MS);
+        int64_t until_ms = now_ms + backoff_delay_ms(failures);
         ranges_add(&waits->tasks, walk.number, walk.number);
         waits->some_ready_ms = until_ms;
         waits->all_ready_ms = MAX(waits->all_ready_ms, until_ms);

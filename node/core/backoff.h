@@ -16,6 +16,8 @@ struct backoffs {
     struct map by_job;
 };
 
+/* Before the retry of a task that has failed that often. */
+int64_t backoff_delay_ms(uint32_t failures);
 void backoffs_free(struct backoffs *backoffs);
 void backoffs_add(struct backoffs *backoffs, const struct job *job, const struct ranges *failed,
                   int64_t now_ms);

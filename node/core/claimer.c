@@ -11,14 +11,23 @@ enum {
     INVITATION_MS = 500,
     RUNNER_TROUBLE_MS = 1000,
     MAX_JITTER_MS = 500,
+    MAX_HEARSAY = 64,
+    MIN_HEARSAY_MS = 250,
+    MAX_RESULTS_SENT = 8,
 };
 
-void claimer_free(struct claimer *claimer)
+void claimer_free(struct core *core)
 {
-    queue_free(&claimer->queue);
+    struct claimer *claimer = &core->claimer;
     map_free_values(&claimer->words);
     vec_free(&claimer->claims);
     vec_free(&claimer->closed);
+    vec_free(&claimer->hearsay);
+    vec_free(&claimer->capped);
+    vec_free(&claimer->holds);
+    vec_each (result, &claimer->results)
+        record_release(&core->pool->records, *result);
+    vec_free(&claimer->results);
 }
 
 void claimer_stir(struct core *core)
@@ -27,9 +36,33 @@ void claimer_stir(struct core *core)
     core->stirred = true;
 }
 
-void claimer_gained_room(struct core *core, enum ending ending)
+void claimer_start_afresh(struct core *core)
+{
+    core->claimer.cap_freed_ms = core_now_ms(core);
+    claimer_stir(core);
+}
+
+void claimer_result_is_durable(struct core *core, const struct record *result)
 {
     struct claimer *claimer = &core->claimer;
+    const struct job *job = ledger_job(&core->ledger, result->subject);
+    if (claimer->awaits_news) {
+        claimer->has_new_result = true;
+        claimer_stir(core);
+    }
+    if (!job || job_pending_count(job) == 0)
+        return;
+    if (claimer->results.count == MAX_RESULTS_SENT) {
+        record_release(&core->pool->records, claimer->results.items[0]);
+        vec_remove(&claimer->results, 0);
+    }
+    vec_push(&claimer->results, record_retain(result));
+}
+
+void claimer_gained_room(struct core *core, job_id id, enum ending ending)
+{
+    struct claimer *claimer = &core->claimer;
+    claimer->last_job = id;
     int64_t pause_ms = ending == ENDING_UNSTARTED ? RUNNER_TROUBLE_MS : 0;
     /* A cancel can free the whole cluster in one instant. */
     if (ending == ENDING_CANCELLED)
@@ -48,65 +81,73 @@ struct resources claimer_usage(const struct core *core)
     return used;
 }
 
-uint32_t claimer_room(const struct core *core, const struct job_class *class, struct resources used)
+uint32_t claimer_room(const struct core *core, const struct job_class *class,
+                      const struct resources *used)
 {
     const struct member *self = swim_self(core->swim);
     const struct machine *machine = core_machine_of(self);
-    uint32_t room = machine ? resources_room(&machine->capacity, &used, &class->demand) : 0;
+    uint32_t room = machine ? resources_room(&machine->capacity, used, &class->demand) : 0;
     return room > 0 && class_judge(class, machine, self->load_centi).kind == VERDICT_MATCH ? room
                                                                                            : 0;
 }
 
-static void note_news(struct core *core)
+uint64_t claimer_claimed(const struct core *core, job_id id)
 {
-    int64_t delay_ms = pick_delay_for_news_ms(core);
+    uint64_t tasks = 0;
+    vec_each (open, &core->claimer.claims)
+        if (record_id_equal(open->claim.job, id))
+            tasks += open->claim.tasks;
+    return tasks;
+}
+
+uint64_t claimer_unclaimed(const struct core *core, const struct job *job)
+{
+    uint64_t pending = job_pending_count(job);
+    return pending - MIN(pending, claimer_claimed(core, job->id));
+}
+
+static void pick_within(struct core *core, int64_t delay_ms)
+{
     core->claimer.pick_at_ms = MIN(core->claimer.pick_at_ms, core_now_ms(core) + delay_ms);
     core->stirred |= delay_ms == 0;
 }
 
-static void enqueue(struct core *core, const struct job *job)
+static bool frees_a_cap(const struct core *core, const struct entrant *before,
+                        const struct entrant *after)
 {
-    if (!job->class->reads_load && claimer_room(core, job->class, (struct resources){0}) == 0)
-        return;
-    queue_add(&core->claimer.queue, job->class,
-              (struct ticket){job->submit, job_priority(job), (uint32_t)core_now_ms(core)});
-    note_news(core);
-}
-
-static void rebuild_queue(struct core *core)
-{
-    core->claimer.must_rebuild = false;
-    queue_free(&core->claimer.queue);
-    vec_each (view, &core->ledger.jobs)
-        if (view->in_effect && !view->finished && job_pending_count(view->job) > 0)
-            enqueue(core, view->job);
+    return before->submit &&
+           (after->running + after->reserved < before->running + before->reserved ||
+            after->max_running != before->max_running) &&
+           standing_is_capped(core, before);
 }
 
 void claimer_job_changed(struct core *core, const struct job_change *change)
 {
     struct claimer *claimer = &core->claimer;
-    const struct standing *before = &change->before;
-    const struct standing *after = &change->after;
+    const struct entrant *before = &change->before.entrant;
+    const struct entrant *after = &change->after.entrant;
+    int64_t delay_ms = rivals_delay_for_news_ms(core);
+    if (frees_a_cap(core, before, after)) {
+        claimer->cap_freed_ms = core_now_ms(core);
+        pick_within(core, delay_ms / 10);
+    }
+    if (claimer->awaits_news || claimer->holds.count > 0)
+        pick_within(core, holds_include(core, change->id) ? 0 : delay_ms / 10);
     if (before->pending == 0 && after->pending == 0)
         return;
-    bool is_news = after->pending > before->pending || term_compare(before->term, after->term) != 0;
+    bool is_news = after->pending > before->pending ||
+                   term_compare(change->before.term, change->after.term) != 0;
     if (is_news || after->pending == 0)
         free(map_remove(&claimer->words, record_id_key(change->id)));
-    if (before->pending > 0 && after->pending > 0 && before->priority == after->priority) {
-        if (is_news)
-            note_news(core);
+    bool was_taken = after->pending == 0;
+    if (!(is_news || was_taken || before->priority != after->priority) ||
+        !standing_is_local(core, was_taken ? before->class : after->class))
         return;
-    }
-    struct ticket old = {before->submit, before->priority};
-    if (before->pending > 0 && queue_remove(&claimer->queue, before->class_key, old)) {
-        const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
-        if (cause && cause->kind == ENTRY_GRANT && cause->grant.holder != core->link.self)
-            pick_note_rival(core);
-        /* That machine's room may have been what other jobs were left for. */
-        note_news(core);
-    }
-    if (after->pending > 0 && !claimer->must_rebuild)
-        enqueue(core, change->job);
+    const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
+    if (was_taken && cause && cause->kind == ENTRY_GRANT && cause->grant.holder != core->link.self)
+        rivals_note_one(core);
+    /* Also if it was taken: that machine's room may have been what other jobs were left for. */
+    pick_within(core, delay_ms);
 }
 
 /* NULL unless the job has pending tasks here. */
@@ -158,8 +199,21 @@ bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *gran
     bool covers = ranges_size(&grant->attempts.tasks) <= open->claim.tasks &&
                   open->expires_ms > core_now_ms(core);
     core->claimer.refusals_in_a_row = 0;
+    holds_claimed(core, id, (uint32_t)ranges_size(&grant->attempts.tasks));
     close_claim(core, open);
     return covers;
+}
+
+static void note_hearsay(struct core *core, job_id id, uint32_t running)
+{
+    struct claimer *claimer = &core->claimer;
+    for (size_t i = claimer->hearsay.count; i-- > 0;)
+        if (record_id_equal(claimer->hearsay.items[i].job, id) ||
+            (i == 0 && claimer->hearsay.count == MAX_HEARSAY))
+            vec_remove(&claimer->hearsay, i);
+    int64_t delay_ms = rivals_gossip_delay_ms(core);
+    vec_push(&claimer->hearsay,
+             (struct hearsay){id, running, core_now_ms(core) + MAX(4 * delay_ms, MIN_HEARSAY_MS)});
 }
 
 static void note_refusal(struct core *core, const struct open_claim *open, struct answer answer)
@@ -175,8 +229,19 @@ static void note_refusal(struct core *core, const struct open_claim *open, struc
                  (struct closed_steward){open->steward,
                                          answer.age_ms ? core_now_ms(core) - answer.age_ms : NEVER,
                                          core_now_ms(core) + MIN(answer.wait_ms, SHUN_MS)});
+    if (answer.kind == ANSWER_CAPPED && job)
+        vec_push(&claimer->capped,
+                 (struct capped_class){job->class->key,
+                                       core_now_ms(core) + MIN(answer.wait_ms, SHUN_MS)});
+    if (answer.running > 0)
+        note_hearsay(core, open->claim.job, answer.running);
+    /* Those that were refused together should not all come back together. */
+    if (answer.kind == ANSWER_HAS_SHARE)
+        claimer->paused_until_ms =
+            core_now_ms(core) + 1 +
+            (int64_t)rng_below(&core->link.rng, (uint64_t)rivals_gossip_delay_ms(core) / 4);
     claimer->refusal_count++;
-    if (answer.kind == ANSWER_TAKEN) {
+    if (answer.kind == ANSWER_TAKEN || answer.kind == ANSWER_HAS_SHARE) {
         claimer->refusals_in_a_row++;
         claimer->refused_ms = core_now_ms(core);
     }
@@ -215,6 +280,10 @@ static void send_claim(struct core *core, const struct open_claim *open, node_id
         post_attach(core, job->submit);
         post_attach(core, job->steward_change);
     }
+    if (job && open->steward != core->link.self && (open->claim.ceiling || job_max_running(job)))
+        vec_each (result, &core->claimer.results)
+            if (record_id_equal((*result)->subject, job->id))
+                post_attach(core, *result);
     post_send(core, open->steward, via);
 }
 
@@ -254,15 +323,24 @@ static void follow_up(struct core *core)
     }
     while (claimer->closed.count > 0 && claimer->closed.items[0].until_ms <= core_now_ms(core))
         vec_remove(&claimer->closed, 0);
+    while (claimer->hearsay.count > 0 && claimer->hearsay.items[0].until_ms <= core_now_ms(core)) {
+        vec_remove(&claimer->hearsay, 0);
+        claimer->pick_at_ms = 0;
+    }
+    for (size_t i = claimer->capped.count; i-- > 0;)
+        if (claimer->capped.items[i].until_ms <= core_now_ms(core))
+            vec_remove(&claimer->capped, i);
 }
 
-static void open_claim(struct core *core, const struct job *job, uint32_t tasks)
+static void open_claim(struct core *core, struct pick pick)
 {
     struct claimer *claimer = &core->claimer;
+    const struct job *job = pick.job;
     uint64_t nonce = (uint64_t)core->run << 32 | ++claimer->last_nonce;
     const struct member *steward = swim_find(core->swim, job->term.steward);
     struct open_claim open = {
-        .claim = {job->id, nonce, tasks, steward->identity->run},
+        .claim = {job->id, nonce, pick.tasks, steward->identity->run, pick.ceiling,
+                  pick.takes_repeats},
         .demand = job->class->demand,
         .steward = job->term.steward,
         /* After a lease, the grant may have lapsed or the steward been replaced. */
@@ -273,32 +351,40 @@ static void open_claim(struct core *core, const struct job *job, uint32_t tasks)
     claimer->claim_count++;
 }
 
+/* A steward that counts running tasks would still count those that have just ended here. */
+static bool awaits_own_results(const struct core *core, struct pick pick)
+{
+    struct entrant entrant = job_entrant(pick.job);
+    return core->holder.journaled.count > 0 && !core->claimer.has_new_result &&
+           (pick.ceiling || standing_is_capped(core, &entrant));
+}
+
 static void claim_while_there_is_room(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
     claimer->pick_at_ms = NEVER;
-    if (core->leave.is_leaving || log_disk_failure(core->log))
+    if (core->leave.is_leaving || core->offered_as_draining || log_disk_failure(core->log))
         return;
     while (claimer->claims.count < MAX_OPEN_CLAIMS) {
         struct pick pick = pick_job(core);
-        if (!pick.job) {
+        claimer->awaits_news |= pick.job && awaits_own_results(core, pick);
+        if (!pick.job || claimer->awaits_news) {
             claimer->pick_at_ms = pick.again_at_ms;
-            return;
+            break;
         }
-        open_claim(core, pick.job, pick.tasks);
+        open_claim(core, pick);
     }
+    claimer->has_new_result = false;
 }
 
 int64_t claimer_step(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
-    if (claimer->must_rebuild)
-        rebuild_queue(core);
     follow_up(core);
     if (MAX(claimer->pick_at_ms, claimer->paused_until_ms) <= core_now_ms(core))
         claim_while_there_is_room(core);
     int64_t next_ms = MAX(claimer->pick_at_ms, claimer->paused_until_ms);
     vec_each (open, &claimer->claims)
         next_ms = MIN(next_ms, open->ask_at_ms);
-    return next_ms;
+    return claimer->hearsay.count > 0 ? MIN(next_ms, claimer->hearsay.items[0].until_ms) : next_ms;
 }

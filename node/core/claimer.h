@@ -1,11 +1,9 @@
-/* A machine with room claims work: it keeps the jobs that it could run in policy order, picks one
- * (pick.c), and asks that job's steward until it has an answer. */
+/* A machine with room claims work: it picks a job (pick.c), and asks that job's steward until it
+ * has an answer. */
 #pragma once
 
-#include "match/place/rank.h"
-#include "match/queue/queue.h"
 #include "node/core/claim.h"
-#include "node/core/ledger.h"
+#include "node/core/hold.h"
 
 struct open_claim {
     struct claim claim;
@@ -30,12 +28,30 @@ struct closed_steward {
     int64_t until_ms;
 };
 
+/* A steward's count of a job's running tasks, until the log has had time to show them. */
+struct hearsay {
+    job_id job;
+    uint32_t running;
+    int64_t until_ms;
+};
+
+struct capped_class {
+    struct key class_key;
+    int64_t until_ms;
+};
+
 struct claimer {
-    struct queue queue;
-    bool must_rebuild;
     struct map words; /* by job id */
     VEC(struct open_claim) claims;
     VEC(struct closed_steward) closed;
+    VEC(struct hearsay) hearsay;
+    VEC(struct capped_class) capped;
+    hold_vec holds;
+    VEC(const struct record *) results; /* its latest, for stewards that count running tasks */
+    bool has_new_result;
+    bool awaits_news; /* any change may let it claim */
+    job_id last_job;
+    int64_t cap_freed_ms;
     uint32_t last_nonce;
     int64_t pick_at_ms;
     int64_t paused_until_ms;
@@ -51,11 +67,14 @@ struct claimer {
     uint64_t refusal_count;
 };
 
-void claimer_free(struct claimer *claimer);
+void claimer_free(struct core *core);
 /* Something has changed that may let it claim. */
 void claimer_stir(struct core *core);
 /* One of this machine's tasks has ended. */
-void claimer_gained_room(struct core *core, enum ending ending);
+void claimer_gained_room(struct core *core, job_id id, enum ending ending);
+void claimer_result_is_durable(struct core *core, const struct record *result);
+/* What it offers, or what jobs may do, has changed for all of them at once. */
+void claimer_start_afresh(struct core *core);
 void claimer_job_changed(struct core *core, const struct job_change *change);
 void claimer_receive_invite(struct core *core, struct message *message, node_id via);
 void claimer_receive_answer(struct core *core, struct message *message, node_id via);
@@ -67,18 +86,27 @@ int64_t claimer_step(struct core *core);
 struct resources claimer_usage(const struct core *core);
 /* How many of the class's tasks this machine could take beside `used`: 0 if it does not match. */
 uint32_t claimer_room(const struct core *core, const struct job_class *class,
-                      struct resources used);
+                      const struct resources *used);
+/* How many of the job's tasks its open claims are for, and how many more are pending. */
+uint64_t claimer_claimed(const struct core *core, job_id id);
+uint64_t claimer_unclaimed(const struct core *core, const struct job *job);
 
 /* pick.c */
 
 struct pick {
     const struct job *job; /* NULL for none */
     uint32_t tasks;
+    uint32_t ceiling; /* these two as in struct claim */
+    bool takes_repeats;
     int64_t again_at_ms; /* when a job that was passed over may be taken */
 };
 
 struct pick pick_job(struct core *core);
+/* rivals.c */
+
+/* Roughly how long a grant takes to reach everybody. */
+int64_t rivals_gossip_delay_ms(const struct core *core);
 /* In a large cluster, only invited machines look at a new job at once: ranking costs by members. */
-int64_t pick_delay_for_news_ms(const struct core *core);
+int64_t rivals_delay_for_news_ms(const struct core *core);
 /* Another machine took a job that this one could have. */
-void pick_note_rival(struct core *core);
+void rivals_note_one(struct core *core);

@@ -13,7 +13,8 @@ enum {
 static struct buf encode_offer(const struct core *core)
 {
     struct buf offer = {0};
-    offer_encode(&offer, buf_slice(&core->machine), core->offered_as_ailing, false);
+    offer_encode(&offer, buf_slice(&core->machine), core->offered_as_ailing,
+                 core->offered_as_draining);
     return offer;
 }
 
@@ -36,7 +37,6 @@ struct core *core_create(struct pool *pool, const struct core_config *config, st
         .run = config->run,
         .has_seeds = config->has_seeds,
         .lease_ms = config->lease_ms,
-        .claimer = {.queue.classes = pool->classes, .must_rebuild = true},
         .retention = {config->retention_ms, config->max_finished_jobs},
     };
     buf_append(&core->machine, config->profile.data, config->profile.size);
@@ -44,6 +44,8 @@ struct core *core_create(struct pool *pool, const struct core_config *config, st
     struct swim_config member = {config->run, config->name, config->transient, buf_slice(&offer)};
     core->swim = swim_create(&core->link, pool->members, &member, wiring_for_swim(core));
     buf_free(&offer);
+    if (core_machine_of(swim_self(core->swim)))
+        charter_watch(&core->ledger.charter, core_machine_of(swim_self(core->swim)));
     core->log =
         log_create(&core->link, core->swim, &pool->records,
                    (struct log_disk){host.context, host.write, host.read}, wiring_for_log(core));
@@ -58,7 +60,11 @@ void core_destroy(struct core *core)
         return;
     leave_free(&core->leave);
     holder_free(core);
-    claimer_free(&core->claimer);
+    claimer_free(core);
+    health_free(&core->health);
+    dependencies_free(&core->dependencies);
+    permits_free(&core->permits);
+    standings_free(&core->standings);
     leases_free(&core->leases);
     vec_free(&core->invites.due);
     steward_free(core);
@@ -110,7 +116,7 @@ bool core_load_record(struct core *core, struct slice bytes)
 
 void core_load_task(struct core *core, const struct assignment *assignment)
 {
-    holder_adopt(core, assignment);
+    holder_adopt(core, assignment, 0);
 }
 
 void core_start(struct core *core, struct instant time)
@@ -152,6 +158,8 @@ void core_dispatch(struct core *core, struct message *message, node_id via)
         [MESSAGE_ANSWER] = claimer_receive_answer,
         [MESSAGE_RELAY] = post_receive_relay,
         [MESSAGE_NOTE] = receive_note,
+        [MESSAGE_PETITION] = cap_receive_petition,
+        [MESSAGE_VERDICT] = permits_receive_verdict,
     };
     if (message->type < COUNT_OF(handlers) && handlers[message->type])
         handlers[message->type](core, message, via);
@@ -184,7 +192,7 @@ void core_port_refused(struct core *core, struct instant time, const struct addr
     swim_port_refused(core->swim, address);
 }
 
-static void publish_offer(struct core *core)
+void core_publish_offer(struct core *core)
 {
     struct buf offer = encode_offer(core);
     swim_set_profile(core->swim, buf_slice(&offer));
@@ -196,7 +204,7 @@ void core_set_profile(struct core *core, struct instant time, struct slice profi
     core_set_time(core, time);
     buf_truncate(&core->machine, 0);
     buf_append(&core->machine, profile.data, profile.size);
-    publish_offer(core);
+    core_publish_offer(core);
 }
 
 void core_set_periods(struct core *core, int64_t lease_ms, int64_t retention_ms,
@@ -212,7 +220,7 @@ void core_written(struct core *core, struct instant time, const char *failure)
     log_written(core->log, failure);
     if (core->offered_as_ailing != (failure != NULL)) {
         core->offered_as_ailing = failure != NULL;
-        publish_offer(core);
+        core_publish_offer(core);
         if (!failure)
             catchup_recover(core);
     }
@@ -280,8 +288,9 @@ static int64_t remember_peers_step(struct core *core)
 static int64_t settle(struct core *core)
 {
     static int64_t (*const parts[])(struct core *) = {
-        wiring_step, catchup_step, refresh_step, submits_step, post_step,      holder_step,
-        leases_step, steward_step, invites_step, claimer_step, retention_step, leave_step,
+        wiring_step,  catchup_step,    refresh_step,      submits_step, post_step,    holder_step,
+        health_step,  leases_step,     dependencies_step, steward_step, permits_step, invites_step,
+        claimer_step, preemption_step, retention_step,    leave_step,
     };
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         int64_t next_ms = NEVER;

@@ -139,7 +139,7 @@ int64_t core_step(struct core *core, struct instant time);
 bool core_submit(struct core *core, struct instant time, const struct job_spec *specs, size_t count,
                  job_id *ids, uint64_t ticket, struct error *error);
 /* For just before a change: done when this node is synced and has compared logs with the job's
- * steward, or has waited a moment for that. */
+ * steward (for a zero id, with any peer), or has waited a moment for that. */
 void core_refresh(struct core *core, struct instant time, job_id id, uint64_t ticket);
 bool core_control(struct core *core, struct instant time, job_id id, enum control_field field,
                   int32_t value, uint64_t ticket, struct error *error);

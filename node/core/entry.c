@@ -2,7 +2,7 @@
 
 #include "gossip/swim/member.h"
 
-static void write_attempts(struct buf *out, const struct attempts *attempts)
+void write_attempts(struct buf *out, const struct attempts *attempts)
 {
     write_round_id(out, attempts->round);
     write_ranges(out, &attempts->tasks);
@@ -16,7 +16,7 @@ static struct ranges read_tasks(struct reader *in, uint64_t most)
     return tasks;
 }
 
-static struct attempts read_attempts(struct reader *in, uint64_t most)
+struct attempts read_attempts(struct reader *in, uint64_t most)
 {
     struct attempts attempts;
     attempts.round = read_round_id(in);
@@ -49,6 +49,8 @@ static void write_submit(struct buf *out, const struct entry *entry)
     write_u64(out, entry->submit.batch.first);
     write_u64(out, entry->submit.batch.last);
     write_bytes(out, buf_slice(&spec));
+    if (entry->submit.settings_seen)
+        write_u64(out, entry->submit.settings_seen);
     buf_free(&spec);
 }
 
@@ -61,6 +63,7 @@ static void read_submit(struct reader *in, struct entry *entry)
     struct job_spec spec;
     if (spec_decode(read_bytes(in), &spec))
         submit->spec = spec;
+    submit->settings_seen = reader_more(in) ? read_u64(in) : 0;
     in->failed |= !submit->spec.owner || submit->spec.command.count == 0 ||
                   submit->spec.lease_ms < MIN_LEASE_MS ||
                   submit->batch.first > submit->batch.last ||
@@ -131,6 +134,8 @@ static void write_result(struct buf *out, const struct entry *entry)
     write_u64(out, entry->result.number);
     write_text(out, entry->result.node_name);
     write_attempt_end(out, &entry->result.end);
+    if (entry->result.forgiven.count > 0)
+        write_attempts_vec(out, &entry->result.forgiven);
 }
 
 static void read_result(struct reader *in, struct entry *entry)
@@ -139,12 +144,15 @@ static void read_result(struct reader *in, struct entry *entry)
     entry->result.number = read_u32(in);
     entry->result.node_name = read_text(in, MAX_NAME_BYTES);
     read_attempt_end(in, &entry->result.end);
+    if (reader_more(in))
+        read_attempts_vec(in, &entry->result.forgiven);
 }
 
 static void free_result(struct entry *entry)
 {
     ranges_free(&entry->result.attempts.tasks);
     free(entry->result.node_name);
+    attempts_vec_free(&entry->result.forgiven);
 }
 
 static void write_lease(struct buf *out, const struct entry *entry)
@@ -202,6 +210,114 @@ static void free_retry(struct entry *entry)
     attempts_vec_free(&entry->retry.forgiven);
 }
 
+static void write_settings(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->settings.count);
+    vec_each (change, &entry->settings) {
+        write_u64(out, change->scope);
+        write_text(out, change->name);
+        write_text(out, change->field);
+        write_u64(out, change->version);
+        write_count(out, change->values.count);
+        vec_each (value, &change->values)
+            write_text(out, *value);
+    }
+}
+
+static void read_settings(struct reader *in, struct entry *entry)
+{
+    for (uint64_t left = read_at_most(in, MAX_SETTING_CHANGES); left > 0 && !in->failed; left--) {
+        struct setting_change change = {read_u32(in)};
+        change.name = read_text(in, MAX_SETTING_BYTES);
+        change.field = read_text(in, MAX_SETTING_BYTES);
+        change.version = read_u32(in);
+        for (size_t values = read_count(in); values > 0 && !in->failed; values--)
+            vec_push(&change.values, read_text(in, MAX_SETTING_BYTES));
+        vec_push(&entry->settings, change);
+    }
+}
+
+static void free_settings(struct entry *entry)
+{
+    vec_each (change, &entry->settings) {
+        free(change->name);
+        free(change->field);
+        string_vec_free(&change->values);
+    }
+    vec_free(&entry->settings);
+}
+
+static void write_permit(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->permit.attempts);
+    write_u64(out, entry->permit.cap);
+}
+
+static void read_permit(struct reader *in, struct entry *entry)
+{
+    entry->permit.attempts = read_attempts(in, MAX_GRANT_TASKS);
+    entry->permit.cap = read_u64(in);
+}
+
+static void free_permit(struct entry *entry)
+{
+    ranges_free(&entry->permit.attempts.tasks);
+}
+
+static void write_release(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->release);
+}
+
+static void read_release(struct reader *in, struct entry *entry)
+{
+    entry->release = read_attempts(in, MAX_JOB_TASKS);
+}
+
+static void free_release(struct entry *entry)
+{
+    ranges_free(&entry->release.tasks);
+}
+
+static void write_preempt(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->preempt.attempts);
+    write_record_id(out, entry->preempt.for_job);
+}
+
+static void read_preempt(struct reader *in, struct entry *entry)
+{
+    entry->preempt.attempts = read_attempts(in, MAX_GRANT_TASKS);
+    entry->preempt.for_job = read_record_id(in);
+}
+
+static void free_preempt(struct entry *entry)
+{
+    ranges_free(&entry->preempt.attempts.tasks);
+}
+
+static void write_gate(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->gate.epoch);
+    write_record_id(out, entry->gate.failed);
+}
+
+static void read_gate(struct reader *in, struct entry *entry)
+{
+    entry->gate.epoch = read_u32(in);
+    entry->gate.failed = read_record_id(in);
+}
+
+static void write_bar(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->barred_until_us);
+}
+
+static void read_bar(struct reader *in, struct entry *entry)
+{
+    entry->barred_until_us = read_u64(in);
+}
+
 /* A kind with nothing to write, read or free leaves that out. */
 static const struct {
     void (*write)(struct buf *out, const struct entry *entry);
@@ -219,6 +335,12 @@ static const struct {
     [ENTRY_STEWARD] = {write_steward, read_steward, free_steward},
     [ENTRY_RETRY] = {write_retry, read_retry, free_retry},
     [ENTRY_DROP] = {0},
+    [ENTRY_SETTING] = {write_settings, read_settings, free_settings},
+    [ENTRY_PERMIT] = {write_permit, read_permit, free_permit},
+    [ENTRY_RELEASE] = {write_release, read_release, free_release},
+    [ENTRY_PREEMPT] = {write_preempt, read_preempt, free_preempt},
+    [ENTRY_GATE] = {write_gate, read_gate},
+    [ENTRY_BAR] = {write_bar, read_bar},
 };
 
 void entry_encode(struct buf *out, const struct entry *entry)
@@ -287,6 +409,10 @@ const struct attempts *entry_attempts(const struct entry *entry)
     case ENTRY_RESUME:
     case ENTRY_EVICT:
         return &entry->lease.attempts;
+    case ENTRY_RELEASE:
+        return &entry->release;
+    case ENTRY_PREEMPT:
+        return &entry->preempt.attempts;
     default:
         return NULL;
     }

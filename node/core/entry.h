@@ -1,4 +1,4 @@
-/* The ledger's records: what each kind says. A record's subject is its job. */
+/* The ledger's records: what each kind says. A record's subject is its job; a setting has none. */
 #pragma once
 
 #include "match/place/spec.h"
@@ -17,12 +17,20 @@ enum entry_kind {
     ENTRY_STEWARD, /* a new term */
     ENTRY_RETRY,
     ENTRY_DROP, /* by the steward: the job is over for good */
+    ENTRY_SETTING,
+    ENTRY_PERMIT,  /* by a cap's steward: these attempts count against the cap */
+    ENTRY_RELEASE, /* by the steward: these permitted attempts will never be granted */
+    ENTRY_PREEMPT,
+    ENTRY_GATE, /* by the steward: the jobs that it waited for have ended */
+    ENTRY_BAR,  /* by a machine that fails the job, while others do not */
     ENTRY_KIND_END,
 };
 
 enum {
     MAX_BATCH_JOBS = 1000000,
     MAX_GRANT_TASKS = 65536,
+    MAX_SETTING_CHANGES = 1024,
+    MAX_SETTING_BYTES = 128 << 10,
     FIRST_TERM = 1, /* the one that a submit record begins */
 };
 
@@ -46,6 +54,7 @@ struct submit_entry {
     node_id steward;
     struct range batch; /* the jobs of this stream that take effect together */
     struct job_spec spec;
+    uint64_t settings_seen; /* how many changes to its queues and limits its author knew of */
 };
 
 struct control_entry {
@@ -71,6 +80,7 @@ struct result_entry {
     uint32_t number;
     char *node_name; /* the member may be long gone when somebody asks */
     struct attempt_end end;
+    attempts_vec forgiven; /* failures of the task on machines that have since been barred */
 };
 
 /* For a lapse, a resume or an eviction. An attempt has lapsed while the highest generation of its
@@ -91,8 +101,40 @@ struct retry_entry {
     attempts_vec forgiven; /* their failures and losses no longer count */
 };
 
-/* It owns all that it points to. */
-struct entry {
+/* The numbers are stored. An unknown one is ignored. */
+enum setting_scope {
+    SCOPE_QUEUE,
+    SCOPE_LIMIT,
+    SCOPE_MACHINE,
+    SCOPE_CAP, /* who stewards a cap that spans jobs */
+};
+
+struct setting_change {
+    uint32_t scope;
+    char *name;
+    char *field;
+    uint32_t version;  /* as in struct control_entry */
+    string_vec values; /* none for the default */
+};
+
+typedef VEC(struct setting_change) setting_change_vec;
+
+struct permit_entry {
+    struct attempts attempts;
+    uint64_t cap;
+};
+
+struct preempt_entry {
+    struct attempts attempts;
+    job_id for_job;
+};
+
+struct gate_entry {
+    uint32_t epoch; /* as in struct cancel_entry */
+    job_id failed;  /* the one whose failure cancels this job; zero if it may run */
+};
+
+/* It owns all that it points to. */ struct entry {
     enum entry_kind kind;
     union {
         struct submit_entry submit;
@@ -103,6 +145,12 @@ struct entry {
         struct lease_entry lease;
         struct steward_entry steward;
         struct retry_entry retry;
+        setting_change_vec settings;
+        struct permit_entry permit;
+        struct attempts release;
+        struct preempt_entry preempt;
+        struct gate_entry gate;
+        uint64_t barred_until_us;
     };
 };
 
@@ -113,9 +161,12 @@ struct entry *entry_decode(uint32_t kind, struct slice body);
 void entry_free(struct entry *entry);
 /* Frees the struct too. Takes NULL. */
 void entry_destroy(struct entry *entry);
+void write_attempts(struct buf *out, const struct attempts *attempts);
+/* Fails beyond `most` tasks. */
+struct attempts read_attempts(struct reader *in, uint64_t most);
 void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ranges *tasks);
 void attempts_vec_free(attempts_vec *list);
-/* The attempts that a grant, result, lapse, resume or eviction is about; otherwise NULL. */
+/* The attempts that it starts, ends or changes the runs of; otherwise NULL. */
 const struct attempts *entry_attempts(const struct entry *entry);
 
 /* NULL for an unknown kind or a malformed body. */

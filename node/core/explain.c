@@ -125,12 +125,11 @@ static const char *explain_running(const struct core *core, const struct job *jo
 
 static size_t count_jobs_ahead(const struct core *core, const struct job *job)
 {
-    struct ticket own = {job->submit, job_priority(job)};
+    struct walk *walk = walk_begin(standing_tree(core), &(struct walk_rules){.now_us = core->link.time.wall_us});
     size_t ahead = 0;
-    vec_each (view, &core->ledger.jobs)
-        if (view->in_effect && !view->finished && job_pending_count(view->job) > 0)
-            ahead += ticket_compare(&(struct ticket){view->job->submit, job_priority(view->job)},
-                                    &own) < 0;
+    for (const struct entrant *next; (next = walk_peek(walk)) && next->submit != job->submit; ahead++)
+        walk_pass(walk);
+    walk_end(walk);
     return ahead;
 }
 

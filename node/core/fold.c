@@ -1,5 +1,7 @@
 #include "node/core/fold.h"
 
+#include "node/core/extras.h"
+
 #include <stddef.h>
 
 /* Where the sets are, for the code that treats them all alike. */
@@ -155,7 +157,7 @@ static void derive_class(struct job *job, struct class_pool *classes)
     if (!job->spec)
         return;
     const struct job_class *old = job->class;
-    job->class = class_intern(classes, job->spec, job_priority(job));
+    job->class = job_context_class(job->context, classes, job->spec, job_priority(job));
     class_release(classes, old);
 }
 
@@ -214,6 +216,9 @@ static void update_run(struct run *run, const struct record *record)
     } else if (entry->kind == ENTRY_RESUME) {
         run->holder = MAX(run->holder, record->author);
         run->resumed = MAX(run->resumed, entry->lease.generation);
+    } else if (entry->kind == ENTRY_PREEMPT) {
+        if (record_id_compare(entry->preempt.for_job, run->preempted_for) > 0)
+            run->preempted_for = entry->preempt.for_job;
     } else {
         run->evicted = true;
     }
@@ -272,13 +277,47 @@ static void apply_steward(struct job *job, const struct record *record, struct r
     job->term = change->term;
 }
 
-static void apply_retry(struct job *job, const struct retry_entry *retry)
+static void forgive(struct job *job, const attempts_vec *forgiven)
 {
-    job->retry_epoch = MAX(job->retry_epoch, retry->epoch);
-    vec_each (attempts, &retry->forgiven) {
+    vec_each (attempts, forgiven) {
         ranges_add_all(&obtain_round(job, attempts->round)->forgiven, &attempts->tasks);
         derive(job, &attempts->tasks);
     }
+}
+
+static void apply_result(struct job *job, const struct record *record)
+{
+    const struct result_entry *result = &entry_of(record)->result;
+    decayed_add(&job->use, use_of_run(result->end.elapsed_us, record->time_us));
+    if (attempt_failed(&result->end))
+        extras_add_failure(job, record->author, &result->attempts);
+    forgive(job, &result->forgiven);
+    end_attempts(job, &result->attempts, &result->end);
+}
+
+static void apply_gate(struct job *job, const struct gate_entry *gate)
+{
+    extras_add_gate(job, gate);
+    if (gate->failed.stream)
+        apply_cancel(job, &(struct cancel_entry){gate->epoch, ranges_of(0, UINT32_MAX)});
+}
+
+static void derive_counts(struct job *job)
+{
+    job->live_runs = 0;
+    vec_each (run, &job->runs)
+        job->live_runs += run_is_live(run);
+    job->errors = 0;
+    vec_each (round, &job->rounds) {
+        struct ranges failed = ranges_copy(&round->failed);
+        ranges_remove_all(&failed, &round->forgiven);
+        job->errors += (uint32_t)ranges_size(&failed);
+        ranges_free(&failed);
+    }
+    extras_close_permits(job);
+    struct ranges reserved = job_permitted_tasks(job, 0);
+    job->reserved = (uint32_t)ranges_size(&reserved);
+    ranges_free(&reserved);
 }
 
 void fold_apply(struct job *job, const struct record *record, struct fold_pools pools)
@@ -299,20 +338,44 @@ void fold_apply(struct job *job, const struct record *record, struct fold_pools 
     case ENTRY_LAPSE:
     case ENTRY_RESUME:
     case ENTRY_EVICT:
+    case ENTRY_PREEMPT:
         apply_to_runs(job, record);
         break;
     case ENTRY_RESULT:
-        end_attempts(job, &entry->result.attempts, &entry->result.end);
+        apply_result(job, record);
+        break;
+    case ENTRY_PERMIT:
+        extras_add_permit(job, &entry->permit);
+        break;
+    case ENTRY_RELEASE:
+        end_attempts(job, &entry->release, &(struct attempt_end){.ending = ENDING_UNSTARTED});
+        break;
+    case ENTRY_GATE:
+        apply_gate(job, &entry->gate);
+        break;
+    case ENTRY_BAR:
+        extras_add_bar(job, record->author, entry->barred_until_us);
         break;
     case ENTRY_STEWARD:
         apply_steward(job, record, pools.records);
         break;
     case ENTRY_RETRY:
-        apply_retry(job, &entry->retry);
+        job->retry_epoch = MAX(job->retry_epoch, entry->retry.epoch);
+        forgive(job, &entry->retry.forgiven);
         break;
     default: /* a drop takes the whole state away, which is the ledger's business */
         break;
     }
+    derive_counts(job);
+}
+
+void fold_set_context(struct job *job, struct job_context *context, struct fold_pools pools)
+{
+    if (context)
+        context->references++;
+    job_context_release(job->context);
+    job->context = context;
+    derive_class(job, pools.classes);
 }
 
 void fold_copy(struct job *copy, const struct job *job)
@@ -324,6 +387,9 @@ void fold_copy(struct job *copy, const struct job *job)
     }
     if (job->steward_change)
         record_retain(job->steward_change);
+    if (job->context)
+        job->context->references++;
+    copy->extras = extras_copy(job->extras);
     for (size_t i = 0; i < COUNT_OF(JOB_SETS); i++)
         *set_at(copy, JOB_SETS[i]) = ranges_copy(set_at(job, JOB_SETS[i]));
 
@@ -345,6 +411,8 @@ void fold_free(struct job *job, struct fold_pools pools)
             ranges_free(set_at(round, ROUND_SETS[i]));
     vec_free(&job->rounds);
     vec_free(&job->runs);
+    extras_destroy(job->extras);
+    job_context_release(job->context);
     class_release(pools.classes, job->class);
     record_release(pools.records, job->submit);
     record_release(pools.records, job->steward_change);
@@ -362,7 +430,8 @@ static bool runs_equal(const struct run *a, const struct run *b)
 {
     return a->task == b->task && a->number == b->number && a->holder == b->holder &&
            round_id_compare(a->round, b->round) == 0 && a->granted_us == b->granted_us &&
-           a->lapsed == b->lapsed && a->resumed == b->resumed && a->evicted == b->evicted;
+           a->lapsed == b->lapsed && a->resumed == b->resumed && a->evicted == b->evicted &&
+           record_id_equal(a->preempted_for, b->preempted_for);
 }
 
 static bool same_record(const struct record *a, const struct record *b)
@@ -378,6 +447,7 @@ bool job_equal(const struct job *a, const struct job *b)
                  term_compare(a->term, b->term) == 0 && a->retry_epoch == b->retry_epoch &&
                  a->cancel_epoch == b->cancel_epoch && a->updated_us == b->updated_us &&
                  a->rounds.count == b->rounds.count && a->runs.count == b->runs.count &&
+                 extras_equal(job_extras(a), job_extras(b)) && a->reserved == b->reserved &&
                  sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
     for (size_t i = 0; equal && i < CONTROL_FIELD_COUNT; i++)
         equal = a->controls[i].version == b->controls[i].version &&

@@ -12,5 +12,7 @@ struct fold_pools {
 /* The record is about this job, and has an entry. The order of records does not matter, and neither
  * does repeating one. */
 void fold_apply(struct job *job, const struct record *record, struct fold_pools pools);
+/* `context` may be NULL. */
+void fold_set_context(struct job *job, struct job_context *context, struct fold_pools pools);
 void fold_copy(struct job *copy, const struct job *job);
 void fold_free(struct job *job, struct fold_pools pools);

@@ -19,10 +19,10 @@ static struct held_task *find_task(struct core *core, const struct attempt_id *i
     return NULL;
 }
 
-void holder_adopt(struct core *core, const struct assignment *assignment)
+void holder_adopt(struct core *core, const struct assignment *assignment, int64_t deadline_ms)
 {
     struct holder *holder = &core->holder;
-    vec_push(&holder->tasks, (struct held_task){*assignment});
+    vec_push(&holder->tasks, (struct held_task){*assignment, deadline_ms});
     resources_add(&holder->used, &assignment->demand, 1);
     holder->must_review = true;
 }
@@ -41,10 +41,11 @@ void holder_job_changed(struct core *core, job_id id)
 }
 
 static void write_result(struct core *core, job_id id, const struct attempts *attempts,
-                         uint32_t number, const struct attempt_end *end)
+                         uint32_t number, const struct attempt_end *end, attempts_vec forgiven)
 {
     char *name = (char *)swim_self(core->swim)->identity->name;
-    core_write(core, id, &(struct entry){ENTRY_RESULT, .result = {*attempts, number, name, *end}});
+    core_write(core, id,
+               &(struct entry){ENTRY_RESULT, .result = {*attempts, number, name, *end, forgiven}});
 }
 
 /* False also once the job has been dropped. */
@@ -67,18 +68,21 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     size_t index = (size_t)(task - holder->tasks.items);
     vec_remove(&holder->tasks, index);
     resources_add(&holder->used, &ended.demand, -1);
-    claimer_gained_room(core, end->ending);
+    claimer_gained_room(core, ended.id.job, end->ending);
     if (!lacks_result(core, &ended.id)) {
         vec_push(&holder->settled, ended.id);
         return;
     }
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
     struct attempts attempts = {ended.id.round, ranges_of(ended.id.task, ended.id.task)};
-    write_result(core, ended.id.job, &attempts, ended.number, end);
+    attempts_vec forgiven = health_task_ended(core, &ended.id, end);
+    write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);
+    attempts_vec_free(&forgiven);
 }
 
 void holder_result_is_durable(struct core *core, const struct record *result)
 {
+    claimer_result_is_durable(core, result);
     const struct attempts *attempts = &entry_of(result)->result.attempts;
     for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
         struct attempt_id id = {result->subject, walk.number, attempts->round};
@@ -115,10 +119,11 @@ void holder_flushed(struct core *core, bool on_disk)
 static bool may_start(const struct core *core, const struct job *job, const struct attempt_id *id)
 {
     const struct run *run = job_find_run(job, id->task, id->round);
+    struct resources used = claimer_usage(core);
     return !core->leave.is_leaving && term_compare(id->round.term, job->term) >= 0 && run &&
            run_is_live(run) && !run->evicted && ranges_has(&job->running, id->task) &&
            !job_is_held(job) && !job_task_is_cancelled(job, id->task) &&
-           claimer_room(core, job->class, claimer_usage(core)) > 0;
+           claimer_room(core, job->class, &used) > 0;
 }
 
 /* An earlier run's journal is certain of what it started only for at-most-once jobs, whose entries
@@ -158,7 +163,8 @@ static void act_on_grant(struct core *core, const struct record *record)
         if (was_claimed && job && may_start(core, job, &id)) {
             struct assignment assignment = {id, grant->number, job->class->demand,
                                             free_gpus(core, job->spec->gpus)};
-            holder_adopt(core, &assignment);
+            holder_adopt(core, &assignment,
+                         job->spec->timeout_ms ? core_now_ms(core) + job->spec->timeout_ms : 0);
             core->host.start_task(core->host.context, &assignment, job->spec);
         } else {
             ranges_add(&unheld.tasks, walk.number, walk.number);
@@ -168,7 +174,7 @@ static void act_on_grant(struct core *core, const struct record *record)
         link_reach(&core->link, was_claimed ? "holder: hands back a stale grant"
                                             : "holder: hands back an unclaimed grant");
         struct attempt_end end = {ending_of_unheld(core, job, grant), .exit_code = -1};
-        write_result(core, record->subject, &unheld, grant->number, &end);
+        write_result(core, record->subject, &unheld, grant->number, &end, (attempts_vec){0});
     }
     ranges_free(&unheld.tasks);
 }
@@ -182,6 +188,8 @@ static enum ending reason_to_stop(const struct core *core, const struct attempt_
         return ENDING_CANCELLED;
     if (job && (ranges_has(&job->succeeded, id->task) || (run && run->evicted)))
         return ENDING_SUPERSEDED;
+    if (run && run->preempted_for.stream && !job->spec->at_most_once)
+        return ENDING_PREEMPTED;
     return core->leave.is_leaving ? ENDING_AGENT_LEFT : ENDING_COUNT;
 }
 
@@ -227,6 +235,11 @@ static void review(struct core *core, struct held_task *task)
 {
     const struct attempt_id *id = &task->assignment.id;
     enum ending ending = reason_to_stop(core, id);
+    if (ending == ENDING_PREEMPTED) {
+        task->stops_for =
+            job_find_run(ledger_job(&core->ledger, id->job), id->task, id->round)->preempted_for;
+        holds_add_evicted(core, task->stops_for, &task->assignment.demand);
+    }
     if (ending != ENDING_COUNT) {
         task->is_stopping = true;
         core->host.stop_task(core->host.context, id, ending);

@@ -6,7 +6,9 @@
 
 struct held_task {
     struct assignment assignment;
+    int64_t deadline_ms; /* by its timeout; 0 if it has none, or this run did not start it */
     bool is_stopping;
+    job_id stops_for; /* the job that preempted it, or zero */
 };
 
 struct holder {
@@ -20,7 +22,7 @@ struct holder {
 };
 
 void holder_free(struct core *core);
-void holder_adopt(struct core *core, const struct assignment *assignment);
+void holder_adopt(struct core *core, const struct assignment *assignment, int64_t deadline_ms);
 /* A grant that names this node, and that is on its author's disk. */
 void holder_take_grant(struct core *core, const struct record *grant);
 void holder_job_changed(struct core *core, job_id id);

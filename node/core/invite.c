@@ -8,7 +8,7 @@ enum {
     ROUND_MS = 100,
 };
 
-void invites_add(struct core *core, job_id id)
+void invites_add(struct core *core, job_id id, int64_t delay_ms)
 {
     struct invites *invites = &core->invites;
     if (!core->started)
@@ -17,12 +17,12 @@ void invites_add(struct core *core, job_id id)
     core->stirred = true;
     vec_each (invitation, &invites->due) {
         if (record_id_equal(invitation->job, id)) {
-            *invitation = (struct invitation){id};
+            *invitation = (struct invitation){id, 0, core_now_ms(core) + delay_ms};
             return;
         }
     }
     if (invites->due.count < MAX_JOBS)
-        vec_push(&invites->due, (struct invitation){id});
+        vec_push(&invites->due, (struct invitation){id, 0, core_now_ms(core) + delay_ms});
 }
 
 static uint64_t grantable_count(const struct core *core, const struct job *job)
@@ -31,7 +31,8 @@ static uint64_t grantable_count(const struct core *core, const struct job *job)
     backoffs_exclude(&core->steward.backoffs, job->id, &tasks);
     uint64_t count = ranges_size(&tasks);
     ranges_free(&tasks);
-    return count;
+    uint64_t room = standing_cap(core, job).room;
+    return MIN(count, room);
 }
 
 /* A later round repeats the invitations, which may have been lost, and adds more machines, but none

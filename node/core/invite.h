@@ -15,6 +15,6 @@ struct invites {
     int64_t next_ms;
 };
 
-/* The job has gained pending tasks. */
-void invites_add(struct core *core, job_id id);
+/* The job has gained tasks that could start. */
+void invites_add(struct core *core, job_id id, int64_t delay_ms);
 int64_t invites_step(struct core *core);

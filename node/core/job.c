@@ -9,6 +9,33 @@ const char *job_state_name(enum job_state state)
     return names[state];
 }
 
+const struct job_class *job_context_class(const struct job_context *context,
+                                          struct class_pool *classes, const struct job_spec *spec,
+                                          int32_t priority)
+{
+    if (!context)
+        return class_intern(classes, spec, priority);
+    return class_intern_in(
+        classes, spec, priority,
+        &(struct class_context){&context->require, &context->prefer, &context->watched});
+}
+
+void job_context_release(struct job_context *context)
+{
+    if (!context || --context->references > 0)
+        return;
+    string_vec_free(&context->require);
+    string_vec_free(&context->prefer);
+    string_vec_free(&context->watched);
+    free(context);
+}
+
+const struct job_extras *job_extras(const struct job *job)
+{
+    static const struct job_extras none;
+    return job->extras ? job->extras : &none;
+}
+
 int32_t job_priority(const struct job *job)
 {
     const struct control *control = &job->controls[CONTROL_PRIORITY];
@@ -25,6 +52,18 @@ int32_t job_max_running(const struct job *job)
 {
     const struct control *control = &job->controls[CONTROL_MAX_RUNNING];
     return control->version ? control->value : job->spec->max_running;
+}
+
+bool job_awaits_others(const struct job *job)
+{
+    return job->spec->after.count + job->spec->after_any.count > 0 &&
+           !job_extras(job)->gate_is_open;
+}
+
+job_id job_failed_dependency(const struct job *job)
+{
+    const struct gate_entry *gate = &job_extras(job)->failed_gate;
+    return gate->epoch >= job->retry_epoch ? gate->failed : (job_id){0};
 }
 
 static bool has_cancel(const struct job *job)
@@ -100,14 +139,19 @@ bool job_is_finished(const struct job *job)
     return job->running.count == 0 && uncancelled_waiting_count(job) == 0;
 }
 
+bool job_is_open(const struct job *job)
+{
+    return job->live_runs > 0 || job->reserved > 0 || !job_is_finished(job);
+}
+
 uint64_t job_pending_count(const struct job *job)
 {
-    return job_is_held(job) ? 0 : uncancelled_waiting_count(job);
+    return job_is_held(job) || job_awaits_others(job) ? 0 : uncancelled_waiting_count(job);
 }
 
 struct ranges job_pending_tasks(const struct job *job)
 {
-    if (job_is_held(job))
+    if (job_is_held(job) || job_awaits_others(job))
         return (struct ranges){0};
     return uncancelled_waiting_tasks(job);
 }
@@ -165,6 +209,67 @@ uint32_t job_task_failures(const struct job *job, uint32_t task)
     vec_each (round, &job->rounds)
         failures += ranges_has(&round->failed, task) && !ranges_has(&round->forgiven, task);
     return failures;
+}
+
+const struct failer *job_failer(const struct job *job, node_id machine)
+{
+    vec_each (failer, &job_extras(job)->failers)
+        if (failer->machine == machine)
+            return failer;
+    return NULL;
+}
+
+/* An earlier steward can grant no more. What it did grant has spread by the time of a takeover, and
+ * is named in a hand-over. */
+static void keep_possible(const struct job *job, struct round_id round, struct ranges *tasks)
+{
+    if (term_compare(round.term, job->term) >= 0)
+        return;
+    struct ranges named = {0};
+    if (job->steward_change)
+        vec_each (granted, &entry_of(job->steward_change)->steward.granted)
+            if (round_id_compare(granted->round, round) == 0)
+                ranges_add_all(&named, &granted->tasks);
+    ranges_intersect(tasks, &named);
+    ranges_free(&named);
+}
+
+struct ranges job_permitted_tasks(const struct job *job, uint64_t cap)
+{
+    struct ranges all = {0};
+    vec_each (permit, &job_extras(job)->permits) {
+        if (cap && permit->cap != cap)
+            continue;
+        struct ranges tasks = ranges_copy(&permit->attempts.tasks);
+        keep_possible(job, permit->attempts.round, &tasks);
+        ranges_add_all(&all, &tasks);
+        ranges_free(&tasks);
+    }
+    return all;
+}
+
+struct ranges job_permitted_in(const struct job *job, uint64_t cap, struct round_id round)
+{
+    vec_each (permit, &job_extras(job)->permits)
+        if (permit->cap == cap && round_id_compare(permit->attempts.round, round) == 0)
+            return ranges_copy(&permit->attempts.tasks);
+    return (struct ranges){0};
+}
+
+struct ranges job_first_tasks(const struct job *job, const struct ranges *tasks, uint64_t most)
+{
+    struct ranges first = {0};
+    bool descends = job->spec->descending;
+    for (uint32_t i = 0; i < tasks->count && most > 0; i++) {
+        struct range range = ranges_items(tasks)[descends ? tasks->count - 1 - i : i];
+        uint32_t span = (uint32_t)MIN(most - 1, range.last - range.first);
+        if (descends)
+            ranges_add(&first, range.last - span, range.last);
+        else
+            ranges_add(&first, range.first, range.first + span);
+        most -= (uint64_t)span + 1;
+    }
+    return first;
 }
 
 bool job_was_granted(const struct job *job)

@@ -4,6 +4,7 @@
 
 #include "match/place/class.h"
 #include "node/core/entry.h"
+#include "node/core/past_use.h"
 
 /* Of a task, and of a job. */
 enum job_state {
@@ -27,6 +28,7 @@ struct run {
     uint32_t lapsed;     /* generations: see struct lease_entry */
     uint32_t resumed;
     bool evicted;
+    job_id preempted_for; /* zero unless it must give way */
 };
 
 /* The tasks whose attempts in one round have a result. */
@@ -46,11 +48,42 @@ struct control {
     uint64_t stream; /* breaks ties */
 };
 
+/* Attempts in one round that a cap's steward has allowed. */
+struct permit {
+    uint64_t cap;
+    struct attempts attempts;
+};
+
+/* A machine on which the job has failed. */
+struct failer {
+    node_id machine;
+    uint64_t barred_until_us; /* 0 if it never was */
+    attempts_vec attempts;    /* sorted by round */
+};
+
+/* What makes a class besides the job. Immutable, and counted. */
+struct job_context {
+    struct key key;
+    string_vec require;
+    string_vec prefer;
+    string_vec watched;
+    uint32_t references;
+};
+
+/* What most jobs never have. */
+struct job_extras {
+    VEC(struct permit) permits; /* sorted by cap and round; only attempts that have not been seen */
+    VEC(struct failer) failers; /* sorted by machine */
+    bool gate_is_open;
+    struct gate_entry failed_gate;
+};
+
 struct job {
     job_id id;
     const struct record *submit;   /* NULL until it comes; then the next two are set */
     const struct job_spec *spec;   /* in `submit` */
-    const struct job_class *class; /* for the present priority */
+    const struct job_class *class; /* for the present priority and context */
+    struct job_context *context;   /* may be NULL */
     struct term term;
     const struct record *steward_change; /* that began the term; NULL for the first */
     struct control controls[CONTROL_FIELD_COUNT];
@@ -61,6 +94,12 @@ struct job {
     VEC(struct round) rounds; /* sorted by id */
     VEC(struct run) runs;     /* sorted by task, then by round */
     struct ranges succeeded;
+    struct job_extras *extras; /* may be NULL: read it through job_extras() */
+    struct decayed use;        /* by each cpu of its ended attempts */
+
+    uint32_t live_runs;
+    uint32_t reserved; /* tasks that some cap has permitted, and that may yet be granted */
+    uint32_t errors;   /* failures that count */
 
     /* Derived. With `succeeded`, they part the job's tasks. */
     struct ranges running;
@@ -75,6 +114,12 @@ static inline bool run_is_live(const struct run *run)
     return run->holder && run->lapsed <= run->resumed;
 }
 
+/* These two take NULL for the context. The class is a reference. */
+const struct job_class *job_context_class(const struct job_context *context,
+                                          struct class_pool *classes, const struct job_spec *spec,
+                                          int32_t priority);
+void job_context_release(struct job_context *context);
+const struct job_extras *job_extras(const struct job *job);
 const char *job_state_name(enum job_state state);
 
 /* These need the submit record. */
@@ -94,7 +139,9 @@ void job_count_tasks(const struct job *job, uint64_t counts[STATE_COUNT]);
 enum job_state job_state(const struct job *job);
 /* No task is pending, held or running. */
 bool job_is_finished(const struct job *job);
-/* How many tasks a steward could grant now. */
+/* Unfinished, or with runs or permits left that take up room. */
+bool job_is_open(const struct job *job);
+/* How many tasks a steward could grant now, caps aside. */
 uint64_t job_pending_count(const struct job *job);
 
 /* The task's attempts without a result, lapsed ones too: `*count` of them from the one returned. */
@@ -108,6 +155,15 @@ const struct run *job_find_run(const struct job *job, uint32_t task, struct roun
 bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round);
 /* How many of its attempts have failed since it was last retried. */
 uint32_t job_task_failures(const struct job *job, uint32_t task);
+/* NULL if it has not failed there. */
+const struct failer *job_failer(const struct job *job, node_id machine);
+/* The tasks that the cap has permitted, and that may yet be granted; for cap 0, that any has. The
+ * caller frees them. */
+struct ranges job_permitted_tasks(const struct job *job, uint64_t cap);
+/* The same for one cap and one round, whatever its term. */
+struct ranges job_permitted_in(const struct job *job, uint64_t cap, struct round_id round);
+/* At most that many of the tasks, from the end that the job starts at. The caller frees them. */
+struct ranges job_first_tasks(const struct job *job, const struct ranges *tasks, uint64_t most);
 /* Whether a steward has granted any of its tasks. */
 bool job_was_granted(const struct job *job);
 

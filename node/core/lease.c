@@ -68,9 +68,9 @@ void leases_job_changed(struct core *core, const struct job_change *change)
     bool needs_scan = false;
     if (!core_is_steward(core, job)) {
         bool is_new = term_compare(change->before.term, job->term) != 0 ||
-                      change->after.pending > change->before.pending ||
+                      change->after.entrant.pending > change->before.entrant.pending ||
                       (cause && cause->kind >= ENTRY_LAPSE) ||
-                      (cause && cause->kind == ENTRY_GRANT && change->before.pending == 0);
+                      (cause && cause->kind == ENTRY_GRANT && change->before.entrant.pending == 0);
         needs_scan = is_new && steward_is_absent(swim_find(core->swim, job->term.steward));
     } else if (term_compare(change->before.term, job->term) != 0) {
         needs_scan = job->steward_change || job->runs.count > 0;
@@ -218,6 +218,28 @@ static void take_over_if_due(struct core *core, const struct job_view *view)
     core_write(core, job->id, &(struct entry){ENTRY_STEWARD, .steward.term = term});
 }
 
+static bool is_heir_to_cap(struct core *core, const struct article *cap)
+{
+    node_id steward = cap_steward_of(core, cap->name);
+    if (steward == core->link.self || !steward_is_absent(swim_find(core->swim, steward)))
+        return false;
+    absentee_of(core, steward);
+    struct view members = core_view(core);
+    return rank_is_steward(&members, cap_id(cap->name), swim_self(core->swim)) &&
+           is_gone(core, steward, cap->changed_ms, core->lease_ms);
+}
+
+static void take_over_caps(struct core *core)
+{
+    map_each (entry, &core->ledger.charter.articles) {
+        const struct article *article = entry->value;
+        if (article->scope == SCOPE_CAP && is_heir_to_cap(core, article)) {
+            link_reach(&core->link, "lease: took a cap over");
+            cap_name_steward(core, article->name, core->link.self);
+        }
+    }
+}
+
 static bool is_unused(void *value, void *context)
 {
     bool unused = ((struct absentee *)value)->scan != ((struct leases *)context)->scan_count;
@@ -233,7 +255,7 @@ static void scan(struct core *core)
     leases->awaits_verdict = false;
     leases->scan_count++;
     vec_each (view, &core->ledger.jobs) {
-        if (!view->in_effect || view->finished)
+        if (!view->in_effect || (view->finished && !job_is_open(view->job)))
             continue;
         if (!core_is_steward(core, view->job))
             take_over_if_due(core, view);
@@ -242,6 +264,7 @@ static void scan(struct core *core)
             lapse_runs(core, view);
         }
     }
+    take_over_caps(core);
     map_remove_if(&leases->absentees, is_unused, leases);
 }
 

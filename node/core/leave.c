@@ -42,7 +42,7 @@ void leave_kept(struct core *core)
 static bool needs_heir(const struct core *core, const struct job_view *view)
 {
     return view->in_effect && core_is_steward(core, view->job) &&
-           job_state(view->job) != STATE_SUCCEEDED;
+           (job_state(view->job) != STATE_SUCCEEDED || job_is_open(view->job));
 }
 
 static void note_heir(struct leave *leave, node_id heir)
@@ -67,6 +67,22 @@ static bool nominate(struct core *core)
     return leave->nominees.list.count > 0;
 }
 
+static bool hand_caps_over(struct core *core)
+{
+    map_each (entry, &core->ledger.charter.articles) {
+        const struct article *cap = entry->value;
+        if (cap->scope != SCOPE_CAP || cap_steward_of(core, cap->name) != core->link.self)
+            continue;
+        const struct member *heir = nominees_choose(core, &core->leave.nominees, cap_id(cap->name));
+        if (!heir)
+            return false;
+        link_reach(&core->link, "leave: handed a cap over");
+        cap_name_steward(core, cap->name, heir->identity->id);
+        note_heir(&core->leave, heir->identity->id);
+    }
+    return true;
+}
+
 /* With no heir, it stays the steward, and carries on if it comes back. */
 static void hand_over(struct core *core)
 {
@@ -87,7 +103,8 @@ static void hand_over(struct core *core)
         entry_free(&entry);
         note_heir(&core->leave, term.steward);
     }
-    core->leave.must_hand_over = false;
+    bool is_done = hand_caps_over(core);
+    core->leave.must_hand_over = !is_done && nominate(core);
 }
 
 static void ask_peers_to_keep(struct core *core)
@@ -110,9 +127,10 @@ static void ask_peers_to_keep(struct core *core)
 
 static bool has_loose_ends(const struct core *core)
 {
-    return core->claimer.claims.count > 0 || core->submits.waiting.count > 0 ||
-           core->requests.open.count > 0 || core->leave.open_keeps > 0 ||
-           !nominees_are_settled(&core->leave.nominees) || !swim_has_left(core->swim);
+    return core->claimer.claims.count > 0 || core->permits.applications.count > 0 ||
+           core->submits.waiting.count > 0 || core->requests.open.count > 0 ||
+           core->leave.open_keeps > 0 || !nominees_are_settled(&core->leave.nominees) ||
+           !swim_has_left(core->swim);
 }
 
 int64_t leave_step(struct core *core)

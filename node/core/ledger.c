@@ -8,6 +8,8 @@ void ledger_free(struct ledger *ledger)
     vec_free(&ledger->used);
     map_free_values(&ledger->extras_used);
     vec_free(&ledger->open_batches);
+    charter_free(&ledger->charter, &ledger->pool->records);
+    past_use_free(&ledger->past_use);
     map_each (entry, &ledger->by_idempotency_key)
         vec_free((job_id_vec *)entry->value);
     map_free_values(&ledger->by_idempotency_key);
@@ -106,6 +108,10 @@ static void account(struct ledger *ledger, const struct job *job, struct range s
     }
 }
 
+enum {
+    MAX_USE_AHEAD_US = 60000000 /* a stamp from further ahead would never decay */
+};
+
 static const struct range ALL_TASKS = {0, UINT32_MAX};
 
 /* The span of tasks whose runs the entry may change. */
@@ -118,20 +124,51 @@ static struct range span_of(const struct entry *entry)
     return (struct range){items[0].first, items[attempts->tasks.count - 1].last};
 }
 
+struct entrant job_entrant(const struct job *job)
+{
+    return (struct entrant){job->submit,          job->spec,
+                            job->class,           job_priority(job),
+                            job_max_running(job), job_pending_count(job),
+                            job->live_runs,       job->reserved,
+                            job->errors};
+}
+
 static struct standing standing_of(const struct job *job)
 {
-    return (struct standing){job->submit, job->class->key, job_priority(job),
-                             job_pending_count(job), job->term};
+    struct entrant entrant = job_entrant(job);
+    return (struct standing){entrant, entrant.pending > 0 || job_is_open(job), job->term};
+}
+
+static void add_use(struct ledger *ledger, const struct job *job, struct decayed use)
+{
+    use.amount *= job->spec->cpus;
+    use.at_us = MIN(use.at_us, ledger->link->time.wall_us + MAX_USE_AHEAD_US);
+    past_use_add(&ledger->past_use, spec_queue(job->spec), job->spec->owner, use);
+}
+
+static void renew_class(struct ledger *ledger, struct job_view *view)
+{
+    struct job_context *context = charter_context(&ledger->charter, spec_queue(view->job->spec));
+    view->job = pool_set_context(ledger->pool, view->job, context);
+}
+
+void ledger_renew_classes(struct ledger *ledger)
+{
+    vec_each (view, &ledger->jobs)
+        if (view->in_effect)
+            renew_class(ledger, view);
 }
 
 static void announce(struct ledger *ledger, struct job_view *view, const struct record *cause,
                      struct standing before)
 {
     struct job_change change = {view->job->id, view->job, cause, before, standing_of(view->job)};
-    bool finished = change.after.pending == 0 && job_is_finished(view->job);
+    bool finished = change.after.entrant.pending == 0 && job_is_finished(view->job);
     int64_t now_ms = ledger->link->time.now_ms;
     if (term_compare(before.term, change.after.term) != 0 || (view->finished && !finished))
         view->term_seen_ds = (uint32_t)((now_ms + 99) / 100);
+    if (before.entrant.pending == 0)
+        view->runnable_ms = now_ms;
     view->changed_s = (uint32_t)((now_ms + 999) / 1000) & 0x1fffffff;
     ledger->finished_count = ledger->finished_count + finished - view->finished;
     view->finished = finished;
@@ -142,6 +179,8 @@ static void take_effect(struct ledger *ledger, struct job_view *view, const stru
 {
     view->in_effect = true;
     view->is_old = ledger->takes_history;
+    renew_class(ledger, view);
+    add_use(ledger, view->job, view->job->use);
     account(ledger, view->job, ALL_TASKS, 1);
     if (view->job->spec->idempotency_key)
         index_key(ledger, view->job);
@@ -170,10 +209,14 @@ void ledger_apply(struct ledger *ledger, const struct record *record)
     struct job_view *view = find_view(ledger, record->subject);
     if (view && view->in_effect) {
         struct standing before = standing_of(view->job);
+        class_retain(before.entrant.class);
         account(ledger, view->job, span_of(entry), -1);
         view->job = pool_fold(ledger->pool, view->job, record);
         account(ledger, view->job, span_of(entry), 1);
+        if (entry->kind == ENTRY_RESULT)
+            add_use(ledger, view->job, use_of_run(entry->result.end.elapsed_us, record->time_us));
         announce(ledger, view, record, before);
+        class_release(ledger->pool->classes, before.entrant.class);
         return;
     }
     const struct job *job = pool_fold(ledger->pool, view ? view->job : NULL, record);

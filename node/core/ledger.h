@@ -3,11 +3,14 @@
 
 #include "gossip/log/log.h"
 #include "match/place/rank.h"
+#include "match/queue/tree.h"
+#include "node/core/charter.h"
 #include "node/core/pool.h"
 
-/* What a node keeps of each job: 16 bytes. Times are rounded up. */
+/* What a node keeps of each job: 24 bytes. Times are rounded up. */
 struct job_view {
     const struct job *job; /* NULL in an unused slot */
+    int64_t runnable_ms;   /* when it last came to have pending tasks here */
     uint32_t term_seen_ds; /* when it took effect here, or last changed term or was retried */
     uint32_t changed_s : 29;
     uint32_t in_effect : 1; /* its submit record is here, and all the others of its batch */
@@ -17,10 +20,8 @@ struct job_view {
 
 /* How a job stood, as far as others keep track of it. Zero for one that is not in effect. */
 struct standing {
-    const struct record *submit;
-    struct key class_key;
-    int32_t priority;
-    uint64_t pending;
+    struct entrant entrant; /* but for `is_local` */
+    bool is_open;
     struct term term;
 };
 
@@ -49,6 +50,8 @@ struct ledger {
     VEC(struct job_view) jobs;  /* by the pool's job slot */
     VEC(struct basic_use) used; /* by member slot: the live runs' demands */
     struct map extras_used;     /* as in struct view */
+    struct charter charter;
+    struct past_use past_use;
     VEC(struct open_batch) open_batches;
     struct map by_idempotency_key;
     size_t finished_count;
@@ -60,12 +63,15 @@ void ledger_free(struct ledger *ledger);
 void ledger_apply(struct ledger *ledger, const struct record *record);
 /* Puts into effect the batches of which the log now holds every record. */
 void ledger_complete_batches(struct ledger *ledger, const struct log *log);
+/* After a change of the contexts in the charter. It tells nobody. */
+void ledger_renew_classes(struct ledger *ledger);
 void ledger_drop(struct ledger *ledger, uint64_t stream, const struct ranges *seqs);
 
 /* NULL if no record of it is here. It may not be in effect. */
 const struct job_view *ledger_view(const struct ledger *ledger, job_id id);
 /* NULL unless it is in effect. */
 const struct job *ledger_job(const struct ledger *ledger, job_id id);
+struct entrant job_entrant(const struct job *job);
 int64_t job_view_term_seen_ms(const struct job_view *view);
 
 /* Names a job's owner and idempotency key. The spec must have one. */

@@ -1,227 +1,259 @@
-/* Which job a machine with room claims next: the first in policy order that it need not leave to a
- * better machine, or one of the first few when others are aiming at the same head of the queue. */
-#include "node/core/state.h"
+/* Which job a machine with room claims next. Jobs that it holds room for come first, then those
+ * that it favors most; among those, choice.c follows policy order. */
+#include "node/core/search.h"
+
+#include <math.h>
 
 enum {
-    RECHECK_MS = 100,
-    MAX_RANKINGS = 64, /* in one pick; with more jobs than this waiting, there is work for all */
-    MAX_LEFT_TO_INVITED = 1024, /* likewise */
-    MAX_PEERS_TO_RANK_AT_ONCE = 16,
-    WINDOW_PER_RIVAL = 4,
-    MAX_WINDOW = 256,
-    REFUSALS_TO_CROSS_PRIORITIES = 3,
-    REFUSALS_COUNT_MS = 1000,
-    MIN_GOSSIP_DELAY_MS = 25,
-    MAX_GOSSIP_DELAY_MS = 500,
+    MAX_PASSES = 4096,
+    MAX_FAVOR_TIERS = 64, /* the jobs below these count as favored alike */
+    MAX_WIDE_CLASSES = 16,
 };
 
-enum claimability {
-    CANNOT_CLAIM,
-    LEFT_TO_INVITED,   /* its steward has had no time to invite the best machine */
-    LEFT_TO_PREFERRED, /* a machine that the job prefers has room */
-    LEFT_TO_EQUAL,     /* an equally good one has, and the hash ranks it higher */
-    CAN_CLAIM,
-    INVITED,
-};
-
-struct search {
-    struct core *core;
-    struct resources used;
-    size_t rankings;
-    size_t left_to_invited;
-    int64_t again_at_ms;
-};
-
-struct option {
-    const struct job *job;
-    int32_t priority;
-    uint64_t tasks; /* pending, and not claimed by this machine already */
-    uint64_t weight;
-};
-
-/* Roughly how long a grant takes to reach everybody. */
-static int64_t gossip_delay_ms(const struct core *core)
+static double favor_of(const struct core *core, const struct job_class *class)
 {
-    int64_t peers = (int64_t)swim_peer_count(core->swim);
-    return MIN(MIN_GOSSIP_DELAY_MS * (1 + peers / 4), MAX_GOSSIP_DELAY_MS);
+    const struct member *self = swim_self(core->swim);
+    return class_favor(class, core_machine_of(self), self->load_centi);
 }
 
-int64_t pick_delay_for_news_ms(const struct core *core)
+static bool is_in_hand(void *context, const struct job_class *class)
 {
-    return swim_peer_count(core->swim) > MAX_PEERS_TO_RANK_AT_ONCE ? FIRST_RANK_DELAY_MS : 0;
-}
-
-static void advance_period(struct core *core)
-{
-    struct claimer *claimer = &core->claimer;
-    int64_t period_ms = gossip_delay_ms(core);
-    int64_t period = core_now_ms(core) / period_ms;
-    if (period == claimer->period)
-        return;
-    claimer->taken_by_others[1] = period == claimer->period + 1 ? claimer->taken_by_others[0] : 0;
-    claimer->taken_by_others[0] = 0;
-    claimer->period = period;
-}
-
-void pick_note_rival(struct core *core)
-{
-    advance_period(core);
-    core->claimer.taken_by_others[0]++;
-}
-
-static uint64_t contention_window(struct core *core)
-{
-    struct claimer *claimer = &core->claimer;
-    advance_period(core);
-    if (core_now_ms(core) - claimer->refused_ms > REFUSALS_COUNT_MS)
-        claimer->refusals_in_a_row = 0;
-    uint64_t rivals = (uint64_t)claimer->taken_by_others[0] + claimer->taken_by_others[1];
-    uint64_t window = 1 + WINDOW_PER_RIVAL * MIN(rivals, swim_peer_count(core->swim));
-    return MIN(window << MIN(claimer->refusals_in_a_row, 8), MAX_WINDOW);
-}
-
-static void look_again_at(struct search *search, int64_t time_ms)
-{
-    search->again_at_ms = MIN(search->again_at_ms, time_ms);
-}
-
-static bool steward_is_open(struct search *search, const struct job_view *view)
-{
-    node_id id = view->job->term.steward;
-    if (steward_is_absent(swim_find(search->core->swim, id)))
-        return false;
-    vec_each (closed, &search->core->claimer.closed) {
-        if (closed->id == id && closed->until_ms > core_now_ms(search->core) &&
-            job_view_term_seen_ms(view) < closed->jobs_before_ms) {
-            look_again_at(search, closed->until_ms);
+    struct search *search = context;
+    const struct core *core = search->core;
+    if (search->least_favor > -INFINITY || search->most_favor < INFINITY) {
+        double favor = favor_of(core, class);
+        if (favor < search->least_favor || favor > search->most_favor)
+            return false;
+    }
+    vec_each (capped, &core->claimer.capped) {
+        if (key_equal(capped->class_key, class->key)) {
+            search_again_at(search, capped->until_ms);
             return false;
         }
     }
-    return true;
+    return claimer_room(core, class, &(struct resources){0}) > 0;
 }
 
-static uint64_t unclaimed_tasks(const struct core *core, const struct job *job)
+static uint32_t room_beside(const struct search *search, const struct resources *used,
+                            const struct job_class *class)
 {
-    uint64_t tasks = job_pending_count(job);
-    vec_each (open, &core->claimer.claims)
-        if (record_id_equal(open->claim.job, job->id))
-            tasks -= MIN(tasks, open->claim.tasks);
-    return tasks;
+    return resources_room(&core_machine_of(swim_self(search->core->swim))->capacity, used,
+                          &class->demand);
 }
 
-static enum claimability weigh_rivals(struct search *search, struct lane_cursor *lane,
-                                      const struct option *option)
+bool search_admits(void *context, const struct job_class *class)
+{
+    struct search *search = context;
+    if (!is_in_hand(search, class))
+        return false;
+    bool fits = room_beside(search, &search->used, class) > 0;
+    search->met_wide_job |= !fits;
+    return fits &&
+           (search->backfill_ms > 0 || room_beside(search, &search->used_or_held, class) > 0);
+}
+
+uint32_t search_room(const struct search *search, const struct job *job)
+{
+    bool fills_in = job->spec->timeout_ms > 0 && job->spec->timeout_ms <= search->backfill_ms;
+    return room_beside(search, fills_in ? &search->used : &search->used_or_held, job->class);
+}
+
+void search_pass(struct search *search, struct walk *walk)
+{
+    if (search->passes++ < MAX_PASSES)
+        walk_pass(walk);
+    else
+        walk_pass_class(walk);
+}
+
+struct walk *search_begin_walk(struct search *search,
+                               bool (*admits)(void *, const struct job_class *))
 {
     const struct core *core = search->core;
-    int64_t waited_ms = (uint32_t)core_now_ms(core) - lane->ticket->since_ms;
-    int64_t idle_ms = core_now_ms(core) - core->claimer.gained_room_ms;
-    bool came_before_room = waited_ms >= idle_ms;
-    int64_t news_ms = pick_delay_for_news_ms(core);
-    if (!came_before_room && waited_ms < news_ms &&
-        search->left_to_invited++ < MAX_LEFT_TO_INVITED) {
-        look_again_at(search, core_now_ms(core) + news_ms - waited_ms);
-        return LEFT_TO_INVITED;
+    struct walk_rules rules = {true, admits, search, core->claimer.last_job,
+                               core->link.time.wall_us};
+    struct walk *walk = walk_begin(standing_tree(core), &rules);
+    vec_each (open, &core->claimer.claims) {
+        const struct job *job = ledger_job(&core->ledger, open->claim.job);
+        if (job && job_pending_count(job) > 0)
+            walk_suppose(walk, job->submit, open->claim.tasks);
     }
-    /* For backlog only preferences count. A very new job has more likely gone to an idle machine,
-     * with the grant still on its way here. */
-    bool is_backlog = came_before_room && waited_ms >= 2 * gossip_delay_ms(core);
-    if ((is_backlog && !lane->class->has_preferences) || search->rankings++ >= MAX_RANKINGS)
-        return CAN_CLAIM;
+    vec_each (hearsay, &core->claimer.hearsay) {
+        const struct job *job = ledger_job(&core->ledger, hearsay->job);
+        if (job && job_pending_count(job) > 0 && hearsay->running > job->live_runs)
+            walk_suppose(walk, job->submit, hearsay->running - job->live_runs);
+    }
+    return walk;
+}
 
-    const struct member *self = swim_self(core->swim);
-    struct view view = core_view(core);
-    uint64_t allowed = rank_allowed_after(MIN(waited_ms, idle_ms));
-    uint64_t job_hash = job_hash_of(option->job->id);
-    struct rivalry rivalry = {
-        .class = lane->class,
-        .job_hash = job_hash,
-        .self = {self, class_judge(lane->class, core_machine_of(self), self->load_centi).score,
-                 rendezvous(job_hash, core->link.self)},
-        .tasks = option->tasks,
-    };
-    if (!is_backlog && rank_among_rivals(&view, &rivalry, allowed + 1) <= allowed)
-        return CAN_CLAIM;
-    look_again_at(search, core_now_ms(core) + RECHECK_MS);
-    if (lane->class->has_preferences) {
-        /* The tasks that were left to them earlier in this lane will use up some of their room. */
-        rivalry.by_score_alone = true;
-        rivalry.tasks += lane->tally;
-        if (rank_among_rivals(&view, &rivalry, allowed + 1) > allowed) {
-            lane->tally += option->tasks;
-            return LEFT_TO_PREFERRED;
+struct head {
+    const struct job_view *view; /* NULL for none */
+    uint64_t tasks;
+    bool fits;
+};
+
+/* The first job in order that could start here if the machine were empty, and that other machines
+ * have not room enough for. */
+static struct head find_head(struct search *search)
+{
+    const struct core *core = search->core;
+    struct walk *walk = search_begin_walk(search, is_in_hand);
+    struct head head = {0};
+    size_t classes = 0;
+    for (const struct entrant *entrant;
+         !head.view && classes < MAX_WIDE_CLASSES && (entrant = walk_peek(walk));) {
+        const struct job_view *view = ledger_view(&core->ledger, entrant->submit->id);
+        struct chance chance = chance_here(core, view);
+        if (!chance.is_open) {
+            search_again_at(search, chance.until_ms);
+            search_pass(search, walk);
+            continue;
+        }
+        uint64_t tasks = MIN(entrant->pending, tree_cap(standing_tree(core), entrant).room);
+        bool fits = room_beside(search, &search->used, entrant->class) > 0;
+        if (fits || hold_count_needed(core, view, tasks, swim_self(core->swim)) > 0) {
+            head = (struct head){view, tasks, fits};
+        } else {
+            walk_pass_class(walk);
+            classes++;
         }
     }
-    if (is_backlog || lane->tally > 0)
-        return CAN_CLAIM;
-    return waited_ms < 2 * news_ms ? LEFT_TO_INVITED : LEFT_TO_EQUAL;
+    walk_end(walk);
+    return head;
 }
 
-static enum claimability consider(struct search *search, struct lane_cursor *lane,
-                                  struct option *option)
+static bool is_owed_quota(const struct tree *tree, const struct queue *queue)
+{
+    while (queue) {
+        struct queue_state state = tree_state(tree, queue);
+        if (state.has_quota && (double)state.usage.cpus + 1 <= state.quota_cpus)
+            return true;
+        queue = state.parent;
+    }
+    return false;
+}
+
+/* Usage changes as the machine empties, so it must not end a hold: the job would never start. */
+static bool overtakes(const struct core *core, const struct job *job, const struct job *wide)
+{
+    const struct tree *tree = standing_tree(core);
+    const struct queue *queue = tree_leaf_for(tree, spec_queue(job->spec));
+    const struct queue *wide_queue = tree_leaf_for(tree, spec_queue(wide->spec));
+    if (queue == wide_queue)
+        return job_priority(job) > job_priority(wide);
+    if (is_owed_quota(tree, queue) != is_owed_quota(tree, wide_queue))
+        return is_owed_quota(tree, queue);
+    return tree_state(tree, queue).priority > tree_state(tree, wide_queue).priority;
+}
+
+static struct pick pick_held(struct search *search, const struct hold *hold)
 {
     const struct core *core = search->core;
-    const struct job_view *view = ledger_view(&core->ledger, lane->ticket->submit->id);
-    const struct job *job = view->job;
-    *option = (struct option){job, lane->ticket->priority, unclaimed_tasks(core, job)};
-    if (option->tasks == 0 || !steward_is_open(search, view) ||
-        (!core->catchup.has_ever_synced && !steward_just_accepted(core, view)))
-        return CANNOT_CLAIM;
-    const struct word *word = map_get(&core->claimer.words, record_id_key(job->id));
-    if (word && word->refused_until_ms > core_now_ms(core)) {
-        look_again_at(search, word->refused_until_ms);
-        return CANNOT_CLAIM;
+    const struct job_view *view = ledger_view(&core->ledger, hold->job);
+    if (!view || !view->in_effect)
+        return (struct pick){0};
+    uint64_t tasks = MIN(claimer_unclaimed(core, view->job),
+                         room_beside(search, &search->used, view->job->class));
+    if (tasks == 0 || hold->tasks <= claimer_claimed(core, hold->job))
+        return (struct pick){0};
+    struct chance chance = chance_here(core, view);
+    if (!chance.is_open) {
+        search_again_at(search, chance.until_ms);
+        return (struct pick){0};
     }
-    if (word && word->invited_until_ms > core_now_ms(core))
-        return INVITED;
-    return weigh_rivals(search, lane, option);
+    tasks = MIN(MIN(tasks, chance.tasks), hold->tasks - claimer_claimed(core, hold->job));
+    return (struct pick){view->job, (uint32_t)tasks, .takes_repeats = chance.takes_repeats};
 }
 
-static bool lane_fits(const struct job_class *class, void *context)
+static struct pick pick_among_holds(struct search *search, bool wide)
 {
-    const struct search *search = context;
-    return claimer_room(search->core, class, search->used) > 0;
+    struct pick pick = {0};
+    vec_each (hold, &search->core->claimer.holds)
+        if (!pick.job && hold->is_wide == wide)
+            pick = pick_held(search, hold);
+    return pick;
 }
 
-static struct option search_queue(struct search *search)
+static struct pick choose_beside_holds(struct search *search, bool with_wide)
+{
+    struct reservation reservation = holds_reservation(search->core, with_wide);
+    search->used_or_held = search->used;
+    resources_add(&search->used_or_held, &reservation.demand, 1);
+    search->backfill_ms =
+        reservation.ready_ms == NEVER ? 0 : reservation.ready_ms - core_now_ms(search->core);
+    search->tallies.count = search->rankings = search->left_to_invited = 0;
+    return choose_job(search);
+}
+
+static struct pick pick_in_tier(struct search *search)
 {
     struct core *core = search->core;
-    uint64_t window = contention_window(core);
-    bool crosses = core->claimer.refusals_in_a_row >= REFUSALS_TO_CROSS_PRIORITIES;
-    struct option best = {0};
-    struct option first_left = {0};
-    uint64_t tasks_seen = 0;
-    struct queue_walk walk = queue_walk_begin(&core->claimer.queue, lane_fits, search);
-    for (struct lane_cursor *lane; tasks_seen < window && (lane = queue_walk_next(&walk));) {
-        if (best.job && lane->ticket->priority != best.priority && !crosses)
-            break;
-        struct option option;
-        enum claimability claimability = consider(search, lane, &option);
-        if (claimability == LEFT_TO_EQUAL && !first_left.job)
-            first_left = option;
-        if (claimability < CAN_CLAIM)
-            continue;
-        uint64_t hash = rendezvous(job_hash_of(option.job->id), core->link.self);
-        option.weight = (uint64_t)(claimability == INVITED) << 63 | hash >> 1;
-        if (!best.job || option.weight > best.weight)
-            best = option;
-        tasks_seen += option.tasks;
+    const struct job *wide = holds_wide_job(core);
+    if (wide && favor_of(core, wide->class) < search->least_favor)
+        return choose_beside_holds(search, false);
+    if (wide && favor_of(core, wide->class) <= search->most_favor) {
+        struct head head = find_head(search);
+        if (head.view && overtakes(core, head.view->job, wide))
+            holds_drop_wide(core);
     }
-    queue_walk_end(&walk);
-    /* The hash is no reason to start a job of lower priority. */
-    if (best.job && first_left.job && first_left.priority > best.priority && !crosses)
-        return first_left;
-    return best;
+    struct pick pick = pick_among_holds(search, true);
+    if (pick.job)
+        return pick;
+    search->met_wide_job = false;
+    pick = choose_beside_holds(search, true);
+    if (!search->met_wide_job || holds_wide_job(core))
+        return pick;
+    struct head head = find_head(search);
+    if (head.view && !head.fits && holds_add_wide(core, head.view, head.tasks))
+        return choose_beside_holds(search, true);
+    return pick;
+}
+
+struct tier {
+    const struct core *core;
+    double below;
+    double favor; /* the highest below that; -INFINITY for none */
+};
+
+static void offer_tier(void *context, const struct job_class *class)
+{
+    struct tier *tier = context;
+    double favor = favor_of(tier->core, class);
+    if (favor < tier->below)
+        tier->favor = MAX(tier->favor, favor);
+}
+
+static struct pick pick_by_favor(struct search *search)
+{
+    struct tier tier = {search->core, .favor = INFINITY};
+    struct pick pick = {0};
+    for (int count = 1; !pick.job && tier.favor > -INFINITY && !search->core->claimer.awaits_news;
+         count++) {
+        tier = (struct tier){search->core, tier.favor, -INFINITY};
+        tree_each_local_class(standing_tree(search->core), offer_tier, &tier);
+        search->most_favor = tier.favor;
+        if (count == MAX_FAVOR_TIERS)
+            tier.favor = -INFINITY;
+        search->least_favor = tier.favor;
+        if (search->most_favor > -INFINITY)
+            pick = pick_in_tier(search);
+    }
+    return pick;
 }
 
 struct pick pick_job(struct core *core)
 {
-    struct search search = {core, claimer_usage(core), .again_at_ms = NEVER};
+    struct search search = {core, claimer_usage(core), .least_favor = -INFINITY,
+                            .most_favor = INFINITY};
     const struct machine *machine = core_machine_of(swim_self(core->swim));
-    struct option option = {0};
-    if (machine && search.used.cpus < machine->capacity.cpus)
-        option = search_queue(&search);
-    if (!option.job)
-        return (struct pick){.again_at_ms = search.again_at_ms};
-    uint64_t room = MIN(claimer_room(core, option.job->class, search.used), MAX_GRANT_TASKS);
-    return (struct pick){option.job, (uint32_t)MIN(option.tasks, room)};
+    core->claimer.awaits_news = false;
+    if (!machine || search.used.cpus >= machine->capacity.cpus)
+        return (struct pick){.again_at_ms = NEVER};
+    search.again_at_ms = holds_review(core);
+    struct pick pick = pick_among_holds(&search, false);
+    if (!pick.job)
+        pick = machine->favor ? pick_by_favor(&search) : pick_in_tier(&search);
+    pick.again_at_ms = search.again_at_ms;
+    vec_free(&search.tallies);
+    return pick;
 }

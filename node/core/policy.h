@@ -45,6 +45,8 @@ const char *core_queue_of(const struct core *core, const struct job *job);
 struct job_share core_share_of(const struct core *core, const struct job *job);
 /* The cap on its own tasks, with a percentage worked out; CAP_NONE if it has none. */
 struct cap core_own_cap_of(const struct core *core, const struct job *job);
+/* Who permits the tasks under a limit, or under the caps of a queue; 0 for nobody. */
+node_id core_cap_steward(const struct core *core, const char *name, bool is_limit);
 /* By the settings, which the machine itself may not have seen yet. */
 bool core_is_drained(const struct core *core, node_id id);
 /* What core_set_attrs() has left in force for a machine, as NAME=VALUE. The caller frees it. */

@@ -19,9 +19,10 @@ struct shared_state {
 static void *decode_record(void *context, const struct record *record)
 {
     (void)context;
-    struct entry *entry = record->subject.stream && record->subject.seq
-                              ? entry_decode(record->kind, record->body)
-                              : NULL;
+    bool has_subject = record->subject.stream && record->subject.seq;
+    if (has_subject == (record->kind == ENTRY_SETTING))
+        return NULL;
+    struct entry *entry = entry_decode(record->kind, record->body);
     if (!entry)
         return NULL;
     bool opens = record_id_equal(record->id, record->subject);
@@ -142,6 +143,32 @@ static void verify_fold(struct pool *pool, const struct job *before, const struc
     fold_free(&job, fold_pools_of(pool));
 }
 
+/* Trades a reference to `old`, which may be NULL, for the only one to a state like it. */
+static struct shared_state *rename_state(struct pool *pool, struct shared_state *old, job_id id,
+                                         struct key key)
+{
+    struct shared_state *next;
+    if (old && old->references == 1) {
+        next = map_remove(&pool->states, old->key);
+    } else {
+        next = create_state(pool, id);
+        if (old) {
+            fold_copy(&next->job, &old->job);
+            old->references--;
+        }
+    }
+    next->key = key;
+    map_put(&pool->states, key, next);
+    return next;
+}
+
+static const struct job *share(struct pool *pool, const struct job *old, struct shared_state *next)
+{
+    next->references++;
+    pool_release_state(pool, old);
+    return &next->job;
+}
+
 const struct job *pool_fold(struct pool *pool, const struct job *state, const struct record *record)
 {
     struct shared_state *old = (struct shared_state *)state;
@@ -153,21 +180,27 @@ const struct job *pool_fold(struct pool *pool, const struct job *state, const st
     if (next) {
         if (pool->verify_folds)
             verify_fold(pool, state, record, &next->job);
-        next->references++;
-        pool_release_state(pool, state);
-        return &next->job;
+        return share(pool, state, next);
     }
-    if (old && old->references == 1) {
-        next = map_remove(&pool->states, old->key);
-    } else {
-        next = create_state(pool, record->subject);
-        if (old) {
-            fold_copy(&next->job, state);
-            old->references--;
-        }
-    }
+    next = rename_state(pool, old, record->subject, key);
     fold_apply(&next->job, record, fold_pools_of(pool));
-    next->key = key;
-    map_put(&pool->states, key, next);
+    return &next->job;
+}
+
+const struct job *pool_set_context(struct pool *pool, const struct job *state,
+                                   struct job_context *context)
+{
+    struct key before = state->context ? state->context->key : (struct key){0};
+    struct key after = context ? context->key : (struct key){0};
+    if (key_equal(before, after))
+        return state;
+    struct shared_state *old = (struct shared_state *)state;
+    struct key key = {old->key.high - before.high + after.high,
+                      old->key.low - before.low + after.low};
+    struct shared_state *next = map_get(&pool->states, key);
+    if (next)
+        return share(pool, state, next);
+    next = rename_state(pool, old, state->id, key);
+    fold_set_context(&next->job, context, fold_pools_of(pool));
     return &next->job;
 }

@@ -23,6 +23,9 @@ uint32_t pool_job_slot(const struct pool *pool, job_id id);
  * folded in. The record must be new to it. */
 const struct job *pool_fold(struct pool *pool, const struct job *state,
                             const struct record *record);
+/* Likewise, for the state in another context, which may be NULL. */
+const struct job *pool_set_context(struct pool *pool, const struct job *state,
+                                   struct job_context *context);
 uint32_t pool_slot_of(const struct job *state);
 /* Takes NULL. */
 void pool_release_state(struct pool *pool, const struct job *state);

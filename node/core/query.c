@@ -72,3 +72,80 @@ struct core_status core_status(const struct core *core)
             view->in_effect && !view->finished && core_is_steward(core, view->job);
     return status;
 }
+
+const struct tree *core_queues(const struct core *core)
+{
+    return standing_tree(core);
+}
+
+const char *core_queue_of(const struct core *core, const struct job *job)
+{
+    const struct tree *tree = standing_tree(core);
+    const struct queue *leaf = job_is_open(job) ? tree_leaf_for(tree, spec_queue(job->spec)) : NULL;
+    return leaf ? tree_state(tree, leaf).name : spec_queue(job->spec);
+}
+
+struct job_share core_share_of(const struct core *core, const struct job *job)
+{
+    struct entrant entrant = standing_entrant(core, job);
+    return entrant.submit ? tree_share(standing_tree(core), &entrant, core->link.time.wall_us)
+                          : (struct job_share){0};
+}
+
+struct cap core_own_cap_of(const struct core *core, const struct job *job)
+{
+    struct entrant entrant = job_entrant(job);
+    return tree_own_cap(standing_tree(core), &entrant);
+}
+
+node_id core_cap_steward(const struct core *core, const char *name, bool is_limit)
+{
+    return cap_steward_of(core, is_limit ? cap_of_limit(name).text : cap_of_queue(name).text);
+}
+
+static const struct article *settings_of_machine(const struct core *core, node_id id)
+{
+    return charter_find(&core->ledger.charter, SCOPE_MACHINE, charter_id_text(id).text);
+}
+
+bool core_is_drained(const struct core *core, node_id id)
+{
+    return article_field(settings_of_machine(core, id), FIELD_DRAINED) != NULL;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+string_vec core_attrs_set_on(const struct core *core, node_id id)
+{
+    const struct article *article = settings_of_machine(core, id);
+    string_vec assignments = {0};
+    if (article)
+        vec_each (field, &article->fields)
+            if (field->change->values.count > 0 &&
+                strncmp(field->change->field, FIELD_ATTRIBUTE, strlen(FIELD_ATTRIBUTE)) == 0)
+                vec_push(&assignments, alloc_string(field->change->values.items[0]));
+    vec_sort(&assignments, compare_texts);
+    return assignments;
+}
+
+static void add_bars(const struct core *core, const struct job *job, bar_vec *bars)
+{
+    vec_each (failer, &job_extras(job)->failers)
+        if (health_is_barred(core, job, failer->machine))
+            vec_push(bars, (struct bar){job->id, failer->machine, failer->barred_until_us});
+}
+
+bar_vec core_bars(const struct core *core, const struct job *job)
+{
+    bar_vec bars = {0};
+    size_t cursor = 0;
+    if (job)
+        add_bars(core, job, &bars);
+    else
+        while ((job = core_next_job(core, &cursor)))
+            add_bars(core, job, &bars);
+    return bars;
+}

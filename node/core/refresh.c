@@ -10,9 +10,12 @@ void core_refresh(struct core *core, struct instant time, job_id id, uint64_t ti
     core_set_time(core, time);
     const struct job *job = ledger_job(&core->ledger, id);
     struct refresh refresh = {ticket, .asked_ms = core_now_ms(core)};
-    if (job && !core_is_steward(core, job) &&
-        member_is_up(swim_find(core->swim, job->term.steward))) {
-        refresh.steward = job->term.steward;
+    const struct member *peer =
+        job && !core_is_steward(core, job) ? swim_find(core->swim, job->term.steward) : NULL;
+    if (!id.stream)
+        swim_sample(core->swim, &peer, 1);
+    if (member_is_up(peer)) {
+        refresh.steward = peer->identity->id;
         log_sync_with(core->log, refresh.steward);
     }
     vec_push(&core->refreshes, refresh);

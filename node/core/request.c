@@ -41,6 +41,14 @@ void core_flush(struct core *core, struct instant time, uint64_t ticket)
     request_await(core, ticket, NULL, 0);
 }
 
+bool request_can_write(const struct core *core, struct error *error)
+{
+    return !log_disk_failure(core->log) ||
+           error_failed(error,
+                        "this agent cannot write its store (%s); mend that, or ask another agent",
+                        log_disk_failure(core->log));
+}
+
 /* NULL if the job cannot be changed now. */
 static const struct job *job_to_change(struct core *core, struct instant time, job_id id,
                                        struct error *error)
@@ -49,23 +57,22 @@ static const struct job *job_to_change(struct core *core, struct instant time, j
     const struct job *job = ledger_job(&core->ledger, id);
     if (!job)
         error_failed(error, "there is no job %s", job_id_format(id).text);
-    else if (log_disk_failure(core->log))
-        error_failed(error,
-                     "this agent cannot write its store (%s); mend that, or ask another agent",
-                     log_disk_failure(core->log));
-    else
-        return job;
-    return NULL;
+    return job && request_can_write(core, error) ? job : NULL;
+}
+
+void request_write_and_await(struct core *core, job_id id, const struct entry *entry,
+                             node_id first_choice, uint64_t ticket)
+{
+    holdings written = {0};
+    holdings_add_id(&written, core_write(core, id, entry)->id);
+    request_await(core, ticket, &written, first_choice);
+    holdings_free(&written);
 }
 
 static void write_and_await(struct core *core, const struct job *job, const struct entry *entry,
                             uint64_t ticket)
 {
-    node_id steward = job->term.steward;
-    holdings written = {0};
-    holdings_add_id(&written, core_write(core, job->id, entry)->id);
-    request_await(core, ticket, &written, steward);
-    holdings_free(&written);
+    request_write_and_await(core, job->id, entry, job->term.steward, ticket);
 }
 
 bool core_control(struct core *core, struct instant time, job_id id, enum control_field field,

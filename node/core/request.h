@@ -17,3 +17,7 @@ struct requests {
 void request_await(struct core *core, uint64_t ticket, const holdings *records,
                    node_id first_choice);
 void request_kept(struct core *core, uint64_t token, enum keep_outcome outcome);
+bool request_can_write(const struct core *core, struct error *error);
+/* Writes one record, about the job or with a zero id about none, and awaits that. */
+void request_write_and_await(struct core *core, job_id id, const struct entry *entry,
+                             node_id first_choice, uint64_t ticket);

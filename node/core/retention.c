@@ -51,13 +51,13 @@ static bool is_ours_to_drop(const struct core *core, const struct job *job)
 }
 
 /* False if there is more to do. */
-static bool sweep(struct core *core)
+static bool drop_expired(struct core *core, const struct map *awaited)
 {
     uint64_t cutoff_us = excess_cutoff_us(core);
     size_t dropped = 0;
     vec_each (view, &core->ledger.jobs) {
         if (!view->finished || !(has_expired(core, view) || view->job->updated_us < cutoff_us) ||
-            !is_ours_to_drop(core, view->job))
+            map_get(awaited, record_id_key(view->job->id)) || !is_ours_to_drop(core, view->job))
             continue;
         /* The other side of a cut may have retried it. */
         if (dropped++ == MAX_DROPS_PER_SWEEP ||
@@ -67,6 +67,14 @@ static bool sweep(struct core *core)
         core_write(core, view->job->id, &(struct entry){ENTRY_DROP});
     }
     return true;
+}
+
+static bool sweep(struct core *core)
+{
+    struct map awaited = dependencies_in_use(core);
+    bool is_done = drop_expired(core, &awaited);
+    map_free(&awaited);
+    return is_done;
 }
 
 int64_t retention_step(struct core *core)

@@ -5,16 +5,22 @@
 #pragma once
 
 #include "node/core/catchup.h"
+#include "node/core/chance.h"
 #include "node/core/claimer.h"
+#include "node/core/dependency.h"
 #include "node/core/holder.h"
 #include "node/core/invite.h"
 #include "node/core/lease.h"
 #include "node/core/leave.h"
+#include "node/core/permit.h"
+#include "node/core/policy.h"
 #include "node/core/post.h"
+#include "node/core/preempt.h"
 #include "node/core/quorum.h"
 #include "node/core/refresh.h"
 #include "node/core/request.h"
 #include "node/core/retention.h"
+#include "node/core/standing.h"
 #include "node/core/steward.h"
 #include "node/core/submit.h"
 
@@ -50,6 +56,8 @@ struct core {
     int64_t lease_ms;
     struct buf machine; /* this node's, encoded */
     bool offered_as_ailing;
+    bool offered_as_draining;
+    bool must_publish_offer;
     uint64_t saved_peers_version;
     int64_t save_peers_at_ms;
     uint64_t last_token;
@@ -62,7 +70,12 @@ struct core {
     struct submits submits;
     struct requests requests;
     refresh_vec refreshes;
+    struct standings standings;
     struct steward steward;
+    struct permits permits;
+    struct dependencies dependencies;
+    struct preemption preemption;
+    struct health health;
     struct invites invites;
     struct leases leases;
     struct claimer claimer;
@@ -83,6 +96,8 @@ static inline bool core_is_steward(const struct core *core, const struct job *jo
 
 void core_set_time(struct core *core, struct instant time);
 uint64_t core_new_token(struct core *core, enum token_use use);
+/* Tells the cluster what this machine offers now. */
+void core_publish_offer(struct core *core);
 struct view core_view(const struct core *core);
 /* Appends a record about the job, which takes effect at once: pointers to the job go stale. */
 const struct record *core_write(struct core *core, job_id id, const struct entry *entry);

@@ -8,6 +8,8 @@ enum {
     TAKEN_WAIT_MS = 1000,
     NOT_NOW_WAIT_MS = 500,
     RESTARTED_WAIT_MS = 100,
+    CAPPED_WAIT_MS = 100,
+    FREED_CAP_MS = 20, /* the machine that freed it will most likely claim again */
 };
 
 struct answered {
@@ -89,6 +91,11 @@ static enum authority authority_over(struct core *core, const struct job_view *v
     const struct job *job = view->job;
     if (!steward_is_informed(core, view) || !has_seen_all_grants(core, job))
         return AUTHORITY_SOON;
+    if (!standing_knows_settings(core, view)) {
+        link_reach(&core->link, "steward: waits for settings");
+        catchup_ask(core);
+        return AUTHORITY_SOON;
+    }
     /* Nobody can have taken over a job that is younger than its lease. */
     int64_t seen_ms = job_view_term_seen_ms(view);
     if (core->catchup.is_behind ||
@@ -106,9 +113,8 @@ static enum authority authority_over(struct core *core, const struct job_view *v
     return AUTHORITY_NO;
 }
 
-/* `record` may be NULL. */
-static void send_answer(struct core *core, struct claimant to, struct answer answer,
-                        const struct record *record)
+void steward_answer(struct core *core, struct claimant to, struct answer answer,
+                    const struct record *record)
 {
     struct buf *out = link_begin(&core->link, MESSAGE_ANSWER, to.id);
     write_answer(out, &answer);
@@ -116,30 +122,75 @@ static void send_answer(struct core *core, struct claimant to, struct answer ans
     post_send(core, to.id, to.via);
 }
 
-/* The first tasks, as many as were claimed, that are all at the same attempt. */
-static void choose_tasks(const struct job *job, const struct ranges *pending, uint32_t most,
-                         struct grant_entry *grant)
+/* Of the first tasks, as many as may be granted, those that are at the same attempt as the first.
+ */
+static struct attempts choose_tasks(const struct job *job, const struct ranges *pending,
+                                    uint64_t most)
 {
-    uint32_t count = 0;
-    for (struct ranges_walk walk = {pending}; count < most && ranges_step(&walk); count++) {
+    struct ranges lead = job_first_tasks(job, pending, 1);
+    struct attempt_numbers numbers = job_next_attempt(job, ranges_items(&lead)->first);
+    struct attempts chosen = {{job->term, numbers.n}};
+    struct ranges first = job_first_tasks(job, pending, MIN(most, MAX_GRANT_TASKS));
+    for (struct ranges_walk walk = {&first}; ranges_step(&walk);) {
         struct attempt_numbers next = job_next_attempt(job, walk.number);
-        if (count > 0 && (next.n != grant->attempts.round.n || next.number != grant->number))
-            break;
-        grant->attempts.round = (struct round_id){job->term, next.n};
-        grant->number = next.number;
-        ranges_add(&grant->attempts.tasks, walk.number, walk.number);
+        if (next.n == numbers.n && next.number == numbers.number)
+            ranges_add(&chosen.tasks, walk.number, walk.number);
     }
+    ranges_free(&first);
+    return chosen;
 }
 
-static void grant(struct core *core, const struct job *job, const struct ranges *pending,
+/* Takes the attempts over. */
+static void grant(struct core *core, const struct job *job, struct attempts attempts,
                   const struct claim *claim, struct claimant to)
 {
-    struct entry entry = {ENTRY_GRANT, .grant = {.holder = to.id, .nonce = claim->nonce}};
-    choose_tasks(job, pending, MIN(claim->tasks, MAX_GRANT_TASKS), &entry.grant);
+    uint32_t number = job_next_attempt(job, ranges_items(&attempts.tasks)->first).number;
+    struct entry entry = {ENTRY_GRANT, .grant = {attempts, number, to.id, claim->nonce}};
     struct answered answered = {record_retain(core_write(core, claim->job, &entry)), to.via};
     map_put(&core->steward.answered, (struct key){to.id, claim->nonce},
             alloc_copy(&answered, sizeof(answered)));
     entry_free(&entry);
+}
+
+static uint64_t own_cap_room(const struct core *core, const struct job *job)
+{
+    return job_max_running(job) ? core_own_cap_of(core, job).room : NO_CAP;
+}
+
+enum authority steward_grant_permitted(struct core *core, const struct claim *claim,
+                                       struct claimant to, const struct attempts *attempts)
+{
+    const struct job_view *view = ledger_view(&core->ledger, claim->job);
+    const struct job *job = view->job;
+    if (core->leave.is_leaving || log_disk_failure(core->log))
+        return AUTHORITY_NO;
+    enum authority authority = authority_over(core, view);
+    if (authority != AUTHORITY_YES)
+        return authority;
+    struct ranges pending = job_pending_tasks(job);
+    ranges_intersect(&pending, &attempts->tasks);
+    struct attempts chosen =
+        pending.count ? choose_tasks(job, &pending, own_cap_room(core, job)) : (struct attempts){0};
+    ranges_free(&pending);
+    if (chosen.tasks.count == 0 || round_id_compare(chosen.round, attempts->round) != 0) {
+        ranges_free(&chosen.tasks);
+        return AUTHORITY_NO;
+    }
+    grant(core, job, chosen, claim, to);
+    return AUTHORITY_YES;
+}
+
+/* False if it cannot even begin. */
+static bool grant_or_apply(struct core *core, const struct job *job, struct attempts attempts,
+                           const struct claim *claim, struct claimant to)
+{
+    cap_name_vec caps = caps_of_job(core, job->spec);
+    bool needs_permits = caps.count > 0;
+    vec_free(&caps);
+    if (needs_permits)
+        return permits_apply(core, claim, to, attempts);
+    grant(core, job, attempts, claim, to);
+    return true;
 }
 
 /* Two nodes may accept one idempotency key at once. This gives way to a twin that has run, or that
@@ -173,11 +224,24 @@ static void serve(struct core *core, const struct job *job, const struct claim *
     }
     struct ranges pending = job_pending_tasks(job);
     int64_t ready_ms = backoffs_exclude(&core->steward.backoffs, job->id, &pending);
-    if (pending.count > 0) {
-        grant(core, job, &pending, claim, from);
-        answer->kind = ANSWER_GRANTED;
+    uint64_t applied = permits_exclude(core, job->id, &pending);
+    uint32_t running = job->live_runs + (uint32_t)applied;
+    uint64_t cap_room = own_cap_room(core, job);
+    uint64_t share_room = claim->ceiling ? claim->ceiling - MIN(claim->ceiling, running) : NO_CAP;
+    if (!claim->takes_repeats)
+        health_exclude_repeats(job, from.id, &pending);
+    if (pending.count == 0 && applied == 0) {
+        answer->wait_ms =
+            (uint32_t)(ready_ms == 0 ? NOT_NOW_WAIT_MS : MAX(ready_ms - core_now_ms(core), 1));
+    } else if (pending.count == 0 || cap_room <= applied) {
+        *answer = (struct answer){claim->nonce, ANSWER_TAKEN, CAPPED_WAIT_MS, .running = running};
+    } else if (share_room == 0) {
+        link_reach(&core->link, "steward: the job has its share");
+        *answer = (struct answer){claim->nonce, ANSWER_HAS_SHARE, .running = running};
     } else {
-        answer->wait_ms = (uint32_t)MAX(ready_ms - core_now_ms(core), 1);
+        uint64_t most = MIN(claim->tasks, MIN(cap_room - applied, share_room));
+        if (grant_or_apply(core, job, choose_tasks(job, &pending, most), claim, from))
+            answer->kind = ANSWER_GRANTED;
     }
     ranges_free(&pending);
 }
@@ -198,7 +262,8 @@ static bool decide(struct core *core, const struct claim *claim, struct claimant
         answer.kind = ANSWER_MOVED;
         proof = job->steward_change;
     } else if (!job || job_pending_count(job) == 0) {
-        answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS};
+        answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS,
+                                 .running = job ? job->live_runs : 0};
     } else if (core->leave.is_leaving || log_disk_failure(core->log)) {
         answer.kind = ANSWER_CLOSED;
     } else {
@@ -213,7 +278,7 @@ static bool decide(struct core *core, const struct claim *claim, struct claimant
                                 (uint32_t)MIN(core_now_ms(core) - core->quorum.cut_ms, UINT32_MAX)};
     }
     if (answer.kind != ANSWER_GRANTED) /* a grant goes once it is on disk */
-        send_answer(core, from, answer, proof);
+        steward_answer(core, from, answer, proof);
     return true;
 }
 
@@ -236,9 +301,10 @@ void steward_receive_claim(struct core *core, struct message *message, node_id v
         map_get(&core->steward.answered, (struct key){from.id, claim.nonce});
     if (answered && answered->durable) {
         link_reach(&core->link, "steward: sends a grant again");
-        send_answer(core, from, (struct answer){claim.nonce, ANSWER_GRANTED}, answered->grant);
-    } else if (answered || is_parked(core, claim.nonce, from.id)) {
-        send_answer(core, from, (struct answer){claim.nonce, ANSWER_WORKING}, NULL);
+        steward_answer(core, from, (struct answer){claim.nonce, ANSWER_GRANTED}, answered->grant);
+    } else if (answered || is_parked(core, claim.nonce, from.id) ||
+               permits_are_sought_for(core, claim.nonce, from.id)) {
+        steward_answer(core, from, (struct answer){claim.nonce, ANSWER_WORKING}, NULL);
     } else if (!decide(core, &claim, from) && core->steward.parked.count < MAX_PARKED) {
         vec_push(&core->steward.parked,
                  (struct parked_claim){claim, from, core_now_ms(core) + PARK_MS});
@@ -253,8 +319,8 @@ void steward_grant_is_durable(struct core *core, const struct record *grant)
     answered->durable = true;
     answered->until_ms = core_now_ms(core) + REMEMBER_GRANT_MS;
     if (answered->via)
-        send_answer(core, (struct claimant){entry->holder, answered->via},
-                    (struct answer){entry->nonce, ANSWER_GRANTED}, grant);
+        steward_answer(core, (struct claimant){entry->holder, answered->via},
+                       (struct answer){entry->nonce, ANSWER_GRANTED}, grant);
     else
         log_send_to(core->log, entry->holder, grant);
 }
@@ -262,15 +328,19 @@ void steward_grant_is_durable(struct core *core, const struct record *grant)
 void steward_job_changed(struct core *core, const struct job_change *change)
 {
     const struct job *job = change->job;
-    if (!job || !core_is_steward(core, job) || change->after.pending == 0)
+    if (!job || !core_is_steward(core, job) || change->after.entrant.pending == 0)
         return;
+    const struct entrant *before = &change->before.entrant;
+    const struct entrant *after = &change->after.entrant;
     const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
     if (core->started && cause && cause->kind == ENTRY_RESULT && attempt_failed(&cause->result.end))
         backoffs_add(&core->steward.backoffs, job, &cause->result.attempts.tasks,
                      core_now_ms(core));
-    else if (change->after.pending > change->before.pending ||
-             change->before.term.steward != core->link.self)
-        invites_add(core, job->id);
+    else if (after->pending > before->pending || change->before.term.steward != core->link.self ||
+             after->max_running != before->max_running)
+        invites_add(core, job->id, 0);
+    else if (after->max_running && after->running < before->running)
+        invites_add(core, job->id, FREED_CAP_MS);
 }
 
 static void review_parked(struct core *core)
@@ -283,11 +353,11 @@ static void review_parked(struct core *core)
         if (parked->until_ms > core_now_ms(core))
             steward->parked.items[kept++] = *parked;
         else
-            send_answer(core, parked->from,
-                        (struct answer){parked->claim.nonce,
-                                        core->catchup.is_behind ? ANSWER_CLOSED : ANSWER_NOT_NOW,
-                                        NOT_NOW_WAIT_MS, PARK_MS},
-                        NULL);
+            steward_answer(core, parked->from,
+                           (struct answer){parked->claim.nonce,
+                                           core->catchup.is_behind ? ANSWER_CLOSED : ANSWER_NOT_NOW,
+                                           NOT_NOW_WAIT_MS, PARK_MS},
+                           NULL);
     }
     steward->parked.count = kept;
 }
@@ -297,7 +367,7 @@ int64_t steward_step(struct core *core)
     struct steward *steward = &core->steward;
     int64_t now_ms = core_now_ms(core);
     for (job_id id; backoffs_take_due(&steward->backoffs, now_ms, &id);)
-        invites_add(core, id);
+        invites_add(core, id, 0);
     review_parked(core);
     if (steward->answered.count > 0 && steward->forget_at_ms <= now_ms) {
         map_remove_if(&steward->answered, forget_answered, core);

@@ -37,6 +37,12 @@ bool steward_is_informed(struct core *core, const struct job_view *view);
 bool steward_just_accepted(const struct core *core, const struct job_view *view);
 /* Without a quorum: whether the job was submitted on this side, since the other was last heard. */
 bool steward_came_since_cut(const struct core *core, const struct job_view *view);
+/* `record` may be NULL. */
+void steward_answer(struct core *core, struct claimant to, struct answer answer,
+                    const struct record *record);
+/* Grants those of the attempts that it still may, and says whether it did. */
+enum authority steward_grant_permitted(struct core *core, const struct claim *claim,
+                                       struct claimant to, const struct attempts *attempts);
 void steward_job_changed(struct core *core, const struct job_change *change);
 void steward_receive_claim(struct core *core, struct message *message, node_id via);
 void steward_grant_is_durable(struct core *core, const struct record *grant);

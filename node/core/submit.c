@@ -130,16 +130,29 @@ static bool is_accepting(const struct core *core, size_t count, struct error *er
     return true;
 }
 
+static bool check_jobs(const struct core *core, const struct job_spec *specs, size_t count,
+                       struct error *error)
+{
+    job_id old;
+    for (size_t i = 0; i < count; i++)
+        if (!(specs[i].idempotency_key && find_repeat(core, &specs[i], &old)) &&
+            !core_check_job(core, &specs[i], error))
+            return false;
+    return dependencies_check_batch(specs, count, error);
+}
+
 bool core_submit(struct core *core, struct instant time, const struct job_spec *specs, size_t count,
                  job_id *ids, uint64_t ticket, struct error *error)
 {
     core_set_time(core, time);
-    if (!is_accepting(core, count, error))
+    if (!is_accepting(core, count, error) || !check_jobs(core, specs, count, error))
         return false;
     struct submission submission = {ticket, .nominees.token = core_new_token(core, TOKEN_SUBMIT),
                                     .deadline_ms = core_now_ms(core) + PROBE_WAIT_MS};
     for (size_t i = 0; i < count; i++)
         add_job(core, &submission, &specs[i], &ids[i]);
+    vec_each (spec, &submission.specs)
+        dependencies_resolve(spec, ids);
     nominate(core, &submission);
     vec_push(&core->submits.waiting, submission);
     return true;
@@ -164,6 +177,7 @@ static void write_jobs(struct core *core, struct submission *submission)
             steward ? steward->identity->id : core->link.self,
             {submission->first.seq, id_at(submission, count - 1).seq},
             submission->specs.items[i],
+            charter_changes_for(&core->ledger.charter, &submission->specs.items[i]),
         };
         buf_truncate(&body, 0);
         entry_encode(&body, &entry);

@@ -10,8 +10,10 @@ static enum token_use use_of(uint64_t token)
 static void member_changed(void *context, const struct member *member, const struct member *before)
 {
     struct core *core = context;
-    if (member->identity->id == core->link.self)
-        core->claimer.must_rebuild |= member->profile != before->profile;
+    standings_member_changed(core, member, before);
+    if (member->identity->id == core->link.self && member->profile != before->profile)
+        core->claimer.gained_room_ms = core_now_ms(core);
+    preemption_stir(core);
     if (is_on_roster(member) != is_on_roster(before) ||
         member_is_up(member) != member_is_up(before))
         quorum_roster_changed(core);
@@ -44,7 +46,17 @@ int64_t wiring_step(struct core *core)
             nominees_probed(&core->leave.nominees, probe.id, probe.token, probe.answered);
     }
     core->probes.count = 0;
+    if (core->must_publish_offer) {
+        core->must_publish_offer = false;
+        core_publish_offer(core);
+    }
     ledger_complete_batches(&core->ledger, core->log);
+    if (core->ledger.charter.classes_are_stale) {
+        core->ledger.charter.classes_are_stale = false;
+        standings_reset(core);
+        ledger_renew_classes(&core->ledger);
+        claimer_stir(core);
+    }
     return NEVER;
 }
 
@@ -66,12 +78,36 @@ struct swim_listener wiring_for_swim(struct core *core)
     return (struct swim_listener){core, member_changed, probed, presumed_dead, members_synced};
 }
 
+static void apply_setting(struct core *core, const struct record *record)
+{
+    standings_reset(core);
+    charter_apply(&core->ledger.charter, &core->pool->records, record, core_now_ms(core));
+    bool names_this_machine = false;
+    vec_each (change, &entry_of(record)->settings)
+        names_this_machine |= change->scope == SCOPE_MACHINE &&
+                              strcmp(change->name, charter_id_text(core->link.self).text) == 0;
+    if (names_this_machine && core->host.attrs_changed)
+        core->host.attrs_changed(core->host.context);
+    if (names_this_machine && core->offered_as_draining != core_is_drained(core, core->link.self)) {
+        core->offered_as_draining = !core->offered_as_draining;
+        core->must_publish_offer = true;
+    }
+    core->leave.must_hand_over = true;
+    claimer_start_afresh(core);
+    preemption_stir(core);
+    leases_rescan(core);
+}
+
 static void deliver(void *context, const struct record *record)
 {
     struct core *core = context;
     const struct entry *entry = entry_of(record);
     if (!entry)
         return;
+    if (entry->kind == ENTRY_SETTING) {
+        apply_setting(core, record);
+        return;
+    }
     if (entry->kind == ENTRY_DROP) {
         log_retire(core->log, record->subject);
         return;
@@ -82,6 +118,37 @@ static void deliver(void *context, const struct record *record)
     if (entry->kind == ENTRY_GRANT && entry->grant.holder == core->link.self &&
         !log_is_own(core->log, record->id.stream))
         holder_take_grant(core, record);
+}
+
+static void send_to_cap_stewards(struct core *core, const struct job_spec *spec,
+                                 const struct record *record)
+{
+    cap_name_vec caps = caps_of_job(core, spec);
+    vec_each (cap, &caps)
+        log_send_to(core->log, cap_steward_of(core, cap->text), record);
+    vec_free(&caps);
+}
+
+static void send_setting(struct core *core, const struct record *record)
+{
+    vec_each (change, &entry_of(record)->settings) {
+        if (change->scope == SCOPE_MACHINE)
+            log_send_to(core->log, strtoull(change->name, NULL, 16), record);
+        else if (change->scope == SCOPE_LIMIT)
+            log_send_to(core->log, cap_steward_of(core, cap_of_limit(change->name).text), record);
+        else if (change->scope == SCOPE_QUEUE && field_is_a_cap(change->field))
+            log_send_to(core->log, cap_steward_of(core, cap_of_queue(change->name).text), record);
+    }
+}
+
+static void send_to_victims(struct core *core, const struct job *job, const struct record *record)
+{
+    const struct attempts *attempts = &entry_of(record)->preempt.attempts;
+    for (struct ranges_walk walk = {&attempts->tasks}; ranges_step(&walk);) {
+        const struct run *run = job_find_run(job, walk.number, attempts->round);
+        if (run)
+            log_send_to(core->log, run->holder, record);
+    }
 }
 
 /* To whoever must act on it. Everybody else hears by gossip. */
@@ -98,10 +165,16 @@ static void send_directly(struct core *core, const struct record *record)
             log_send_to(core->log, entry->submit.steward, record);
         return;
     }
+    if (entry->kind == ENTRY_SETTING)
+        send_setting(core, record);
     if (!view)
         return;
     const struct job *job = view->job;
     log_send_to(core->log, job->term.steward, record);
+    if (entry->kind == ENTRY_PREEMPT)
+        send_to_victims(core, job, record);
+    else if (job->spec && entry_attempts(entry))
+        send_to_cap_stewards(core, job->spec, record);
     if (entry->kind == ENTRY_RESULT && job->submit && job->submit->author != job->term.steward &&
         view->finished)
         log_send_to(core->log, job->submit->author, record); /* somebody may be waiting there */
@@ -158,7 +231,12 @@ struct log_listener wiring_for_log(struct core *core)
 void wiring_job_changed(void *core, const struct job_change *change)
 {
     const struct host *host = &((struct core *)core)->host;
+    standings_job_changed(core, change);
     claimer_job_changed(core, change);
+    permits_job_changed(core, change);
+    dependencies_job_changed(core, change);
+    health_job_changed(core, change);
+    preemption_stir(core);
     holder_job_changed(core, change->id);
     steward_job_changed(core, change);
     leases_job_changed(core, change);

@@ -1,0 +1,302 @@
+/* Requests that change the cluster's settings, and the checks that keep the queue tree valid as far
+ * as one node can see. */
+#include "node/core/state.h"
+
+#include "gossip/base/text.h"
+#include "node/core/policy.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    MAX_ATTRS_SET = 256,
+    MAX_ATTR_BYTES = 4096,
+};
+
+/* Frees the draft. */
+static bool enact(struct core *core, struct instant time, setting_change_vec *draft,
+                  uint64_t ticket, struct error *error)
+{
+    core_set_time(core, time);
+    struct entry entry = {ENTRY_SETTING, .settings = *draft};
+    struct buf bytes = {0};
+    entry_encode(&bytes, &entry);
+    bool ok = request_can_write(core, error);
+    if (ok && (draft->count > MAX_SETTING_CHANGES || bytes.size > MAX_SETTING_BYTES))
+        ok = error_input(error, "the settings are too long: change at most %d bytes at once",
+                         MAX_SETTING_BYTES);
+    if (ok)
+        request_write_and_await(core, (job_id){0}, &entry, 0, ticket);
+    buf_free(&bytes);
+    entry_free(&entry);
+    return ok;
+}
+
+static size_t count_declared(const struct charter *charter, enum setting_scope scope)
+{
+    size_t count = 0;
+    map_each (entry, &charter->articles) {
+        const struct article *article = entry->value;
+        count += article->scope == scope && article_is_declared(article);
+    }
+    return count;
+}
+
+static bool refuse_unknown(const struct core *core, enum setting_scope scope, const char *name,
+                           struct error *error)
+{
+    const char *kind = scope == SCOPE_QUEUE ? "queue" : "limit";
+    struct spelling spelling = {.word = name};
+    if (scope == SCOPE_QUEUE)
+        spelling_offer(&spelling, DEFAULT_QUEUE);
+    map_each (entry, &core->ledger.charter.articles) {
+        const struct article *article = entry->value;
+        if (article->scope == scope && article_is_declared(article))
+            spelling_offer(&spelling, article->name);
+    }
+    if (spelling.best)
+        return error_input(error, "unknown %s '%s': did you mean '%s'? 'shoal %ss' lists them",
+                           kind, name, spelling.best, kind);
+    return error_input(
+        error, "unknown %s '%s': 'shoal %ss' lists them, and 'shoal %s set %s%s' declares it", kind,
+        name, kind, kind, name, scope == SCOPE_LIMIT ? " N" : "");
+}
+
+/* Queues. */
+
+static bool check_changes(const struct queue_change *changes, size_t count, struct error *error)
+{
+    struct queue_settings trial;
+    queue_settings_init(&trial);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = queue_settings_set(&trial, changes[i].field, &changes[i].values, error) ||
+             error_prefix(error, "--%s", changes[i].field);
+    queue_settings_free(&trial);
+    return ok;
+}
+
+static bool check_parent(const struct core *core, const char *parent, const char *name,
+                         struct error *error)
+{
+    const struct tree *tree = standing_tree(core);
+    const struct queue *queue = tree_find(tree, parent);
+    struct queue_state state = queue ? tree_state(tree, queue) : (struct queue_state){0};
+    if (state.is_leaf && state.jobs > 0)
+        return error_input(error,
+                           "cannot make '%s' a child of '%s', which holds %" PRIu64
+                           " unfinished job%s: jobs go only in leaves, so "
+                           "wait for them or cancel them",
+                           name, parent, state.jobs, state.jobs == 1 ? "" : "s");
+    if (strcmp(parent, DEFAULT_QUEUE) == 0)
+        return error_input(error,
+                           "cannot make '%s' a child of '%s', which takes the jobs that name no "
+                           "queue: choose another name",
+                           name, parent);
+    return true;
+}
+
+/* A queue that was removed and has gone comes back without its old settings. */
+static void draft_declaration(const struct core *core, setting_change_vec *draft, const char *name)
+{
+    const struct charter *charter = &core->ledger.charter;
+    const struct article *old = charter_find(charter, SCOPE_QUEUE, name);
+    if (old && !tree_find(standing_tree(core), name))
+        vec_each (field, &old->fields)
+            if (field->change->values.count > 0)
+                charter_draft(charter, draft, SCOPE_QUEUE, name, field->change->field, NULL);
+    if (!article_is_declared(old))
+        charter_draft_text(charter, draft, SCOPE_QUEUE, name, FIELD_DECLARED, "true");
+}
+
+static bool draft_path(const struct core *core, setting_change_vec *draft, const char *name,
+                       struct error *error)
+{
+    bool ok = true;
+    for (const char *dot = strchr(name, '.'); ok && dot; dot = strchr(dot + 1, '.')) {
+        char *parent = alloc_text(name, (size_t)(dot - name));
+        ok = check_parent(core, parent, name, error);
+        draft_declaration(core, draft, parent);
+        free(parent);
+    }
+    draft_declaration(core, draft, name);
+    if (ok && draft->count > 0 && count_declared(&core->ledger.charter, SCOPE_QUEUE) >= MAX_QUEUES)
+        return error_input(error, "there are %d queues, which is the limit: remove one",
+                           MAX_QUEUES);
+    return ok;
+}
+
+bool core_set_queue(struct core *core, struct instant time, const char *name,
+                    const struct queue_change *changes, size_t count, uint64_t ticket,
+                    struct error *error)
+{
+    struct entry entry = {ENTRY_SETTING};
+    if (!queue_name_check(name, error) || !check_changes(changes, count, error) ||
+        !draft_path(core, &entry.settings, name, error)) {
+        entry_free(&entry);
+        return false;
+    }
+    bool sets_a_cap = false;
+    for (size_t i = 0; i < count; i++) {
+        charter_draft(&core->ledger.charter, &entry.settings, SCOPE_QUEUE, name, changes[i].field,
+                      &changes[i].values);
+        sets_a_cap |= field_is_a_cap(changes[i].field);
+    }
+    if (sets_a_cap)
+        cap_draft_first_steward(core, &entry.settings, cap_of_queue(name).text);
+    return enact(core, time, &entry.settings, ticket, error);
+}
+
+static bool withdraw(struct core *core, struct instant time, enum setting_scope scope,
+                     const char *name, uint64_t ticket, struct error *error)
+{
+    setting_change_vec draft = {0};
+    charter_draft(&core->ledger.charter, &draft, scope, name, FIELD_DECLARED, NULL);
+    return enact(core, time, &draft, ticket, error);
+}
+
+bool core_remove_queue(struct core *core, struct instant time, const char *name, uint64_t ticket,
+                       struct error *error)
+{
+    if (!queue_name_check(name, error))
+        return false;
+    if (strcmp(name, DEFAULT_QUEUE) == 0)
+        return error_input(error, "the queue '%s' always exists, and cannot be removed", name);
+    const struct tree *tree = standing_tree(core);
+    const struct queue *queue = tree_find(tree, name);
+    if (!queue)
+        return refuse_unknown(core, SCOPE_QUEUE, name, error);
+    struct queue_state state = tree_state(tree, queue);
+    if (state.jobs > 0)
+        return error_failed(error,
+                            "the queue '%s' is in use by %" PRIu64
+                            " unfinished job%s: see 'shoal jobs --queue %s'",
+                            name, state.jobs, state.jobs == 1 ? "" : "s", name);
+    if (!state.is_leaf)
+        return error_failed(error, "the queue '%s' has children, such as '%s': remove them first",
+                            name, tree_state(tree, tree_next(tree, queue)).name);
+    return withdraw(core, time, SCOPE_QUEUE, name, ticket, error);
+}
+
+/* Limits. */
+
+bool core_set_limit(struct core *core, struct instant time, const char *name, uint32_t max,
+                    uint64_t ticket, struct error *error)
+{
+    const struct charter *charter = &core->ledger.charter;
+    if (!limit_name_check(name, error))
+        return false;
+    if (!article_is_declared(charter_find(charter, SCOPE_LIMIT, name)) &&
+        count_declared(charter, SCOPE_LIMIT) >= MAX_LIMITS)
+        return error_input(error, "there are %d limits, and there can be no more: remove one",
+                           MAX_LIMITS);
+    char text[16];
+    snprintf(text, sizeof(text), "%" PRIu32, max);
+    setting_change_vec draft = {0};
+    charter_draft_text(charter, &draft, SCOPE_LIMIT, name, FIELD_DECLARED, "true");
+    charter_draft_text(charter, &draft, SCOPE_LIMIT, name, FIELD_MAX, text);
+    cap_draft_first_steward(core, &draft, cap_of_limit(name).text);
+    return enact(core, time, &draft, ticket, error);
+}
+
+bool core_remove_limit(struct core *core, struct instant time, const char *name, uint64_t ticket,
+                       struct error *error)
+{
+    struct limit_state state;
+    if (!limit_name_check(name, error))
+        return false;
+    if (!tree_find_limit(standing_tree(core), name, &state) ||
+        (!state.is_declared && state.jobs == 0))
+        return refuse_unknown(core, SCOPE_LIMIT, name, error);
+    if (state.jobs > 0)
+        return error_failed(error,
+                            "the limit '%s' is in use by %" PRIu64
+                            " unfinished job%s: wait for them or cancel them",
+                            name, state.jobs, state.jobs == 1 ? "" : "s");
+    return withdraw(core, time, SCOPE_LIMIT, name, ticket, error);
+}
+
+/* Machines. */
+
+bool core_drain(struct core *core, struct instant time, node_id id, bool drains, uint64_t ticket,
+                struct error *error)
+{
+    setting_change_vec draft = {0};
+    charter_draft_text(&core->ledger.charter, &draft, SCOPE_MACHINE, charter_id_text(id).text,
+                       FIELD_DRAINED, drains ? "true" : NULL);
+    return enact(core, time, &draft, ticket, error);
+}
+
+static bool draft_attribute(const struct core *core, setting_change_vec *draft, node_id id,
+                            const char *assignment, struct error *error)
+{
+    size_t size = strcspn(assignment, "=");
+    if (strlen(assignment) > MAX_ATTR_BYTES)
+        return error_input(error, "'%.32s...' is too long: use at most %d bytes", assignment,
+                           MAX_ATTR_BYTES);
+    bool takes_back = assignment[size] && !assignment[size + 1];
+    struct buf field = {0};
+    buf_printf(&field, FIELD_ATTRIBUTE "%.*s", (int)size, assignment);
+    for (size_t i = 0; i < field.size; i++)
+        field.data[i] = (uint8_t)tolower(field.data[i]);
+    struct attrs *trial = attrs_create();
+    bool ok = takes_back ? attr_name_check(buf_text(&field) + strlen(FIELD_ATTRIBUTE), error)
+                         : attrs_assign(trial, assignment, error);
+    charter_draft_text(&core->ledger.charter, draft, SCOPE_MACHINE, charter_id_text(id).text,
+                       buf_text(&field), takes_back ? NULL : assignment);
+    attrs_destroy(trial);
+    buf_free(&field);
+    return ok;
+}
+
+bool core_set_attrs(struct core *core, struct instant time, node_id id,
+                    const string_vec *assignments, uint64_t ticket, struct error *error)
+{
+    struct entry entry = {ENTRY_SETTING};
+    bool ok = assignments->count <= MAX_ATTRS_SET ||
+              error_input(error, "set at most %d attributes at once", MAX_ATTRS_SET);
+    for (size_t i = 0; ok && i < assignments->count; i++)
+        ok = draft_attribute(core, &entry.settings, id, assignments->items[i], error);
+    if (ok)
+        return enact(core, time, &entry.settings, ticket, error);
+    entry_free(&entry);
+    return false;
+}
+
+/* Jobs. */
+
+static bool check_queue(const struct core *core, const char *name, struct error *error)
+{
+    if (strcmp(name, DEFAULT_QUEUE) == 0)
+        return true;
+    const struct tree *tree = standing_tree(core);
+    const struct queue *queue = tree_find(tree, name);
+    if (!queue)
+        return refuse_unknown(core, SCOPE_QUEUE, name, error);
+    const struct queue *leaf = queue;
+    while (!tree_state(tree, leaf).is_leaf)
+        leaf = tree_next(tree, leaf);
+    if (leaf != queue)
+        return error_input(
+            error, "'%s' is a parent queue, and jobs go only in leaves: use one such as '%s'", name,
+            tree_state(tree, leaf).name);
+    return true;
+}
+
+static bool check_limit(const struct core *core, const char *text, struct error *error)
+{
+    struct limit_use use;
+    if (!limit_use_parse(text, &use, error))
+        return false;
+    return article_is_declared(charter_find(&core->ledger.charter, SCOPE_LIMIT, use.name)) ||
+           refuse_unknown(core, SCOPE_LIMIT, use.name, error);
+}
+
+bool core_check_job(const struct core *core, const struct job_spec *spec, struct error *error)
+{
+    vec_each (text, &spec->limits)
+        if (!check_limit(core, *text, error))
+            return false;
+    return check_queue(core, spec_queue(spec), error) && dependencies_check(core, spec, error);
+}

@@ -1,0 +1,59 @@
+#include "node/core/state.h"
+
+#include <math.h>
+
+enum {
+    SETTINGS_RECHECK_MS = 1000
+};
+
+bool chance_can_be_granted(const struct core *core, const struct job_view *view)
+{
+    struct cap_name cap;
+    return !steward_is_absent(swim_find(core->swim, view->job->term.steward)) &&
+           standing_knows_settings(core, view) &&
+           !cap_steward_is_absent(core, view->job->spec, &cap);
+}
+
+double chance_least_score(const struct core *core, const struct job_view *view)
+{
+    if (standing_prefers_until_ms(core, view) <= core_now_ms(core))
+        return -INFINITY;
+    return standing_supply(core, view->job->class).best_score;
+}
+
+double chance_own_score(const struct core *core, const struct job_class *class)
+{
+    const struct member *self = swim_self(core->swim);
+    return class_judge(class, core_machine_of(self), self->load_centi).score;
+}
+
+static int64_t refused_until_ms(const struct core *core, const struct job_view *view)
+{
+    const struct claimer *claimer = &core->claimer;
+    const struct word *word = map_get(&claimer->words, record_id_key(view->job->id));
+    int64_t until_ms = word ? word->refused_until_ms : 0;
+    vec_each (closed, &claimer->closed)
+        if (closed->id == view->job->term.steward &&
+            job_view_term_seen_ms(view) < closed->jobs_before_ms)
+            until_ms = MAX(until_ms, closed->until_ms);
+    return until_ms;
+}
+
+struct chance chance_here(const struct core *core, const struct job_view *view)
+{
+    int64_t now_ms = core_now_ms(core);
+    if (!core->catchup.has_ever_synced && !steward_just_accepted(core, view))
+        return (struct chance){.until_ms = NEVER};
+    if (!chance_can_be_granted(core, view))
+        return (struct chance){
+            .until_ms = standing_knows_settings(core, view) ? NEVER : now_ms + SETTINGS_RECHECK_MS};
+    int64_t until_ms = refused_until_ms(core, view);
+    if (until_ms > now_ms)
+        return (struct chance){.until_ms = until_ms};
+    if (view->job->class->has_preferences &&
+        chance_own_score(core, view->job->class) < chance_least_score(core, view))
+        return (struct chance){.until_ms = standing_prefers_until_ms(core, view)};
+    struct health_verdict health = health_judge(core, view);
+    return (struct chance){health.kind == HEALTH_CLEAR, health.until_ms, health.tasks,
+                           health.takes_repeats};
+}

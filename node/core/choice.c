@@ -1,0 +1,230 @@
+/* Chooses along policy order: the first job that need not be left to a better machine, or one of
+ * the first few when others are aiming at the same ones.
+ *
+ * Where usage decides the order, machines that come free together would all choose alike. So each
+ * plans the picks for all the room that it sees free, and its claim names the number of running
+ * tasks that the plan gives the job. A view that lags shows less room, and so a lower number. */
+#include "node/core/search.h"
+
+#include <math.h>
+
+enum {
+    REFUSALS_TO_CROSS_PRIORITIES = 3,
+    MAX_STEPS = 2048,
+    STEPS_PER_PLAN = 128,  /* a step takes more than one task where there is more room than this */
+    SLOTS_PER_LEEWAY = 50, /* a large pool's window may go 2% beyond the free room */
+};
+
+struct option {
+    const struct job *job;
+    struct chance chance;
+    enum claimability claimability;
+    int32_t priority;
+    int32_t queue_priority;
+    const struct queue *queue;
+    uint64_t pending; /* these two before the plan */
+    uint64_t running;
+    uint64_t planned;
+};
+
+#define NO_OPTION SIZE_MAX
+
+struct plan {
+    struct search *search;
+    struct walk *walk;
+    bool is_contested;
+    bool crosses;       /* priorities */
+    uint64_t free_cpus; /* on all machines; without a contest, as many as it takes */
+    uint64_t planned_cpus;
+    uint64_t window;
+    uint64_t tasks_seen; /* that this machine could claim */
+    VEC(struct option) options;
+    size_t best;
+    uint64_t best_weight;
+    size_t first_left;
+};
+
+/* False if stewards have told of more running tasks than there seems to be room for. */
+static bool measure_room(struct plan *plan, const struct job_class *class)
+{
+    struct search *search = plan->search;
+    struct core *core = search->core;
+    struct view view = core_view(core);
+    uint64_t own = MAX(claimer_room(core, class, &search->used), 1);
+    uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim), UINT64_MAX);
+    uint64_t unseen_cpus = 0;
+    int64_t until_ms = NEVER;
+    vec_each (hearsay, &core->claimer.hearsay) {
+        const struct job *job = ledger_job(&core->ledger, hearsay->job);
+        if (job && hearsay->running > job->live_runs && job_pending_count(job) > 0) {
+            unseen_cpus += (uint64_t)(hearsay->running - job->live_runs) * job->spec->cpus;
+            until_ms = MIN(until_ms, hearsay->until_ms);
+        }
+    }
+    uint64_t cpus = class->demand.cpus;
+    if (unseen_cpus >= (own + others) * cpus) {
+        link_reach(&core->link, "choice: waits for its view to catch up");
+        core->claimer.awaits_news = true;
+        search_again_at(search, until_ms);
+        return false;
+    }
+    plan->free_cpus = (own + others) * cpus - unseen_cpus;
+    uint64_t room = MAX(plan->free_cpus / cpus, 1);
+    if (core->claimer.refusals_in_a_row > 0)
+        plan->window = MAX(plan->window, room);
+    if (plan->window > room)
+        plan->window =
+            MIN(plan->window, MAX(room, standing_supply(core, class).slots / SLOTS_PER_LEEWAY));
+    return true;
+}
+
+static size_t find_option(const struct plan *plan, const struct entrant *entrant)
+{
+    /* Only a contest comes back to a job, and only to one that is under way. */
+    for (size_t i = plan->is_contested && entrant->running > 0 ? plan->options.count : 0; i-- > 0;)
+        if (plan->options.items[i].job->submit == entrant->submit)
+            return i;
+    return NO_OPTION;
+}
+
+static struct option describe(const struct plan *plan, const struct entrant *entrant)
+{
+    const struct core *core = plan->search->core;
+    struct option option = {ledger_job(&core->ledger, entrant->submit->id),
+                            .priority = entrant->priority, .pending = entrant->pending,
+                            .running = entrant->running};
+    if (plan->is_contested) {
+        const struct tree *tree = standing_tree(core);
+        option.queue = tree_leaf_for(tree, spec_queue(entrant->spec));
+        option.queue_priority = tree_state(tree, option.queue).priority;
+    }
+    return option;
+}
+
+static bool is_less_urgent(const struct option *a, const struct option *b)
+{
+    return a->queue == b->queue ? a->priority < b->priority : a->queue_priority < b->queue_priority;
+}
+
+/* False if this machine cannot start it at all. */
+static bool weigh(struct plan *plan, struct option *option, const struct entrant *entrant)
+{
+    struct search *search = plan->search;
+    const struct core *core = search->core;
+    const struct job_view *view = ledger_view(&core->ledger, option->job->id);
+    option->chance = chance_here(core, view);
+    if (!option->chance.is_open)
+        search_again_at(search, option->chance.until_ms);
+    if (!option->chance.is_open || search_room(search, option->job) == 0)
+        return false;
+    uint64_t tasks = entrant->pending;
+    if (standing_is_capped(core, entrant))
+        tasks = MIN(tasks, tree_cap(standing_tree(core), entrant).room);
+    option->claimability = rivals_weigh(search, view, MAX(tasks, 1));
+    return true;
+}
+
+static void enter(struct plan *plan, size_t index, uint64_t tasks)
+{
+    const struct option *option = &plan->options.items[index];
+    if (option->claimability == LEFT_TO_EQUAL && plan->first_left == NO_OPTION)
+        plan->first_left = index;
+    if (option->claimability < CAN_CLAIM)
+        return;
+    uint64_t job_hash = job_hash_of(option->job->id) + option->planned;
+    uint64_t weight = (uint64_t)(option->claimability == INVITED) << 63 |
+                      rendezvous(job_hash, plan->search->core->link.self) >> 1;
+    if (plan->best == NO_OPTION || weight > plan->best_weight) {
+        plan->best = index;
+        plan->best_weight = weight;
+    }
+    plan->tasks_seen += tasks;
+}
+
+static bool goes_on(const struct plan *plan)
+{
+    bool has_room = plan->planned_cpus < plan->free_cpus;
+    if (plan->best == NO_OPTION)
+        return has_room;
+    const struct option *best = &plan->options.items[plan->best];
+    return plan->tasks_seen < plan->window ||
+           (plan->is_contested && has_room && best->planned < best->pending);
+}
+
+/* False if the job was passed over. */
+static bool step(struct plan *plan, const struct entrant *entrant)
+{
+    size_t index = find_option(plan, entrant);
+    if (index == NO_OPTION) {
+        struct option option = describe(plan, entrant);
+        if (plan->best != NO_OPTION && !plan->crosses &&
+            is_less_urgent(&option, &plan->options.items[plan->best]))
+            plan->window = 0;
+        if (plan->tasks_seen < plan->window && !weigh(plan, &option, entrant))
+            return false;
+        index = plan->options.count;
+        vec_push(&plan->options, option);
+    }
+    uint64_t cpus = entrant->class->demand.cpus;
+    uint64_t tasks =
+        walk_take(plan->walk, plan->is_contested ? MAX(plan->free_cpus / STEPS_PER_PLAN / cpus, 1)
+                                                 : UINT64_MAX);
+    if (plan->tasks_seen < plan->window)
+        enter(plan, index, tasks);
+    plan->options.items[index].planned += tasks;
+    plan->planned_cpus += tasks * cpus;
+    return true;
+}
+
+static struct pick pick_of(const struct plan *plan, const struct option *option)
+{
+    uint64_t room = search_room(plan->search, option->job);
+    struct pick pick = {option->job, .takes_repeats = option->chance.takes_repeats};
+    if (plan->is_contested && option->planned < option->pending) {
+        pick.ceiling = (uint32_t)MIN(option->running + option->planned, UINT32_MAX);
+        uint64_t planned_cpus = option->planned * option->job->spec->cpus;
+        room = (room * planned_cpus + plan->planned_cpus - 1) / plan->planned_cpus;
+    }
+    pick.tasks =
+        (uint32_t)MIN(MIN(room, MAX_GRANT_TASKS), MIN(option->planned, option->chance.tasks));
+    return pick;
+}
+
+static struct pick conclude(const struct plan *plan)
+{
+    if (plan->best == NO_OPTION)
+        return (struct pick){0};
+    const struct option *best = &plan->options.items[plan->best];
+    /* The hash is no reason to start a job of lower priority. */
+    if (plan->first_left != NO_OPTION && !plan->crosses &&
+        is_less_urgent(best, &plan->options.items[plan->first_left]))
+        best = &plan->options.items[plan->first_left];
+    return pick_of(plan, best);
+}
+
+struct pick choose_job(struct search *search)
+{
+    struct core *core = search->core;
+    struct plan plan = {search,
+                        search_begin_walk(search, search_admits),
+                        .free_cpus = UINT64_MAX,
+                        .window = rivals_window(core),
+                        .best = NO_OPTION,
+                        .first_left = NO_OPTION};
+    plan.crosses = core->claimer.refusals_in_a_row >= REFUSALS_TO_CROSS_PRIORITIES;
+    const struct entrant *entrant = walk_peek(plan.walk);
+    plan.is_contested = entrant && walk_is_contested(plan.walk);
+    if (plan.is_contested && !measure_room(&plan, entrant->class))
+        entrant = NULL;
+    for (size_t steps = 0; entrant && steps < MAX_STEPS;) {
+        if (step(&plan, entrant))
+            steps++;
+        else
+            search_pass(search, plan.walk);
+        entrant = goes_on(&plan) ? walk_peek(plan.walk) : NULL;
+    }
+    walk_end(plan.walk);
+    struct pick pick = conclude(&plan);
+    vec_free(&plan.options);
+    return pick;
+}

@@ -1,0 +1,156 @@
+#include "node/core/extras.h"
+
+static struct job_extras *obtain_extras(struct job *job)
+{
+    if (!job->extras)
+        job->extras = alloc_one(struct job_extras);
+    return job->extras;
+}
+
+static int permit_compare(const struct permit *a, uint64_t cap, struct round_id round)
+{
+    return a->cap != cap ? COMPARE(a->cap, cap) : round_id_compare(a->attempts.round, round);
+}
+
+void extras_add_permit(struct job *job, const struct permit_entry *entry)
+{
+    struct job_extras *extras = obtain_extras(job);
+    struct round_id round = entry->attempts.round;
+    size_t at = 0;
+    while (at < extras->permits.count &&
+           permit_compare(&extras->permits.items[at], entry->cap, round) < 0)
+        at++;
+    if (at == extras->permits.count ||
+        permit_compare(&extras->permits.items[at], entry->cap, round) > 0)
+        vec_insert(&extras->permits, at, (struct permit){entry->cap, {round}});
+    ranges_add_all(&extras->permits.items[at].attempts.tasks, &entry->attempts.tasks);
+}
+
+/* A run that is known only from an order to stop it does not count against a cap yet. */
+static void remove_seen(const struct job *job, struct attempts *attempts)
+{
+    const struct round *round = job_find_round(job, attempts->round);
+    if (round)
+        ranges_remove_all(&attempts->tasks, &round->ended);
+    vec_each (run, &job->runs)
+        if ((run->holder || run->lapsed) && round_id_compare(run->round, attempts->round) == 0)
+            ranges_remove(&attempts->tasks, run->task, run->task);
+}
+
+void extras_close_permits(struct job *job)
+{
+    struct job_extras *extras = job->extras;
+    for (size_t i = extras ? extras->permits.count : 0; i-- > 0;) {
+        struct attempts *attempts = &extras->permits.items[i].attempts;
+        remove_seen(job, attempts);
+        if (attempts->tasks.count == 0) {
+            ranges_free(&attempts->tasks);
+            vec_remove(&extras->permits, i);
+        }
+    }
+}
+
+static struct failer *obtain_failer(struct job *job, node_id machine)
+{
+    struct job_extras *extras = obtain_extras(job);
+    size_t at = 0;
+    while (at < extras->failers.count && extras->failers.items[at].machine < machine)
+        at++;
+    if (at == extras->failers.count || extras->failers.items[at].machine != machine)
+        vec_insert(&extras->failers, at, (struct failer){machine});
+    return &extras->failers.items[at];
+}
+
+static int compare_rounds(const void *a, const void *b)
+{
+    return round_id_compare(((const struct attempts *)a)->round,
+                            ((const struct attempts *)b)->round);
+}
+
+void extras_add_failure(struct job *job, node_id machine, const struct attempts *attempts)
+{
+    struct failer *failer = obtain_failer(job, machine);
+    attempts_vec_add(&failer->attempts, attempts->round, &attempts->tasks);
+    vec_sort(&failer->attempts, compare_rounds);
+}
+
+void extras_add_bar(struct job *job, node_id machine, uint64_t until_us)
+{
+    struct failer *failer = obtain_failer(job, machine);
+    failer->barred_until_us = MAX(failer->barred_until_us, until_us);
+}
+
+static int gate_compare(const struct gate_entry *a, const struct gate_entry *b)
+{
+    return a->epoch != b->epoch ? COMPARE(a->epoch, b->epoch)
+                                : record_id_compare(a->failed, b->failed);
+}
+
+void extras_add_gate(struct job *job, const struct gate_entry *gate)
+{
+    struct job_extras *extras = obtain_extras(job);
+    if (!gate->failed.stream)
+        extras->gate_is_open = true;
+    else if (gate_compare(gate, &extras->failed_gate) > 0)
+        extras->failed_gate = *gate;
+}
+
+struct job_extras *extras_copy(const struct job_extras *extras)
+{
+    if (!extras)
+        return NULL;
+    struct job_extras *copy = alloc_one(struct job_extras);
+    copy->gate_is_open = extras->gate_is_open;
+    copy->failed_gate = extras->failed_gate;
+    vec_each (permit, &extras->permits)
+        vec_push(&copy->permits,
+                 (struct permit){permit->cap,
+                                 {permit->attempts.round, ranges_copy(&permit->attempts.tasks)}});
+    vec_each (failer, &extras->failers) {
+        struct failer twin = {failer->machine, failer->barred_until_us};
+        vec_each (attempts, &failer->attempts)
+            attempts_vec_add(&twin.attempts, attempts->round, &attempts->tasks);
+        vec_push(&copy->failers, twin);
+    }
+    return copy;
+}
+
+void extras_destroy(struct job_extras *extras)
+{
+    if (!extras)
+        return;
+    vec_each (permit, &extras->permits)
+        ranges_free(&permit->attempts.tasks);
+    vec_each (failer, &extras->failers)
+        attempts_vec_free(&failer->attempts);
+    vec_free(&extras->permits);
+    vec_free(&extras->failers);
+    free(extras);
+}
+
+static bool attempts_equal(const struct attempts *a, const struct attempts *b)
+{
+    return round_id_compare(a->round, b->round) == 0 && ranges_equal(&a->tasks, &b->tasks);
+}
+
+static bool failers_equal(const struct failer *a, const struct failer *b)
+{
+    bool equal = a->machine == b->machine && a->barred_until_us == b->barred_until_us &&
+                 a->attempts.count == b->attempts.count;
+    for (size_t i = 0; equal && i < a->attempts.count; i++)
+        equal = attempts_equal(&a->attempts.items[i], &b->attempts.items[i]);
+    return equal;
+}
+
+bool extras_equal(const struct job_extras *a, const struct job_extras *b)
+{
+    bool equal = a->gate_is_open == b->gate_is_open &&
+                 gate_compare(&a->failed_gate, &b->failed_gate) == 0 &&
+                 a->permits.count == b->permits.count && a->failers.count == b->failers.count;
+    for (size_t i = 0; equal && i < a->permits.count; i++)
+        equal = a->permits.items[i].cap == b->permits.items[i].cap &&
+                attempts_equal(&a->permits.items[i].attempts, &b->permits.items[i].attempts);
+    for (size_t i = 0; equal && i < a->failers.count; i++)
+        equal = failers_equal(&a->failers.items[i], &b->failers.items[i]);
+    return equal;
+}

@@ -1,0 +1,17 @@
+/* Folding the parts of a job's state that most jobs never have: permits, the machines that it has
+ * failed on, and what became of the jobs that it waited for. For fold.c. */
+#pragma once
+
+#include "node/core/job.h"
+
+void extras_add_permit(struct job *job, const struct permit_entry *entry);
+/* Forgets the permits of attempts that have been granted or released. */
+void extras_close_permits(struct job *job);
+void extras_add_failure(struct job *job, node_id machine, const struct attempts *attempts);
+void extras_add_bar(struct job *job, node_id machine, uint64_t until_us);
+void extras_add_gate(struct job *job, const struct gate_entry *gate);
+
+/* These two take NULL. */
+struct job_extras *extras_copy(const struct job_extras *extras);
+void extras_destroy(struct job_extras *extras);
+bool extras_equal(const struct job_extras *a, const struct job_extras *b);
