@@ -70,8 +70,8 @@ shoal_library(shoal_core FOLDERS node/core LINKS shoal_match)
 shoal_library(shoal_node FOLDERS node node/io node/runner node/api node/files
               LINKS shoal_core PkgConfig::uv PkgConfig::sqlite PkgConfig::jansson PkgConfig::inih
                     Threads::Threads ${CMAKE_DL_LIBS})
-shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core PkgConfig::jansson)
-shoal_library(shoal_cli FOLDERS tools/cli tools/import LINKS shoal_node shoal_sim)
+shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core)
+shoal_library(shoal_cli FOLDERS tools/cli tools/import tools/sim/study LINKS shoal_node shoal_sim)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/cli/main.c)
   add_executable(shoal tools/cli/main.c)

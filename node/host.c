@@ -68,15 +68,29 @@ static void sample_load(struct agent *agent)
     core_set_load(agent->core, clock_now(), offer->load_is_fixed ? offer->load : detect_load());
 }
 
+static node_id own_id(const struct agent *agent)
+{
+    return swim_self(core_members(agent->core))->identity->id;
+}
+
 static void renew_offer(struct agent *agent)
 {
     agent->offer_is_stale = false;
-    string_vec set_here = {0};
+    string_vec set_here = core_attrs_set_on(agent->core, own_id(agent));
     const struct offer *offer = advert_update(agent->advert, &set_here);
     string_vec_free(&set_here);
     core_set_profile(agent->core, clock_now(), buf_slice(&offer->profile));
     runner_client_set_gpus(agent->runner, advert_gpu_names(agent->advert));
     sample_load(agent);
+}
+
+static void report_drain(struct agent *agent)
+{
+    bool is_drained = core_is_drained(agent->core, own_id(agent));
+    if (is_drained != agent->is_drained)
+        report_info("%s", is_drained ? "drained: this machine finishes its tasks and takes no more"
+                                     : "resumed: this machine takes tasks again");
+    agent->is_drained = is_drained;
 }
 
 static void on_after_io(uv_check_t *check)
@@ -90,6 +104,7 @@ static void on_after_io(uv_check_t *check)
         renew_offer(agent);
     uv_idle_stop(&agent->stay_awake);
     int64_t due_ms = core_step(agent->core, clock_now());
+    report_drain(agent);
     int64_t delay_ms = due_ms - clock_now_ms();
     uv_update_time(&agent->loop);
     uv_timer_start(&agent->next_step, on_step_due, (uint64_t)MAX(delay_ms, 0), 0);
