@@ -77,6 +77,17 @@ const struct command commands[] = {
     {"eval", "EXPR [--attr NAME=VALUE]...", command_eval, WORDS_EXPRESSION, GROUP_EVAL | GROUP_JSON,
      "evaluate an expression, without an agent", NULL,
      "shoal eval 'memory >= 16G' --attr memory=32768"},
+    {"sim", "--machines FILE --jobs FILE [OPTIONS]", command_sim, WORDS_NONE, GROUP_JSON,
+     "try a policy on simulated machines, without an agent",
+     "The files are JSON or JSON Lines, and times are seconds from 0.\n"
+     "  a machine  {\"name\": \"n\", \"count\": 10, \"cpus\": 8, \"attributes\": {}, \"down\": "
+     "[[60, 90]]}\n"
+     "  a job      {\"name\": \"j\", \"at\": 0, \"duration\": 300, \"owner\": \"ann\", \"array\": "
+     "\"1-99\"}\n"
+     "  a queue    {\"name\": \"q\", \"quota\": \"40%\", \"preempt\": true}\n"
+     "  a limit    {\"limit\": \"maya\", \"max\": 20}, among the queues",
+     "shoal sim --machines pool.json --jobs week.json --queues policy.json",
+     .options = sim_options},
     {"help", "[COMMAND]", command_help, WORDS_ANY, 0, "describe a command, with an example", NULL,
      "shoal help submit"},
     {0},

@@ -56,6 +56,8 @@ void help_describe_all(struct buf *out);
 void help_describe(struct buf *out, const struct command *command);
 
 command_fn command_help, command_keygen, command_agent, command_eval;
+command_fn command_sim;
+extern const struct option sim_options[];
 command_fn command_submit, command_match, command_run, command_logs;
 command_fn command_wait, command_change, command_jobs, command_why, command_show;
 command_fn command_nodes, command_status, command_forget, command_leave, command_restart;

@@ -55,20 +55,33 @@ bool policy_could_be_cancelled(const struct sim *sim, const struct sim_job *job)
     return false;
 }
 
-bool policy_could_forgive(const struct sim_run *run)
+struct record_of_health {
+    size_t failures_there;
+    bool succeeded_elsewhere;
+};
+
+static void add_runs(struct record_of_health *health, const struct sim_job *job,
+                     const struct sim_life *machine)
 {
-    size_t failures_there = 0;
-    bool succeeded_elsewhere = false;
-    for (uint32_t task = 0; task < sim_plan_task_count(&run->job->plan); task++) {
-        vec_each (item, &run->job->tasks[task].runs) {
-            const struct sim_run *other = *item;
-            if (other->running)
-                continue;
-            failures_there += other->holder == run->holder && attempt_failed(&other->end);
-            succeeded_elsewhere |= other->holder != run->holder && attempt_succeeded(&other->end);
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
+        vec_each (item, &job->tasks[task].runs) {
+            const struct sim_run *run = *item;
+            if (!run->running && run->holder == machine)
+                health->failures_there += attempt_failed(&run->end);
+            else if (!run->running)
+                health->succeeded_elsewhere |= attempt_succeeded(&run->end);
         }
     }
-    return failures_there >= FAILURES_OF_THE_SICK && succeeded_elsewhere;
+}
+
+/* The jobs of a batch count together. */
+bool policy_could_forgive(const struct sim_run *run)
+{
+    struct record_of_health health = {0};
+    for (uint32_t i = run->job->batch.first; i <= run->job->batch.last; i++)
+        add_runs(&health, run->node->sim->jobs.items[i], run->holder);
+    return run->job->plan.retries > 0 && health.failures_there >= FAILURES_OF_THE_SICK &&
+           health.succeeded_elsewhere;
 }
 
 static bool has_waited_since(const struct sim_job *job, int64_t since_us)

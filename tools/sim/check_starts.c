@@ -24,12 +24,11 @@ static size_t repeats_earned(const struct sim_job *job, const struct sim_task *t
         cancellations += run->end.ending == ENDING_CANCELLED;
     }
     size_t asked = job->retries_asked;
-    size_t retries = job->plan.retries * (1 + asked);
+    size_t earned = asked + MIN(failures, job->plan.retries * (1 + asked)) + forgiven;
     if (job->plan.at_most_once)
-        return asked + MIN(failures + forgiven, retries);
-    size_t earned = asked + MIN(failures, retries);
+        return earned;
     /* A cancel that a retry has undone may still reach a holder first. */
-    return earned + forgiven + interruptions + (asked ? cancellations : 0);
+    return earned + interruptions + (asked ? cancellations : 0);
 }
 
 static void check_repeat(const struct sim_run *run)

@@ -1,5 +1,4 @@
-/* The two things that shoal-hunt does. Each prints its findings, and returns whether all was well.
- */
+/* The things that shoal-hunt does. Each prints its findings, and returns whether all was well. */
 #pragma once
 
 #include "gossip/base/alloc.h"
@@ -12,6 +11,7 @@ struct hunt_options {
     bool stop_at_failure;
 
     bool scale;
+    bool shares;
     uint64_t nodes;
     uint64_t jobs;
     double loss;
@@ -19,3 +19,4 @@ struct hunt_options {
 
 bool hunt_seeds(const struct hunt_options *options);
 bool hunt_scale(const struct hunt_options *options);
+bool hunt_shares(const struct hunt_options *options);

@@ -16,12 +16,14 @@ enum {
 static const char usage[] =
     "usage: shoal-hunt [--seed N | --seeds A-B] [--stop] [--trace]\n"
     "       shoal-hunt --scale [--nodes N] [--jobs N] [--loss FRACTION] [--seed N] [--trace]\n"
+    "       shoal-hunt --shares [--nodes N] [--loss FRACTION] [--seed N] [--trace]\n"
     "\n"
     "  --seed N      run the cluster, workload and faults that N draws\n"
     "  --seeds A-B   run each of these seeds (1-100)\n"
     "  --stop        stop at the first seed that fails\n"
     "  --trace       print what happens\n"
-    "  --scale       run 20000 --jobs on 1000 --nodes at a --loss of 0.05, and print figures\n";
+    "  --scale       run 20000 --jobs on 1000 --nodes at a --loss of 0.05, and print figures\n"
+    "  --shares      on such a cluster, check that quotas, weights and cascades hold within 5%\n";
 
 /* Reads digits, and moves past them. */
 static bool take_number(const char **text, uint64_t *number)
@@ -81,6 +83,9 @@ static bool apply_option(int option, struct hunt_options *options, struct error 
     case 'S':
         options->scale = true;
         return true;
+    case 'q':
+        options->shares = true;
+        return true;
     case 't':
         options->trace = true;
         return true;
@@ -95,11 +100,17 @@ static bool apply_option(int option, struct hunt_options *options, struct error 
 int main(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"seed", required_argument, NULL, 's'},  {"seeds", required_argument, NULL, 's'},
-        {"nodes", required_argument, NULL, 'n'}, {"jobs", required_argument, NULL, 'j'},
-        {"loss", required_argument, NULL, 'l'},  {"scale", no_argument, NULL, 'S'},
-        {"trace", no_argument, NULL, 't'},       {"stop", no_argument, NULL, 'x'},
-        {"help", no_argument, NULL, 'h'},        {0},
+        {"seed", required_argument, NULL, 's'},
+        {"seeds", required_argument, NULL, 's'},
+        {"nodes", required_argument, NULL, 'n'},
+        {"jobs", required_argument, NULL, 'j'},
+        {"loss", required_argument, NULL, 'l'},
+        {"scale", no_argument, NULL, 'S'},
+        {"trace", no_argument, NULL, 't'},
+        {"stop", no_argument, NULL, 'x'},
+        {"help", no_argument, NULL, 'h'},
+        {"shares", no_argument, NULL, 'q'},
+        {0},
     };
     struct hunt_options options = {.program = argv[0],
                                    .first_seed = 1,
@@ -124,6 +135,8 @@ int main(int argc, char **argv)
     }
     /* The trace must be whole when an assertion fails. */
     setvbuf(stdout, NULL, _IOLBF, 0);
-    return (options.scale ? hunt_scale(&options) : hunt_seeds(&options)) ? EXIT_SUCCESS
-                                                                         : ERROR_FAILED;
+    bool passed = (options.shares  ? hunt_shares
+                   : options.scale ? hunt_scale
+                                   : hunt_seeds)(&options);
+    return passed ? EXIT_SUCCESS : ERROR_FAILED;
 }

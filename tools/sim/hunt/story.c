@@ -59,6 +59,8 @@ static void build_cluster(struct story *story, size_t nodes)
     for (size_t i = 0; i < nodes; i++) {
         struct sim_machine machine = workload_draw_machine(rng);
         machine.transient = some_transient && rng_chance(rng, 0.3);
+        if (story->has_policy)
+            policy_equip_machine(story, &machine);
         struct sim_node *node = sim_add_node(story->sim, &machine);
         if (i > 0)
             sim_set_seed(node, sim_node_at(story->sim, rng_below(rng, i)));
@@ -117,6 +119,9 @@ static void draw_plot(struct story *story)
     struct rng *rng = &story->rng;
     int64_t lease_ms = story->config.lease_ms;
     int64_t length_ms = rng_between(rng, 2 * lease_ms, 10 * lease_ms);
+    /* As the machines start, and again when all are up. */
+    for (int64_t at_ms = 0; story->has_policy && at_ms <= 2000; at_ms += 2000)
+        story_later(story, at_ms, (struct sequel){.act = policy_set_up});
     for (int64_t left = rng_between(rng, 3, 50); left > 0; left--)
         story_later(story, rng_between(rng, 0, length_ms), (struct sequel){.act = user_acts});
 
@@ -149,6 +154,7 @@ static bool play_sequels(struct story *story)
 struct sim *story_run(uint64_t seed, FILE *trace)
 {
     struct story story = {.config = sim_default_config(seed), .rng = {hash_pair(seed, 1)}};
+    story.has_policy = seed % 2 == 0;
     size_t nodes = draw_node_count(&story.rng);
     draw_config(&story, nodes);
     story.config.trace = trace;

@@ -24,6 +24,7 @@ struct story {
     struct rng rng;
     uint32_t faults; /* a bit for each kind that this story uses */
     bool gentle;     /* only faults that excuse no second run */
+    bool has_policy; /* see policy.c */
     bool in_ambush;  /* a fault waits for a task to start */
     VEC(struct sequel) sequels;
     VEC(node_id) gone;
@@ -37,8 +38,20 @@ struct sim_node *story_any_node(struct story *story);
 /* workload.c */
 struct sim_machine workload_draw_machine(struct rng *rng);
 struct sim_condition workload_draw_condition(struct rng *rng);
+/* Mostly a recent one. There must be one. */
+struct sim_job *workload_draw_job(struct story *story);
 /* One request from a user. */
 void workload_act(struct story *story);
+
+/* policy.c */
+void policy_equip_machine(struct story *story, struct sim_machine *machine);
+/* For a submit to that core, with so many jobs before it in its batch. */
+void policy_extend_plan(struct story *story, const struct core *core, uint32_t siblings,
+                        struct sim_plan *plan);
+/* Declares the queues and limits. */
+void policy_set_up(struct story *story, const struct sequel *sequel);
+/* One request from an operator. */
+void policy_act(struct story *story, struct sim_node *node);
 
 /* faults.c */
 void faults_choose(struct story *story);

@@ -83,12 +83,15 @@ static void submit(struct story *story, struct sim_node *node)
     size_t count = 1;
     if (rng_chance(&story->rng, 0.15))
         count = (size_t)rng_between(&story->rng, 2, MAX_BATCH);
-    for (size_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         plans[i] = draw_plan(story);
+        if (story->has_policy && sim_core(node))
+            policy_extend_plan(story, sim_core(node), i, &plans[i]);
+    }
     sim_submit(node, plans, count);
 }
 
-static struct sim_job *draw_job(struct story *story)
+struct sim_job *workload_draw_job(struct story *story)
 {
     size_t count = sim_job_count(story->sim);
     size_t reach = rng_chance(&story->rng, 0.6) ? MIN(count, RECENT_JOBS) : count;
@@ -111,7 +114,7 @@ static void cancel(struct story *story, struct sim_node *node, struct sim_job *j
 static void revive(struct story *story, struct sim_node *node)
 {
     for (int tries = 0; tries < 10 && sim_core(node); tries++) {
-        struct sim_job *job = draw_job(story);
+        struct sim_job *job = workload_draw_job(story);
         const struct job *state = core_job(sim_core(node), job->id);
         if (state && job_is_held(state)) {
             sim_control(node, job, CONTROL_HELD, 0);
@@ -128,12 +131,16 @@ void workload_act(struct story *story)
 {
     struct rng *rng = &story->rng;
     struct sim_node *node = story_any_node(story);
+    if (story->has_policy && rng_chance(rng, 0.2)) {
+        policy_act(story, node);
+        return;
+    }
     uint64_t percentile = rng_below(rng, 100);
     if (percentile < 60 || sim_job_count(story->sim) == 0) {
         submit(story, node);
         return;
     }
-    struct sim_job *job = draw_job(story);
+    struct sim_job *job = workload_draw_job(story);
     if (percentile < 68)
         cancel(story, node, job);
     else if (percentile < 74)
