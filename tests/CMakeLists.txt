@@ -28,7 +28,8 @@ foreach(seeds 1-75 76-150 151-225 226-300)
   set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)
 endforeach()
 add_test(NAME sim_hunt_scale COMMAND shoal-hunt --scale --nodes 100 --jobs 500)
-set_tests_properties(sim_hunt_scale PROPERTIES LABELS sim TIMEOUT 600)
+add_test(NAME sim_hunt_shares COMMAND shoal-hunt --shares --nodes 20)
+set_tests_properties(sim_hunt_scale sim_hunt_shares PROPERTIES LABELS sim TIMEOUT 600)
 
 shoal_tests(fuzz shoal_cli)
 
