@@ -46,18 +46,18 @@ bool sim_blame_key(json_t *object, const char *name, const char **bad_key, struc
     return error_prefix(error, "\"%s\"", *bad_key ? *bad_key : name);
 }
 
-struct job_extras {
+struct timing_entry {
     int64_t at_ms;
     int64_t duration_ms;
     bool has_duration;
     char *owner;
 };
 
-static const struct option job_extra_keys[] = {
-    {"at", "D", "", offsetof(struct job_extras, at_ms), OPTION_DURATION, 0, MAX_DURATION_MS},
-    {"duration", "D", "", offsetof(struct job_extras, duration_ms), OPTION_DURATION, 0,
-     MAX_DURATION_MS, offsetof(struct job_extras, has_duration)},
-    {"owner", "USER", "", offsetof(struct job_extras, owner), OPTION_TEXT},
+static const struct option timing_keys[] = {
+    {"at", "D", "", offsetof(struct timing_entry, at_ms), OPTION_DURATION, 0, MAX_DURATION_MS},
+    {"duration", "D", "", offsetof(struct timing_entry, duration_ms), OPTION_DURATION, 0,
+     MAX_DURATION_MS, offsetof(struct timing_entry, has_duration)},
+    {"owner", "USER", "", offsetof(struct timing_entry, owner), OPTION_TEXT},
     {0},
 };
 
@@ -103,11 +103,11 @@ static bool read_job(void *context, json_t *object, size_t line, const char **ba
 {
     struct reading *reading = context;
     struct study *study = reading->study;
-    struct job_extras extras = {0};
+    struct timing_entry extras = {0};
     struct job_spec spec;
     spec_init(&spec);
-    bool ok = job_options_read(object, &spec, &(struct option_table){job_extra_keys, &extras},
-                               bad_key, error);
+    bool ok = job_options_read(object, &spec, &(struct option_table){timing_keys, &extras}, bad_key,
+                               error);
     if (ok && !extras.has_duration)
         ok =
             error_input(error, "the job has no \"duration\": add the seconds that each task takes");
@@ -116,7 +116,7 @@ static bool read_job(void *context, json_t *object, size_t line, const char **ba
     vec_push(&study->specs, spec);
     vec_push(&study->jobs,
              (struct study_job){{reading->file, line}, extras.at_ms, extras.duration_ms});
-    options_free(job_extra_keys, &extras);
+    options_free(timing_keys, &extras);
     return ok;
 }
 

@@ -6,7 +6,9 @@ static const char *const kind_names[ENTRY_KIND_END] = {
     [ENTRY_SUBMIT] = "submit", [ENTRY_CONTROL] = "control", [ENTRY_CANCEL] = "cancel",
     [ENTRY_GRANT] = "grant",   [ENTRY_RESULT] = "result",   [ENTRY_LAPSE] = "lapse",
     [ENTRY_RESUME] = "resume", [ENTRY_EVICT] = "evict",     [ENTRY_STEWARD] = "steward",
-    [ENTRY_RETRY] = "retry",   [ENTRY_DROP] = "drop",
+    [ENTRY_RETRY] = "retry",   [ENTRY_DROP] = "drop",       [ENTRY_SETTING] = "setting",
+    [ENTRY_PERMIT] = "permit", [ENTRY_RELEASE] = "release", [ENTRY_PREEMPT] = "preempt",
+    [ENTRY_GATE] = "gate",     [ENTRY_BAR] = "bar",
 };
 
 static struct description finish(struct buf *text)
@@ -52,6 +54,15 @@ static const char *control_name(uint32_t field)
     return field < CONTROL_FIELD_COUNT && names[field] ? names[field] : "unknown";
 }
 
+static void print_settings(struct buf *out, const setting_change_vec *changes)
+{
+    vec_each (change, changes) {
+        if (change->values.count > 0)
+            buf_printf(out, " %s/%s=%s v%u", change->name, change->field, change->values.items[0],
+                       change->version);
+    }
+}
+
 static void print_entry(struct buf *out, const struct sim *sim, const struct entry *entry)
 {
     switch (entry->kind) {
@@ -85,6 +96,23 @@ static void print_entry(struct buf *out, const struct sim *sim, const struct ent
         buf_printf(out, " term %u", entry->steward.term.number);
         print_node(out, sim, "is", entry->steward.term.steward);
         print_tasks(out, " lost ", &entry->steward.lost);
+        break;
+    case ENTRY_SETTING:
+        print_settings(out, &entry->settings);
+        break;
+    case ENTRY_PERMIT:
+        print_attempts(out, &entry->permit.attempts);
+        buf_printf(out, " cap %016" PRIx64, entry->permit.cap);
+        break;
+    case ENTRY_RELEASE:
+        print_attempts(out, &entry->release);
+        break;
+    case ENTRY_PREEMPT:
+        print_attempts(out, &entry->preempt.attempts);
+        buf_printf(out, " for %s", job_id_format(entry->preempt.for_job).text);
+        break;
+    case ENTRY_GATE:
+        buf_append_string(out, entry->gate.failed.stream ? " shut" : " open");
         break;
     default:
         break;
