@@ -1,0 +1,32 @@
+/* Slurm's batch scripts. The #SBATCH lines are gathered first, a later option replacing an earlier
+ * one, and then make one job, which carries the script's text in its command. */
+#pragma once
+
+#include "tools/import/importer.h"
+
+enum {
+    MAX_SCRIPT_BYTES = 512 << 10,
+    MAX_LISTED_HOSTS = 4096,
+    MAX_CONSTRAINT_DEPTH = 32,
+    MAX_CONSTRAINT_BYTES = 4096,
+};
+
+struct slurm {
+    struct importer *importer;
+    VEC(struct directive) given; /* keyed by the long name, with its dashes */
+};
+
+/* slurm.c: the script */
+void slurm_import(struct importer *importer);
+
+/* slurm_options.c */
+/* `text` is what follows #SBATCH. */
+void slurm_read_directive(struct slurm *slurm, const char *text, size_t line);
+/* The last given of the keys, which spaces separate. A flag's value is empty. */
+struct directive slurm_option(const struct slurm *slurm, const char *key);
+
+/* slurm_job.c: all but the command and the machines */
+void slurm_add_settings(struct slurm *slurm);
+
+/* slurm_machines.c: what a task needs, and where it may run */
+void slurm_add_needs(struct slurm *slurm);
