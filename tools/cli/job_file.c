@@ -3,6 +3,8 @@
 #include "node/api/job_options.h"
 #include "node/io/text_file.h"
 #include "tools/cli/json_file.h"
+#include "tools/cli/print.h"
+#include "tools/import/import.h"
 
 struct reading {
     const typed_option_vec *typed;
@@ -55,6 +57,23 @@ bool job_file_parse(char *text, const typed_option_vec *typed, struct job_batch 
     return json_file_parse(text, &file, error);
 }
 
+static bool add_imported(void *context, json_t *object, size_t line, struct error *error)
+{
+    return add_job(context, object, line, NULL, error);
+}
+
+static bool import(const char *text, const char *path, struct reading *reading, struct error *error)
+{
+    struct import_request request = {text, path, reading->batch->dry_run, .add_job = add_imported,
+                                     .context = reading};
+    string_vec warnings = {0};
+    bool ok = import_jobs(&request, &warnings, error);
+    vec_each (warning, &warnings)
+        print_note("warning: %s: %s", text_file_name(path), *warning);
+    string_vec_free(&warnings);
+    return ok;
+}
+
 bool job_file_read(const char *path, const typed_option_vec *typed, struct job_batch *batch,
                    struct error *error)
 {
@@ -62,8 +81,13 @@ bool job_file_read(const char *path, const typed_option_vec *typed, struct job_b
     bool ok = text_file_read(path, MAX_JOB_FILE_BYTES, &file, error);
     char *text = buf_take_text(&file);
     batch->place.file = text_file_name(path);
-    if (ok && !job_file_parse(text, typed, batch, error))
-        ok = error_prefix(error, "%s", text_file_name(path));
+    if (ok) {
+        ok = import_format_of(text) == IMPORT_NONE
+                 ? job_file_parse(text, typed, batch, error)
+                 : import(text, path, &(struct reading){typed, batch}, error);
+        ok = ok || error_prefix(error, "%s", text_file_name(path));
+    }
+
     free(text);
     return ok;
 }

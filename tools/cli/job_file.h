@@ -1,4 +1,4 @@
-/* Job files: JSON (an object, or an array of them) or JSON Lines. */
+/* Job files: JSON (an object, or an array of them), JSON Lines, or another scheduler's. */
 #pragma once
 
 #include "node/api/option.h"
@@ -14,6 +14,6 @@ enum {
 /* "-" is standard input. */
 bool job_file_read(const char *path, const typed_option_vec *typed, struct job_batch *batch,
                    struct error *error);
-/* Overwrites the text's comments. */
+/* JSON alone. Overwrites the text's comments. */
 bool job_file_parse(char *text, const typed_option_vec *typed, struct job_batch *batch,
                     struct error *error);

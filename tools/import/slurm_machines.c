@@ -46,8 +46,8 @@ static void require_gpu_type(struct importer *importer, const struct directive *
 }
 
 /* [TYPE:]COUNT or TYPE. `*type` is left empty if there is none. */
-static int64_t read_count(struct importer *importer, const struct directive *at, const char *text,
-                          const char **type)
+static int64_t read_amount(struct importer *importer, const struct directive *at, const char *text,
+                           const char **type)
 {
     const char *colon = strrchr(text, ':');
     bool is_type = !colon && text[strspn(text, "0123456789")];
@@ -60,7 +60,7 @@ static int64_t read_count(struct importer *importer, const struct directive *at,
 static int64_t add_gpus(struct importer *importer, const struct directive *at, const char *text)
 {
     const char *type;
-    int64_t count = read_count(importer, at, text, &type);
+    int64_t count = read_amount(importer, at, text, &type);
     if (strchr(text, ',') || json_object_get(importer->job, "gpus"))
         importer_refuse(importer, at, "a task has GPUs of one type: ask for them once");
     importer_set_number(importer, at, "gpus", count);
@@ -84,14 +84,14 @@ static int64_t add_resources(struct slurm *slurm)
         if (!name) {
             importer_refuse(importer, &at, "write NAME[:TYPE][:COUNT], as in gpu:2");
         } else if (strcasecmp(name, "gpu") != 0) {
-            int64_t count = read_count(importer, &at, item, &type);
+            int64_t count = read_amount(importer, &at, item, &type);
             if (*type)
                 importer_refuse(importer, &at, "only GPUs have types: write %.64s:COUNT", name);
             importer_add(importer, &at, "resource",
                          importer_format(importer, "%s=%lld", name, (long long)count));
         } else if (!has_gpu_option) {
             gpus = add_gpus(importer, &at, item);
-        } else if (read_count(importer, &at, item, &type) != gpus) {
+        } else if (read_amount(importer, &at, item, &type) != gpus) {
             importer_refuse(importer, &at, "another option asks for %lld GPUs: keep one of the two",
                             (long long)gpus);
         } else if (*type) {
