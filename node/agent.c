@@ -108,6 +108,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .loop = &agent->loop,
             .core = agent->core,
             .store = agent->store,
+            .files = agent->files,
             .socket_path = path,
             .data_dir = agent->dir->path,
             .run_as = config->run_as,
@@ -136,6 +137,8 @@ static bool start(struct agent *agent, struct life *life, struct error *error)
     agent->transport = transport_create(&agent->loop, &port, &agent->settings->keys,
                                         agent_transport_listener(agent));
     agent->pool = pool_create();
+    struct files_config files = agent_files_config(agent);
+    agent->files = files_create(&files);
     if (!agent_recover(agent, error) || !agent_start_core(agent, error))
         return false;
     if (life->leaving)
@@ -168,6 +171,7 @@ static void stop(struct agent *agent)
     advert_destroy(agent->advert);
     task_log_flush(&agent->task_log);
     seeds_destroy(agent->seeds);
+    files_destroy(agent->files);
     store_destroy(agent->store);
     database_close(agent->database);
     transport_destroy(agent->transport);

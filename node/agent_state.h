@@ -5,6 +5,7 @@
 
 #include "node/advert.h"
 #include "node/api/api.h"
+#include "node/files/files.h"
 #include "node/io/data_dir.h"
 #include "node/io/database.h"
 #include "node/io/seeds.h"
@@ -50,6 +51,7 @@ struct agent {
     struct database *database;
     struct store *store;
     struct runner_client *runner;
+    struct files *files;
     struct janitor janitor;
     struct pool *pool;
     struct core *core;
@@ -88,6 +90,7 @@ void agent_apply_log_level(const struct agent_config *config);
 
 struct host agent_host(struct agent *agent);
 struct runner_config agent_runner_config(struct agent *agent);
+struct files_config agent_files_config(struct agent *agent);
 struct transport_listener agent_transport_listener(struct agent *agent);
 /* Starts the store's thread, the core, the seeds and the timers. */
 bool agent_start_core(struct agent *agent, struct error *error);

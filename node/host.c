@@ -152,6 +152,11 @@ static void on_task_ended(void *context, const struct attempt_id *id, const stru
     core_task_ended(core_for_event(context), clock_now(), id, end);
 }
 
+static void on_run_ended(void *context, const struct attempt_id *id, const struct attempt_end *end)
+{
+    files_task_ended(((struct agent *)context)->files, id, end);
+}
+
 /* A datagram under the wrong key gets no answer, so only a handshake tells us why we are alone. */
 static void knock_if_alone(struct agent *agent)
 {
@@ -251,17 +256,17 @@ static void start_task(void *context, const struct assignment *assignment,
                        const struct job_spec *spec)
 {
     task_log_started(spec, assignment);
-    runner_client_start(((struct agent *)context)->runner, assignment, spec);
+    files_start_task(((struct agent *)context)->files, assignment, spec);
 }
 
 static void stop_task(void *context, const struct attempt_id *id, enum ending ending)
 {
-    runner_client_stop(((struct agent *)context)->runner, id, ending);
+    files_stop_task(((struct agent *)context)->files, id, ending);
 }
 
 static void forget_task(void *context, const struct attempt_id *id)
 {
-    runner_client_forget(((struct agent *)context)->runner, id);
+    files_forget_task(((struct agent *)context)->files, id);
 }
 
 static void job_changed(void *context, job_id id, bool dropped)
@@ -269,7 +274,13 @@ static void job_changed(void *context, job_id id, bool dropped)
     struct agent *agent = context;
     if (dropped)
         janitor_remove_output(&agent->janitor, id);
+    files_jobs_changed(agent->files);
     api_job_changed(agent->api, id, dropped);
+}
+
+static void parcel_left(void *context, const struct record *result)
+{
+    files_parcel_left(((struct agent *)context)->files, result);
 }
 
 static void request_done(void *context, uint64_t ticket, enum request_outcome outcome)
@@ -285,7 +296,9 @@ static void request_done(void *context, uint64_t ticket, enum request_outcome ou
 
 static void take_note(void *context, node_id from, struct slice note)
 {
-    api_note(((struct agent *)context)->api, from, note);
+    struct agent *agent = context;
+    if (!files_note(agent->files, from, note))
+        api_note(agent->api, from, note);
 }
 
 struct host agent_host(struct agent *agent)
@@ -304,6 +317,7 @@ struct host agent_host(struct agent *agent)
         .request_done = request_done,
         .attrs_changed = agent_note_stale_offer,
         .note = take_note,
+        .parcel_left = parcel_left,
     };
 }
 
@@ -316,8 +330,26 @@ struct runner_config agent_runner_config(struct agent *agent)
         .cgroup = agent->config->cgroup,
         .open_files = agent->task_open_files,
         .context = agent,
-        .ended = on_task_ended,
+        .ended = on_run_ended,
         .notice = notice,
+    };
+}
+
+static void wake(void *agent)
+{
+    agent_wake(agent);
+}
+
+struct files_config agent_files_config(struct agent *agent)
+{
+    return (struct files_config){
+        .loop = &agent->loop,
+        .data_dir = agent->dir->path,
+        .run_as = agent->config->run_as,
+        .retention_ms = agent->config->retention_ms,
+        .context = agent,
+        .step = wake,
+        .ended = on_task_ended,
     };
 }
 
@@ -351,6 +383,7 @@ bool agent_start_core(struct agent *agent, struct error *error)
     uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
 
     agent->offer_is_stale = true; /* the first had nothing from `node set` */
+    files_start(agent->files, agent->core, agent->runner);
     core_start(core_for_event(agent), clock_now());
     agent_renew_seeds(agent);
     return true;

@@ -131,8 +131,8 @@ struct api *api_create(const struct api_config *config, struct error *error)
         return NULL;
     struct api *api = alloc_one(struct api);
     api->socket_path = alloc_string(config->socket_path);
-    api->clients = (struct clients){service_create(config, wake, api), make_policy(config),
-                                    connection_limit()};
+    api->clients = (struct clients){service_create(config, wake, api), config->files,
+                                    make_policy(config), connection_limit()};
     uv_pipe_init(config->loop, &api->listener, 0);
     uv_idle_init(config->loop, &api->soon);
     uv_timer_init(config->loop, &api->deadline);

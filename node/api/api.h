@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+struct files;
 struct store;
 
 /* The tickets that it gives the core start here. Lower ones are the agent's own. */
@@ -26,6 +27,7 @@ struct api_config {
     uv_loop_t *loop;
     struct core *core;
     struct store *store;
+    struct files *files;
     const char *socket_path;      /* of any length; a stale socket there is removed */
     const char *data_dir;         /* also where the runner keeps output */
     const char *run_as;           /* the account that runs every task, or NULL */

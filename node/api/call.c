@@ -1,8 +1,14 @@
 /* The life of a call: its steps, what wakes it, and its answer. */
 #include "node/api/call.h"
 
+#include "node/files/files.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+
+enum {
+    OUTPUTS_POLL_MS = 50
+};
 
 json_t *reply_of_error(const struct error *error)
 {
@@ -116,4 +122,21 @@ const char *call_disk_failure(const struct call *call)
 {
     const char *failure = core_status(call->service->core).disk_failure;
     return failure ? failure : "a write failed";
+}
+
+bool call_await_outputs(struct call *call, step_fn *step)
+{
+    struct error stuck;
+    bool is_stuck = false;
+    vec_each (target, &call->request.targets) {
+        enum homecoming homecoming = files_homecoming(call->service->files, target->job, &stuck);
+        if (homecoming == OUTPUTS_COMING) {
+            call_then(call, step, clock_now_ms() + OUTPUTS_POLL_MS);
+            return true;
+        }
+        is_stuck |= homecoming == OUTPUTS_STUCK;
+    }
+    if (is_stuck)
+        call_warn(call, "%s", stuck.text);
+    return false;
 }

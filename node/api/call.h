@@ -25,6 +25,7 @@ struct note {
 struct service {
     struct core *core;
     struct store *store;
+    struct files *files;
     char *data_dir;
     struct api_hooks hooks;
     void (*wake)(void *context);
@@ -103,6 +104,9 @@ const struct job *call_check_target(const struct call *call, const struct target
                                     struct error *error);
 /* As call_find_job(), but a failure refuses the call. */
 const struct job *call_job(struct call *call, const struct target *target);
+/* Whether a target's outputs are still on their way to this machine: then `step` is run again in a
+ * moment. If not, it warns of those that cannot come. */
+bool call_await_outputs(struct call *call, step_fn *step);
 /* Why writes fail. */
 const char *call_disk_failure(const struct call *call);
 

@@ -4,8 +4,10 @@
 
 #include "node/api/fields.h"
 #include "node/api/request.h"
+#include "node/files/files.h"
 #include "node/io/clock.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 enum {
@@ -120,6 +122,21 @@ static bool check_buffers(const struct connection *connection, struct error *err
            error_failed(error, "your other commands have too much data under way: try again soon");
 }
 
+/* From here on the connection carries files, which are read off the loop. */
+static void turn_into_upload(struct connection *connection)
+{
+    struct error error;
+    if (!caller_may_submit(&connection->caller, &error)) {
+        hang_up(connection, &error);
+        return;
+    }
+    uv_os_fd_t fd;
+    int own = uv_fileno((uv_handle_t *)&connection->pipe, &fd) ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    connection_close(connection);
+    if (own >= 0)
+        files_take_upload(connection->clients->files, own, connection->caller.name);
+}
+
 static void take_request(struct connection *connection)
 {
     struct buf *input = &connection->input;
@@ -131,6 +148,10 @@ static void take_request(struct connection *connection)
     if (!end)
         return;
     struct slice line = {input->data, (size_t)(end - input->data)};
+    if (slice_equal(line, slice_of_string(UPLOAD_REQUEST))) {
+        turn_into_upload(connection);
+        return;
+    }
     enter(connection, PHASE_SERVING);
     session_request(connection->session, line);
     buf_drop_front(input, line.size + 1);

@@ -8,6 +8,7 @@ struct connection;
 /* The connections of one socket. */
 struct clients {
     struct service *service;
+    struct files *files;
     struct access_policy policy;
     size_t most; /* connections */
     VEC(struct connection *) connections;

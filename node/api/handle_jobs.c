@@ -88,6 +88,7 @@ void handle_jobs(struct call *call)
 /* Outcomes are noted as they come, since a job may be dropped before the last one ends. */
 struct waiting {
     size_t unfinished;
+    bool awaits_outputs;
     enum job_state states[];
 };
 
@@ -116,22 +117,24 @@ static void report_states(struct call *call)
     for (size_t i = 0; i < call->request.targets.count; i++)
         json_array_append_new(states, field_of_text(job_state_name(waiting->states[i])));
     call_answer(call,
-                json_pack("{s:b,s:o}", "finished", waiting->unfinished == 0, "states", states));
+                json_pack("{s:b,s:o}", "finished",
+                          waiting->unfinished == 0 && !waiting->awaits_outputs, "states", states));
 }
 
 static void await_ends(struct call *call)
 {
-    const struct waiting *waiting = call->state;
+    struct waiting *waiting = call->state;
     vec_each (position, &call->changed)
         if (!note_state(call, *position))
             return;
     int64_t timeout_ms = call->request.timeout_ms;
     int64_t deadline_ms = timeout_ms < 0 ? NEVER : call->began_ms + timeout_ms;
-    if (waiting->unfinished == 0)
+    waiting->awaits_outputs = waiting->unfinished == 0 && call_await_outputs(call, await_ends);
+    if (waiting->unfinished == 0 && !waiting->awaits_outputs)
         call_flush(call, report_states);
     else if (clock_now_ms() >= deadline_ms)
         report_states(call);
-    else
+    else if (!waiting->awaits_outputs)
         call_then(call, await_ends, deadline_ms);
 }
 

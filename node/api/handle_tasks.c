@@ -270,7 +270,8 @@ void handle_follow(struct call *call)
     if (round) {
         fill_history(call, history_create(job, target->index, 1, round));
     } else if (state_is_final(job_task_state(job, target->index))) {
-        call_answer(call, json_null());
+        if (!call_await_outputs(call, handle_follow))
+            call_answer(call, json_null());
     } else {
         call_watch_targets(call);
         call_then(call, handle_follow, NEVER);

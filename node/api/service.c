@@ -379,6 +379,7 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
     struct service *service = alloc_one(struct service);
     *service = (struct service){.core = config->core,
                                 .store = config->store,
+                                .files = config->files,
                                 .data_dir = alloc_string(config->data_dir),
                                 .hooks = config->hooks,
                                 .wake = wake,

@@ -2,7 +2,7 @@
  * stands between the core and the runner: a task without files passes straight through.
  *
  * Everything here runs on the agent's loop. A call only notes the work, and never hands the core
- * an event, so `struct host` may make it. The exception is files_task_ended(). */
+ * an event, so `struct host` may make it. */
 #pragma once
 
 #include "node/core/core.h"
@@ -41,7 +41,7 @@ void files_task_ended(struct files *files, const struct attempt_id *id,
                       const struct attempt_end *end);
 
 /* For `struct host` too. */
-void files_job_changed(struct files *files, job_id id, bool dropped);
+void files_jobs_changed(struct files *files);
 void files_parcel_left(struct files *files, const struct record *result);
 /* False if the note is for somebody else. */
 bool files_note(struct files *files, node_id from, struct slice note);

@@ -11,8 +11,10 @@ struct capture;
  * submitter's, for a job without a `cwd`, and may be NULL. */
 bool capture_check(const struct job_spec *spec, const char *directory, struct error *error);
 
-/* It connects at the first input, by a connection of its own to the client's agent. */
-NEVER_NULL struct capture *capture_create(const struct client *client);
+/* It connects at the first input, by a connection of its own. Both are as in struct client, and may
+ * be NULL. */
+NEVER_NULL struct capture *capture_create(const char *socket_path,
+                                          const volatile sig_atomic_t *interrupted);
 /* Only after the jobs were submitted: until then, it is what keeps the inputs. Takes NULL. */
 void capture_destroy(struct capture *capture);
 /* Sets the job's `input_digest`, if it has inputs. */

@@ -19,6 +19,8 @@ enum {
     QUIET_WAIT_MS = 2000, /* for a start, before `run` says why there is none */
 };
 
+static volatile sig_atomic_t caught_signal;
+
 static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, struct error *error)
 {
     if (arguments->files.count > 0 && arguments->words.count > 0)
@@ -48,6 +50,7 @@ static bool submit(struct invocation *it, json_t **result, struct error *error)
     struct job_batch batch;
     job_batch_init(&batch);
     batch.dry_run = it->arguments.dry_run;
+    batch.capture = batch.dry_run ? NULL : capture_create(it->arguments.socket, &caught_signal);
     *result = NULL;
     bool ok = gather_jobs(&it->arguments, &batch, error) && job_batch_finish(&batch, error);
     if (ok && batch.dry_run) {
@@ -73,8 +76,6 @@ bool command_submit(struct invocation *it, struct error *error)
     json_decref(result);
     return true;
 }
-
-static volatile sig_atomic_t caught_signal;
 
 static void on_signal(int number)
 {

@@ -22,6 +22,7 @@ void job_batch_free(struct job_batch *batch)
 {
     free(batch->directory);
     buf_free(&batch->lines);
+    capture_destroy(batch->capture);
     map_free(&batch->keys);
     job_graph_destroy(batch->graph);
     vec_free(&batch->places);
@@ -90,7 +91,7 @@ bool job_batch_complete_job(const struct job_batch *batch, struct job_spec *spec
         if (!complete_variable(variable, error))
             return false;
     return complete_directory(batch->directory, &spec->cwd, error) &&
-           job_options_finish(spec, error);
+           job_options_finish(spec, error) && capture_check(spec, batch->directory, error);
 }
 
 static bool note_key(struct job_batch *batch, const char *text, struct error *error)
@@ -109,7 +110,8 @@ bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error 
         return error_input(error, "one submission takes at most %d jobs: split the file",
                            MAX_BATCH_JOBS);
     if (!job_batch_complete_job(batch, spec, error) ||
-        (spec->idempotency_key && !note_key(batch, spec->idempotency_key, error)))
+        (spec->idempotency_key && !note_key(batch, spec->idempotency_key, error)) ||
+        (batch->capture && !capture_job(batch->capture, spec, batch->directory, error)))
         return false;
     size_t before = batch->lines.size;
     json_t *object = job_options_write(spec);
@@ -165,6 +167,8 @@ static void write_request(const struct job_batch *batch, const char **rest, stru
 
 json_t *job_batch_submit(const struct job_batch *batch, struct client *client, struct error *error)
 {
+    if (batch->capture && !capture_finish(batch->capture, error))
+        return NULL;
     const char *rest = buf_text(&batch->lines);
     json_t *result = NULL;
     do {

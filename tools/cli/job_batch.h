@@ -3,7 +3,7 @@
 
 #include "gossip/base/map.h"
 #include "node/api/job_graph.h"
-#include "tools/cli/client.h"
+#include "tools/cli/capture.h"
 
 /* Where a job was written. */
 struct job_place {
@@ -16,6 +16,7 @@ struct job_batch {
     struct buf lines; /* what --dry-run prints */
     size_t count;
     bool dry_run;
+    struct capture *capture; /* owned; NULL to capture no inputs */
     struct map keys;         /* the idempotency keys so far */
     struct job_graph *graph; /* NULL while it is empty */
     struct job_place place;  /* of the next job to be added */

@@ -1,0 +1,45 @@
+/* Reading files, folders and globs into a pack, in the order of their names. A link that is within
+ * reach is followed, so a pack holds none. It blocks. */
+#pragma once
+
+#include "node/files/pack.h"
+#include "node/files/reach.h"
+#include "node/files/route.h"
+
+#include <sys/stat.h>
+
+struct find {
+    const char *from;
+    const struct stat *status;
+    bool is_named;            /* by the route itself, rather than found by a glob or in a folder */
+    struct pack_entry *entry; /* may be changed */
+};
+
+enum choice {
+    CHOICE_TAKE,
+    CHOICE_SKIP, /* a folder's contents are offered all the same */
+    CHOICE_FAIL,
+};
+
+struct gathering {
+    int directory;
+    enum reach reach;
+    struct pack_writer *writer;
+    bool top_files_only; /* a folder's own folders are passed over */
+    enum choice (*choose)(void *context, const struct find *find,
+                          struct error *error); /* or NULL */
+    void *context;
+
+    /* What was found in a folder and cannot travel, such as a socket or a broken link. */
+    size_t left_out;
+    struct error first_left_out;
+};
+
+enum gathered {
+    GATHERED,
+    GATHERED_NOTHING, /* the error says why, and the pack is as it was */
+    GATHER_FAILED,
+};
+
+/* A `from` that does not exist is tried as a glob. */
+enum gathered gather(struct gathering *gathering, const struct route *route, struct error *error);

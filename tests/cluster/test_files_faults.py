@@ -1,0 +1,104 @@
+"""Inputs and outputs while machines go away, restart and damage what they store."""
+
+from harness import is_running, wait_until
+from harness.files import (hiding, leftovers, make_home, only_task, packs, tree, write,
+                           write_noise)
+
+
+def test_inputs_outlive_the_machines_that_kept_them(cluster, witness):
+    home = make_home(cluster)
+    front, *others = (cluster.add(name, "--retention=1s", cpus=0) for name in ("front", "a", "b"))
+    digest = write_noise(home / "big", 3)
+    job = front.submit("--input=big", *witness.task("job", f"md5sum big | grep {digest}"), cwd=home)
+    (keeper,) = (agent for agent in others if packs(agent))
+    (spare,) = set(others) - {keeper}
+    front.stop()
+    wait_until(lambda: packs(spare), "there are two copies again")
+
+    # The copy that comes first may be the bad one, and it has the right size.
+    (path,) = packs(keeper).values()
+    path.write_bytes(path.read_bytes()[::-1])
+    worker = cluster.add("worker", "--retention=1s", prefix=hiding(home.parent))
+    wait_until(lambda: not any(map(packs, (keeper, spare, worker))), "no copy is left")
+    assert witness.nodes("job") == ["worker"] and "failed" not in worker.log()
+    assert job not in worker.jobs()
+
+
+def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_ends(cluster, witness):
+    solo = cluster.add("solo", cpus=3)
+    jobs = {}
+    for name, lease in ("cancelled", "1h"), ("patient", "1h"), ("hopeless", "1s"):
+        write(cluster.work / name, name)
+        jobs[name] = solo.submit("--hold", "--at-most-once", "--timeout=4s", "--lease", lease,
+                                 "--input", name, *witness.task(name))
+    stored = {path: path.read_bytes() for path in packs(solo).values()}
+    for path, data in stored.items():
+        path.write_bytes(data[:-1] + b"!")
+    solo.shoal("release", *jobs.values())
+    solo.wait(jobs["hopeless"], status=1)
+    task = only_task(solo, jobs["hopeless"])
+    assert task["ending"] == "files" and "input hopeless: no machine" in task["detail"]
+    solo.shoal("cancel", jobs["cancelled"])
+    solo.await_job(jobs["cancelled"], "cancelled")
+    assert solo.show(jobs["patient"])["state"] == "running"
+
+    solo.kill()
+    for path, data in stored.items():
+        path.write_bytes(data)
+    solo.start()
+    solo.wait(jobs["patient"])
+    assert witness.labels() == ["patient"]
+    wait_until(lambda: not leftovers(cluster), "nothing is left of the scratch directories")
+
+
+def test_outputs_wait_for_agents_that_are_away(cluster, witness):
+    home = make_home(cluster)
+    front = cluster.add("front", cpus=0)
+    worker = cluster.add("worker", prefix=hiding(home.parent))
+    keeper = cluster.add("keeper", cpus=0)
+    write(home / "in")
+    gate = witness.gate()
+    script = f"{gate}; echo $SHOAL_ATTEMPT | tee out only.$SHOAL_ATTEMPT; test $SHOAL_ATTEMPT = 2"
+    job = front.submit("--input=in", "--output=out", "--output=only.*", "--retries=1",
+                       *witness.task("job", script), cwd=home)
+    (start,) = witness.await_starts("job")
+    front.stop()
+    worker.kill()
+    gate.open()
+    wait_until(lambda: not is_running(start.pid), "the task has ended without its agent")
+    worker.start()
+    keeper.wait(job)
+    assert tree(home) == {"in": ""}
+
+    worker.stop()
+    front.joins = [keeper.address]
+    front.start()
+    front.wait(job)
+    assert tree(home) == {"in": "", "out": "2\n", "only.2": "2\n"}
+    assert witness.labels() == ["job", "job"]
+    wait_until(lambda: not any(b"only." in data for data in contents(keeper)), "they are released")
+
+    # The log still names them, but they are not brought a second time.
+    (home / "out").unlink()
+    front.stop()
+    front.start()
+    assert front.shoal("wait", job).stderr == "" and not (home / "out").exists()
+
+
+def contents(agent):
+    for path in packs(agent).values():
+        try:
+            yield path.read_bytes()
+        except FileNotFoundError:
+            continue
+
+
+def test_outputs_that_cannot_be_written_are_kept_until_they_can(cluster, solo):
+    write(cluster.work / "in")
+    (cluster.work / "out").mkdir()
+    job = solo.submit("--input=in", "--output=out", "--", "sh", "-c", "echo dear >out")
+    assert "have not come back" in solo.shoal("wait", job, status=1).stderr
+    assert "cannot write out" in only_task(solo, job)["detail"]
+    (cluster.work / "out").rmdir()
+    wait_until((cluster.work / "out").exists, "it has come")
+    assert (cluster.work / "out").read_text() == "dear\n"

@@ -1,0 +1,351 @@
+#include "tools/cli/capture.h"
+
+#include "node/files/files.h"
+#include "node/files/gather.h"
+#include "node/files/upload.h"
+#include "node/runner/redirect.h"
+#include "tools/cli/print.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* What arrives at some path of the scratch directory. */
+struct arrival {
+    bool is_folder;
+    dev_t device;
+    ino_t inode;
+    char path[];
+};
+
+struct input {
+    char *text;
+    bool exists;
+    struct digest digest;
+    struct map arrivals; /* by path */
+};
+
+struct capture {
+    struct client client;
+    bool is_uploading;
+    bool has_warned_of_streams;
+    struct map inputs;  /* by directory and text */
+    struct map checked; /* lists of digests that do not clash */
+};
+
+static bool check_routes(const string_vec *texts, bool are_inputs, const char *directory,
+                         struct error *error)
+{
+    if (texts->count > MAX_ROUTES)
+        return error_input(error, "a job has at most %d %s: name a folder instead", MAX_ROUTES,
+                           are_inputs ? "inputs" : "outputs");
+    vec_each (text, texts) {
+        struct route route;
+        if (!(are_inputs ? route_of_input : route_of_output)(*text, directory, &route, error))
+            return false;
+        route_free(&route);
+    }
+    return true;
+}
+
+static bool check_stream(const char *option, const char *path, const char *directory,
+                         struct error *error)
+{
+    char *below = route_of_stream(path, directory);
+    bool ok = below || !path || *path == '/';
+    free(below);
+    return ok || error_input(error,
+                             "%s '%.100s' would be outside the scratch directory: name a file "
+                             "below the submit directory, without '..'",
+                             option, path);
+}
+
+bool capture_check(const struct job_spec *spec, const char *directory, struct error *error)
+{
+    if (spec->inputs.count == 0 && spec->outputs.count == 0)
+        return true;
+    directory = spec->cwd ? spec->cwd : directory;
+    if (!directory)
+        return error_input(error, "this directory has been removed: give an absolute --cwd");
+    return check_routes(&spec->inputs, true, directory, error) &&
+           check_routes(&spec->outputs, false, directory, error) &&
+           (spec->inputs.count == 0 ||
+            (check_stream("--stdout", spec->stdout_path, directory, error) &&
+             check_stream("--stderr", spec->stderr_path, directory, error)));
+}
+
+struct capture *capture_create(const char *socket_path, const volatile sig_atomic_t *interrupted)
+{
+    struct capture *capture = alloc_one(struct capture);
+    client_init(&capture->client, socket_path);
+    capture->client.interrupted = interrupted;
+    return capture;
+}
+
+static void input_destroy(struct input *input)
+{
+    map_free_values(&input->arrivals);
+    free(input->text);
+    free(input);
+}
+
+void capture_destroy(struct capture *capture)
+{
+    if (!capture)
+        return;
+    client_free(&capture->client);
+    map_each (entry, &capture->inputs)
+        input_destroy(entry->value);
+    map_free(&capture->inputs);
+    map_free(&capture->checked);
+    free(capture);
+}
+
+/* Uploading. */
+
+static bool is_interrupted(const struct capture *capture)
+{
+    return capture->client.interrupted && *capture->client.interrupted;
+}
+
+static json_t *ask(struct capture *capture, struct slice request, struct error *error)
+{
+    json_t *result = client_ask_line(&capture->client, request, ASK_LAST, error);
+    if (!result && capture->client.unanswered && capture->client.has_connected)
+        error_failed(error, "%s, so nothing was submitted",
+                     is_interrupted(capture) ? "interrupted" : "the agent went away");
+    return result;
+}
+
+static json_t *send_mark(struct capture *capture, uint32_t mark, struct error *error)
+{
+    mark = htonl(mark);
+    return ask(capture, (struct slice){(const uint8_t *)&mark, sizeof(mark)}, error);
+}
+
+static bool send_all(const struct capture *capture, struct slice bytes)
+{
+    while (bytes.size > 0 && !is_interrupted(capture)) {
+        struct pollfd room = {capture->client.fd, POLLOUT};
+        ssize_t sent = send(room.fd, bytes.data, bytes.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent >= 0)
+            bytes = (struct slice){bytes.data + sent, bytes.size - (size_t)sent};
+        else if (errno == EAGAIN)
+            poll(&room, 1, -1);
+        else
+            return false;
+    }
+    return bytes.size == 0;
+}
+
+static bool send_frame(void *context, struct slice bytes, struct error *error)
+{
+    struct capture *capture = context;
+    if (!capture->is_uploading) {
+        json_t *greeting = ask(capture, slice_of_string(UPLOAD_REQUEST "\n"), error);
+        capture->is_uploading = greeting;
+        json_decref(greeting);
+        if (!capture->is_uploading)
+            return false;
+    }
+    uint32_t size = htonl((uint32_t)bytes.size);
+    if (send_all(capture, (struct slice){(const uint8_t *)&size, sizeof(size)}) &&
+        send_all(capture, bytes))
+        return true;
+    /* An agent that hangs up has said why. */
+    json_decref(ask(capture, (struct slice){0}, error));
+    return false;
+}
+
+bool capture_finish(struct capture *capture, struct error *error)
+{
+    if (!capture->is_uploading)
+        return true;
+    json_t *result = send_mark(capture, UPLOAD_END_OF_ALL, error);
+    bool ok = result;
+    json_decref(result);
+    return ok;
+}
+
+/* Clashes. */
+
+/* The same file may come twice, and folders merge. */
+static bool clashes(const struct arrival *a, const struct arrival *b)
+{
+    return a && b && !(a->is_folder && b->is_folder) &&
+           (a->is_folder != b->is_folder || a->device != b->device || a->inode != b->inode);
+}
+
+static bool note_arrival(struct input *input, struct slice path, const struct stat *file,
+                         struct error *error)
+{
+    struct arrival *arrival = alloc_zeroed(1, sizeof(*arrival) + path.size + 1);
+    *arrival = file ? (struct arrival){false, file->st_dev, file->st_ino} : (struct arrival){true};
+    memcpy(arrival->path, path.data, path.size);
+    struct key key = key_of_bytes(path);
+    struct arrival *earlier = map_get(&input->arrivals, key);
+    bool ok = !clashes(earlier, arrival) ||
+              error_input(error, "two of its files would arrive as %.100s", arrival->path);
+    free(earlier);
+    map_put(&input->arrivals, key, arrival);
+    return ok;
+}
+
+static enum choice choose(void *input, const struct find *find, struct error *error)
+{
+    const char *path = find->entry->path;
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+        if (!note_arrival(input, (struct slice){(const uint8_t *)path, (size_t)(slash - path)},
+                          NULL, error))
+            return CHOICE_FAIL;
+    const struct stat *file = find->entry->kind == PACK_FILE ? find->status : NULL;
+    return note_arrival(input, slice_of_string(path), file, error) ? CHOICE_TAKE : CHOICE_FAIL;
+}
+
+typedef VEC(const struct input *) input_vec;
+
+static int compare_largest_first(const void *a, const void *b)
+{
+    return COMPARE((*(const struct input *const *)b)->arrivals.count,
+                   (*(const struct input *const *)a)->arrivals.count);
+}
+
+/* The largest is only looked into, so a big folder that many jobs share costs each of them little.
+ */
+static bool check_clashes(input_vec *inputs, struct error *error)
+{
+    vec_sort(inputs, compare_largest_first);
+    struct map takers = {0};
+    bool ok = true;
+    for (size_t i = 1; i < inputs->count; i++) {
+        const struct input *input = inputs->items[i];
+        map_each (entry, &input->arrivals) {
+            const struct input *other = map_get(&takers, entry->key);
+            other = other ? other : inputs->items[0];
+            const struct arrival *arrival = entry->value;
+            if (ok && clashes(arrival, map_get(&other->arrivals, entry->key)))
+                ok = error_input(error,
+                                 "the inputs '%.100s' and '%.100s' clash at %.100s: give one "
+                                 "another name, as PATH=>NAME",
+                                 other->text, input->text, arrival->path);
+            map_put(&takers, entry->key, (void *)input);
+        }
+    }
+    map_free(&takers);
+    return ok;
+}
+
+/* Capturing. */
+
+static bool is_absent(int directory, const struct route *route)
+{
+    struct stat status;
+    return fstatat(directory, route->from, &status, 0) != 0 && errno == ENOENT;
+}
+
+static bool end_upload(struct capture *capture, struct input *input, struct pack_writer *writer,
+                       struct error *error)
+{
+    json_t *result =
+        pack_write_end(writer, "", error) ? send_mark(capture, UPLOAD_END_OF_PACK, error) : NULL;
+    input->exists =
+        json_is_string(result) && digest_parse(json_string_value(result), &input->digest);
+    if (result && !input->exists)
+        error_failed(error, "the agent gave no digest");
+    json_decref(result);
+    return input->exists;
+}
+
+/* One that does not exist is no failure. */
+static bool upload(struct capture *capture, struct input *input, const char *directory,
+                   struct error *error)
+{
+    struct route route;
+    if (!route_of_input(input->text, directory, &route, error))
+        return false;
+    struct pack_writer writer = {send_frame, capture};
+    struct gathering gathering = {open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC), REACH_ANYWHERE,
+                                  &writer, .choose = choose, .context = input};
+    bool ok = gathering.directory >= 0 ||
+              error_input(error, "cannot enter %.200s: %s", directory, strerror(errno));
+    enum gathered outcome = ok ? gather(&gathering, &route, error) : GATHER_FAILED;
+    ok = outcome == GATHERED
+             ? end_upload(capture, input, &writer, error)
+             : outcome == GATHERED_NOTHING && is_absent(gathering.directory, &route);
+    if (ok && gathering.left_out > 0)
+        print_note("warning: left out of --input '%s' (%zu in all): %s", input->text,
+                   gathering.left_out, gathering.first_left_out.text);
+    if (gathering.directory >= 0)
+        close(gathering.directory);
+    pack_writer_free(&writer);
+    route_free(&route);
+    return ok || error_prefix(error, "--input '%.100s'", input->text);
+}
+
+static const struct input *capture_input(struct capture *capture, const char *text,
+                                         const char *directory, struct error *error)
+{
+    /* A path from outside means the same to jobs of any directory. */
+    char *below = path_below(directory, text);
+    struct buf name = {0};
+    write_text(&name, *text == '/' && !below ? "" : directory);
+    write_text(&name, text);
+    free(below);
+    struct key key = key_of_bytes(buf_slice(&name));
+    buf_free(&name);
+    struct input *input = map_get(&capture->inputs, key);
+    if (input)
+        return input;
+    input = alloc_one(struct input);
+    input->text = alloc_string(text);
+    map_put(&capture->inputs, key, input);
+    return upload(capture, input, directory, error) ? input : NULL;
+}
+
+static void warn_of_shared_stream(struct capture *capture, const struct job_spec *spec,
+                                  const char *path, const char *directory)
+{
+    char *below = route_of_stream(path, directory);
+    if (below && !redirect_has_index(below) && ranges_size(&spec->tasks) > 1 &&
+        !capture->has_warned_of_streams) {
+        capture->has_warned_of_streams = true;
+        print_note("warning: each task's %s will replace the last one's: put %%a in its name",
+                   below);
+    }
+    free(below);
+}
+
+bool capture_job(struct capture *capture, struct job_spec *spec, const char *directory,
+                 struct error *error)
+{
+    if (spec->inputs.count == 0)
+        return true;
+    directory = spec->cwd ? spec->cwd : directory;
+    warn_of_shared_stream(capture, spec, spec->stdout_path, directory);
+    warn_of_shared_stream(capture, spec, spec->stderr_path, directory);
+    input_vec inputs = {0};
+    struct buf list = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < spec->inputs.count; i++) {
+        const struct input *input = capture_input(capture, spec->inputs.items[i], directory, error);
+        ok = input && (input->exists || spec->after.count > 0 || spec->after_any.count > 0 ||
+                       error_input(error,
+                                   "--input '%.100s' does not exist in %.200s: mend the path, or "
+                                   "name the job that makes it with --after",
+                                   input->text, directory));
+        if (ok) {
+            digest_list_add(&list, input->exists ? &input->digest : NULL);
+            vec_push(&inputs, input);
+        }
+    }
+    struct key key = key_of_bytes(buf_slice(&list));
+    ok = ok && (map_get(&capture->checked, key) || check_clashes(&inputs, error));
+    map_put(&capture->checked, key, capture);
+    vec_free(&inputs);
+    free(spec->input_digest);
+    spec->input_digest = buf_take_text(&list);
+    return ok;
+}
