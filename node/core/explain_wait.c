@@ -25,6 +25,20 @@ const char *explain_absent_steward(struct inquest *inquest)
     return "no-steward";
 }
 
+/* Only a steward calls the roll, and so learns when the cut began. Others go by the deaths. */
+static bool came_since_cut(const struct core *core, const struct job_view *view)
+{
+    struct view members = core_view(core);
+    for (size_t slot = 0; slot < members.member_count && !core_is_steward(core, view->job);
+         slot++) {
+        const struct member *member = &members.members[slot];
+        if (member->identity && member->state == MEMBER_DEAD &&
+            member_changed_at_ms(member) > job_view_term_seen_ms(view))
+            return false;
+    }
+    return steward_came_since_cut(core, view);
+}
+
 static const char *explain_quorum(struct inquest *inquest, bool is_steward_absent)
 {
     size_t roster;
@@ -35,8 +49,7 @@ static const char *explain_quorum(struct inquest *inquest, bool is_steward_absen
     cap_name_vec caps = caps_of_job(inquest->core, inquest->job->spec);
     bool shares_a_cap = caps.count > 0;
     vec_free(&caps);
-    bool may_run_elsewhere =
-        is_steward_absent || !steward_came_since_cut(inquest->core, inquest->view);
+    bool may_run_elsewhere = is_steward_absent || !came_since_cut(inquest->core, inquest->view);
     if (!may_run_elsewhere && !shares_a_cap)
         return NULL;
     buf_printf(inquest->detail,

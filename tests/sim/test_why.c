@@ -138,13 +138,20 @@ SCENARIO_WITH_SEEDS(an_idle_machine_that_backs_off_or_is_barred_is_named, 2)
 SCENARIO_WITH_SEEDS(a_minority_says_that_it_lacks_a_quorum, 2)
 {
     cluster(5, 1);
-    struct sim_job *job = submit_under(0, .held = true);
-    settle();
-    cut_off(M(0));
-    pass(3 * LEASE);
-    expect(outcome_of(sim_control(node(0), job, CONTROL_HELD, 0)) == REQUEST_ONE_DISK);
-    within(EVENTUALLY, says(0, job, "no-quorum", "only 1 of the 5 machines"));
-    expect(starts(job) == 0);
+    set_limit("maya", 1);
+    submit_under(0, .require = {ZONES(M(0))}, .duration_ms = 3 * LEASE);
+    within(SOON, all_running() == 1);
+    struct sim_job *old = submit_under(0, .require = {ZONES(M(0))});
+    pass(LEASE);
+    cut_off(M(0) | M(1));
+    pass(4 * LEASE);
+    struct sim_job *capped = submit(0, .limits = {{"maya"}});
+    pass(SOON);
+    expect(starts(old) == 0 && starts(capped) == 0);
+    for (int at = 0; at < 2; at++) {
+        expect(says(at, old, "no-quorum", "only 2 of the 5 machines"));
+        expect(says(at, capped, "no-quorum", "using up its limit"));
+    }
 }
 
 SCENARIO_WITH_SEEDS(the_absent_steward_of_a_cap_is_named, 2)
