@@ -143,6 +143,8 @@ static void evict_at(struct planner *planner, struct site *site)
         size_t index = (size_t)(victim->occupant - planner->scene->occupants);
         vec_push(&planner->plan, (struct eviction){index, job->submit});
     }
+    while (site->first_staying < site->tenant_count && site->tenants[site->first_staying].is_gone)
+        site->first_staying++;
     resources_add(&site->used, &job->class->demand, 1);
     walk_suppose(planner->walk, job->submit, 1);
     if (site->used.cpus < site->machine->capacity.cpus)

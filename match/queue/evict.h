@@ -1,6 +1,7 @@
 /* Preemption: which running tasks must give way, and to which jobs. Nodes with the same view make
- * the same plan, and once its evictions show as `is_leaving`, the next plan is empty. Victims go
- * youngest first, so plans from views that differ a little overlap rather than add up. */
+ * the same plan, and once its evictions show as `is_leaving`, the next plan evicts nothing more for
+ * the same tasks. (It may for others, if a victim's queue has fallen below its own quota.) Victims
+ * go youngest first, so plans from views that differ a little overlap rather than add up. */
 #pragma once
 
 #include "match/place/rank.h"

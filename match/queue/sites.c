@@ -1,19 +1,5 @@
 #include "match/queue/sites.h"
 
-/* NULL for a job that the tree does not hold. */
-static const struct party *party_of(struct sites *sites, const struct tree *tree,
-                                    const struct record *submit)
-{
-    struct party *party = map_get(&sites->parties, record_id_key(submit->id));
-    if (!party) {
-        party = alloc_one(struct party);
-        party->job = tree_describe(tree, submit);
-        party->leaf = party->job.submit ? tree_leaf_of(tree, &party->job) : NULL;
-        map_put(&sites->parties, record_id_key(submit->id), party);
-    }
-    return party->leaf ? party : NULL;
-}
-
 static void survey_machines(struct sites *sites, const struct view *view)
 {
     sites->by_slot = alloc_zeroed(view->member_count + 1, sizeof(struct site));
@@ -46,10 +32,15 @@ static void survey_occupants(struct sites *sites, const struct tree *tree,
 {
     /* Those that are leaving fill the array from its end. */
     struct tenant *last = sites->tenants + scene->occupant_count;
+    struct party *party = sites->parties = alloc_zeroed(scene->occupant_count + 1, sizeof(*party));
     for (size_t i = 0; i < scene->occupant_count; i++) {
         const struct occupant *occupant = &scene->occupants[i];
-        struct tenant tenant = {occupant, party_of(sites, tree, occupant->submit)};
-        if (!tenant.party || occupant->slot >= scene->view->member_count)
+        if (occupant->submit != party->job.submit) {
+            (++party)->job = tree_describe(tree, occupant->submit);
+            party->leaf = party->job.submit ? tree_leaf_of(tree, &party->job) : NULL;
+        }
+        struct tenant tenant = {occupant, party};
+        if (!party->leaf || occupant->slot >= scene->view->member_count)
             continue;
         struct site *site = &sites->by_slot[occupant->slot];
         uint64_t runtime_us = scene->now_us - MIN(scene->now_us, occupant->granted_us);
@@ -116,5 +107,5 @@ void sites_free(struct sites *sites)
     vec_free(&sites->roomy);
     vec_free(&sites->tenanted);
     vec_free(&sites->leaving);
-    map_free_values(&sites->parties);
+    free(sites->parties);
 }

@@ -12,7 +12,7 @@ struct sites {
     site_vec tenanted;    /* by their youngest tenants */
     tenant_vec leaving;   /* youngest first */
     struct tenant *tenants;
-    struct map parties; /* by job id */
+    struct party *parties; /* one for each run of occupants of one job */
 };
 
 void sites_survey(struct sites *sites, const struct tree *tree, const struct eviction_scene *scene);

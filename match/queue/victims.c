@@ -92,34 +92,66 @@ static bool eases_extras(const struct effort *effort, const struct party *victim
     return false;
 }
 
-static bool eases_cpus(const struct effort *effort, const struct party *victim)
+enum shortage {
+    SHORT_OF_CAP,
+    SHORT_OF_EXTRAS,
+    SHORT_OF_CPUS,
+};
+
+static bool is_short(const struct effort *effort, enum shortage shortage)
 {
-    (void)victim;
-    return !amount_room(effort->site->machine->capacity.cpus, effort->used.cpus,
-                        demand_of(&effort->trial->asker)->cpus);
+    const struct resources *capacity = &effort->site->machine->capacity;
+    const struct resources *demand = demand_of(&effort->trial->asker);
+    if (shortage == SHORT_OF_CAP)
+        return cap_now(effort->trial).room == 0;
+    if (shortage == SHORT_OF_CPUS)
+        return !amount_room(capacity->cpus, effort->used.cpus, demand->cpus);
+    struct resources extras = *demand;
+    extras.cpus = 0;
+    return !resources_room(capacity, &effort->used, &extras);
 }
 
-/* Returns whether it took any. */
-static bool take_for(struct effort *effort,
-                     bool (*eases)(const struct effort *effort, const struct party *victim))
+static bool eases(const struct effort *effort, enum shortage shortage, const struct party *victim)
+{
+    return shortage == SHORT_OF_CPUS ||
+           (shortage == SHORT_OF_CAP ? eases_cap : eases_extras)(effort, victim);
+}
+
+/* False if the shortage remains. */
+static bool relieve(struct effort *effort, enum shortage shortage)
 {
     struct trial *trial = effort->trial;
-    size_t count_before = trial->victims.count;
+    if (!is_short(effort, shortage))
+        return true;
     for (size_t i = effort->first; i < effort->site->tenant_count; i++) {
         struct tenant *tenant = &effort->site->tenants[i];
-        if (tenant->is_gone || !eases(effort, tenant->party))
+        trial->steps++;
+        if (tenant->is_gone || !eases(effort, shortage, tenant->party))
             continue;
         enum leave leave =
             leave_to_evict(trial->tree, &trial->asker, trial->claimant, tenant->party);
-        if (leave == LEAVE_GIVEN) {
-            set_gone(effort, tenant, true);
-            vec_push(&trial->victims, tenant);
-        } else if (leave == LEAVE_AT_QUOTA && trial->victims.count > 0 && !effort->first_refused) {
+        if (leave == LEAVE_AT_QUOTA && trial->victims.count > 0 && !effort->first_refused)
             effort->first_refused = i;
-        }
+        if (leave != LEAVE_GIVEN)
+            continue;
+        set_gone(effort, tenant, true);
+        vec_push(&trial->victims, tenant);
+        if (!is_short(effort, shortage))
+            return true;
     }
-    trial->steps += effort->site->tenant_count;
-    return trial->victims.count > count_before;
+    return false;
+}
+
+/* Behind one cap there may be another, which tasks that were passed over would ease. */
+static bool relieve_caps(struct effort *effort)
+{
+    for (;;) {
+        size_t taken = effort->trial->victims.count;
+        if (relieve(effort, SHORT_OF_CAP))
+            return true;
+        if (effort->trial->victims.count == taken)
+            return false;
+    }
 }
 
 static int compare_places(const void *a, const void *b)
@@ -144,11 +176,8 @@ static bool try_once(struct effort *effort)
 {
     struct trial *trial = effort->trial;
     trial->victims.count = 0;
-    while (cap_now(trial).room == 0 && take_for(effort, eases_cap))
-        continue;
-    take_for(effort, eases_extras);
-    take_for(effort, eases_cpus);
-    bool has_room = fits(effort);
+    bool has_room =
+        relieve_caps(effort) && relieve(effort, SHORT_OF_EXTRAS) && relieve(effort, SHORT_OF_CPUS);
     if (has_room)
         spare_needless(effort);
     vec_each (victim, &trial->victims)
@@ -158,7 +187,7 @@ static bool try_once(struct effort *effort)
 
 bool choose_victims(struct trial *trial, const struct site *site)
 {
-    struct effort effort = {trial, site, site->used};
+    struct effort effort = {trial, site, site->used, site->first_staying};
     if (try_once(&effort))
         return true;
     /* Small young tasks may have spent a surplus that would cover an older and larger one. */

@@ -19,6 +19,7 @@ struct site {
     struct resources used;  /* once the plan so far has been carried out */
     struct tenant *tenants; /* those that could be evicted, youngest first */
     size_t tenant_count;
+    size_t first_staying; /* the tenants before it are gone */
 };
 
 /* A search for room for one task. */

@@ -35,7 +35,8 @@ void walk_pass(struct walk *walk);
 void walk_pass_class(struct walk *walk);
 
 /* Supposes that a job has this many more tasks running, and so many fewer pending, if it has them.
- * At any point of a walk. If negative, that many runs have been evicted, and are not pending. */
+ * At any point of a walk. If negative, that many runs have been evicted, and are not pending. A job
+ * with no task pending or running gains no due in a cascade by this. */
 void walk_suppose(struct walk *walk, const struct record *submit, int64_t tasks);
 
 /* After a peek that found a job: whether usage could change the order of what this walk admits.
