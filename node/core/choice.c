@@ -11,8 +11,8 @@
 enum {
     REFUSALS_TO_CROSS_PRIORITIES = 3,
     MAX_STEPS = 2048,
-    STEPS_PER_PLAN = 128,  /* a step takes more than one task where there is more room than this */
-    SLOTS_PER_LEEWAY = 50, /* a large pool's window may go 2% beyond the free room */
+    STEPS_PER_PLAN = 128,   /* a step takes more than one task where there is more room than this */
+    SLOTS_PER_LEEWAY = 100, /* in a large pool, the window may cover 1% even if less is free */
 };
 
 struct option {
@@ -37,7 +37,8 @@ struct plan {
     uint64_t free_cpus; /* on all machines; without a contest, as many as it takes */
     uint64_t planned_cpus;
     uint64_t window;
-    uint64_t tasks_seen; /* that this machine could claim */
+    uint64_t window_cpus; /* it ends here at the latest */
+    uint64_t tasks_seen;  /* that this machine could claim */
     VEC(struct option) options;
     size_t best;
     uint64_t best_weight;
@@ -72,9 +73,10 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     uint64_t room = MAX(plan->free_cpus / cpus, 1);
     if (core->claimer.refusals_in_a_row > 0)
         plan->window = MAX(plan->window, room);
+    plan->window_cpus = plan->free_cpus;
     if (plan->window > room)
-        plan->window =
-            MIN(plan->window, MAX(room, standing_supply(core, class).slots / SLOTS_PER_LEEWAY));
+        plan->window_cpus =
+            MAX(plan->free_cpus, standing_supply(core, class).slots / SLOTS_PER_LEEWAY * cpus);
     return true;
 }
 
@@ -173,6 +175,8 @@ static bool step(struct plan *plan, const struct entrant *entrant)
         enter(plan, index, tasks);
     plan->options.items[index].planned += tasks;
     plan->planned_cpus += tasks * cpus;
+    if (plan->planned_cpus >= plan->window_cpus)
+        plan->window = 0;
     return true;
 }
 
@@ -208,6 +212,7 @@ struct pick choose_job(struct search *search)
     struct plan plan = {search,
                         search_begin_walk(search, search_admits),
                         .free_cpus = UINT64_MAX,
+                        .window_cpus = UINT64_MAX,
                         .window = rivals_window(core),
                         .best = NO_OPTION,
                         .first_left = NO_OPTION};

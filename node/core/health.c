@@ -10,6 +10,7 @@ enum {
     MAX_FORGIVEN = 3, /* of one task, so that one which fails anywhere still ends */
     LEAVE_RETRY_MS = 5000,
     RECHECK_MS = 1000,
+    SLOW_RECHECK_MS = 60000,
     MAX_STREAKS = 256,
     MAX_NOTED = 1024,
 };
@@ -51,6 +52,12 @@ static bool has_family(const struct job *job)
 {
     struct range batch = entry_of(job->submit)->submit.batch;
     return job->spec->is_array || batch.first != batch.last;
+}
+
+static bool is_of_family(const struct core *core, job_id id, const struct job *job)
+{
+    const struct job *other = ledger_job(&core->ledger, id);
+    return other && key_equal(family_of(other), family_of(job));
 }
 
 static struct streak *find_streak(const struct core *core, const struct job *job)
@@ -159,8 +166,22 @@ static struct health_verdict judge_repeats(const struct core *core, const struct
     int64_t ready_ms = view->runnable_ms + backoff_delay_ms(job_task_failures(job, task));
     if (others.any_for_task &&
         (is_suspect || (others.any_with_room && now_ms < ready_ms + LEAVE_RETRY_MS)))
-        return (struct health_verdict){HEALTH_LEAVES_RETRIES, now_ms + RECHECK_MS};
+        return (struct health_verdict){HEALTH_LEAVES_RETRIES,
+                                       now_ms + (is_suspect ? SLOW_RECHECK_MS : RECHECK_MS)};
     return (struct health_verdict){HEALTH_CLEAR, 0, job_pending_count(job), true};
+}
+
+/* After a back-off it tries one task at a time. One that runs on has not failed at once. */
+static bool is_trying(const struct core *core, const struct job *job)
+{
+    vec_each (open, &core->claimer.claims)
+        if (is_of_family(core, open->claim.job, job))
+            return true;
+    vec_each (task, &core->holder.tasks)
+        if (core_now_ms(core) - task->started_ms < LEAVE_RETRY_MS &&
+            is_of_family(core, task->assignment.id.job, job))
+            return true;
+    return false;
 }
 
 struct health_verdict health_judge(const struct core *core, const struct job_view *view)
@@ -170,7 +191,7 @@ struct health_verdict health_judge(const struct core *core, const struct job_vie
     int64_t now_ms = core_now_ms(core);
     int64_t barred_until_ms =
         MAX(now_ms + bar_left_ms(core, job, core->link.self), streak ? streak->barred_until_ms : 0);
-    bool backs_off = streak && streak->backs_off_until_ms > now_ms;
+    bool backs_off = streak && streak->failures >= FAILURES_TO_BACK_OFF;
     struct health_verdict verdict = {HEALTH_CLEAR, 0, job_pending_count(job), true};
     if (!job_failer(job, core->link.self) && barred_until_ms == now_ms && !backs_off)
         return verdict;
@@ -187,8 +208,13 @@ struct health_verdict health_judge(const struct core *core, const struct job_vie
         return verdict;
     if (barred_until_ms > now_ms)
         return (struct health_verdict){HEALTH_BARRED, barred_until_ms};
-    if (backs_off && others.any_unfailed)
-        return (struct health_verdict){HEALTH_BACKS_OFF, streak->backs_off_until_ms};
+    if (backs_off && others.any_unfailed) {
+        if (streak->backs_off_until_ms > now_ms)
+            return (struct health_verdict){HEALTH_BACKS_OFF, streak->backs_off_until_ms};
+        if (is_trying(core, job))
+            return (struct health_verdict){HEALTH_BACKS_OFF, now_ms + LEAVE_RETRY_MS};
+        fresh = MIN(fresh, 1);
+    }
     if (fresh > 0)
         return (struct health_verdict){HEALTH_CLEAR, 0, fresh};
     return judge_repeats(core, view, first, others);

@@ -161,6 +161,19 @@ static int64_t ready_ms(const struct core *core, const struct job_class *class)
     return time_ms;
 }
 
+/* A job that lacks something else gets some cpus with that, from whichever task ends. */
+static uint32_t cpus_sure_to_come(const struct core *core, const struct job_class *class)
+{
+    struct resources used = claimer_usage(core);
+    uint32_t capacity = core_machine_of(swim_self(core->swim))->capacity.cpus;
+    if (used.cpus + class->demand.cpus > capacity || claimer_room(core, class, &used) > 0)
+        return 0;
+    uint32_t least = class->demand.cpus;
+    vec_each (task, &core->holder.tasks)
+        least = MIN(least, task->assignment.demand.cpus);
+    return least;
+}
+
 struct reservation holds_reservation(const struct core *core, bool with_wide)
 {
     struct reservation reservation = {.ready_ms = NEVER};
@@ -169,6 +182,8 @@ struct reservation holds_reservation(const struct core *core, bool with_wide)
         if (hold->is_wide && !with_wide)
             continue;
         resources_add(&reservation.demand, job ? &job->class->demand : &hold->demand, hold->tasks);
+        if (hold->is_wide && job)
+            reservation.demand.cpus -= cpus_sure_to_come(core, job->class);
         int64_t time_ms = hold->is_wide && job ? ready_ms(core, job->class) : core_now_ms(core);
         reservation.ready_ms = MIN(reservation.ready_ms, time_ms);
     }

@@ -22,7 +22,7 @@ static struct held_task *find_task(struct core *core, const struct attempt_id *i
 void holder_adopt(struct core *core, const struct assignment *assignment, int64_t deadline_ms)
 {
     struct holder *holder = &core->holder;
-    vec_push(&holder->tasks, (struct held_task){*assignment, deadline_ms});
+    vec_push(&holder->tasks, (struct held_task){*assignment, core_now_ms(core), deadline_ms});
     resources_add(&holder->used, &assignment->demand, 1);
     holder->must_review = true;
 }

@@ -6,6 +6,7 @@
 
 struct held_task {
     struct assignment assignment;
+    int64_t started_ms;
     int64_t deadline_ms; /* by its timeout; 0 if it has none, or this run did not start it */
     bool is_stopping;
     job_id stops_for; /* the job that preempted it, or zero */
