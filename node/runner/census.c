@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
@@ -131,6 +132,15 @@ void census_tree(const struct census *census, const struct process *root, proces
                 vec_push(tree, child);
         }
     }
+}
+
+uint64_t census_cpu_clock_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+        return 0;
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
 void census_parse_pids(const char *text, pid_vec *pids)

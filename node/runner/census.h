@@ -35,6 +35,8 @@ void census_tree(const struct census *census, const struct process *root, proces
  */
 void census_descend(pid_t root, process_list *tree);
 bool census_read(pid_t pid, struct process *process);
+/* The CPU time of all its threads, exact and cheap. 0 if there is no such process. */
+uint64_t census_cpu_clock_ns(pid_t pid);
 /* The caller frees them. */
 pid_vec census_threads(const struct process *process);
 /* Appends the numbers of a list that white space separates. */

@@ -22,7 +22,7 @@ struct cgroup_view {
 
 /* `choice` is "auto" (or NULL), "off" or a cgroup's folder. It may move this process and its
  * children into a cgroup below their own. Fails, with nothing to free, only for a choice that
- * cannot be honoured. */
+ * cannot be honoured. A second call finds what the first one made. */
 bool enforcement_set_up(struct enforcement *enforcement, const char *choice,
                         struct cgroup_view view, struct error *error);
 void enforcement_free(struct enforcement *enforcement);

@@ -1,6 +1,7 @@
 #include "node/runner/request.h"
 
 #include "gossip/base/map.h"
+#include "node/io/paths.h"
 #include "node/runner/census.h"
 #include "node/runner/protocol.h"
 #include "node/runner/variables.h"
@@ -40,9 +41,8 @@ void task_defaults_init(struct task_defaults *defaults, uint64_t open_files)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    const char *temporary = getenv("TMPDIR");
     *defaults = (struct task_defaults){
-        .scratch_parent = alloc_string(temporary && temporary[0] == '/' ? temporary : "/tmp"),
+        .scratch_parent = alloc_string(paths_scratch_parent()),
         .umask = read_umask(),
         .open_files = open_files ? open_files : files.rlim_cur,
     };

@@ -1,5 +1,6 @@
 /* A task that is over before its first look costs nothing. After that, looks come as often as the
- * task could reach its memory limit, and otherwise ever more seldom.
+ * task could reach its memory limit, and otherwise ever more seldom. One whose processes have not
+ * run since is as it was, which their CPU clocks tell without a visit to /proc.
  *
  * Memory: a look gives a ceiling, which is exact for one process. Several are weighed properly only
  * when the ceiling is over the limit, or has grown enough to matter for the peak.
@@ -17,7 +18,7 @@ enum {
     TICK_MS = 50, /* looks fall on these, so that many tasks share one wake-up */
     FIRST_GAP_MS = 250,
     MAX_GAP_MS = 2000,
-    ASLEEP_GAP_MS = 250, /* at least, for a task that has not run since the last look */
+    ASLEEP_GAP_MS = 200, /* at least, for a task that has not run since the last look */
     AGE_PER_GAP = 4,
     FASTEST_GROWTH_KIB_PER_MS = 2048,
     REST_FACTOR = 20, /* looks take at most a twentieth of the time, and so does each weighing */
@@ -42,11 +43,11 @@ void watcher_rest(struct watcher *watcher, int64_t now_ms)
     watcher->spent_us = 0;
 }
 
-static void schedule(struct watch *watch, int64_t now_ms, uint64_t used_kib, bool asleep)
+static void schedule(struct watch *watch, int64_t now_ms, bool asleep)
 {
     int64_t gap_ms = MIN(MAX((now_ms - watch->begun_ms) / AGE_PER_GAP, FIRST_GAP_MS), MAX_GAP_MS);
     if (watch->limit_kib) {
-        uint64_t room_kib = watch->limit_kib - MIN(used_kib, watch->limit_kib);
+        uint64_t room_kib = watch->limit_kib - MIN(watch->ceiling_kib, watch->limit_kib);
         int64_t filled_ms = (int64_t)(room_kib / FASTEST_GROWTH_KIB_PER_MS);
         gap_ms = MIN(gap_ms, MAX(filled_ms, asleep ? ASLEEP_GAP_MS : TICK_MS));
     }
@@ -56,7 +57,7 @@ static void schedule(struct watch *watch, int64_t now_ms, uint64_t used_kib, boo
 void watch_begin(struct watch *watch, uint32_t memory_mib, uint32_t cpus, int64_t now_ms)
 {
     *watch = (struct watch){(uint64_t)memory_mib << 10, cpus, now_ms, .window_ms = now_ms};
-    schedule(watch, now_ms, 0, false);
+    schedule(watch, now_ms, false);
 }
 
 static bool is_over(const struct watch *watch, uint64_t used_kib)
@@ -83,8 +84,9 @@ static void weighing_done(void *context)
     watch->due_ms = watch->strikes ? now_ms : MAX(watch->due_ms, now_ms + rest_ms);
 }
 
-static void judge_memory(struct watcher *watcher, struct watch *watch, uint64_t ceiling_kib)
+static void judge_memory(struct watcher *watcher, struct watch *watch)
 {
+    uint64_t ceiling_kib = watch->ceiling_kib;
     if (watch->processes.count == 1) {
         watch->peak_kib = MAX(watch->peak_kib, ceiling_kib);
         watch->exceeded = is_over(watch, ceiling_kib);
@@ -117,29 +119,44 @@ static void judge_cpus(struct watcher *watcher, struct watch *watch, uint64_t cp
         cores_confine(&watch->processes, &watch->cores);
 }
 
+/* Read before a look, so that whatever happens during it brings another. */
+static bool has_slept(struct watch *watch)
+{
+    uint64_t clocks_ns = 0;
+    vec_each (process, &watch->processes)
+        clocks_ns += census_cpu_clock_ns(process->pid);
+    bool slept = clocks_ns > 0 && clocks_ns == watch->clocks_ns;
+    watch->clocks_ns = clocks_ns;
+    return slept;
+}
+
 static void look(struct watcher *watcher, struct watch *watch, pid_t main, int64_t now_ms)
 {
     census_descend(main, &watch->processes);
     uint64_t cpu_ms = 0;
     vec_each (process, &watch->processes)
         cpu_ms += process->cpu_ms;
-    uint64_t ceiling_kib = footprint_ceiling_kib(&watch->processes);
-    schedule(watch, now_ms, ceiling_kib, cpu_ms == watch->last_cpu_ms);
-    watch->last_cpu_ms = cpu_ms;
+    watch->ceiling_kib = footprint_ceiling_kib(&watch->processes);
+    schedule(watch, now_ms, false);
     judge_cpus(watcher, watch, cpu_ms, now_ms);
-    judge_memory(watcher, watch, ceiling_kib);
+    judge_memory(watcher, watch);
 }
 
 int64_t watch_step(struct watcher *watcher, struct watch *watch, pid_t main, int64_t now_ms)
 {
     if (watch->weighing || watch->exceeded)
         return NEVER;
-    if (now_ms >= MAX(watch->due_ms, watcher->rest_until_ms)) {
+    if (now_ms < MAX(watch->due_ms, watcher->rest_until_ms))
+        return MAX(watch->due_ms, watcher->rest_until_ms);
+    if (has_slept(watch) && watch->strikes == 0) {
+        watch->window_ms = now_ms;
+        schedule(watch, now_ms, true);
+    } else {
         int64_t before_us = runner_thread_cpu_us();
         look(watcher, watch, main, now_ms);
         watcher->spent_us += runner_thread_cpu_us() - before_us;
     }
-    return MAX(watch->due_ms, watcher->rest_until_ms);
+    return watch->due_ms;
 }
 
 void watch_end(struct watcher *watcher, struct watch *watch)

@@ -20,15 +20,16 @@ struct watch {
     uint32_t cpus;      /* likewise */
     int64_t begun_ms;
     int64_t due_ms;
+    uint64_t clocks_ns; /* of its processes, summed before the last look */
 
     bool exceeded; /* its memory; for good */
+    uint64_t ceiling_kib;
     uint64_t peak_kib;
     unsigned strikes;
     uint64_t weighed_at_kib; /* the ceiling then */
 
     int64_t window_ms; /* since when its CPU time is counted, and from what */
     uint64_t window_cpu_ms;
-    uint64_t last_cpu_ms;
     bool confined;
     cpu_set_t cores;
 

@@ -48,6 +48,15 @@ RIG_TEST(the_whole_tree_counts_also_with_no_agent_there)
     assert_killed(rig, task);
 }
 
+RIG_TEST(a_task_that_has_slept_is_still_watched)
+{
+    rig->demand.memory_mib = 32;
+    rig_run(rig, "mkfifo gate");
+    uint32_t sleeper = rig_shell(rig, "(read word < gate;" RIG_HOLD("40M") "); :");
+    rig_run(rig, "sleep 0.3; echo > gate");
+    assert_killed(rig, sleeper);
+}
+
 RIG_TEST(shared_pages_count_once_and_no_limit_means_none)
 {
     uint32_t unlimited = rig_shell(rig, RIG_HOLD("64M"));
@@ -154,6 +163,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         RIG_CASE(a_process_over_its_memory_is_killed_and_told_so),
         RIG_CASE(the_whole_tree_counts_also_with_no_agent_there),
+        RIG_CASE(a_task_that_has_slept_is_still_watched),
         RIG_CASE(shared_pages_count_once_and_no_limit_means_none),
         cmocka_unit_test(only_a_task_that_uses_more_than_its_cpus_is_confined),
         cmocka_unit_test(confined_tasks_spread_over_the_cores_and_move_to_free_ones),
