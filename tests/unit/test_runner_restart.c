@@ -11,6 +11,7 @@
 
 RIG_TEST(a_restarted_agent_loses_nothing)
 {
+    rig->demand.memory_mib = 100;
     rig_run(rig, "true");
     rig_forget(rig, 1);
     uint32_t early = rig_shell(rig, "echo $$ > early;" AWAIT_GO "echo alone; exit 4");
