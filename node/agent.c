@@ -113,6 +113,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .data_dir = agent->dir->path,
             .run_as = config->run_as,
             .submitters = &config->allowed_users,
+            .enforcement = runner_client_enforcement(agent->runner),
             .hooks = {agent, ask_to_step, ask_to_leave, ask_to_restart},
         },
         error);

@@ -5,6 +5,7 @@
 
 #include <uv.h>
 
+struct enforcement;
 struct files;
 struct store;
 
@@ -27,11 +28,12 @@ struct api_config {
     uv_loop_t *loop;
     struct core *core;
     struct store *store;
+    const char *socket_path;               /* of any length; a stale socket there is removed */
+    const char *data_dir;                  /* also where the runner keeps output */
+    const char *run_as;                    /* the account that runs every task, or NULL */
+    const string_vec *submitters;          /* system accounts that may submit, or NULL */
+    const struct enforcement *enforcement; /* how tasks are held to their limits; outlives it too */
     struct files *files;
-    const char *socket_path;      /* of any length; a stale socket there is removed */
-    const char *data_dir;         /* also where the runner keeps output */
-    const char *run_as;           /* the account that runs every task, or NULL */
-    const string_vec *submitters; /* system accounts that may submit, or NULL */
     struct api_hooks hooks;
 };
 

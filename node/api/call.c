@@ -140,3 +140,15 @@ bool call_await_outputs(struct call *call, step_fn *step)
         call_warn(call, "%s", stuck.text);
     return false;
 }
+
+bool call_change_is_stored(struct call *call)
+{
+    if (call->outcome == REQUEST_ONE_DISK)
+        call_warn(call, "no peer answered, so the change is only on this machine's disk for now");
+    if (call->outcome == REQUEST_DISK_FAILED)
+        call_fail(call,
+                  "the agent cannot write to its disk (%s), so the change holds only in its "
+                  "memory: make room in %s, or repeat it through another node",
+                  call_disk_failure(call), call->service->data_dir);
+    return !call->answered;
+}

@@ -3,13 +3,16 @@
  * the core, and may be woken early, so each looks afresh at what it waits for. */
 #pragma once
 
+#include "node/api/describe.h"
 #include "node/api/fields.h"
 #include "node/api/request.h"
 #include "node/api/service.h"
 #include "node/io/clock.h"
 
 enum {
-    TICKET_NUMBER_BITS = 20 /* a ticket is its call's serial, then a number */
+    TICKET_NUMBER_BITS = 20, /* a ticket is its call's serial, then a number */
+    LOOK_FOR_MS = 2000,      /* for a job that is unknown here, among the peers */
+    MAX_LOOKED_FOR = 64,     /* at a time */
 };
 
 struct call;
@@ -27,6 +30,7 @@ struct service {
     struct store *store;
     struct files *files;
     char *data_dir;
+    const struct enforcement *enforcement;
     struct api_hooks hooks;
     void (*wake)(void *context);
     void *wake_context;
@@ -109,22 +113,24 @@ const struct job *call_job(struct call *call, const struct target *target);
 bool call_await_outputs(struct call *call, step_fn *step);
 /* Why writes fail. */
 const char *call_disk_failure(const struct call *call);
+/* After a change's tickets: warns of one that is on one disk alone. False if it is on none, which
+ * has ended the call. */
+bool call_change_is_stored(struct call *call);
 
 step_fn handle_submit, handle_match;
 step_fn handle_jobs, handle_wait;
 step_fn handle_show, handle_why, handle_follow, handle_read;
 step_fn handle_change;
-step_fn handle_nodes, handle_status, handle_forget, handle_leave, handle_restart;
+step_fn handle_queues, handle_limits, handle_setting;
+step_fn handle_nodes, handle_forget, handle_drain, handle_set_node;
+step_fn handle_status, handle_leave, handle_restart;
 
 void session_drop_staging(struct session *session);
 void session_drop_history(struct session *session);
 /* A peer asks for output, or sends some. */
 void handle_note(struct service *service, node_id from, struct slice note);
-/* A job as `jobs` lists it. */
-json_t *describe_job(const struct job *job);
-json_t *describe_counts(const uint64_t counts[STATE_COUNT]);
-/* Its name, or its id if it is unknown. */
-json_t *describe_node(const struct core *core, node_id id);
+/* For jobs that core_submit() has just taken: reused keys, and what may never run. */
+void call_warn_of_jobs(struct call *call, const spec_vec *jobs, const job_id *ids);
 
 static inline bool state_is_final(enum job_state state)
 {

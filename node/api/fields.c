@@ -18,6 +18,14 @@ json_t *field_of_text(const char *text)
     return value;
 }
 
+json_t *field_of_texts(const string_vec *texts)
+{
+    json_t *array = json_array();
+    vec_each (text, texts)
+        json_array_append_new(array, field_of_text(*text));
+    return array;
+}
+
 json_t *field_of_bytes(struct slice bytes)
 {
     size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "gossip/base/buf.h"
+#include "gossip/base/vec.h"
 
 #include <jansson.h>
 
 /* JSON's null for NULL. Text that is not UTF-8, as a peer's may be, is made printable. */
 json_t *field_of_text(const char *text);
+json_t *field_of_texts(const string_vec *texts);
 /* In base 64. */
 json_t *field_of_bytes(struct slice bytes);
 /* A whole number where that is exact. */

@@ -8,23 +8,42 @@ enum {
     MAX_TARGET_WARNINGS = 10
 };
 
+static step_fn report;
+
+static bool await_if(struct call *call, bool was_taken)
+{
+    if (was_taken)
+        call_await_ticket(call, report);
+    return was_taken;
+}
+
+static bool control(struct call *call, job_id id, enum control_field field, int32_t value,
+                    struct error *error)
+{
+    return await_if(call, core_control(call->service->core, clock_now(), id, field, value,
+                                       call_ticket(call), error));
+}
+
 static bool change(struct call *call, const struct target *target, struct error *error)
 {
     struct core *core = call->service->core;
-    struct instant time = clock_now();
-    uint64_t ticket = call_ticket(call);
-    enum operation operation = call->request.operation;
-    if (operation == OP_CANCEL) {
-        struct ranges task = ranges_of(target->index, target->index);
-        return core_cancel(core, time, target->job, target->has_index ? &task : NULL, ticket,
-                           error);
+    const struct request *request = &call->request;
+    job_id id = target->job;
+    struct ranges task = ranges_of(target->index, target->index);
+    switch (request->operation) {
+    case OP_CANCEL:
+        return await_if(call, core_cancel(core, clock_now(), id, target->has_index ? &task : NULL,
+                                          call_ticket(call), error));
+    case OP_RETRY:
+        return await_if(call, core_retry(core, clock_now(), id, call_ticket(call), error));
+    case OP_SET:
+        return (!request->has_priority ||
+                control(call, id, CONTROL_PRIORITY, request->priority, error)) &&
+               (!request->has_max_running ||
+                control(call, id, CONTROL_MAX_RUNNING, request->max_running, error));
+    default:
+        return control(call, id, CONTROL_HELD, request->operation == OP_HOLD, error);
     }
-    if (operation == OP_RETRY)
-        return core_retry(core, time, target->job, ticket, error);
-    if (operation == OP_SET)
-        return core_control(core, time, target->job, CONTROL_PRIORITY, call->request.priority,
-                            ticket, error);
-    return core_control(core, time, target->job, CONTROL_HELD, operation == OP_HOLD, ticket, error);
 }
 
 struct refusals {
@@ -35,14 +54,9 @@ struct refusals {
 static void report(struct call *call)
 {
     const struct refusals *refusals = call->state;
-    if (call->outcome == REQUEST_ONE_DISK)
-        call_warn(call, "no peer answered, so the change is only on this machine's disk for now");
-    if (call->outcome == REQUEST_DISK_FAILED)
-        call_fail(call,
-                  "the agent cannot write to its disk (%s), so the change holds only in its "
-                  "memory: make room in %s, or repeat it through another node",
-                  call_disk_failure(call), call->service->data_dir);
-    else if (refusals->count == 0)
+    if (!call_change_is_stored(call))
+        return;
+    if (refusals->count == 0)
         call_answer(call, json_object());
     else if (call->request.targets.count == 1)
         call_refuse(call, &refusals->last);
@@ -79,10 +93,8 @@ void handle_change(struct call *call)
         const struct job *job = call_check_target(call, target, &error);
         if (job)
             warn_if_finished(call, job, target);
-        if (job && change(call, target, &error)) {
-            call_await_ticket(call, report);
+        if (job && change(call, target, &error))
             continue;
-        }
         if (refusals->count++ > 0 && may_warn(call))
             call_warn(call, "%s", refusals->last.text);
         refusals->last = error;

@@ -6,33 +6,6 @@
 /* Each page costs a pass over all jobs, and holds no state between requests. */
 #define PAGE_JOBS ((size_t)5000)
 
-json_t *describe_counts(const uint64_t counts[STATE_COUNT])
-{
-    json_t *object = json_object();
-    for (enum job_state state = 0; state < STATE_COUNT; state++)
-        field_set_integer(object, job_state_name(state), (int64_t)counts[state]);
-    return object;
-}
-
-json_t *describe_job(const struct job *job)
-{
-    uint64_t counts[STATE_COUNT] = {0};
-    job_count_tasks(job, counts);
-    json_t *object = json_object();
-    field_set_text(object, "id", job_id_format(job->id).text);
-    const struct job_spec *spec = job->spec;
-    char *name = spec_name(spec);
-    field_set_text(object, "name", name);
-    free(name);
-    field_set_text(object, "owner", spec->owner);
-    field_set_text(object, "queue", "default");
-    field_set_integer(object, "priority", job_priority(job));
-    field_set_text(object, "state", job_state_name(job_state(job)));
-    field_set(object, "counts", describe_counts(counts));
-    field_set_time(object, "submitted", job->submit->time_us);
-    return object;
-}
-
 static int compare_cursors(const void *left, const void *right)
 {
     const struct job_cursor *a = left;
@@ -61,7 +34,7 @@ static bool choose_page(const struct core *core, const struct request *request, 
         struct job_cursor place = {job->submit->time_us, job->id};
         if (compare_cursors(&place, &request->after) <= 0 ||
             (more && compare_cursors(&place, &page->items[PAGE_JOBS - 1]) > 0) ||
-            (!request->all && job_is_finished(job)))
+            !job_filter_passes(&request->filter, core, job))
             continue;
         vec_push(page, place);
         if (page->count == 2 * PAGE_JOBS)
@@ -72,12 +45,16 @@ static bool choose_page(const struct core *core, const struct request *request, 
 
 void handle_jobs(struct call *call)
 {
+    const struct core *core = call->service->core;
+    vec_each (queue, &call->request.filter.queues)
+        if (!call->request.after.id.seq && !tree_find(core_queues(core), *queue))
+            call_warn(call, "there is no queue '%s' now: 'shoal queues' lists them", *queue);
     cursor_vec page = {0};
-    bool more = choose_page(call->service->core, &call->request, &page);
+    bool more = choose_page(core, &call->request, &page);
     json_t *jobs = json_array();
     json_t *result = json_pack("{s:o}", "jobs", jobs);
     vec_each (place, &page) {
-        json_array_append_new(jobs, describe_job(core_job(call->service->core, place->id)));
+        json_array_append_new(jobs, describe_job(core, core_job(core, place->id)));
         if (more && place == &page.items[page.count - 1])
             field_set(result, "next", job_cursor_to_json(*place));
     }
@@ -110,15 +87,32 @@ static bool note_state(struct call *call, size_t position)
     return true;
 }
 
+/* The tasks of all the targets that are still here. */
+static json_t *count_tasks(const struct call *call)
+{
+    uint64_t totals[STATE_COUNT] = {0};
+    vec_each (target, &call->request.targets) {
+        const struct job *job = core_job(call->service->core, target->job);
+        uint64_t counts[STATE_COUNT] = {0};
+        if (job && target->has_index)
+            counts[job_task_state(job, target->index)] = 1;
+        else if (job)
+            job_count_tasks(job, counts);
+        for (size_t i = 0; i < STATE_COUNT; i++)
+            totals[i] += counts[i];
+    }
+    return describe_counts(totals);
+}
+
 static void report_states(struct call *call)
 {
     const struct waiting *waiting = call->state;
     json_t *states = json_array();
     for (size_t i = 0; i < call->request.targets.count; i++)
         json_array_append_new(states, field_of_text(job_state_name(waiting->states[i])));
-    call_answer(call,
-                json_pack("{s:b,s:o}", "finished",
-                          waiting->unfinished == 0 && !waiting->awaits_outputs, "states", states));
+    call_answer(call, json_pack("{s:b,s:o,s:o}", "finished",
+                                waiting->unfinished == 0 && !waiting->awaits_outputs, "states",
+                                states, "counts", count_tasks(call)));
 }
 
 static void await_ends(struct call *call)

@@ -6,8 +6,8 @@
 enum {
     MAX_STAGED_BYTES = 1 << 30,    /* of all submissions in progress */
     MAX_SESSION_BYTES = 512 << 20, /* of one */
-    MAX_MATCH_WARNINGS = 10,
-    MATCH_BUDGET_MS = 100,
+    SETTING_WAIT_MS = 1000,        /* for a queue or a limit that a peer has just declared */
+    RESUBMIT_PAUSE_MS = 100,
 };
 
 void session_drop_staging(struct session *session)
@@ -41,66 +41,8 @@ static bool stage(struct call *call, struct error *error)
     return true;
 }
 
-/* Stands for what decides whether a job matches. */
-static struct key demands_key(const struct job_spec *spec, struct buf *scratch)
-{
-    buf_truncate(scratch, 0);
-    write_u64(scratch, spec->cpus);
-    write_u64(scratch, spec->memory_mib);
-    vec_each (text, &spec->require)
-        write_text(scratch, *text);
-    for (size_t i = 0; i < spec->labels.count && spec->require.count > 0; i++)
-        write_text(scratch, spec->labels.items[i]);
-    return key_of_bytes(buf_slice(scratch));
-}
-
-/* Just after core_submit(), when no new job is in effect yet. */
-static bool existed(const struct call *call, const struct job_spec *spec, job_id id)
-{
-    return spec->idempotency_key && core_job(call->service->core, id);
-}
-
-static void warn_of_reused_keys(struct call *call, const spec_vec *jobs, const job_id *ids)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < jobs->count; i++)
-        if (existed(call, &jobs->items[i], ids[i]) && count++ == 0)
-            call_warn(call, "job %s already existed with the key '%.64s', and stays as it was",
-                      job_id_format(ids[i]).text, jobs->items[i].idempotency_key);
-    if (count > 1)
-        call_warn(call, "so did %zu more of these jobs", count - 1);
-}
-
-static void warn_of_unmatched(struct call *call, const spec_vec *jobs, const job_id *ids)
-{
-    struct map judged = {0};
-    struct buf text = {0};
-    placement_vec placements = {0};
-    int64_t stop_at_ms = clock_now_ms() + MATCH_BUDGET_MS;
-    size_t warnings = 0;
-    for (size_t i = 0; i < jobs->count && (i == 0 || clock_now_ms() < stop_at_ms); i++) {
-        struct key key = demands_key(&jobs->items[i], &text);
-        if (map_get(&judged, key) || existed(call, &jobs->items[i], ids[i]))
-            continue;
-        map_put(&judged, key, call);
-        buf_truncate(&text, 0);
-        placements.count = 0;
-        core_match(call->service->core, &jobs->items[i], &placements, &text);
-        if (placements.count > 0)
-            continue;
-        if (warnings++ == MAX_MATCH_WARNINGS) {
-            call_warn(call, "more jobs match no machine: 'shoal why ID' explains each");
-            break;
-        }
-        call_warn(call, "job %s waits for a machine that matches it: %s",
-                  job_id_format(ids[i]).text, buf_text(&text));
-    }
-    vec_free(&placements);
-    buf_free(&text);
-    map_free(&judged);
-}
-
 struct submission {
+    int64_t refused_at_ms; /* the first time; 0 until then */
     size_t count;
     job_id ids[];
 };
@@ -123,6 +65,85 @@ static void acknowledge(struct call *call)
     for (size_t i = 0; i < submission->count; i++)
         json_array_append_new(ids, field_of_text(job_id_format(submission->ids[i]).text));
     call_answer(call, json_pack("{s:o}", "ids", ids));
+}
+
+static bool names_other_things(const spec_vec *jobs)
+{
+    vec_each (spec, jobs)
+        if (spec->queue || spec->limits.count || spec->after.count || spec->after_any.count)
+            return true;
+    return false;
+}
+
+/* Returns `missing`, plus those that it asks the peers for. */
+static size_t look_for_jobs(struct core *core, const string_vec *ids, size_t missing)
+{
+    for (size_t i = 0; i < ids->count && missing < MAX_LOOKED_FOR; i++) {
+        job_id id;
+        if (!job_id_parse(ids->items[i], &id) || core_job(core, id) ||
+            core_job_was_dropped(core, id))
+            continue;
+        core_look_for(core, clock_now(), id);
+        missing++;
+    }
+    return missing;
+}
+
+/* A queue, a limit or a job that is unknown here may have been made on a peer a moment ago. Returns
+ * for how long that may take to arrive, or -1 if it cannot. */
+static int64_t look_among_peers(struct call *call)
+{
+    struct core *core = call->service->core;
+    const spec_vec *jobs = &call->session->staging.jobs;
+    size_t peers = swim_peer_count(core_members(core));
+    if ((peers == 0 && core_is_synced(core)) || !names_other_things(jobs))
+        return -1;
+    size_t missing = 0;
+    vec_each (spec, jobs) {
+        missing = look_for_jobs(core, &spec->after, missing);
+        missing = look_for_jobs(core, &spec->after_any, missing);
+    }
+    /* A refresh compares logs with one peer, which is enough if there is no other. */
+    return missing > 0 ? LOOK_FOR_MS : peers > 1 ? SETTING_WAIT_MS : 0;
+}
+
+static step_fn hand_over;
+
+static void refresh(struct call *call)
+{
+    core_refresh(call->service->core, clock_now(), (job_id){0}, call_ticket(call));
+    call_await_ticket(call, hand_over);
+}
+
+static void refuse_or_catch_up(struct call *call, const struct error *error)
+{
+    struct submission *submission = call->state;
+    int64_t now_ms = clock_now_ms();
+    int64_t patience_ms = look_among_peers(call);
+    if (patience_ms >= 0 && !submission->refused_at_ms) {
+        submission->refused_at_ms = now_ms;
+        refresh(call);
+    } else if (patience_ms >= 0 && now_ms < submission->refused_at_ms + patience_ms) {
+        call_then(call, refresh, now_ms + RESUBMIT_PAUSE_MS);
+    } else {
+        call_refuse(call, error);
+    }
+}
+
+static void hand_over(struct call *call)
+{
+    struct submission *submission = call->state;
+    const spec_vec *jobs = &call->session->staging.jobs;
+    struct error error;
+    call->outcome = REQUEST_DONE; /* whatever came of a refresh */
+    if (!core_submit(call->service->core, clock_now(), jobs->items, jobs->count, submission->ids,
+                     call_ticket(call), &error)) {
+        refuse_or_catch_up(call, &error);
+        return;
+    }
+    call_await_ticket(call, acknowledge);
+    call_warn_of_jobs(call, jobs, submission->ids);
+    session_drop_staging(call->session);
 }
 
 void handle_submit(struct call *call)
@@ -148,21 +169,18 @@ void handle_submit(struct call *call)
     submission->count = jobs->count;
     call->state = submission;
     call->free_state = free;
-    if (!core_submit(call->service->core, clock_now(), jobs->items, jobs->count, submission->ids,
-                     call_ticket(call), &error)) {
-        call_refuse(call, &error);
-        return;
-    }
-    call_await_ticket(call, acknowledge);
-    warn_of_reused_keys(call, jobs, submission->ids);
-    warn_of_unmatched(call, jobs, submission->ids);
-    session_drop_staging(call->session);
+    hand_over(call);
 }
 
 void handle_match(struct call *call)
 {
     struct job_spec *spec = &call->request.jobs.items[0];
     spec->owner = alloc_string(call->session->caller->name);
+    struct error error;
+    if (!core_check_job(call->service->core, spec, &error)) {
+        call_refuse(call, &error);
+        return;
+    }
     placement_vec placements = {0};
     struct buf why_none = {0};
     core_match(call->service->core, spec, &placements, &why_none);

@@ -2,8 +2,6 @@
  * several pages, `follow` waits for one task's next attempt, and `why` names the first failure. */
 #include "node/api/call.h"
 #include "node/api/history.h"
-#include "node/api/index_list.h"
-#include "node/api/job_options.h"
 
 #include <inttypes.h>
 
@@ -11,7 +9,6 @@ enum {
     PAGE_TASKS = 2048,
     WINDOW_TASKS = 64 * PAGE_TASKS,       /* each window costs a pass over the job's records */
     MAX_HISTORY_TASKS = 8 * WINDOW_TASKS, /* past this, sessions get windows of one page */
-    MAX_LISTED_RANGES = 100,
 };
 #define NO_INDEX INT64_MAX
 
@@ -61,38 +58,6 @@ static void fill_history(struct call *call, struct history *history)
         call_flush(call, load_records);
     else
         answer_from_history(call);
-}
-
-static void add_indexes(json_t *object, enum job_state state, const struct ranges *indexes)
-{
-    if (indexes->count == 0)
-        return;
-    struct buf text = {0};
-    index_list_format(&text, indexes, false, MAX_LISTED_RANGES);
-    field_set_text(object, job_state_name(state), buf_text(&text));
-    buf_free(&text);
-}
-
-static json_t *describe_whole_job(const struct call *call, const struct job *job)
-{
-    json_t *object = describe_job(job);
-    json_t *options = job_options_write(job->spec);
-    if (!caller_acts_for(call->session->caller, job->spec->owner))
-        json_object_del(options, "env");
-    json_object_update_missing(object, options);
-    json_decref(options);
-    json_object_del(object, "hold");
-    if (job_is_held(job))
-        field_set_flag(object, "hold", true);
-    if (!job->spec->cwd_required)
-        field_set_text(object, "directory", job->spec->cwd);
-    field_set(object, "steward", describe_node(call->service->core, job->term.steward));
-    json_t *indexes = json_object();
-    add_indexes(indexes, STATE_RUNNING, &job->running);
-    add_indexes(indexes, STATE_FAILED, &job->failed);
-    add_indexes(indexes, STATE_LOST, &job->lost);
-    field_set(object, "indexes", indexes);
-    return object;
 }
 
 /* NO_INDEX if there is none. */
@@ -159,14 +124,11 @@ static void describe_failure(struct buf *out, const json_t *task)
 /* `failed_task` may be NULL. */
 static void answer_why(struct call *call, const struct job *job, const json_t *failed_task)
 {
-    struct buf detail = {0};
-    json_t *result = json_object();
-    field_set_text(result, "reason", core_why(call->service->core, job, &detail));
+    struct why why = core_explain(call->service->core, job);
     if (job_is_finished(job) && field_is_set(failed_task, "node"))
-        describe_failure(&detail, failed_task);
-    field_set_text(result, "detail", buf_text(&detail));
-    buf_free(&detail);
-    call_answer(call, result);
+        describe_failure(&why.detail, failed_task);
+    call_answer(call, describe_why(&why));
+    why_free(&why);
 }
 
 static void answer_from_history(struct call *call)
@@ -218,7 +180,8 @@ void handle_show(struct call *call)
     const struct history *kept = call->session->history;
     if (request->from == 0) {
         /* Now, so that its counts agree with the states that the history copies. */
-        call->state = describe_whole_job(call, job);
+        call->state = describe_whole_job(call->service->core, job,
+                                         caller_acts_for(call->session->caller, job->spec->owner));
         call->free_state = release_json;
     } else if (kept && !target->has_index && !request->limit &&
                history_find(kept, job->id, from) < history_count(kept)) {

@@ -4,7 +4,10 @@
 #include "node/io/store.h"
 
 enum {
-    PAGE_BYTES = 256 << 10
+    PAGE_BYTES = 256 << 10,
+    /* A task keeps its share of the first, and at least the second, of its latest attempts. */
+    MAX_OTHER_ATTEMPTS = 100000,
+    MIN_OTHER_ATTEMPTS = 16,
 };
 
 /* Which attempt speaks for a task: the one of the highest standing. */
@@ -16,13 +19,11 @@ enum standing {
     STANDING_SUCCESS,  /* the earliest of these */
 };
 
-struct task {
-    uint32_t index;
-    enum job_state state;
-    enum standing standing;
+struct attempt {
     uint32_t number;
     struct locator locator;
     uint64_t started_us;
+    bool is_live;
 
     bool has_result; /* and so the rest */
     enum ending ending;
@@ -32,14 +33,26 @@ struct task {
     uint64_t elapsed_us;
     uint64_t cpu_us;
     uint64_t peak_memory_kib;
+    const char *outcome;
     const char *node_name;
     const char *detail;
+};
+
+struct task {
+    uint32_t index;
+    uint32_t last_index; /* of its chunk */
+    enum job_state state;
+    enum standing standing;
+    struct attempt chosen;
+    VEC(struct attempt) others; /* by round */
 };
 
 struct history {
     job_id job;
     VEC(struct task) tasks;
     struct map texts; /* one copy of each node's name and each detail */
+    bool has_chunks;
+    size_t most_others; /* of each task */
     bool one_round;
     struct round_id round;
     bool needs_records;
@@ -57,20 +70,47 @@ static bool wants_round(const struct history *history, struct round_id round)
     return !history->one_round || round_id_compare(round, history->round) == 0;
 }
 
+static void keep_other(const struct history *history, struct task *task, struct attempt attempt)
+{
+    size_t at = task->others.count;
+    int order = 1;
+    while (at > 0 && (order = round_id_compare(attempt.locator.round,
+                                               task->others.items[at - 1].locator.round)) < 0)
+        at--;
+    if (order == 0)
+        task->others.items[at - 1] = attempt;
+    else
+        vec_insert(&task->others, at, attempt);
+    if (task->others.count > history->most_others)
+        vec_remove(&task->others, 0);
+}
+
+static void choose(const struct history *history, struct task *task, struct attempt attempt,
+                   enum standing standing)
+{
+    if (task->standing != STANDING_NONE)
+        keep_other(history, task, task->chosen);
+    task->chosen = attempt;
+    task->standing = standing;
+}
+
 static void add_task(struct history *history, const struct job *job, uint32_t index)
 {
-    struct task task = {.index = index, .state = job_task_state(job, index)};
+    struct task task = {index, spec_chunk_last(job->spec, index), job_task_state(job, index)};
     size_t count;
     const struct run *runs = job_task_runs(job, index, &count);
     for (size_t i = 0; i < count; i++) {
         const struct run *run = &runs[i];
-        /* Of two live runs the older goes on, so it stays once it has been chosen. */
-        if (!run->holder || !wants_round(history, run->round) || task.standing == STANDING_DECISIVE)
+        if (!run->holder || !wants_round(history, run->round))
             continue;
-        task.standing = run_is_live(run) && !run->evicted ? STANDING_DECISIVE : STANDING_ORDINARY;
-        task.number = run->number;
-        task.locator = (struct locator){run->round, run->holder};
-        task.started_us = run->granted_us;
+        struct attempt attempt = {
+            run->number, {run->round, run->holder}, run->granted_us, run_is_live(run)};
+        /* Of two live runs the older goes on, so it stays once it has been chosen. */
+        if (task.standing == STANDING_DECISIVE)
+            keep_other(history, &task, attempt);
+        else
+            choose(history, &task, attempt,
+                   attempt.is_live && !run->evicted ? STANDING_DECISIVE : STANDING_ORDINARY);
     }
     vec_push(&history->tasks, task);
 }
@@ -80,6 +120,9 @@ struct history *history_create(const struct job *job, uint32_t from, size_t most
 {
     struct history *history = alloc_one(struct history);
     history->job = job->id;
+    history->has_chunks = job->spec->chunk > 0;
+    history->most_others =
+        MAX(MAX_OTHER_ATTEMPTS / MIN(most, ranges_size(&job->spec->tasks)), MIN_OTHER_ATTEMPTS);
     history->one_round = only_round;
     if (only_round)
         history->round = *only_round;
@@ -100,6 +143,8 @@ void history_destroy(struct history *history)
 {
     if (!history)
         return;
+    vec_each (task, &history->tasks)
+        vec_free(&task->others);
     vec_free(&history->tasks);
     map_free_values(&history->texts);
     history->done = NULL;
@@ -140,37 +185,48 @@ static enum standing standing_of(const struct task *task, const struct attempt_e
     return end->ending == ENDING_SUPERSEDED ? STANDING_SUPERSEDED : STANDING_ORDINARY;
 }
 
+static const char *outcome_of(const struct attempt_end *end)
+{
+    if (attempt_succeeded(end))
+        return job_state_name(STATE_SUCCEEDED);
+    return attempt_failed(end) ? job_state_name(STATE_FAILED) : ending_name(end->ending);
+}
+
+static bool outranks(const struct attempt *attempt, enum standing standing, const struct task *task)
+{
+    /* The task was still running when its state was copied, and must be shown so throughout. */
+    if (task->state == STATE_RUNNING && task->standing == STANDING_DECISIVE)
+        return false;
+    if (standing != task->standing)
+        return standing > task->standing;
+    if (standing == STANDING_SUCCESS)
+        return attempt->stamp_us < task->chosen.stamp_us;
+    return round_id_compare(attempt->locator.round, task->chosen.locator.round) > 0;
+}
+
 static void offer_result(struct history *history, struct task *task, const struct record *record,
                          const struct result_entry *result)
 {
     const struct attempt_end *end = &result->end;
+    struct attempt attempt = {.number = result->number,
+                              .locator = {result->attempts.round, record->author},
+                              .started_us = end->started_us,
+                              .has_result = true,
+                              .ending = end->ending,
+                              .exit_code = end->exit_code,
+                              .signal = end->signal,
+                              .stamp_us = record->time_us,
+                              .elapsed_us = end->elapsed_us,
+                              .cpu_us = end->cpu_us,
+                              .peak_memory_kib = end->peak_memory_kib,
+                              .outcome = outcome_of(end),
+                              .node_name = intern(history, result->node_name),
+                              .detail = intern(history, end->detail)};
     enum standing standing = standing_of(task, end);
-    /* The task was still running when its state was copied, and must be shown so throughout. */
-    if (task->state == STATE_RUNNING && task->standing == STANDING_DECISIVE)
-        return;
-    bool better = standing > task->standing;
-    if (standing == task->standing)
-        better = standing == STANDING_SUCCESS
-                     ? record->time_us < task->stamp_us
-                     : round_id_compare(result->attempts.round, task->locator.round) > 0;
-    if (!better)
-        return;
-    *task = (struct task){.index = task->index,
-                          .state = task->state,
-                          .standing = standing,
-                          .number = result->number,
-                          .locator = {result->attempts.round, record->author},
-                          .started_us = end->started_us,
-                          .has_result = true,
-                          .ending = end->ending,
-                          .exit_code = end->exit_code,
-                          .signal = end->signal,
-                          .stamp_us = record->time_us,
-                          .elapsed_us = end->elapsed_us,
-                          .cpu_us = end->cpu_us,
-                          .peak_memory_kib = end->peak_memory_kib,
-                          .node_name = intern(history, result->node_name),
-                          .detail = intern(history, end->detail)};
+    if (outranks(&attempt, standing, task))
+        choose(history, task, attempt, standing);
+    else
+        keep_other(history, task, attempt);
 }
 
 static void apply_record(struct history *history, const struct record *record)
@@ -258,18 +314,61 @@ uint32_t history_index_at(const struct history *history, size_t position)
     return history->tasks.items[position].index;
 }
 
-static void describe_result(json_t *object, const struct task *task)
+static void describe_result(json_t *object, const struct attempt *attempt)
 {
     field_set_time(object, "end",
-                   task->started_us ? task->started_us + task->elapsed_us : task->stamp_us);
-    field_set(object, "elapsed", field_of_real((double)task->elapsed_us / 1e6));
-    field_set_text(object, "ending", ending_name(task->ending));
-    if (task->signal)
-        field_set_integer(object, "signal", task->signal);
-    if (task->detail)
-        field_set_text(object, "detail", task->detail);
-    field_set(object, "cpu_time", field_of_real((double)task->cpu_us / 1e6));
-    field_set(object, "peak_memory", field_of_real((double)task->peak_memory_kib / 1024));
+                   attempt->started_us ? attempt->started_us + attempt->elapsed_us
+                                       : attempt->stamp_us);
+    field_set(object, "elapsed", field_of_real((double)attempt->elapsed_us / 1e6));
+    field_set_text(object, "ending", ending_name(attempt->ending));
+    if (attempt->signal)
+        field_set_integer(object, "signal", attempt->signal);
+    if (attempt->detail)
+        field_set_text(object, "detail", attempt->detail);
+    field_set(object, "cpu_time", field_of_real((double)attempt->cpu_us / 1e6));
+    field_set(object, "peak_memory", field_of_real((double)attempt->peak_memory_kib / 1024));
+}
+
+static void describe_attempt(json_t *object, const struct attempt *attempt, const struct core *core)
+{
+    bool needs_name = !attempt->node_name && attempt->locator.holder;
+    field_set(object, "node",
+              needs_name ? describe_node(core, attempt->locator.holder)
+                         : field_of_text(attempt->node_name));
+    field_set_integer(object, "attempt", attempt->number);
+    bool has_code = attempt->has_result && attempt->exit_code >= 0;
+    field_set(object, "exit_code", has_code ? json_integer(attempt->exit_code) : json_null());
+    if (!attempt->locator.holder)
+        return;
+    field_set_time(object, "start", attempt->started_us);
+    if (attempt->has_result)
+        describe_result(object, attempt);
+    field_set(object, "locator", locator_to_json(attempt->locator));
+}
+
+static void list_attempt(json_t *list, const struct attempt *attempt, const struct core *core)
+{
+    json_t *object = json_object();
+    const char *unended = job_state_name(attempt->is_live ? STATE_RUNNING : STATE_LOST);
+    field_set_text(object, "state", attempt->has_result ? attempt->outcome : unended);
+    describe_attempt(object, attempt, core);
+    json_array_append_new(list, object);
+}
+
+static json_t *list_attempts(const struct task *task, const struct core *core)
+{
+    json_t *list = json_array();
+    if (task->standing == STANDING_NONE)
+        return list;
+    struct round_id chosen = task->chosen.locator.round;
+    vec_each (other, &task->others)
+        if (round_id_compare(other->locator.round, chosen) < 0)
+            list_attempt(list, other, core);
+    list_attempt(list, &task->chosen, core);
+    vec_each (other, &task->others)
+        if (round_id_compare(other->locator.round, chosen) > 0)
+            list_attempt(list, other, core);
+    return list;
 }
 
 json_t *history_describe(const struct history *history, size_t position, const struct core *core)
@@ -277,18 +376,10 @@ json_t *history_describe(const struct history *history, size_t position, const s
     const struct task *task = &history->tasks.items[position];
     json_t *object = json_object();
     field_set_integer(object, "index", task->index);
+    if (history->has_chunks)
+        field_set_integer(object, "last_index", task->last_index);
     field_set_text(object, "state", job_state_name(task->state));
-    field_set(object, "node",
-              task->node_name || !task->locator.holder ? field_of_text(task->node_name)
-                                                       : describe_node(core, task->locator.holder));
-    field_set_integer(object, "attempt", task->number);
-    bool has_code = task->has_result && task->exit_code >= 0;
-    field_set(object, "exit_code", has_code ? json_integer(task->exit_code) : json_null());
-    if (!task->locator.holder)
-        return object;
-    field_set_time(object, "start", task->started_us);
-    if (task->has_result)
-        describe_result(object, task);
-    field_set(object, "locator", locator_to_json(task->locator));
+    describe_attempt(object, &task->chosen, core);
+    field_set(object, "attempts", list_attempts(task, core));
     return object;
 }

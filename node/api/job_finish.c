@@ -2,6 +2,7 @@
 #include "gossip/base/text.h"
 #include "match/queue/settings.h"
 #include "node/api/job_options.h"
+#include "node/core/attempt.h"
 
 #include <inttypes.h>
 
@@ -66,6 +67,35 @@ static void tidy_amounts(string_vec *pairs, const char *separator, int64_t usual
     keep_last_of_each_name(pairs, separator);
 }
 
+/* Several ids in one value, as from "$(shoal submit -f FILE)", become one value each. */
+static void split_ids(string_vec *values)
+{
+    static const char separators[] = ", \t\r\n";
+    for (size_t i = values->count; i-- > 0;) {
+        if (!strpbrk(values->items[i], separators))
+            continue;
+        string_vec ids = {0};
+        bool are_ids = true;
+        char *copy = alloc_string(values->items[i]);
+        char *rest;
+        for (char *word = strtok_r(copy, separators, &rest); word && are_ids;
+             word = strtok_r(NULL, separators, &rest)) {
+            are_ids = job_id_parse(word, &(job_id){0});
+            vec_push(&ids, alloc_string(word));
+        }
+        if (are_ids && ids.count > 0) {
+            free(values->items[i]);
+            values->items[i] = ids.items[0];
+            while (ids.count > 1)
+                vec_push(values, ids.items[--ids.count]);
+            ids.count = 0;
+        }
+        string_vec_free(&ids);
+        free(copy);
+    }
+    keep_last_of_each_name(values, "");
+}
+
 static void tidy_queue(char **queue)
 {
     if (*queue && strcmp(text_trim_and_lower(*queue), DEFAULT_QUEUE) == 0) {
@@ -95,8 +125,8 @@ bool job_options_finish(struct job_spec *spec, struct error *error)
 {
     keep_last_of_each_name(&spec->labels, "=");
     keep_last_of_each_name(&spec->env, "=");
-    keep_last_of_each_name(&spec->after, "");
-    keep_last_of_each_name(&spec->after_any, "");
+    split_ids(&spec->after);
+    split_ids(&spec->after_any);
     tidy_amounts(&spec->resources, "=", -1);
     tidy_amounts(&spec->limits, ":", 1);
     tidy_queue(&spec->queue);

@@ -33,9 +33,9 @@ const struct option job_options[] = {
     {"limit", "NAME[:N]", "each task takes N (1) of a limit from 'shoal limits'", FIELD(limits),
      OPTION_TEXTS},
     {"after", "ID", "start when that job has succeeded; cancel if it does not", FIELD(after),
-     OPTION_TEXTS},
+     OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"after-any", "ID", "start when that job has finished, however it did", FIELD(after_any),
-     OPTION_TEXTS},
+     OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"retries", "N", "run a failed task again, up to N times (0)", FIELD(retries), OPTION_COUNT, 0,
      MAX_JOB_RETRIES},
     {"timeout", "DURATION", "stop and fail an attempt that runs longer", FIELD(timeout_ms),
@@ -60,9 +60,9 @@ const struct option job_options[] = {
      FIELD(stdout_path), OPTION_TEXT},
     {"stderr", "PATH", "the same for standard error", FIELD(stderr_path), OPTION_TEXT},
     {"input", "PATH", "a file or folder to copy into the task's scratch directory", FIELD(inputs),
-     OPTION_TEXTS},
+     OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"output", "PATH", "a file or folder to bring back to this directory", FIELD(outputs),
-     OPTION_TEXTS},
+     OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"idempotency-key", "KEY", "submitting the same key again gives the first job's id",
      FIELD(idempotency_key), OPTION_TEXT},
     {0},
@@ -82,14 +82,6 @@ bool job_options_read(json_t *object, struct job_spec *spec, const struct option
     if (extra)
         tables[2] = *extra;
     return options_read_json(object, tables, extra ? 3 : 2, bad_key, error);
-}
-
-static json_t *write_strings(const string_vec *strings)
-{
-    json_t *array = json_array();
-    vec_each (string, strings)
-        json_array_append_new(array, field_of_text(*string));
-    return array;
 }
 
 static json_t *write_array(const struct job_spec *spec)
@@ -144,7 +136,7 @@ static json_t *write_option(const struct option *option, const struct job_spec *
     case OPTION_PAIRS:
         break;
     }
-    return ((const string_vec *)field)->count ? write_strings(field) : NULL;
+    return ((const string_vec *)field)->count ? field_of_texts(field) : NULL;
 }
 
 json_t *job_options_write(const struct job_spec *spec)
@@ -153,7 +145,7 @@ json_t *job_options_write(const struct job_spec *spec)
     spec_init(&defaults);
     json_t *object = json_object();
     if (spec->command.count > 0)
-        field_set(object, "command", write_strings(&spec->command));
+        field_set(object, "command", field_of_texts(&spec->command));
     for (const struct option *option = job_options; option->name; option++) {
         json_t *value = write_option(option, spec, &defaults);
         if (value)

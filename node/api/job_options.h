@@ -4,6 +4,11 @@
 #include "match/place/spec.h"
 #include "node/api/option_json.h"
 
+/* For `groups`. */
+enum {
+    JOB_OPTION_GATHERS = 1 /* before a --, one option takes several words, as from *.txt */
+};
+
 /* They fill a struct job_spec. A row without a name ends the table. */
 extern const struct option job_options[];
 

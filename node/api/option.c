@@ -75,13 +75,13 @@ static bool set_duration(const struct option *option, int64_t *field, const char
     return true;
 }
 
-static bool set_cap(int32_t *field, const char *text, struct error *error)
+bool option_parse_cap(const char *text, int32_t *cap, struct error *error)
 {
     const char *sign = strchr(text, '%');
     int64_t count = 0;
     if (option_name_matches("none", text) ||
         (!sign && units_parse_integer(text, 0, INT32_MAX, &count, NULL))) {
-        *field = (int32_t)count;
+        *cap = (int32_t)count;
         return true;
     }
     char *end;
@@ -94,7 +94,7 @@ static bool set_cap(int32_t *field, const char *text, struct error *error)
                            "100%%, or none",
                            text);
     /* However small, a share must not turn into no cap at all. */
-    *field = percent > 0 ? -MAX((int32_t)(percent * 100 + 0.5), 1) : 0;
+    *cap = percent > 0 ? -MAX((int32_t)(percent * 100 + 0.5), 1) : 0;
     return true;
 }
 
@@ -111,7 +111,7 @@ struct units_text option_format_cap(int32_t cap)
 static bool set_array(struct job_spec *spec, const char *text, struct error *error)
 {
     const char *cap = strchr(text, '%');
-    if (cap && !set_cap(&spec->max_running, cap + 1, error))
+    if (cap && !option_parse_cap(cap + 1, &spec->max_running, error))
         return false;
     char *list = alloc_text(text, strcspn(text, "%"));
     struct ranges indexes;
@@ -152,7 +152,7 @@ bool option_set(const struct option *option, void *target, const char *text, str
     case OPTION_DURATION:
         return set_duration(option, field, text, error);
     case OPTION_CAP:
-        return set_cap(field, text, error);
+        return option_parse_cap(text, field, error);
     case OPTION_ARRAY:
         return set_array(target, text, error);
     case OPTION_COMMAND:

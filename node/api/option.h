@@ -24,8 +24,8 @@ enum option_type {
 struct option {
     const char *name;       /* without the dashes */
     const char *value_name; /* NULL for a flag */
-    const char *help;
-    size_t offset; /* of its field */
+    const char *help;       /* NULL keeps it out of the help */
+    size_t offset;          /* of its field */
     enum option_type type;
     int64_t least; /* these two bound counts and durations */
     int64_t most;
@@ -55,5 +55,6 @@ bool option_set(const struct option *option, void *target, const char *text, str
 bool option_name_matches(const char *name, const char *word);
 /* Frees the texts in what the table fills. A row without a name ends a table. */
 void options_free(const struct option *options, void *target);
-/* N or N%, as an OPTION_CAP reads it back. */
+/* N, N% or none, to and from the form of an OPTION_CAP. */
+bool option_parse_cap(const char *text, int32_t *cap, struct error *error);
 struct units_text option_format_cap(int32_t cap);

@@ -14,8 +14,7 @@ struct option_key option_key(const struct option *option)
     return key;
 }
 
-/* A number with a fraction is not taken for text, since 1.10 would come out as 1.1. */
-static bool append_scalar(struct buf *out, const json_t *value, bool is_text, struct error *error)
+bool option_append_scalar(struct buf *out, const json_t *value, bool is_text, struct error *error)
 {
     if (json_is_string(value))
         buf_append_string(out, json_string_value(value));
@@ -40,7 +39,7 @@ static bool read_scalar(const struct option *option, const char *name, const jso
     if (name)
         buf_printf(&text, "%s=", name);
     bool is_text = option->type == OPTION_TEXT || option->type == OPTION_PAIRS;
-    bool ok = append_scalar(&text, value, is_text, error) &&
+    bool ok = option_append_scalar(&text, value, is_text, error) &&
               option_set(option, target, buf_text(&text), error);
     buf_free(&text);
     return ok;
@@ -53,7 +52,7 @@ static bool read_index_array(const struct option *option, const json_t *array, v
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(array); i++) {
         buf_append_string(&text, i ? "," : "");
-        ok = append_scalar(&text, json_array_get(array, i), false, error);
+        ok = option_append_scalar(&text, json_array_get(array, i), false, error);
     }
     ok = ok && option_set(option, target, buf_text(&text), error);
     buf_free(&text);
@@ -90,7 +89,7 @@ static bool read_command(const json_t *value, string_vec *command, struct error 
     string_vec_free(command);
     for (size_t i = 0; i < json_array_size(value); i++) {
         struct buf word = {0};
-        if (!append_scalar(&word, json_array_get(value, i), true, error))
+        if (!option_append_scalar(&word, json_array_get(value, i), true, error))
             return false;
         vec_push(command, buf_take_text(&word));
     }

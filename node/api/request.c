@@ -1,9 +1,10 @@
 #include "node/api/request.h"
 
-#include "gossip/base/units.h"
+#include "gossip/base/text.h"
 #include "node/api/fields.h"
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
+#include "node/offer.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -33,12 +34,21 @@ static const struct shape {
     [OP_HOLD] = {"hold", SOME_TARGETS},
     [OP_RELEASE] = {"release", SOME_TARGETS},
     [OP_RETRY] = {"retry", SOME_TARGETS},
-    [OP_SET] = {"set", SOME_TARGETS, false, "priority"},
+    [OP_SET] = {"set", SOME_TARGETS},
     [OP_NODES] = {"nodes"},
     [OP_STATUS] = {"status"},
     [OP_FORGET] = {"forget", NO_TARGET, false, "node"},
     [OP_LEAVE] = {"leave"},
     [OP_RESTART] = {"restart"},
+    [OP_DRAIN] = {"drain", NO_TARGET, false, "node"},
+    [OP_RESUME] = {"resume", NO_TARGET, false, "node"},
+    [OP_SET_NODE] = {"set_node", NO_TARGET, false, "node"},
+    [OP_QUEUES] = {"queues"},
+    [OP_SET_QUEUE] = {"set_queue", NO_TARGET, false, "name"},
+    [OP_REMOVE_QUEUE] = {"remove_queue", NO_TARGET, false, "name"},
+    [OP_LIMITS] = {"limits"},
+    [OP_SET_LIMIT] = {"set_limit", NO_TARGET, false, "max"},
+    [OP_REMOVE_LIMIT] = {"remove_limit", NO_TARGET, false, "name"},
 };
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT] = {"stdout", "stderr"};
@@ -122,13 +132,11 @@ static bool read_number(const json_t *object, const char *key, int64_t least, in
 
 static bool read_numbers(const json_t *object, struct request *request, struct error *error)
 {
-    int64_t priority = 0;
     request->timeout_ms = -1;
-    bool ok = read_number(object, "priority", INT32_MIN, INT32_MAX, &priority, error) &&
+    bool ok = read_number(object, "max", 0, INT32_MAX, &request->max, error) &&
               read_number(object, "timeout_ms", 0, MAX_DURATION_MS, &request->timeout_ms, error) &&
               read_number(object, "from", 0, UINT32_MAX, &request->from, error) &&
               read_number(object, "limit", 1, UINT32_MAX, &request->limit, error);
-    request->priority = (int32_t)priority;
     for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
         request->offsets[i] = -1;
         ok = read_number(object, output_stream_names[i], 0, INT64_MAX / 2, &request->offsets[i],
@@ -163,7 +171,7 @@ static bool read_job(json_t *object, const char *directory, bool needs_command,
 {
     /* No user writes this, so it is not among the job's options. */
     static const struct option captured[] = {
-        {"input-digest", "TEXT", "", offsetof(struct job_spec, input_digest), OPTION_TEXT},
+        {"input-digest", "TEXT", NULL, offsetof(struct job_spec, input_digest), OPTION_TEXT},
         {0},
     };
     if (!job_options_read(object, spec, &(struct option_table){captured, spec}, NULL, error))
@@ -200,6 +208,63 @@ static bool read_jobs(const json_t *object, struct request *request, struct erro
     return true;
 }
 
+static bool read_job_changes(const json_t *object, struct request *request, struct error *error)
+{
+    request->has_priority = field_is_set(object, "priority");
+    request->has_max_running = json_object_get(object, "max_running");
+    if (!request->has_priority && !request->has_max_running)
+        return error_input(error, "set needs \"priority\" or \"max_running\"");
+    int64_t priority = 0;
+    bool ok = read_number(object, "priority", INT32_MIN, INT32_MAX, &priority, error);
+    request->priority = (int32_t)priority;
+    if (!ok || !field_is_set(object, "max_running"))
+        return ok;
+    struct buf text = {0};
+    ok = (option_append_scalar(&text, json_object_get(object, "max_running"), false, error) &&
+          option_parse_cap(buf_text(&text), &request->max_running, error)) ||
+         error_prefix(error, "\"max_running\"");
+    buf_free(&text);
+    return ok;
+}
+
+static bool read_attributes(const json_t *object, struct request *request, struct error *error)
+{
+    const json_t *assignments = json_object_get(object, "attributes");
+    size_t count = json_array_size(assignments);
+    if (count == 0 || count > MAX_ATTRS)
+        return error_input(error, "give from 1 to %d attributes, each as NAME=VALUE", MAX_ATTRS);
+    for (size_t i = 0; i < count; i++) {
+        if (!offer_check_assignment(field_item_text(assignments, i), error))
+            return false;
+        vec_push(&request->attributes, alloc_string(field_item_text(assignments, i)));
+    }
+    return true;
+}
+
+/* The fields that only one or two operations take. */
+static bool read_particulars(const json_t *object, struct request *request, struct error *error)
+{
+    request->name = text_trim_and_lower(alloc_string(field_text(object, "name")));
+    switch (request->operation) {
+    case OP_JOBS:
+        return job_filter_read(object, &request->filter, error);
+    case OP_SET:
+        return read_job_changes(object, request, error);
+    case OP_SET_NODE:
+        return read_attributes(object, request, error);
+    case OP_SET_QUEUE:
+        return queue_name_check(request->name, error) &&
+               queue_changes_read(json_object_get(object, "settings"), &request->settings, error);
+    case OP_REMOVE_QUEUE:
+        return queue_name_check(request->name, error);
+    case OP_SET_LIMIT:
+    case OP_REMOVE_LIMIT:
+        return limit_name_check(request->name, error);
+    default:
+        return read_jobs(object, request, error);
+    }
+}
+
 static bool read_request(const json_t *object, struct request *request, struct error *error)
 {
     const char *name = field_text(object, "op");
@@ -215,12 +280,11 @@ static bool read_request(const json_t *object, struct request *request, struct e
         return error_input(error, "%s needs \"%s\"", name, shape->needed_field);
     request->operation = (enum operation)(shape - shapes);
     request->more = field_flag(object, "more");
-    request->all = field_flag(object, "all");
     request->follow = field_flag(object, "follow");
     request->node = alloc_string(field_text(object, "node"));
     return read_numbers(object, request, error) && read_tokens(object, request, error) &&
            read_targets(json_object_get(object, "ids"), request, error) &&
-           read_jobs(object, request, error);
+           read_particulars(object, request, error);
 }
 
 bool request_parse(struct slice bytes, struct request *request, struct error *error)
@@ -252,5 +316,9 @@ void request_free(struct request *request)
     vec_free(&request->targets);
     spec_vec_free(&request->jobs);
     free(request->node);
+    free(request->name);
+    string_vec_free(&request->attributes);
+    queue_changes_free(&request->settings);
+    job_filter_free(&request->filter);
     *request = (struct request){0};
 }

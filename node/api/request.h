@@ -2,7 +2,8 @@
  * docs/commands.md describes the fields. */
 #pragma once
 
-#include "node/core/entry.h"
+#include "node/api/job_filter.h"
+#include "node/api/queue_json.h"
 #include "node/runner/output.h"
 
 #include <jansson.h>
@@ -33,6 +34,15 @@ enum operation {
     OP_FORGET,
     OP_LEAVE,
     OP_RESTART,
+    OP_DRAIN,
+    OP_RESUME,
+    OP_SET_NODE,
+    OP_QUEUES,
+    OP_SET_QUEUE,
+    OP_REMOVE_QUEUE,
+    OP_LIMITS,
+    OP_SET_LIMIT,
+    OP_REMOVE_LIMIT,
     OP_COUNT,
 };
 
@@ -62,9 +72,12 @@ struct request {
     VEC(struct target) targets;
     spec_vec jobs; /* checked, and without owners */
     bool more;     /* the next request goes on with the same submission */
-    bool all;
     bool follow;
+    bool has_priority;
+    bool has_max_running;
     int32_t priority;
+    int32_t max_running;
+    int64_t max;        /* of a limit */
     int64_t timeout_ms; /* -1 for none */
     int64_t from;       /* the lowest index wanted */
     int64_t limit;      /* of tasks; 0 for a full page */
@@ -72,6 +85,10 @@ struct request {
     struct locator locator;
     int64_t offsets[OUTPUT_STREAM_COUNT]; /* -1 for a stream that is not wanted */
     char *node;
+    char *name; /* of a queue or a limit, in lower case */
+    string_vec attributes;
+    queue_change_vec settings;
+    struct job_filter filter;
 };
 
 extern const char *const output_stream_names[OUTPUT_STREAM_COUNT];

@@ -6,9 +6,7 @@
 #include <inttypes.h>
 
 enum {
-    LOOK_FOR_MS = 2000,
     LOOK_AGAIN_MS = 500,
-    MAX_LOOKED_FOR = 64, /* at a time */
     MAX_QUEUED_NOTES = 1024,
 };
 
@@ -43,6 +41,15 @@ static const struct handler {
     [OP_FORGET] = {handle_forget, RIGHT_ADMINISTRATOR, "forget a node"},
     [OP_LEAVE] = {handle_leave, RIGHT_ADMINISTRATOR, "make the agent leave"},
     [OP_RESTART] = {handle_restart, RIGHT_ADMINISTRATOR, "restart the agent"},
+    [OP_DRAIN] = {handle_drain, RIGHT_ADMINISTRATOR, "drain a node"},
+    [OP_RESUME] = {handle_drain, RIGHT_ADMINISTRATOR, "resume a node"},
+    [OP_SET_NODE] = {handle_set_node, RIGHT_ADMINISTRATOR, "change a node's attributes"},
+    [OP_QUEUES] = {handle_queues},
+    [OP_SET_QUEUE] = {handle_setting, RIGHT_ADMINISTRATOR, "change a queue"},
+    [OP_REMOVE_QUEUE] = {handle_setting, RIGHT_ADMINISTRATOR, "remove a queue"},
+    [OP_LIMITS] = {handle_limits},
+    [OP_SET_LIMIT] = {handle_setting, RIGHT_ADMINISTRATOR, "change a limit"},
+    [OP_REMOVE_LIMIT] = {handle_setting, RIGHT_ADMINISTRATOR, "remove a limit"},
 };
 
 struct watcher {
@@ -137,14 +144,20 @@ static bool is_change(const struct call *call)
     return handlers[call->request.operation].first_step == handle_change;
 }
 
+static bool is_setting(const struct call *call)
+{
+    step_fn *step = handlers[call->request.operation].first_step;
+    return step == handle_setting || step == handle_drain || step == handle_set_node;
+}
+
 static const char *risk_of_staleness(const struct call *call)
 {
     if (call->request.operation == OP_SUBMIT)
         return "a key that was used elsewhere may make a second job";
     if (call->request.operation == OP_FORGET)
         return "tasks that ran elsewhere may run again";
-    return is_change(call) ? "a change made elsewhere may override this one"
-                           : "its answer may be out of date";
+    return is_change(call) || is_setting(call) ? "a change made elsewhere may override this one"
+                                               : "its answer may be out of date";
 }
 
 static void enter_handler(struct call *call)
@@ -177,7 +190,7 @@ static bool has_key(const spec_vec *jobs)
 static bool needs_refresh(const struct call *call)
 {
     const struct request *request = &call->request;
-    if (is_change(call) || request->operation == OP_FORGET)
+    if (is_change(call) || is_setting(call) || request->operation == OP_FORGET)
         return true;
     if (core_is_synced(call->service->core))
         return false;
@@ -381,6 +394,7 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
                                 .store = config->store,
                                 .files = config->files,
                                 .data_dir = alloc_string(config->data_dir),
+                                .enforcement = config->enforcement,
                                 .hooks = config->hooks,
                                 .wake = wake,
                                 .wake_context = context,

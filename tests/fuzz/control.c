@@ -44,7 +44,8 @@ static char *dry_run(const char *file)
     struct job_batch batch = {.directory = alloc_string("/home/ann")};
     char *text = alloc_string(file);
     struct error error;
-    bool ok = job_file_parse(text, &(typed_option_vec){0}, &batch, &error);
+    bool ok = job_file_parse(text, &(typed_option_vec){0}, &batch, &error) &&
+              job_batch_finish(&batch, &error);
     if (!ok)
         check_refusal(&error);
     char *lines = ok ? buf_take_text(&batch.lines) : NULL;
@@ -107,6 +108,12 @@ static void run(struct slice input)
     "\"env\": [\"A=b\"], \"array\": [9, \"1-7:2\"], \"retries\": 1, \"timeout\": \"1h30m\", "      \
     "\"grace\": 0.5, \"lease\": \"0:30\", \"hold\": true, \"cwd\": \"/a/./b\", "                   \
     "\"idempotency_key\": \"k\"}"
+#define POLICY_JOB                                                                                 \
+    "{\"command\": [\"a\"], \"name\": \"b\", \"queue\": \"A.b\", \"prefer_wait\": 5, \"disk\": "   \
+    "\"1G\", "                                                                                     \
+    "\"gpus\": 1, \"resource\": {\"fpga\": 2}, \"array\": \"9000-1x3%10\", \"chunk\": 2, "         \
+    "\"limit\": [\"maya:2\"], \"after\": \"k3f9x2m1q7-12,k3f9x2m1q7-13\", \"preemptible\": true, " \
+    "\"stdout\": \"o.%a\", \"input\": \"in\", \"output\": [\"out\"]}"
 #define IDS "\"ids\": [\"k3f9x2m1q7-12\"]"
 
 static void seed(struct buf *inputs)
@@ -122,6 +129,19 @@ static void seed(struct buf *inputs)
         "{\"op\": \"read\", " IDS ", \"locator\": \"1.2.3.4\", \"stdout\": 0, \"follow\": true}",
         "{\"op\": \"set\", " IDS ", \"priority\": 3}",
         "{\"op\": \"forget\", \"node\": \"two\"}",
+        POLICY_JOB "\n{\"command\": [\"c\"], \"after_any\": \"b\", \"max_running\": \"12.5%\"}",
+        "{\"op\": \"submit\", \"jobs\": [" POLICY_JOB "]}",
+        "{\"op\": \"set\", " IDS ", \"max_running\": \"25%\"}",
+        "{\"op\": \"jobs\", \"state\": \"failed,lost\", \"user\": [\"a\"], \"queue\": \"q\", "
+        "\"name\": \"x*\"}",
+        "{\"op\": \"set_queue\", \"name\": \"a.b\", \"settings\": {\"quota\": \"40%\", \"fence\": "
+        "true, \"max\": {\"cpus\": 4, \"gpus\": null}, \"require\": [\"a\"], \"top_share\": 0.5, "
+        "\"order\": null}}",
+        "{\"op\": \"remove_queue\", \"name\": \"a\"}",
+        "{\"op\": \"set_limit\", \"name\": \"maya\", \"max\": 20}",
+        "{\"op\": \"set_node\", \"node\": \"two\", \"attributes\": [\"pool=[a,b]\", \"cpus=4\", "
+        "\"x=\"]}",
+        "{\"op\": \"drain\", \"node\": \"two\"}",
         "k3f9x2m1q7-12:7",
         "1-100x5,200-150",
         "2-12:00:00",

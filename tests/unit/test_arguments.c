@@ -65,6 +65,9 @@ TEST(a_tasks_own_arguments_are_left_alone)
 {
     assert_words(LINE("run", "--", "--help", "--", ""), "--help|--||");
     assert_words(LINE("submit", "--hold", "ls", "-l", "--json"), "ls|-l|--json|");
+    assert_words(LINE("submit", "--input", "a", "b", "--", "cat"), "cat|");
+    assert_words(LINE("submit", "--input", "a", "cat", "-n"), "cat|-n|");
+    assert_words(LINE("limit", "set", "maya", "-1"), "maya|-1|");
     assert_words(LINE("wait", "a", "--json", "b"), "a|b|");
     assert_words(LINE("eval", "-x + 1", "--attr", "x=1"), "-x + 1|");
     assert_words(LINE("node", "forget", "n7"), "n7|");
@@ -76,6 +79,10 @@ TEST(mistakes_name_the_nearest_right_thing)
     assert_refused(LINE("node"), "'shoal node forget'");
     assert_refused(LINE("node", "forgte", "n"), "'shoal node forget'");
     assert_refused(LINE("forget", "n"), "'shoal node forget'");
+    assert_refused(LINE("queue"), "'shoal queue set' or 'shoal queue remove'");
+    assert_refused(LINE("queue", "set", "a", "--qouta=1"), "did you mean --quota?");
+    assert_refused(LINE("limit", "set", "maya"), "usage: shoal limit set NAME N");
+    assert_refused(LINE("node", "set", "n7"), "usage: shoal node set");
     assert_refused(LINE("frobnicate"), "shoal --help");
     assert_refused(LINE("submit", "--prioirty=1"), "did you mean --priority?");
     assert_refused(LINE("submit", "-name", "x"), "did you mean --name?");

@@ -12,7 +12,7 @@ static char *read_over(const typed_option_vec *typed, const char *file)
     struct job_batch batch = {.directory = alloc_string("/home/ann")};
     struct error error;
     char *text = alloc_string(file);
-    bool ok = job_file_parse(text, typed, &batch, &error);
+    bool ok = job_file_parse(text, typed, &batch, &error) && job_batch_finish(&batch, &error);
     assert_true(ok || error.kind == ERROR_INPUT);
     char *result = alloc_string(ok ? buf_text(&batch.lines) : error.text);
     free(text);
@@ -56,6 +56,78 @@ TEST(equal_jobs_print_the_same_bytes_which_read_back)
                  printed);
 }
 
+TEST(the_options_for_policy_and_files_have_one_spelling_too)
+{
+    static const char printed[] =
+        "{\"command\": [\"x\"], \"priority\": 0, \"queue\": \"a.b\", \"prefer_wait\": 30, "
+        "\"cpus\": 1, \"disk\": 2048, \"gpus\": 1, \"resource\": [\"dongle=1\", \"fpga=2\"], "
+        "\"array\": \"100-1\", \"chunk\": 7, \"max_running\": \"12.5%\", \"limit\": [\"maya\", "
+        "\"nuke:2\"], \"after\": [\"k3f9x2m1q7-12\", \"k3f9x2m1q7-13\"], \"retries\": 0, "
+        "\"preemptible\": true, \"slurm_variables\": true, \"stdin\": \"i\", \"stdout\": \"o.%a\", "
+        "\"stderr\": \"e\", \"input\": [\"b/\", \"a\"], \"output\": [\"c\"]}\n";
+    assert_gives(printed, printed);
+    assert_gives(
+        "{\"output\": \"c\", \"input\": [\"b/\", \"a\"], \"stderr\": \"e\", \"stdout\": \"o.%a\", "
+        "\"stdin\": \"i\", \"slurm-variables\": 1, \"preemptible\": \"Yes\", \"after\": "
+        "[\"k3f9x2m1q7-13 k3f9x2m1q7-12\", \"k3f9x2m1q7-12\"], \"limit\": [\"NUKE:9\", \"Maya:1\", "
+        "\"nuke: 2\"], \"chunk\": \"7\", \"array\": \"100-51,50-1%3\", \"max_running\": \"12.50 "
+        "%\", \"resource\": {\"FPGA\": \"2\", \"dongle\": 1}, \"gpus\": \"1\", \"disk\": \"2 gb\", "
+        "\"prefer_wait\": \"0:30\", \"queue\": \" A.B \", \"command\": [\"x\"]}",
+        printed);
+    assert_gives(
+        "{\"command\": [\"x\"], \"queue\": \"Default\", \"max_running\": \"none\", \"gpus\": 0}",
+        "{\"command\": [\"x\"], " USUAL "}\n");
+    assert_gives("{\"command\": [\"x\"], \"array\": \"1-100%10\"}",
+                 "\"1-100\", \"max_running\": 10,");
+    assert_gives("{\"command\": [\"x\"], \"max_running\": \"0.001%\"}", "\"0.01%\"");
+}
+
+#define JOB(keys) "{\"command\": [\"x\"], " keys "}\n"
+
+TEST(jobs_wait_for_each_other_by_name_but_not_in_a_cycle)
+{
+    static const char *const cases[][2] = {
+        {JOB("\"after\": \"b\"") JOB("\"name\": \"b\""), "\"after\": [\"b\"]"},
+        {JOB("\"name\": \"render\"") "\n" JOB("\"after_any\": \"rendre\""),
+         "line 3: no job here is named 'rendre', to wait for: did you mean 'render'?"},
+        {JOB("\"after\": \"#0\""), "line 1: cannot wait for '#0'"},
+        {JOB("\"name\": \"a\", \"after\": \"a\""),
+         "line 1: these jobs wait for each other in a cycle, a -> a"},
+        {JOB("\"name\": \"a\"") JOB("\"name\": \"b\", \"after\": \"a\"")
+             JOB("\"name\": \"a\", \"after_any\": \"b\""),
+         "line 2: these jobs wait for each other in a cycle, a -> b -> a"},
+        {JOB("\"name\": \"a\", \"after\": [\"b\", \"c\"]") JOB("\"name\": \"b\", \"after\": \"d\"")
+             JOB("\"name\": \"c\", \"after\": \"d\"") JOB("\"name\": \"d\""),
+         "\"name\": \"d\""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_gives(cases[i][0], cases[i][1]);
+}
+
+TEST(a_name_becomes_the_numbers_of_all_that_have_it)
+{
+    enum {
+        COUNT = MAX_JOB_DEPENDENCIES + 2
+    };
+    struct job_spec *specs = alloc_zeroed(COUNT, sizeof(*specs));
+    for (size_t i = 1; i < COUNT; i++)
+        specs[i].name = alloc_string("shot");
+    vec_push(&specs[0].after, alloc_string("shot"));
+    vec_push(&specs[0].after_any, alloc_string("K3F9X2M1Q7-12"));
+    size_t culprit;
+    struct error error;
+    assert_false(job_graph_resolve(specs, COUNT, &culprit, &error));
+    assert_true(culprit == 0 && strstr(error.text, "one array"));
+    assert_true(job_graph_resolve(specs, 3, &culprit, &error));
+    assert_int_equal(specs[0].after.count, 2);
+    assert_string_equal(specs[0].after.items[0], "#1");
+    assert_string_equal(specs[0].after.items[1], "#2");
+    assert_string_equal(specs[0].after_any.items[0], "k3f9x2m1q7-12");
+    for (size_t i = 0; i < COUNT; i++)
+        spec_free(&specs[i]);
+    free(specs);
+}
+
 TEST(errors_name_the_line_and_the_remedy)
 {
     static const char *const cases[][2] = {
@@ -83,6 +155,19 @@ TEST(errors_name_the_line_and_the_remedy)
         {"{\"command\": [\"a\"]}\nexecutable = x", "line 2: expected a job"},
         {"{\"command\": [\"a\\", "not valid JSON"},
         {"/* {\"command\": [\"a\"]}", "expected a job"},
+        {JOB("\"preemptible\": true, \"at_most_once\": true"), "contradict"},
+        {JOB("\"chunk\": 2"), "--array"},
+        {JOB("\"array\": \"1-10000000\", \"chunk\": 2"), "larger --chunk"},
+        {JOB("\"max_running\": \"101%\""), "0% to 100%"},
+        {JOB("\"max_running\": \"nan%\""), "not a cap"},
+        {JOB("\"max_running\": -1"), "not a cap"},
+        {JOB("\"array\": \"1-9%\""), "not a cap"},
+        {JOB("\"queue\": \"a..b\""), "cannot name a queue"},
+        {JOB("\"limit\": \"maya:0\""), "units of limit maya"},
+        {JOB("\"resource\": \"fpga\""), "NAME=N"},
+        {JOB("\"resource\": \"gpus=1\""), "--gpus"},
+        {JOB("\"input\": [\"\"]"), "empty"},
+        {JOB("\"input_digest\": \"00\""), "unknown key"},
         {"[]", "no jobs"},
         {"", "no jobs"},
     };
@@ -158,6 +243,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_layout_gives_the_same_jobs),
         cmocka_unit_test(equal_jobs_print_the_same_bytes_which_read_back),
+        cmocka_unit_test(the_options_for_policy_and_files_have_one_spelling_too),
+        cmocka_unit_test(jobs_wait_for_each_other_by_name_but_not_in_a_cycle),
+        cmocka_unit_test(a_name_becomes_the_numbers_of_all_that_have_it),
         cmocka_unit_test(errors_name_the_line_and_the_remedy),
         cmocka_unit_test(typed_options_win_or_add_up_and_one_key_serves_a_whole_file),
         cmocka_unit_test(index_lists_take_steps_and_either_direction),

@@ -1,4 +1,6 @@
+#include "gossip/base/rng.h"
 #include "match/place/spec.h"
+#include "match/place/strides.h"
 #include "tests/check.h"
 
 static struct job_spec full_spec(void)
@@ -64,6 +66,87 @@ TEST(copies_and_round_trips_keep_every_field)
     spec_encode(&bytes, &spec);
     assert_int_equal(bytes.size, 0);
     buf_free(&bytes);
+}
+
+/* Returns the encoded size. */
+static size_t round_trip(struct job_spec *spec)
+{
+    struct buf bytes = {0};
+    spec_encode(&bytes, spec);
+    struct job_spec decoded;
+    assert_true(spec_decode(buf_slice(&bytes), &decoded));
+    assert_true(ranges_equal(&decoded.tasks, &spec->tasks));
+    assert_true(ranges_equal(&decoded.indexes, &spec->indexes));
+    size_t size = bytes.size;
+    buf_free(&bytes);
+    spec_free(&decoded);
+    spec_free(spec);
+    return size;
+}
+
+TEST(chunks_part_any_array_as_counting_would)
+{
+    struct rng rng = {1};
+    for (int round = 0; round < 200; round++) {
+        struct job_spec spec;
+        spec_init(&spec);
+        spec.is_array = true;
+        spec.chunk = (uint32_t)rng_between(&rng, 1, 12);
+        spec.tasks = ranges_of(30, 30);
+        for (int i = 0; i < 12; i++) {
+            uint32_t first = (uint32_t)rng_below(&rng, 80);
+            ranges_add(&spec.tasks, first, first + (uint32_t)rng_below(&rng, 5));
+        }
+        uint64_t total = ranges_size(&spec.tasks);
+        assert_true(spec_cut_chunks(&spec, NULL) && spec_cut_chunks(&spec, NULL));
+        assert_int_equal(ranges_size(&spec.tasks), (total + spec.chunk - 1) / spec.chunk);
+        uint64_t seen = 0;
+        uint32_t task = 0;
+        for (struct ranges_walk walk = {&spec.indexes}; ranges_step(&walk);) {
+            bool begins = seen++ % spec.chunk == 0;
+            assert_int_equal(ranges_has(&spec.tasks, walk.number), begins);
+            task = begins ? walk.number : task;
+            if (seen % spec.chunk == 0 || seen == total)
+                assert_int_equal(spec_chunk_last(&spec, task), walk.number);
+        }
+        round_trip(&spec);
+    }
+}
+
+TEST(a_million_frames_take_a_few_bytes_in_chunks_or_strides)
+{
+    struct job_spec spec;
+    spec_init(&spec);
+    spec.is_array = true;
+    spec.tasks = ranges_of(1, 1000000);
+    spec.chunk = 2;
+    assert_true(spec_cut_chunks(&spec, NULL));
+    assert_int_equal(ranges_size(&spec.tasks), 500000);
+    assert_in_range(round_trip(&spec), 1, 32);
+    for (uint32_t chunk = 0; chunk <= 3; chunk += 3) {
+        spec.is_array = true;
+        spec.chunk = chunk;
+        for (uint32_t index = 1000; index <= 10000000; index += 1000)
+            ranges_add(&spec.tasks, index, index + (index == 5000000));
+        assert_true(spec_cut_chunks(&spec, NULL));
+        assert_in_range(round_trip(&spec), 1, 64);
+    }
+}
+
+TEST(strides_that_overflow_or_are_too_many_are_refused)
+{
+    static const uint64_t bad[][3] = {{2, 0, 101}, {1U << 31, 0, 2}, {1, 0, 2}, {0, 1ULL << 32, 1}};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        struct buf bytes = {0};
+        write_count(&bytes, 3);
+        for (size_t part = 0; part < 3; part++)
+            write_u64(&bytes, bad[i][part]);
+        struct reader in = {buf_slice(&bytes)};
+        struct ranges set = read_strides(&in, 100);
+        assert_true(in.failed);
+        ranges_free(&set);
+        buf_free(&bytes);
+    }
 }
 
 static bool decodes(const uint8_t *data, size_t size)
@@ -135,6 +218,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_and_round_trips_keep_every_field),
+        cmocka_unit_test(chunks_part_any_array_as_counting_would),
+        cmocka_unit_test(a_million_frames_take_a_few_bytes_in_chunks_or_strides),
+        cmocka_unit_test(strides_that_overflow_or_are_too_many_are_refused),
         cmocka_unit_test(damaged_bytes_are_refused_or_within_the_limits),
         cmocka_unit_test(bad_specs_are_explained),
     };

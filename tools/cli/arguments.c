@@ -4,6 +4,8 @@
 #include "node/api/job_options.h"
 #include "tools/cli/commands.h"
 
+#include <ctype.h>
+
 /* An option that the command takes, and the struct that it fills. */
 struct choice {
     const struct option *option;
@@ -21,8 +23,8 @@ static choice_vec list_choices(struct arguments *arguments)
             vec_push(&choices, (struct choice){option, arguments});
     for (const struct option *option = job_options; option->name && groups & GROUP_JOB; option++)
         vec_push(&choices, (struct choice){option, &arguments->job});
-    for (const struct option *option = arguments->command->options; option && option->name;
-         option++)
+    for (const struct option *option = command_own_options(arguments->command);
+         option && option->name; option++)
         vec_push(&choices, (struct choice){option, NULL});
     return choices;
 }
@@ -46,6 +48,26 @@ static const struct choice *find_choice(const choice_vec *choices, const char *f
     return NULL;
 }
 
+static bool take_value(struct arguments *arguments, const struct choice *choice, const char *value,
+                       struct error *error)
+{
+    const struct option *option = choice->option;
+    /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
+    if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
+        return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
+    if (choice->target != arguments)
+        vec_push(&arguments->typed, (struct typed_option){option, value});
+    return !choice->target || option_set(option, choice->target, value, error) ||
+           error_prefix(error, "--%s", option->name);
+}
+
+static bool has_double_dash(char *const *words)
+{
+    while (*words && strcmp(*words, "--") != 0)
+        words++;
+    return *words;
+}
+
 /* `*at` is the option, and is left on the last argument that it takes. */
 static bool take_option(struct arguments *arguments, const choice_vec *choices, char ***at,
                         struct error *error)
@@ -66,23 +88,20 @@ static bool take_option(struct arguments *arguments, const choice_vec *choices, 
     else
         return error_input(error, "--%s needs a value: write --%s %s", option->name, option->name,
                            option->value_name);
-    if (!choice->target) {
-        vec_push(&arguments->typed, (struct typed_option){option, value});
-        return true;
-    }
-    /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
-    if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
-        return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
-    if (choice->target == &arguments->job)
-        vec_push(&arguments->typed, (struct typed_option){option, value});
-    return option_set(option, choice->target, value, error) ||
-           error_prefix(error, "--%s", option->name);
+    bool gathers = choice->target == &arguments->job && option->groups & JOB_OPTION_GATHERS &&
+                   (*at)[1] && (*at)[1][0] != '-' && has_double_dash(*at);
+    bool ok = take_value(arguments, choice, value, error);
+    while (ok && gathers && (*at)[1][0] != '-')
+        ok = take_value(arguments, choice, *++*at, error);
+    return ok;
 }
 
 static bool is_option(const struct command *command, const char *argument)
 {
     if (argument[0] != '-' || !argument[1])
         return false;
+    if (command->words == WORDS_TWO && isdigit((unsigned char)argument[1]))
+        return false; /* a negative number, which gets a better error as a word */
     /* An expression may start with a minus. */
     return command->words != WORDS_EXPRESSION || argument[1] == '-' || strcmp(argument, "-h") == 0;
 }
@@ -112,15 +131,27 @@ static bool check_words(const struct arguments *arguments, struct error *error)
 {
     const struct command *command = arguments->command;
     size_t count = arguments->words.count;
-    bool takes_one = command->words == WORDS_ONE || command->words == WORDS_EXPRESSION;
-    size_t most = command->words == WORDS_NONE ? 0 : takes_one ? 1 : SIZE_MAX;
+    static const struct {
+        size_t least;
+        size_t most;
+    } bounds[] = {
+        [WORDS_NONE] = {0, 0},
+        [WORDS_ONE] = {1, 1},
+        [WORDS_TWO] = {2, 2},
+        [WORDS_SOME] = {1, SIZE_MAX},
+        [WORDS_SEVERAL] = {2, SIZE_MAX},
+        [WORDS_ANY] = {0, SIZE_MAX},
+        [WORDS_EXPRESSION] = {1, 1},
+        [WORDS_COMMAND] = {0, SIZE_MAX},
+    };
+    size_t most = bounds[command->words].most;
     if (count > most)
         return error_input(error, "unexpected argument '%.64s'%s\nusage: shoal %s %s",
                            arguments->words.items[most],
                            command->words == WORDS_EXPRESSION ? ": put the expression in quotes"
                                                               : "",
                            command->name, command->usage);
-    if (count == 0 && (takes_one || command->words == WORDS_SOME))
+    if (count < bounds[command->words].least)
         return error_input(error, "an argument is missing\nusage: shoal %s %s", command->name,
                            command->usage);
     return true;

@@ -39,12 +39,18 @@ struct arguments {
     bool follow;
     bool has_timeout;
     bool has_priority;
+    bool has_max_running;
     int32_t priority;
+    int32_t max_running;
     int64_t timeout_ms;
     char *socket;
     string_vec files;
     string_vec attrs;
     string_vec labels;
+    string_vec states;
+    string_vec users;
+    string_vec queues;
+    string_vec names;
 };
 
 /* They fill a struct arguments. A row without a name ends the table. */

@@ -1,103 +1,20 @@
-/* The commands about the machines, and about the agent itself. */
+/* The commands about the agent itself. */
 #include "node/io/clock.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/listing.h"
+#include "tools/cli/grid.h"
 #include "tools/cli/print.h"
 
 #include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
-#include <strings.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
+    MAX_NAMED_DRAINED = 20,
     EXIT_WAIT_MS = 10000,
     RESTART_WAIT_MS = 120000,
     RESTART_POLL_MS = 10,
 };
-
-/* The table has no room for what every machine detects. */
-static bool is_detected(const char *name)
-{
-    static const char *const detected[] = {"name",      "os",        "os_version", "distro",
-                                           "arch",      "cpus",      "memory",     "disk",
-                                           "cpu_model", "cpu_flags", "load"};
-    for (size_t i = 0; i < COUNT_OF(detected); i++)
-        if (strcasecmp(detected[i], name) == 0)
-            return true;
-    return false;
-}
-
-static void append_value(struct buf *out, const json_t *value)
-{
-    if (json_is_string(value)) {
-        buf_append_string(out, json_string_value(value));
-    } else if (json_is_array(value)) {
-        buf_append_string(out, "[");
-        for (size_t i = 0; i < json_array_size(value); i++) {
-            buf_append_string(out, i ? "," : "");
-            append_value(out, json_array_get(value, i));
-        }
-        buf_append_string(out, "]");
-    } else {
-        field_append_json(out, value);
-    }
-}
-
-static void add_attribute_cells(struct grid *grid, json_t *attributes, const json_t *spellings)
-{
-    struct buf text = {0};
-    append_value(&text, json_object_get(attributes, "os"));
-    buf_append_string(&text, text.size ? "/" : "-");
-    append_value(&text, json_object_get(attributes, "arch"));
-    grid_take(grid, &text);
-    const char *name;
-    json_t *value;
-    json_object_foreach (attributes, name, value) {
-        if (is_detected(name))
-            continue;
-        buf_printf(&text, "%s%s=", text.size ? " " : "", name);
-        append_value(&text,
-                     field_is_set(spellings, name) ? json_object_get(spellings, name) : value);
-    }
-    grid_take(grid, &text);
-}
-
-/* Exact sizes such as 15991M are hard to compare at a glance. */
-static struct units_text format_memory(int64_t size_mib)
-{
-    struct units_text text = {"0"};
-    if (size_mib >= 1024)
-        snprintf(text.text, sizeof(text.text), "%.*fG", size_mib % 1024 ? 1 : 0,
-                 (double)size_mib / 1024);
-    else if (size_mib > 0)
-        text = units_format_size((uint64_t)size_mib);
-    return text;
-}
-
-static void add_node_row(struct grid *grid, const json_t *node)
-{
-    const json_t *used = json_object_get(node, "used");
-    const json_t *capacity = json_object_get(node, "capacity");
-    json_t *attributes = json_object_get(node, "attributes");
-    grid_add(grid, field_text(node, "name"));
-    grid_add(grid, field_text(node, "state"));
-    grid_add(grid, field_text(node, "address"));
-    grid_addf(grid, "%" PRId64 "/%" PRId64, field_integer(used, "cpus"),
-              field_integer(capacity, "cpus"));
-    grid_addf(grid, "%s/%s", format_memory(field_integer(used, "memory")).text,
-              format_memory(field_integer(capacity, "memory")).text);
-    grid_addf(grid, "%.2f", field_real(attributes, "load"));
-    add_attribute_cells(grid, attributes, json_object_get(node, "spellings"));
-}
-
-bool command_nodes(struct invocation *it, struct error *error)
-{
-    struct listing listing = {"nodes", it->arguments.json, add_node_row, {"lllrrrll"}};
-    grid_add_headings(&listing.grid, "NAME STATE ADDRESS CPUS MEMORY LOAD SYSTEM ATTRIBUTES");
-    return listing_print(&listing, &it->client, json_pack("{s:s}", "op", "nodes"), "from", error);
-}
 
 static void add_counts(struct grid *grid, const json_t *status, const char *key)
 {
@@ -105,6 +22,51 @@ static void add_counts(struct grid *grid, const json_t *status, const char *key)
     format_counts(&text, json_object_get(status, key));
     grid_add(grid, key);
     grid_take(grid, &text);
+}
+
+static void add_use(struct grid *grid, const json_t *status)
+{
+    const json_t *used = json_object_get(status, "used");
+    const json_t *capacity = json_object_get(status, "capacity");
+    struct buf text = {0};
+    buf_printf(&text, "%" PRId64 "/%" PRId64 " cpus, %s/%s memory", field_integer(used, "cpus"),
+               field_integer(capacity, "cpus"), format_memory(field_integer(used, "memory")).text,
+               format_memory(field_integer(capacity, "memory")).text);
+    if (field_integer(capacity, "gpus") > 0)
+        buf_printf(&text, ", %" PRId64 "/%" PRId64 " gpus", field_integer(used, "gpus"),
+                   field_integer(capacity, "gpus"));
+    json_t *named = json_object_get(capacity, "resources");
+    const char *name;
+    json_t *amount;
+    json_object_foreach (named, name, amount) {
+        buf_printf(&text, ", %" PRId64 "/%" PRId64 " %s",
+                   field_integer(json_object_get(used, "resources"), name),
+                   (int64_t)json_integer_value(amount), name);
+    }
+    grid_add(grid, "in use");
+    grid_take(grid, &text);
+}
+
+static void add_sidelined(struct grid *grid, const json_t *status)
+{
+    const json_t *drained = json_object_get(status, "drained");
+    size_t count = json_array_size(drained);
+    struct buf names = {0};
+    for (size_t i = 0; i < MIN(count, MAX_NAMED_DRAINED); i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", field_item_text(drained, i));
+    if (count > MAX_NAMED_DRAINED)
+        buf_printf(&names, " and %zu more", count - MAX_NAMED_DRAINED);
+    if (count > 0) {
+        grid_add(grid, "drained");
+        grid_take(grid, &names);
+    }
+    const json_t *bars = json_object_get(status, "bars");
+    for (size_t i = 0; i < json_array_size(bars); i++) {
+        const json_t *bar = json_array_get(bars, i);
+        grid_add(grid, "barred");
+        grid_addf(grid, "%s, from job %s until %s", field_text(bar, "node"), field_text(bar, "job"),
+                  format_time(field_real(bar, "until")).text);
+    }
 }
 
 static void print_status(const json_t *status)
@@ -136,6 +98,11 @@ static void print_status(const json_t *status)
                   field_text(status, "disk_failure"), field_text(status, "data_dir"));
     else
         grid_addf(&grid, "ok (%s)", field_text(status, "data_dir"));
+    grid_add(&grid, "enforcement");
+    grid_addf(&grid, "%s: %s", field_text(status, "enforcement"),
+              field_text(status, "enforcement_detail"));
+    add_use(&grid, status);
+    add_sidelined(&grid, status);
     add_counts(&grid, status, "jobs");
     grid_add(&grid, "tasks here");
     grid_addf(&grid, "%" PRId64, field_integer(status, "tasks_here"));
@@ -158,13 +125,6 @@ bool command_status(struct invocation *it, struct error *error)
         print_status(status);
     json_decref(status);
     return true;
-}
-
-bool command_forget(struct invocation *it, struct error *error)
-{
-    json_t *node = field_of_text(it->arguments.words.items[0]);
-    return client_tell(&it->client, json_pack("{s:s,s:o}", "op", "forget", "node", node),
-                       ASK_CHANGE, error);
 }
 
 bool command_leave(struct invocation *it, struct error *error)

@@ -1,17 +1,12 @@
-/* The commands that list jobs, wait for them and change them. */
+/* The commands that list jobs, explain them and change them. */
+#include "node/api/job_options.h"
 #include "node/api/request.h"
-#include "node/core/job.h"
-#include "node/io/clock.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/print.h"
 
 #include <inttypes.h>
-
-enum {
-    MAX_NAMED_JOBS = 10,    /* in a report of those that did not succeed */
-    ANSWER_GRACE_MS = 2500, /* past a wait's timeout, for an agent that is slow or frozen */
-};
+#include <stdio.h>
 
 json_t *request_about(const char *operation, const string_vec *words, struct error *error)
 {
@@ -28,61 +23,28 @@ json_t *request_about(const char *operation, const string_vec *words, struct err
 bool command_change(struct invocation *it, struct error *error)
 {
     const struct arguments *arguments = &it->arguments;
-    if (arguments->command->groups & GROUP_SET && !arguments->has_priority)
-        return error_input(error, "there is nothing to set: give --priority N");
+    if (arguments->command->groups & GROUP_SET && !arguments->has_priority &&
+        !arguments->has_max_running)
+        return error_input(error, "there is nothing to set: give --priority N or --max-running N");
     json_t *request = request_about(arguments->command->name, &arguments->words, error);
     if (request && arguments->has_priority)
         field_set_integer(request, "priority", arguments->priority);
+    if (request && arguments->has_max_running)
+        field_set(request, "max_running", job_options_write_cap(arguments->max_running));
     return client_tell(&it->client, request, ASK_CHANGE, error);
 }
 
-static bool has_succeeded(const char *state)
+/* What the queue's order, or the job's own cap, makes of it now. */
+static void add_share(struct grid *grid, const json_t *job)
 {
-    return strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0;
-}
-
-static void report_states(struct invocation *it, const json_t *states)
-{
-    const string_vec *ids = &it->arguments.words;
-    size_t others = 0;
-    size_t printed = 0;
-    for (size_t i = 0; i < ids->count; i++) {
-        const char *state = field_item_text(states, i);
-        others += !has_succeeded(state);
-        if (it->arguments.json) {
-            json_t *item = json_pack("{s:s,s:s}", "id", ids->items[i], "state", state);
-            print_json_item(item, &printed);
-            json_decref(item);
-        } else if (!has_succeeded(state) && others <= MAX_NAMED_JOBS) {
-            print_note("job %s: %s", ids->items[i], state);
-        }
-    }
-    if (it->arguments.json)
-        print_json_end(printed, "");
-    else if (others > MAX_NAMED_JOBS)
-        print_note("and %zu more that have not succeeded", others - MAX_NAMED_JOBS);
-    it->exit_status = others > 0;
-}
-
-bool command_wait(struct invocation *it, struct error *error)
-{
-    const struct arguments *arguments = &it->arguments;
-    json_t *request = request_about("wait", &arguments->words, error);
-    if (request && arguments->has_timeout) {
-        field_set_integer(request, "timeout_ms", arguments->timeout_ms);
-        it->client.deadline_ms = clock_now_ms() + arguments->timeout_ms + ANSWER_GRACE_MS;
-    }
-    json_t *result = client_ask(&it->client, request, ASK_WAIT, error);
-    if (!result && clock_now_ms() < it->client.deadline_ms)
-        return false;
-    if (result)
-        report_states(it, json_object_get(result, "states"));
-    if (!field_flag(result, "finished")) {
-        print_note("timed out after %s", units_format_duration(arguments->timeout_ms).text);
-        it->exit_status = EXIT_TIMED_OUT;
-    }
-    json_decref(result);
-    return true;
+    static const char *const keys[] = {"weight", "due", "cap"};
+    struct buf text = {0};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (field_is_set(job, keys[i]))
+            buf_printf(&text, "%s%s=%s", text.size ? "," : "", keys[i],
+                       format_number(job, keys[i]).text);
+    buf_append_string(&text, text.size ? "" : "-");
+    grid_take(grid, &text);
 }
 
 static void add_job_row(struct grid *grid, const json_t *job)
@@ -90,8 +52,10 @@ static void add_job_row(struct grid *grid, const json_t *job)
     grid_add(grid, field_text(job, "id"));
     grid_add(grid, field_text(job, "name"));
     grid_add(grid, field_text(job, "owner"));
+    grid_add(grid, field_text(job, "queue"));
     grid_addf(grid, "%" PRId64, field_integer(job, "priority"));
     grid_add(grid, field_text(job, "state"));
+    add_share(grid, job);
     grid_add(grid, format_time(field_real(job, "submitted")).text);
     struct buf counts = {0};
     format_counts(&counts, json_object_get(job, "counts"));
@@ -100,10 +64,56 @@ static void add_job_row(struct grid *grid, const json_t *job)
 
 bool command_jobs(struct invocation *it, struct error *error)
 {
-    struct listing listing = {"jobs", it->arguments.json, add_job_row, {"lllrlll"}};
-    grid_add_headings(&listing.grid, "ID NAME OWNER PRIORITY STATE SUBMITTED TASKS");
-    json_t *request = json_pack("{s:s,s:b}", "op", "jobs", "all", it->arguments.all);
+    struct listing listing = {"jobs", it->arguments.json, add_job_row, {"llllrllll"}};
+    grid_add_headings(&listing.grid, "ID NAME OWNER QUEUE PRIORITY STATE SHARE SUBMITTED TASKS");
+    const struct arguments *arguments = &it->arguments;
+    json_t *request = json_pack(
+        "{s:s,s:b,s:o,s:o,s:o,s:o}", "op", "jobs", "all", arguments->all, "state",
+        field_of_texts(&arguments->states), "user", field_of_texts(&arguments->users), "queue",
+        field_of_texts(&arguments->queues), "name", field_of_texts(&arguments->names));
     return listing_print(&listing, &it->client, request, "after", error);
+}
+
+static void print_clauses(const json_t *why)
+{
+    const json_t *clauses = json_object_get(why, "clauses");
+    struct grid grid = {"rrl"};
+    grid_add(&grid, "RULES OUT");
+    grid_add_headings(&grid, "ALONE CLAUSE");
+    for (size_t i = 0; i < json_array_size(clauses); i++) {
+        const json_t *clause = json_array_get(clauses, i);
+        grid_addf(&grid, "%" PRId64 " of %" PRId64, field_integer(clause, "rules_out"),
+                  field_integer(why, "machines"));
+        grid_add(&grid, format_number(clause, "rules_out_alone").text);
+        if (field_is_set(clause, "queue"))
+            grid_addf(&grid, "%s (from queue %s)", field_text(clause, "clause"),
+                      field_text(clause, "queue"));
+        else
+            grid_add(&grid, field_text(clause, "clause"));
+    }
+    grid_print(&grid);
+}
+
+static void print_why(const json_t *why)
+{
+    struct buf line = {0};
+    buf_printf(&line, "%s: %s", field_text(why, "reason"), field_text(why, "detail"));
+    print_line(buf_text(&line));
+    const json_t *miss = json_object_get(why, "nearest_miss");
+    if (miss) {
+        putchar('\n');
+        print_clauses(why);
+        buf_truncate(&line, 0);
+        buf_printf(&line, "nearest miss: %s fails %s", field_text(miss, "node"),
+                   field_text(miss, "clause"));
+        if (*field_text(miss, "value"))
+            buf_printf(&line, " (%s)", field_text(miss, "value"));
+        if (field_integer(miss, "clauses_failed") > 1)
+            buf_printf(&line, ", and %" PRId64 " more", field_integer(miss, "clauses_failed") - 1);
+        putchar('\n');
+        print_line(buf_text(&line));
+    }
+    buf_free(&line);
 }
 
 bool command_why(struct invocation *it, struct error *error)
@@ -112,14 +122,10 @@ bool command_why(struct invocation *it, struct error *error)
     json_t *result = client_ask(&it->client, request, ASK_QUERY, error);
     if (!result)
         return false;
-    if (it->arguments.json) {
+    if (it->arguments.json)
         print_json(result);
-    } else {
-        struct buf line = {0};
-        buf_printf(&line, "%s: %s", field_text(result, "reason"), field_text(result, "detail"));
-        print_line(buf_text(&line));
-        buf_free(&line);
-    }
+    else
+        print_why(result);
     json_decref(result);
     return true;
 }

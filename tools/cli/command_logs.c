@@ -16,6 +16,8 @@ struct reading {
     struct stream stream;
     bool is_whole_job;
     int64_t unstarted; /* counted down, since the agent skips pages of such tasks */
+    enum output_stream which;
+    char *redirect; /* the job's pattern for that stream, or NULL */
     bool some_could_not_start;
 };
 
@@ -45,7 +47,12 @@ static bool print_task(struct reading *reading, json_t *task, struct error *erro
 static bool print_page(void *context, json_t *page, struct error *error)
 {
     struct reading *reading = context;
-    const json_t *counts = json_object_get(json_object_get(page, "job"), "counts");
+    const json_t *job = json_object_get(page, "job");
+    if (!reading->redirect && field_is_set(job, output_stream_names[reading->which])) {
+        reading->redirect = alloc_string(field_text(job, output_stream_names[reading->which]));
+        reading->stream.redirects[reading->which] = reading->redirect;
+    }
+    const json_t *counts = json_object_get(job, "counts");
     for (enum job_state state = 0; reading->is_whole_job && state < STATE_COUNT; state++)
         reading->unstarted += field_integer(counts, job_state_name(state));
     const json_t *tasks = json_object_get(page, "tasks");
@@ -84,8 +91,9 @@ bool command_logs(struct invocation *it, struct error *error)
                                arguments->json,
                                .away = json_object()},
                               .is_whole_job = !target.has_index,
-                              .unstarted = target.has_index};
-    reading.stream.fds[arguments->standard_error ? OUTPUT_STDERR : OUTPUT_STDOUT] = STDOUT_FILENO;
+                              .unstarted = target.has_index,
+                              .which = arguments->standard_error ? OUTPUT_STDERR : OUTPUT_STDOUT};
+    reading.stream.fds[reading.which] = STDOUT_FILENO;
     json_t *request = request_about("tasks", &arguments->words, error);
     field_set_flag(request, "follow", arguments->follow);
     bool ok = client_ask_pages(&it->client, request, "from", print_page, &reading, error);
@@ -94,6 +102,7 @@ bool command_logs(struct invocation *it, struct error *error)
     if (ok)
         report_gaps(&reading, arguments);
     it->exit_status = reading.stream.missing.count > 0;
+    free(reading.redirect);
     json_decref(reading.stream.away);
     ranges_free(&reading.stream.missing);
     return ok;

@@ -1,4 +1,4 @@
-/* show: a job's description, then a row for each task. */
+/* show: a job's description, then a row for each attempt. */
 #include "node/api/job_options.h"
 #include "node/core/attempt.h"
 #include "tools/cli/commands.h"
@@ -6,10 +6,12 @@
 #include "tools/cli/print.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 enum {
-    USUAL_TASK_ROWS = 50
+    USUAL_TASK_ROWS = 50,
+    USUAL_DEPENDENCY_ROWS = 20,
 };
 
 struct showing {
@@ -37,8 +39,7 @@ static void add_option(struct grid *facts, const struct option *option, const js
     } else if (option->type == OPTION_SIZE) {
         add_fact(facts, option->name, units_format_size((uint64_t)json_integer_value(value)).text);
     } else if (option->type == OPTION_DURATION) {
-        int64_t duration_ms = (int64_t)(json_number_value(value) * 1000 + 0.5);
-        add_fact(facts, option->name, units_format_duration(duration_ms).text);
+        add_fact(facts, option->name, format_seconds(json_number_value(value)).text);
     } else if (json_is_string(value)) {
         add_fact(facts, option->name, json_string_value(value));
     } else {
@@ -48,19 +49,61 @@ static void add_option(struct grid *facts, const struct option *option, const js
     buf_free(&number);
 }
 
+/* Whether it has rows of its own. */
+static bool is_shown_apart(const char *key)
+{
+    return strcmp(key, "name") == 0 || strcmp(key, "after") == 0 || strcmp(key, "after_any") == 0;
+}
+
 static void add_options(struct grid *facts, json_t *job)
 {
     for (const struct option *option = job_options; option->name; option++) {
         const char *key;
         json_t *value;
         json_object_foreach (job, key, value) {
-            if (option_name_matches(option->name, key) && strcmp(key, "name") != 0)
+            if (option_name_matches(option->name, key) && !is_shown_apart(key) &&
+                !json_is_null(value))
                 add_option(facts, option, value);
         }
     }
 }
 
-static void print_job(json_t *job)
+static void add_dependencies(struct grid *facts, const json_t *job, bool lists_all)
+{
+    const json_t *dependencies = json_object_get(job, "dependencies");
+    size_t count = json_array_size(dependencies);
+    size_t shown = lists_all ? count : MIN(count, USUAL_DEPENDENCY_ROWS);
+    for (size_t i = 0; i < shown; i++) {
+        const json_t *other = json_array_get(dependencies, i);
+        grid_add(facts, strcmp(field_text(other, "kind"), "after") == 0 ? "after" : "after-any");
+        if (field_is_set(other, "state"))
+            grid_addf(facts, "%s (%s): %s", field_text(other, "id"), field_text(other, "name"),
+                      field_text(other, "state"));
+        else
+            grid_add(facts, field_text(other, "id"));
+    }
+    if (shown < count) {
+        grid_add(facts, "");
+        grid_addf(facts, "and %zu more, which --all lists", count - shown);
+    }
+    if (field_is_set(job, "failed_dependency")) {
+        grid_add(facts, "cancelled");
+        grid_addf(facts, "because its dependency %s did not succeed",
+                  field_text(job, "failed_dependency"));
+    }
+}
+
+static void add_bars(struct grid *facts, const json_t *bars)
+{
+    for (size_t i = 0; i < json_array_size(bars); i++) {
+        const json_t *bar = json_array_get(bars, i);
+        grid_add(facts, "barred");
+        grid_addf(facts, "%s, until %s", field_text(bar, "node"),
+                  format_time(field_real(bar, "until")).text);
+    }
+}
+
+static void print_job(json_t *job, bool lists_all)
 {
     struct grid facts = {"ll"};
     static const char *const plain[] = {"id", "name", "owner", "state"};
@@ -87,6 +130,12 @@ static void print_job(json_t *job)
     grid_take(&facts, &text);
     add_fact(&facts, "directory", field_text(job, "directory"));
     add_options(&facts, job);
+    static const char *const shares[] = {"weight", "due"};
+    for (size_t i = 0; i < COUNT_OF(shares); i++)
+        if (field_is_set(job, shares[i]))
+            add_fact(&facts, shares[i], format_number(job, shares[i]).text);
+    add_dependencies(&facts, job, lists_all);
+    add_bars(&facts, json_object_get(job, "bars"));
     add_fact(&facts, "submitted", format_time(field_real(job, "submitted")).text);
     add_fact(&facts, "steward", field_text(job, "steward"));
     grid_print(&facts);
@@ -105,28 +154,49 @@ static void describe_cause(struct buf *out, const json_t *task)
         buf_printf(out, "%s%s", out->size ? ": " : "", field_text(task, "detail"));
 }
 
-static void add_number(struct grid *grid, const json_t *task, const char *key, bool is_known)
+static void add_elapsed(struct grid *grid, const json_t *attempt, const char *key)
 {
-    if (is_known)
-        grid_addf(grid, "%" PRId64, field_integer(task, key));
-    else
-        grid_add(grid, "-");
+    struct units_text elapsed = format_elapsed(field_real(attempt, key));
+    grid_add(grid, field_is_set(attempt, key) ? elapsed.text : "-");
 }
 
-static void add_task_row(struct grid *grid, const json_t *task)
+/* The task itself stands for the attempt that speaks for it. The others' states are in brackets. */
+static void add_attempt_row(struct grid *grid, const json_t *task, const json_t *attempt)
 {
-    bool has_started = field_is_set(task, "node");
-    add_number(grid, task, "index", true);
-    grid_add(grid, field_text(task, "state"));
-    grid_add(grid, has_started ? field_text(task, "node") : "-");
-    add_number(grid, task, "attempt", has_started);
-    add_number(grid, task, "exit_code", field_is_set(task, "exit_code"));
-    grid_add(grid, format_time(field_real(task, "start")).text);
-    struct units_text elapsed = format_elapsed(field_real(task, "elapsed"));
-    grid_add(grid, field_is_set(task, "elapsed") ? elapsed.text : "-");
+    int64_t index = field_integer(task, "index");
+    if (field_integer(task, "last_index") > index)
+        grid_addf(grid, "%" PRId64 "-%" PRId64, index, field_integer(task, "last_index"));
+    else
+        grid_addf(grid, "%" PRId64, index);
+    if (attempt == task)
+        grid_add(grid, field_text(task, "state"));
+    else
+        grid_addf(grid, "(%s)", field_text(attempt, "state"));
+    bool has_started = field_is_set(attempt, "node");
+    struct units_text number = format_number(attempt, "attempt");
+    grid_add(grid, has_started ? field_text(attempt, "node") : "-");
+    grid_add(grid, has_started ? number.text : "-");
+    grid_add(grid, format_number(attempt, "exit_code").text);
+    grid_add(grid, format_time(field_real(attempt, "start")).text);
+    add_elapsed(grid, attempt, "elapsed");
+    add_elapsed(grid, attempt, "cpu_time");
+    struct units_text memory = format_memory((int64_t)ceil(field_real(attempt, "peak_memory")));
+    grid_add(grid, field_is_set(attempt, "peak_memory") ? memory.text : "-");
     struct buf cause = {0};
-    describe_cause(&cause, task);
+    describe_cause(&cause, attempt);
     grid_take(grid, &cause);
+}
+
+static void add_task_rows(struct grid *grid, const json_t *task)
+{
+    const json_t *attempts = json_object_get(task, "attempts");
+    if (json_array_size(attempts) == 0)
+        add_attempt_row(grid, task, task);
+    for (size_t i = 0; i < json_array_size(attempts); i++) {
+        const json_t *attempt = json_array_get(attempts, i);
+        bool speaks = strcmp(field_text(attempt, "locator"), field_text(task, "locator")) == 0;
+        add_attempt_row(grid, task, speaks ? task : attempt);
+    }
 }
 
 /* All of the job's object but its closing brace, since the tasks come page by page. */
@@ -154,9 +224,9 @@ static bool take_page(void *context, json_t *page, struct error *error)
         return true;
     }
     if (is_first)
-        print_job(job);
+        print_job(job, showing->arguments->all);
     for (size_t i = 0; i < json_array_size(tasks); i++)
-        add_task_row(&showing->tasks, json_array_get(tasks, i));
+        add_task_rows(&showing->tasks, json_array_get(tasks, i));
     if (!showing->arguments->all) {
         showing->is_cut = field_is_set(page, "next");
         json_object_del(page, "next");
@@ -172,8 +242,9 @@ bool command_show(struct invocation *it, struct error *error)
         return false;
     if (!arguments->json && !arguments->all)
         field_set_integer(request, "limit", USUAL_TASK_ROWS);
-    struct showing showing = {arguments, {"rllrrlrl"}};
-    grid_add_headings(&showing.tasks, "INDEX STATE NODE ATTEMPT EXIT STARTED ELAPSED NOTE");
+    struct showing showing = {arguments, {"rllrrlrrrl"}};
+    grid_add_headings(&showing.tasks,
+                      "INDEX STATE NODE ATTEMPT EXIT STARTED ELAPSED CPU MEMORY NOTE");
     bool ok = client_ask_pages(&it->client, request, "from", take_page, &showing, error);
     if (ok && arguments->json)
         print_json_end(showing.count, "}");

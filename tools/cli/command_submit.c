@@ -139,6 +139,9 @@ static bool adopt_tasks(const struct stream *stream, struct job_spec *spec, stru
     if (ok) {
         ranges_free(&spec->tasks);
         spec->tasks = tasks;
+        ranges_free(&spec->indexes);
+        spec->chunk = (uint32_t)field_integer(job, "chunk");
+        ok = spec_cut_chunks(spec, error);
     }
     json_decref(shown);
     return ok;
@@ -220,6 +223,8 @@ bool command_run(struct invocation *it, struct error *error)
     if (!result)
         return true;
     struct stream stream = {&it->client, .fds = {STDOUT_FILENO, STDERR_FILENO}, .follow = true};
+    /* Of a redirected standard error, the captured one says so itself. */
+    stream.redirects[OUTPUT_STDOUT] = it->arguments.job.stdout_path;
     bool ok = job_id_parse(field_item_text(json_object_get(result, "ids"), 0), &stream.job);
     json_decref(result);
     if (!ok)

@@ -25,10 +25,12 @@ const struct command commands[] = {
      "shoal run --require os=linux -- uname -a"},
     {"wait", "ID[:INDEX]... [--timeout DURATION]", command_wait, WORDS_SOME,
      GROUP_WAIT | GROUP_QUERY, "wait for jobs to finish",
-     "The status is 0 if all succeeded, and otherwise 1.",
+     "The status is 0 if all succeeded, and otherwise 1. A terminal shows the progress.",
      "shoal wait $(shoal submit -f jobs.json) --timeout 1h"},
-    {"jobs", "[--all]", command_jobs, WORDS_NONE, GROUP_JOBS | GROUP_QUERY,
-     "list unfinished jobs, oldest first", NULL, "shoal jobs --all"},
+    {"jobs", "[--all] [FILTERS]", command_jobs, WORDS_NONE, GROUP_JOBS | GROUP_QUERY,
+     "list unfinished jobs, oldest first",
+     "A job must pass every kind of filter. A final --state needs no --all.",
+     "shoal jobs --all\nshoal jobs --state failed --user ann --name 'shot-*'"},
     {"show", "ID[:INDEX]", command_show, WORDS_ONE, GROUP_SHOW | GROUP_QUERY,
      "show a job, and where and how its tasks ran", NULL, "shoal show k3f9x2m1q7-12"},
     {"logs", "ID[:INDEX] [--stderr] [--follow]", command_logs, WORDS_ONE, GROUP_LOGS | GROUP_QUERY,
@@ -45,20 +47,32 @@ const struct command commands[] = {
      NULL, "shoal release k3f9x2m1q7-12"},
     {"retry", "ID...", command_change, WORDS_SOME, GROUP_SOCKET,
      "run failed, lost and cancelled tasks again", NULL, "shoal retry k3f9x2m1q7-12"},
-    {"set", "ID... --priority N", command_change, WORDS_SOME, GROUP_SET | GROUP_SOCKET,
-     "change the priority of jobs", NULL, "shoal set k3f9x2m1q7-12 --priority 100"},
+    {"set", "ID... [--priority N] [--max-running N[%]]", command_change, WORDS_SOME,
+     GROUP_SET | GROUP_SOCKET, "change the priority or the cap of jobs",
+     "Lowering a cap stops no task.", "shoal set k3f9x2m1q7-12 --priority 100 --max-running 25%"},
 
     {"keygen", "> FILE", command_keygen, WORDS_NONE, 0, "print a new cluster key",
      "Whoever has the key administers the whole cluster. A file gets mode 0600.",
      "shoal keygen > cluster.key", "The cluster"},
     {"agent", "[OPTIONS]", command_agent, WORDS_NONE, 0,
      "run this machine's agent, in the foreground",
-     "With no options it is a cluster of one. SIGTERM or Ctrl-C leaves the cluster.",
+     "With no options it is a cluster of one. SIGTERM or Ctrl-C leaves the cluster, and\n"
+     "SIGHUP reads the configuration again.",
      "shoal agent --key-file cluster.key --join node1 --attr site=oslo", .options = agent_options},
     {"status", "", command_status, WORDS_NONE, GROUP_QUERY,
      "show this agent, and its view of the cluster", NULL, "shoal status"},
     {"nodes", "", command_nodes, WORDS_NONE, GROUP_QUERY, "list the machines",
      "With --json it also gives every attribute.", "shoal nodes --json"},
+    {"node drain", "NAME...", command_drain, WORDS_SOME, GROUP_SOCKET,
+     "let machines finish their tasks, and take no more",
+     "It lasts, also across restarts, until 'shoal node resume'.", "shoal node drain node7"},
+    {"node resume", "NAME...", command_resume, WORDS_SOME, GROUP_SOCKET,
+     "let drained machines take tasks again", NULL, "shoal node resume node7"},
+    {"node set", "NAME ATTR=VALUE...", command_set_node, WORDS_SEVERAL, GROUP_SOCKET,
+     "change a machine's attributes while it runs",
+     "ATTR= takes a change back. cpus, memory, disk, gpus and named resources change what\n"
+     "the machine offers.",
+     "shoal node set node7 pool=night cpus=16"},
     {"node forget", "NAME", command_forget, WORDS_ONE, GROUP_SOCKET,
      "declare a dead machine gone for good",
      "It stops counting for the quorum, and others take over its jobs. A node's id also\n"
@@ -70,6 +84,25 @@ const struct command commands[] = {
     {"restart", "", command_restart, WORDS_NONE, GROUP_SOCKET,
      "restart this agent, as after an upgrade",
      "Its tasks keep running. The command returns when the new agent answers.", "shoal restart"},
+
+    {"queues", "", command_queues, WORDS_NONE, GROUP_QUERY,
+     "show the tree of queues, with priorities, quotas and usage",
+     "Quota and usage are in cpus. A queue with no pending task has no priority.", "shoal queues",
+     "Queues and limits"},
+    {"queue set", "NAME [SETTINGS]", command_set_queue, WORDS_ONE, GROUP_SOCKET,
+     "create a queue, or change its settings",
+     "Naming a.b also creates a. Settings that are not given stay as they are. --no-SETTING\n"
+     "turns a switch off, and gives any other setting its default.",
+     "shoal queue set render.final --quota 40% --preempt --order cascade"},
+    {"queue remove", "NAME", command_remove_queue, WORDS_ONE, GROUP_SOCKET, "remove a queue",
+     "It must have neither children nor unfinished jobs.", "shoal queue remove render.final"},
+    {"limits", "", command_limits, WORDS_NONE, GROUP_QUERY, "list the named limits, and their use",
+     NULL, "shoal limits"},
+    {"limit set", "NAME N", command_set_limit, WORDS_TWO, GROUP_SOCKET,
+     "declare a limit for the whole cluster, or change it",
+     "Jobs name it with --limit. Lowering it stops no task.", "shoal limit set maya 20"},
+    {"limit remove", "NAME", command_remove_limit, WORDS_ONE, GROUP_SOCKET, "remove a limit",
+     "No unfinished job may name it.", "shoal limit remove maya"},
 
     {"match", "[JOB OPTIONS]", command_match, WORDS_NONE, GROUP_JOB | GROUP_QUERY,
      "list the machines that such a job could use, best first", NULL,
@@ -93,6 +126,11 @@ const struct command commands[] = {
     {0},
 };
 
+const struct option *command_own_options(const struct command *command)
+{
+    return command->run == command_set_queue ? queue_options() : command->options;
+}
+
 /* How many of the words spell the name: 0, 1 or 2. */
 static size_t match_name(const char *name, char *const *words)
 {
@@ -104,32 +142,57 @@ static size_t match_name(const char *name, char *const *words)
     return words[1] && strcasecmp(name + size + 1, words[1]) == 0 ? 2 : 0;
 }
 
-const struct command *command_find(char ***words, struct error *error)
+static bool is_first_word_of(const char *word, const char *name)
 {
-    char **given = *words;
+    return strncasecmp(name, word, strlen(word)) == 0 && name[strlen(word)] == ' ';
+}
+
+/* Those of two words that begin or end with this one. */
+static void list_relatives(struct buf *out, const char *word)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        const char *second = strchr(command->name, ' ');
+        if (second && (is_first_word_of(word, command->name) || strcasecmp(second + 1, word) == 0))
+            buf_printf(out, "%s'shoal %s'", out->size ? " or " : "", command->name);
+    }
+}
+
+static void refuse_command(char *const *given, struct error *error)
+{
     struct buf both = {0};
     buf_printf(&both, "%s %s", given[0], given[1] ? given[1] : "");
     struct spelling of_one = {.word = given[0]};
     struct spelling of_two = {.word = buf_text(&both)};
-    const struct command *command = commands;
-    for (; command->name && !match_name(command->name, given); command++) {
-        const char *second = strchr(command->name, ' ');
-        spelling_offer(second ? &of_two : &of_one, command->name);
-        bool is_first_word = second && strlen(given[0]) == (size_t)(second - command->name) &&
-                             strncasecmp(command->name, given[0], strlen(given[0])) == 0;
-        if (is_first_word || (second && strcasecmp(second + 1, given[0]) == 0))
-            of_two.best = command->name;
-    }
-    if (command->name)
-        *words += match_name(command->name, given);
-    else if (of_one.best || of_two.best)
-        error_input(error, "unknown command '%.64s': did you mean 'shoal %s'?",
-                    of_two.best && of_two.distance ? of_two.word : given[0],
-                    of_two.best ? of_two.best : of_one.best);
+    for (const struct command *command = commands; command->name; command++)
+        spelling_offer(strchr(command->name, ' ') ? &of_two : &of_one, command->name);
+    struct buf relatives = {0};
+    list_relatives(&relatives, given[0]);
+    if (given[1] && of_two.best)
+        error_input(error, "unknown command '%.64s': did you mean 'shoal %s'?", of_two.word,
+                    of_two.best);
+    else if (relatives.size > 0)
+        error_input(error, "unknown command '%.64s': did you mean %s?",
+                    given[1] ? of_two.word : given[0], buf_text(&relatives));
+    else if (of_one.best)
+        error_input(error, "unknown command '%.64s': did you mean 'shoal %s'?", given[0],
+                    of_one.best);
     else
         error_input(error, "unknown command '%.64s': 'shoal --help' lists the commands", given[0]);
+    buf_free(&relatives);
     buf_free(&both);
-    return command->name ? command : NULL;
+}
+
+const struct command *command_find(char ***words, struct error *error)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        size_t count = match_name(command->name, *words);
+        if (count > 0) {
+            *words += count;
+            return command;
+        }
+    }
+    refuse_command(*words, error);
+    return NULL;
 }
 
 static bool dispatch(struct invocation *it, struct error *error)

@@ -12,7 +12,9 @@ enum {
 enum words {
     WORDS_NONE,
     WORDS_ONE,
-    WORDS_SOME, /* at least one */
+    WORDS_TWO,
+    WORDS_SOME,    /* at least one */
+    WORDS_SEVERAL, /* at least two */
     WORDS_ANY,
     WORDS_EXPRESSION, /* one, which may start with a minus */
     WORDS_COMMAND,    /* any, and the first ends the options */
@@ -47,6 +49,8 @@ static inline bool command_takes(const struct command *command, const struct opt
     return option->groups & (command->groups | GROUP_ALWAYS);
 }
 
+/* NULL if it has none. */
+const struct option *command_own_options(const struct command *command);
 /* Takes the command's one or two words from `*words`, which end with NULL. */
 const struct command *command_find(char ***words, struct error *error);
 /* Runs a command line, and returns its exit status. */
@@ -60,7 +64,13 @@ command_fn command_sim;
 extern const struct option sim_options[];
 command_fn command_submit, command_match, command_run, command_logs;
 command_fn command_wait, command_change, command_jobs, command_why, command_show;
-command_fn command_nodes, command_status, command_forget, command_leave, command_restart;
+command_fn command_nodes, command_forget, command_drain, command_resume, command_set_node;
+command_fn command_status, command_leave, command_restart;
+command_fn command_queues, command_set_queue, command_remove_queue;
+command_fn command_limits, command_set_limit, command_remove_limit;
+
+/* Those of `queue set`, made from the table of settings at the first call. */
+const struct option *queue_options(void);
 
 /* A request about the jobs that the words name. NULL if one is not an id. */
 json_t *request_about(const char *operation, const string_vec *words, struct error *error);

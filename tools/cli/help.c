@@ -12,7 +12,7 @@ void help_describe_all(struct buf *out)
     for (const struct command *command = commands; command->name; command++) {
         if (command->section)
             buf_printf(out, "\n%s:\n", command->section);
-        buf_printf(out, "  %-13s%s\n", command->name, command->summary);
+        buf_printf(out, "  %-14s%s\n", command->name, command->summary);
     }
     buf_append_string(out, "\nExample:\n"
                            "  shoal agent &\n"
@@ -45,8 +45,10 @@ void help_describe(struct buf *out, const struct command *command)
             describe_option(out, option);
     }
     buf_append_string(out, "\nOptions:\n");
-    for (const struct option *option = command->options; option && option->name; option++)
-        describe_option(out, option);
+    for (const struct option *option = command_own_options(command); option && option->name;
+         option++)
+        if (option->help)
+            describe_option(out, option);
     for (const struct option *option = command_options; option->name; option++)
         if (command_takes(command, option))
             describe_option(out, option);

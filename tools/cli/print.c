@@ -88,6 +88,31 @@ struct units_text format_elapsed(double elapsed_s)
     return units_format_duration((int64_t)(round(elapsed_s * 1000 / grain_ms) * grain_ms));
 }
 
+struct units_text format_seconds(double duration_s)
+{
+    return units_format_duration((int64_t)round(duration_s * 1000));
+}
+
+struct units_text format_memory(int64_t size_mib)
+{
+    struct units_text text = {"0"};
+    if (size_mib >= 1024)
+        snprintf(text.text, sizeof(text.text), "%.*fG", size_mib % 1024 ? 1 : 0,
+                 (double)size_mib / 1024);
+    else if (size_mib > 0)
+        text = units_format_size((uint64_t)size_mib);
+    return text;
+}
+
+struct units_text format_number(const json_t *object, const char *key)
+{
+    struct units_text result = {"-"};
+    if (field_is_set(object, key))
+        snprintf(result.text, sizeof(result.text), "%.15g",
+                 round(field_real(object, key) * 100) / 100 + 0.0); /* never -0 */
+    return result;
+}
+
 void format_counts(struct buf *out, json_t *counts)
 {
     size_t before = out->size;

@@ -22,6 +22,12 @@ bool print_flush(struct error *error);
 struct units_text format_time(double since_1970_s);
 /* Rounded to what a person cares about. */
 struct units_text format_elapsed(double elapsed_s);
+/* Exact. */
+struct units_text format_seconds(double duration_s);
+/* Rounded, since sizes such as 15991M are hard to compare at a glance. */
+struct units_text format_memory(int64_t size_mib);
+/* A field, with at most two decimals, or "-" if it is not set. */
+struct units_text format_number(const json_t *object, const char *key);
 /* "2 running, 5 succeeded", from an object of counts, or "none". */
 void format_counts(struct buf *out, json_t *counts);
 /* So that a shell would read it as one word. */

@@ -1,6 +1,7 @@
 #include "tools/cli/stream.h"
 
 #include "gossip/base/text.h"
+#include "node/runner/redirect.h"
 #include "tools/cli/print.h"
 
 #include <errno.h>
@@ -102,8 +103,23 @@ static bool copy_chunk(struct stream *stream, const json_t *task, struct copy *c
     return ok;
 }
 
+static void name_redirects(struct stream *stream, const json_t *task)
+{
+    struct attempt_id id = {stream->job, (uint32_t)field_integer(task, "index")};
+    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {
+        if (!stream->redirects[i])
+            continue;
+        char *path = redirect_expand(stream->redirects[i], &id);
+        print_note("standard %s goes to the file %s, on %s",
+                   i == OUTPUT_STDOUT ? "output" : "error", path, field_text(task, "node"));
+        free(path);
+        stream->redirects[i] = NULL;
+    }
+}
+
 bool stream_attempt(struct stream *stream, const json_t *task, struct error *error)
 {
+    name_redirects(stream, task);
     struct copy copy = {.unavailable =
                             json_incref(json_object_get(stream->away, field_text(task, "node")))};
     bool ok = true;

@@ -14,6 +14,9 @@ struct stream {
     int write_failure;     /* an errno, or 0 */
     struct ranges missing; /* the tasks of which some output could not be had */
     json_t *away; /* causes by node, so that each is awaited once; NULL to ask every time */
+    /* The job's --stdout and --stderr, or NULL. Borrowed, until the first attempt has named them.
+     */
+    const char *redirects[OUTPUT_STREAM_COUNT];
 };
 
 /* One attempt's output. `task` is as `show` describes it, and has a locator. */

@@ -1,0 +1,33 @@
+/* Jobs, machines and reasons as JSON, in the shapes that docs/commands.md gives. */
+#pragma once
+
+#include "node/core/why.h"
+
+#include <jansson.h>
+
+enum {
+    MAX_LISTED_BARS = 100
+};
+
+/* As `jobs` lists it. */
+json_t *describe_job(const struct core *core, const struct job *job);
+/* As `show` gives it, but for its tasks. */
+json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
+json_t *describe_counts(const uint64_t counts[STATE_COUNT]);
+json_t *describe_why(const struct why *why);
+
+typedef VEC(const struct member *) member_vec;
+
+/* Those whose names are known, in the order of the names. The caller frees the list. */
+member_vec known_members(const struct core *core);
+json_t *describe_hex(uint64_t number);
+/* Its name, or its id if it is unknown. */
+json_t *describe_node(const struct core *core, node_id id);
+/* As `nodes` lists it. `bars` are all that are in force. */
+json_t *describe_member(const struct core *core, const struct member *member, const bar_vec *bars);
+/* The machine, which may be NULL, gives the names of its own resources. */
+json_t *describe_resources(struct resources resources, const struct machine *machine);
+/* An attribute's. */
+json_t *describe_value(const struct value *value, bool as_spelt);
+/* At most MAX_LISTED_BARS of them; those of one machine, unless that is 0. */
+json_t *describe_bars(const struct core *core, const bar_vec *bars, node_id machine);

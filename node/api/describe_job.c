@@ -1,0 +1,119 @@
+#include "node/api/describe.h"
+#include "node/api/fields.h"
+#include "node/api/index_list.h"
+#include "node/api/job_options.h"
+
+#include <math.h>
+
+enum {
+    MAX_LISTED_RANGES = 100
+};
+
+json_t *describe_counts(const uint64_t counts[STATE_COUNT])
+{
+    json_t *object = json_object();
+    for (enum job_state state = 0; state < STATE_COUNT; state++)
+        field_set_integer(object, job_state_name(state), (int64_t)counts[state]);
+    return object;
+}
+
+/* A thousandth is more than anybody needs, and prints short. */
+static json_t *describe_share(bool is_known, double share)
+{
+    return is_known ? field_of_real(round(share * 1000) / 1000) : json_null();
+}
+
+static void add_policy(json_t *object, const struct core *core, const struct job *job)
+{
+    bool is_live = !job_is_finished(job);
+    struct job_share share = is_live ? core_share_of(core, job) : (struct job_share){0};
+    struct cap cap = is_live ? core_own_cap_of(core, job) : (struct cap){CAP_NONE};
+    field_set(object, "weight", describe_share(share.has_weight, share.weight));
+    field_set(object, "due", describe_share(share.has_due, share.due));
+    field_set(object, "max_running", job_options_write_cap(job_max_running(job)));
+    field_set(object, "cap",
+              cap.kind == CAP_NONE ? json_null() : json_integer((json_int_t)cap.max));
+}
+
+json_t *describe_job(const struct core *core, const struct job *job)
+{
+    uint64_t counts[STATE_COUNT] = {0};
+    job_count_tasks(job, counts);
+    json_t *object = json_object();
+    field_set_text(object, "id", job_id_format(job->id).text);
+    const struct job_spec *spec = job->spec;
+    char *name = spec_name(spec);
+    field_set_text(object, "name", name);
+    free(name);
+    field_set_text(object, "owner", spec->owner);
+    field_set_text(object, "queue", core_queue_of(core, job));
+    field_set_integer(object, "priority", job_priority(job));
+    field_set_text(object, "state", job_state_name(job_state(job)));
+    field_set(object, "counts", describe_counts(counts));
+    field_set_time(object, "submitted", job->submit->time_us);
+    add_policy(object, core, job);
+    return object;
+}
+
+static void add_indexes(json_t *object, enum job_state state, const struct ranges *indexes)
+{
+    if (indexes->count == 0)
+        return;
+    struct buf text = {0};
+    index_list_format(&text, indexes, false, MAX_LISTED_RANGES);
+    field_set_text(object, job_state_name(state), buf_text(&text));
+    buf_free(&text);
+}
+
+static void add_dependencies(json_t *list, const struct core *core, const string_vec *ids,
+                             const char *kind)
+{
+    vec_each (text, ids) {
+        job_id id;
+        const struct job *other = job_id_parse(*text, &id) ? core_job(core, id) : NULL;
+        char *name = other ? spec_name(other->spec) : NULL;
+        json_t *item = json_object();
+        field_set_text(item, "id", *text);
+        field_set_text(item, "kind", kind);
+        field_set_text(item, "name", name);
+        field_set_text(item, "state", other ? job_state_name(job_state(other)) : NULL);
+        json_array_append_new(list, item);
+        free(name);
+    }
+}
+
+static void add_obstacles(json_t *object, const struct core *core, const struct job *job)
+{
+    json_t *dependencies = json_array();
+    add_dependencies(dependencies, core, &job->spec->after, "after");
+    add_dependencies(dependencies, core, &job->spec->after_any, "after_any");
+    field_set(object, "dependencies", dependencies);
+    job_id failed = job_failed_dependency(job);
+    field_set_text(object, "failed_dependency", failed.seq ? job_id_format(failed).text : NULL);
+    bar_vec bars = core_bars(core, job);
+    field_set(object, "bars", describe_bars(core, &bars, 0));
+    vec_free(&bars);
+}
+
+json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables)
+{
+    json_t *object = describe_job(core, job);
+    json_t *options = job_options_write(job->spec);
+    if (!with_variables)
+        json_object_del(options, "env");
+    json_object_update_missing(object, options);
+    json_decref(options);
+    json_object_del(object, "hold");
+    if (job_is_held(job))
+        field_set_flag(object, "hold", true);
+    if (!job->spec->cwd_required)
+        field_set_text(object, "directory", job->spec->cwd);
+    field_set(object, "steward", describe_node(core, job->term.steward));
+    json_t *indexes = json_object();
+    add_indexes(indexes, STATE_RUNNING, &job->running);
+    add_indexes(indexes, STATE_FAILED, &job->failed);
+    add_indexes(indexes, STATE_LOST, &job->lost);
+    field_set(object, "indexes", indexes);
+    add_obstacles(object, core, job);
+    return object;
+}

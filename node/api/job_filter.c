@@ -1,0 +1,118 @@
+#include "node/api/job_filter.h"
+
+#include "gossip/base/text.h"
+#include "node/api/fields.h"
+#include "node/core/policy.h"
+
+#include <fnmatch.h>
+
+enum {
+    MAX_FILTER_ITEMS = 32, /* of each key; every job is compared with each */
+    UNFINISHED_STATES = 1U << STATE_PENDING | 1U << STATE_HELD | 1U << STATE_RUNNING,
+    ALL_STATES = (1U << STATE_COUNT) - 1,
+};
+
+/* One text or an array of them, each of which is a list if there are `separators`. */
+static bool read_items(const json_t *request, const char *key, const char *separators,
+                       string_vec *items, struct error *error)
+{
+    const json_t *value = json_object_get(request, key);
+    size_t count = json_is_array(value) ? json_array_size(value) : field_is_set(request, key);
+    for (size_t i = 0; i < count; i++) {
+        const char *text =
+            json_is_array(value) ? field_item_text(value, i) : field_text(request, key);
+        for (bool more = true; more;) {
+            size_t size = strcspn(text, separators);
+            if (size == 0 || size > MAX_JOB_NAME_BYTES || items->count == MAX_FILTER_ITEMS)
+                return error_input(error, "--%s takes up to %d values, each of 1 to %d bytes", key,
+                                   MAX_FILTER_ITEMS, MAX_JOB_NAME_BYTES);
+            vec_push(items, alloc_text(text, size));
+            more = text[size];
+            text += size + more;
+        }
+    }
+    return true;
+}
+
+static bool add_state(const char *name, unsigned *states, struct error *error)
+{
+    for (enum job_state state = 0; state < STATE_COUNT; state++) {
+        if (strcmp(name, job_state_name(state)) == 0) {
+            *states |= 1U << state;
+            return true;
+        }
+    }
+    return error_input(error,
+                       "--state: '%.64s' is not a state: use pending, held, running, succeeded, "
+                       "failed, cancelled or lost",
+                       name);
+}
+
+static bool read_states(const json_t *request, unsigned *states, struct error *error)
+{
+    string_vec names = {0};
+    bool ok = read_items(request, "state", ",", &names, error);
+    vec_each (name, &names)
+        ok = ok && add_state(text_trim_and_lower(*name), states, error);
+    if (names.count == 0)
+        *states = field_flag(request, "all") ? ALL_STATES : UNFINISHED_STATES;
+    string_vec_free(&names);
+    return ok;
+}
+
+bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error)
+{
+    if (!read_states(request, &filter->states, error) ||
+        !read_items(request, "user", ",", &filter->users, error) ||
+        !read_items(request, "queue", ",", &filter->queues, error) ||
+        !read_items(request, "name", "", &filter->names, error))
+        return false;
+    vec_each (queue, &filter->queues)
+        if (!queue_name_check(text_trim_and_lower(*queue), error))
+            return error_prefix(error, "--queue");
+    return true;
+}
+
+void job_filter_free(struct job_filter *filter)
+{
+    string_vec_free(&filter->users);
+    string_vec_free(&filter->queues);
+    string_vec_free(&filter->names);
+}
+
+static bool has_user(const string_vec *users, const char *owner)
+{
+    vec_each (user, users)
+        if (owner && strcmp(*user, owner) == 0)
+            return true;
+    return false;
+}
+
+static bool has_queue(const string_vec *queues, const char *leaf)
+{
+    vec_each (queue, queues) {
+        size_t size = strlen(*queue);
+        if (strncmp(*queue, leaf, size) == 0 && (!leaf[size] || leaf[size] == '.'))
+            return true;
+    }
+    return false;
+}
+
+static bool has_name(const string_vec *patterns, const struct job_spec *spec)
+{
+    char *name = spec_name(spec);
+    bool found = false;
+    vec_each (pattern, patterns)
+        found = found || strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0;
+    free(name);
+    return found;
+}
+
+bool job_filter_passes(const struct job_filter *filter, const struct core *core,
+                       const struct job *job)
+{
+    return filter->states & 1U << job_state(job) &&
+           (filter->users.count == 0 || has_user(&filter->users, job->spec->owner)) &&
+           (filter->queues.count == 0 || has_queue(&filter->queues, core_queue_of(core, job))) &&
+           (filter->names.count == 0 || has_name(&filter->names, job->spec));
+}

@@ -1,0 +1,20 @@
+/* Which jobs a listing is of. */
+#pragma once
+
+#include "node/core/core.h"
+
+#include <jansson.h>
+
+/* A job must pass each part. An empty list passes all, and any other one of its items. */
+struct job_filter {
+    unsigned states; /* a bit for each */
+    string_vec users;
+    string_vec queues; /* each with all below it */
+    string_vec names;  /* each as it is, or as a shell's pattern */
+};
+
+/* From the keys "all", "state", "user", "queue" and "name". The caller frees it either way. */
+bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error);
+void job_filter_free(struct job_filter *filter);
+bool job_filter_passes(const struct job_filter *filter, const struct core *core,
+                       const struct job *job);
