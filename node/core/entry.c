@@ -49,8 +49,7 @@ static void write_submit(struct buf *out, const struct entry *entry)
     write_u64(out, entry->submit.batch.first);
     write_u64(out, entry->submit.batch.last);
     write_bytes(out, buf_slice(&spec));
-    if (entry->submit.settings_seen)
-        write_u64(out, entry->submit.settings_seen);
+    write_u64(out, entry->submit.settings_seen);
     buf_free(&spec);
 }
 
@@ -134,8 +133,7 @@ static void write_result(struct buf *out, const struct entry *entry)
     write_u64(out, entry->result.number);
     write_text(out, entry->result.node_name);
     write_attempt_end(out, &entry->result.end);
-    if (entry->result.forgiven.count > 0)
-        write_attempts_vec(out, &entry->result.forgiven);
+    write_attempts_vec(out, &entry->result.forgiven);
 }
 
 static void read_result(struct reader *in, struct entry *entry)

@@ -101,22 +101,35 @@ bool health_is_barred(const struct core *core, const struct job *job, node_id ma
     return bar_left_ms(core, job, machine) > 0;
 }
 
-static bool has_failed_on(const struct job *job, uint32_t task, node_id machine)
+/* A `shoal retry` starts afresh, but for machines that were barred. */
+static struct ranges tasks_failed_on(const struct job *job, node_id machine)
 {
     const struct failer *failer = job_failer(job, machine);
-    if (failer)
-        vec_each (attempts, &failer->attempts)
-            if (ranges_has(&attempts->tasks, task))
-                return true;
-    return false;
+    struct ranges all = {0};
+    for (size_t i = 0; failer && i < failer->attempts.count; i++) {
+        const struct round *round = job_find_round(job, failer->attempts.items[i].round);
+        struct ranges tasks = ranges_copy(&failer->attempts.items[i].tasks);
+        if (round && !failer->barred_until_us)
+            ranges_remove_all(&tasks, &round->forgiven);
+        ranges_add_all(&all, &tasks);
+        ranges_free(&tasks);
+    }
+    return all;
+}
+
+static bool has_failed_on(const struct job *job, uint32_t task, node_id machine)
+{
+    struct ranges failed = tasks_failed_on(job, machine);
+    bool has_failed = ranges_has(&failed, task);
+    ranges_free(&failed);
+    return has_failed;
 }
 
 void health_exclude_repeats(const struct job *job, node_id machine, struct ranges *tasks)
 {
-    const struct failer *failer = job_failer(job, machine);
-    if (failer)
-        vec_each (attempts, &failer->attempts)
-            ranges_remove_all(tasks, &attempts->tasks);
+    struct ranges failed = tasks_failed_on(job, machine);
+    ranges_remove_all(tasks, &failed);
+    ranges_free(&failed);
 }
 
 /* What other machines there are for a job, that are not barred from it. */
@@ -151,8 +164,10 @@ static struct others survey(const struct core *core, const struct job *job, uint
             continue;
         others.any = true;
         others.any_unfailed |= !has_failed_family(streak, job, id);
-        others.any_for_task |= !has_failed_on(job, task, id);
-        others.any_with_room |= candidate.room > 0 && !has_failed_on(job, task, id);
+        if (!has_failed_on(job, task, id)) {
+            others.any_for_task = true;
+            others.any_with_room |= candidate.room > 0;
+        }
     }
     return others;
 }

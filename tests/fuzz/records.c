@@ -129,6 +129,11 @@ static void seed_entries(struct buf *inputs, const struct job_spec *spec)
         {ENTRY_LAPSE, .lease = {attempts, 1}},
         {ENTRY_STEWARD, .steward = {{2, 1}, {&attempts, 1}, ranges_of(4, 4)}},
         {ENTRY_RETRY, .retry = {1, {&attempts, 1}}},
+        {ENTRY_PERMIT, .permit = {attempts, 7}},
+        {ENTRY_RELEASE, .release = attempts},
+        {ENTRY_PREEMPT, .preempt = {attempts, {5, 2}}},
+        {ENTRY_GATE, .gate = {0, {5, 2}}},
+        {ENTRY_BAR, .barred_until_us = 9},
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         struct buf body = {0};
@@ -161,9 +166,28 @@ static void seed(struct buf *inputs)
 {
     char *pairs[] = {"a=1", "b=x"};
     string_vec words = {pairs, COUNT_OF(pairs)};
-    struct job_spec spec = {"name", "ann", words, words, "/tmp", true, words,
-                            words,  words, -1,    2,     64,     true, ranges_of(1, 9),
-                            3,      1000,  2000,  3000,  true,   true, "key"};
+    struct job_spec spec = {.name = "name",
+                            .owner = "ann",
+                            .command = words,
+                            .env = words,
+                            .cwd = "/tmp",
+                            .require = words,
+                            .prefer = words,
+                            .labels = words,
+                            .priority = -1,
+                            .cpus = 2,
+                            .memory_mib = 64,
+                            .is_array = true,
+                            .tasks = ranges_of(1, 9),
+                            .retries = 3,
+                            .timeout_ms = 1000,
+                            .lease_ms = 3000,
+                            .idempotency_key = "key",
+                            .queue = "a.b",
+                            .max_running = -5000,
+                            .gpus = 1,
+                            .resources = {pairs, 1},
+                            .stdout_path = "out.%j"};
     struct buf blob = {0};
     spec_encode(&blob, &spec);
     write_blob(inputs, &blob);

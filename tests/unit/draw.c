@@ -71,6 +71,9 @@ static struct job_spec draw_spec(struct rng *rng)
     spec.lease_ms = DEFAULT_LEASE_MS;
     spec.held = rng_chance(rng, 0.1);
     spec.at_most_once = rng_chance(rng, 0.5);
+    spec.gpus = draw_below(rng, 2);
+    if (rng_chance(rng, 0.2))
+        vec_push(&spec.after, alloc_string(job_id_format((job_id){99, 1}).text));
     return spec;
 }
 
@@ -85,7 +88,33 @@ static struct result_entry draw_result(struct rng *rng, struct attempts attempts
     result.end.cpu_us = draw_number(rng);
     result.end.peak_memory_kib = draw_number(rng);
     memset(result.end.detail, 'x', rng_chance(rng, 0.2) ? MAX_ENDING_DETAIL - 1 : 0);
+    if (rng_chance(rng, 0.2))
+        result.forgiven = draw_attempts_vec(rng);
     return result;
+}
+
+static setting_change_vec draw_settings(struct rng *rng)
+{
+    static const char *const names[] = {"a", "a.b", "Not a name"};
+    static const char *const fields[] = {"declared", "offset", "require", "from-a-later-version"};
+    static const char *const values[] = {"1", "-7", "cpus > 1"};
+    setting_change_vec changes = {0};
+    do {
+        struct setting_change change = {draw_below(rng, 2) ? SCOPE_QUEUE
+                                                           : draw_below(rng, SCOPE_CAP + 2)};
+        change.name = alloc_string(names[rng_below(rng, COUNT_OF(names))]);
+        change.field = alloc_string(fields[rng_below(rng, COUNT_OF(fields))]);
+        change.version = draw_below(rng, 3);
+        while (rng_chance(rng, change.values.count ? 0.2 : 0.8))
+            vec_push(&change.values, alloc_string(values[rng_below(rng, COUNT_OF(values))]));
+        vec_push(&changes, change);
+    } while (rng_chance(rng, 0.5));
+    return changes;
+}
+
+static job_id draw_other_job(struct rng *rng)
+{
+    return (job_id){1 + rng_below(rng, 2), 1 + draw_below(rng, 2)};
 }
 
 struct entry draw_entry(struct rng *rng, enum entry_kind kind)
@@ -94,7 +123,7 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
     uint32_t small = draw_below(rng, 3);
     switch (kind) {
     case ENTRY_SUBMIT:
-        entry.submit = (struct submit_entry){1 + small, {1, 1 + small}, draw_spec(rng)};
+        entry.submit = (struct submit_entry){1 + small, {1, 1 + small}, draw_spec(rng), small};
         break;
     case ENTRY_CONTROL:
         entry.control = (struct control_entry){draw_below(rng, CONTROL_FIELD_COUNT + 1), small};
@@ -124,6 +153,26 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
         break;
     case ENTRY_RETRY:
         entry.retry = (struct retry_entry){small, draw_attempts_vec(rng)};
+        break;
+    case ENTRY_SETTING:
+        entry.settings = draw_settings(rng);
+        break;
+    case ENTRY_PERMIT:
+        entry.permit = (struct permit_entry){draw_attempts(rng), 1 + small};
+        break;
+    case ENTRY_RELEASE:
+        entry.release = draw_attempts(rng);
+        break;
+    case ENTRY_PREEMPT:
+        entry.preempt.attempts = draw_attempts(rng);
+        entry.preempt.for_job = draw_other_job(rng);
+        break;
+    case ENTRY_GATE:
+        entry.gate =
+            (struct gate_entry){small, rng_chance(rng, 0.3) ? draw_other_job(rng) : (job_id){0}};
+        break;
+    case ENTRY_BAR:
+        entry.barred_until_us = draw_number(rng);
         break;
     default:
         break;
@@ -174,8 +223,9 @@ void draw_wild_job(struct rng *rng, struct fold_pools pools, job_id id, struct r
 {
     draw_submit(rng, pools.records, id, batch, records);
     for (size_t left = rng_below(rng, MAX_DRAWN_RECORDS); left > 0; left--) {
-        enum entry_kind kind = (enum entry_kind)rng_between(rng, ENTRY_CONTROL, ENTRY_RETRY);
-        draw_record(rng, pools.records, id, draw_entry(rng, kind), records);
+        enum entry_kind kind = (enum entry_kind)rng_between(rng, ENTRY_CONTROL, ENTRY_KIND_END - 1);
+        if (kind != ENTRY_DROP && kind != ENTRY_SETTING)
+            draw_record(rng, pools.records, id, draw_entry(rng, kind), records);
     }
 }
 

@@ -37,6 +37,35 @@ static bool ends_equal(const struct attempt_end *a, const struct attempt_end *b)
            strcmp(a->detail, b->detail) == 0;
 }
 
+static bool settings_equal(const setting_change_vec *left, const setting_change_vec *right)
+{
+    bool equal = left->count == right->count;
+    for (size_t i = 0; equal && i < left->count; i++) {
+        const struct setting_change *a = &left->items[i];
+        const struct setting_change *b = &right->items[i];
+        equal = SAME(scope) && SAME(version) && SAME(values.count) &&
+                strcmp(a->name, b->name) == 0 && strcmp(a->field, b->field) == 0;
+        for (size_t value = 0; equal && value < a->values.count; value++)
+            equal = strcmp(a->values.items[value], b->values.items[value]) == 0;
+    }
+    return equal;
+}
+
+/* Fields that the first version lacks may be missing, but only whole. */
+static bool is_refused_or_older(const struct entry *entry, struct slice start)
+{
+    struct entry *decoded = entry_decode(entry->kind, start);
+    if (!decoded)
+        return true;
+    struct buf again = {0};
+    entry_encode(&again, decoded);
+    bool is_older = (entry->kind == ENTRY_SUBMIT || entry->kind == ENTRY_RESULT) &&
+                    again.size >= start.size && memcmp(again.data, start.data, start.size) == 0;
+    buf_free(&again);
+    entry_destroy(decoded);
+    return is_older;
+}
+
 static bool entries_equal(const struct entry *a, const struct entry *b)
 {
     if (!SAME(kind) || (entry_attempts(a) && !attempts_equal(entry_attempts(a), entry_attempts(b))))
@@ -44,7 +73,7 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
     switch (a->kind) {
     case ENTRY_SUBMIT:
         return SAME(submit.steward) && SAME(submit.batch.first) && SAME(submit.batch.last) &&
-               specs_equal(&a->submit.spec, &b->submit.spec);
+               SAME(submit.settings_seen) && specs_equal(&a->submit.spec, &b->submit.spec);
     case ENTRY_CONTROL:
         return SAME(control.field) && SAME(control.version) && SAME(control.value);
     case ENTRY_CANCEL:
@@ -53,15 +82,26 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
         return SAME(grant.number) && SAME(grant.holder) && SAME(grant.nonce);
     case ENTRY_RESULT:
         return SAME(result.number) && strcmp(a->result.node_name, b->result.node_name) == 0 &&
-               ends_equal(&a->result.end, &b->result.end);
+               ends_equal(&a->result.end, &b->result.end) &&
+               lists_equal(&a->result.forgiven, &b->result.forgiven);
     case ENTRY_STEWARD:
         return term_compare(a->steward.term, b->steward.term) == 0 &&
                lists_equal(&a->steward.granted, &b->steward.granted) &&
                ranges_equal(&a->steward.lost, &b->steward.lost);
     case ENTRY_RETRY:
         return SAME(retry.epoch) && lists_equal(&a->retry.forgiven, &b->retry.forgiven);
+    case ENTRY_SETTING:
+        return settings_equal(&a->settings, &b->settings);
+    case ENTRY_PERMIT:
+        return SAME(permit.cap) && attempts_equal(&a->permit.attempts, &b->permit.attempts);
+    case ENTRY_PREEMPT:
+        return record_id_equal(a->preempt.for_job, b->preempt.for_job);
+    case ENTRY_GATE:
+        return SAME(gate.epoch) && record_id_equal(a->gate.failed, b->gate.failed);
+    case ENTRY_BAR:
+        return SAME(barred_until_us);
     default:
-        return a->kind == ENTRY_DROP || SAME(lease.generation);
+        return a->kind == ENTRY_DROP || a->kind == ENTRY_RELEASE || SAME(lease.generation);
     }
 }
 
@@ -69,11 +109,12 @@ TEST(entries_come_back_whole_or_not_at_all)
 {
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         struct rng rng = {seed};
-        struct entry entry = draw_entry(&rng, ENTRY_SUBMIT + seed % ENTRY_DROP);
+        struct entry entry =
+            draw_entry(&rng, ENTRY_SUBMIT + seed % (ENTRY_KIND_END - ENTRY_SUBMIT));
         struct buf body = {0};
         entry_encode(&body, &entry);
         for (size_t size = 0; size < body.size; size++)
-            assert_for_seed(seed, !entry_decode(entry.kind, (struct slice){body.data, size}));
+            assert_for_seed(seed, is_refused_or_older(&entry, (struct slice){body.data, size}));
         if (rng_chance(&rng, 0.5))
             write_text(&body, "a field of a later version");
         struct entry *decoded = entry_decode(entry.kind, buf_slice(&body));

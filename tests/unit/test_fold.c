@@ -28,10 +28,11 @@ static void note_end(struct facts *facts, const struct attempt_end *end)
     facts->ended = true;
     facts->succeeded |= ending == ENDING_EXITED && clean;
     facts->failed |= (ending == ENDING_EXITED && !clean) || ending == ENDING_TIMED_OUT ||
-                     ending == ENDING_CANNOT_START;
+                     ending == ENDING_CANNOT_START || ending == ENDING_OUT_OF_MEMORY ||
+                     ending == ENDING_FILES;
     facts->cancelled |= ending == ENDING_CANCELLED;
-    facts->interrupted |=
-        ending == ENDING_SUPERSEDED || ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED;
+    facts->interrupted |= ending == ENDING_SUPERSEDED || ending == ENDING_AGENT_LEFT ||
+                          ending == ENDING_VANISHED || ending == ENDING_PREEMPTED;
 }
 
 static struct facts facts_of(const drawn_records *records, uint32_t task, struct round_id round)
@@ -42,6 +43,9 @@ static struct facts facts_of(const drawn_records *records, uint32_t task, struct
         if (entry->kind == ENTRY_RETRY)
             vec_each (attempts, &entry->retry.forgiven)
                 facts.forgiven |= names(attempts, task, round);
+        if (entry->kind == ENTRY_RESULT)
+            vec_each (attempts, &entry->result.forgiven)
+                facts.forgiven |= names(attempts, task, round);
         if (entry->kind == ENTRY_STEWARD &&
             names(&(struct attempts){{entry->steward.term, 0}, entry->steward.lost}, task, round))
             facts.ended = facts.interrupted = true;
@@ -50,6 +54,7 @@ static struct facts facts_of(const drawn_records *records, uint32_t task, struct
         facts.granted |= entry->kind == ENTRY_GRANT || entry->kind == ENTRY_RESUME;
         if (entry->kind == ENTRY_RESULT)
             note_end(&facts, &entry->result.end);
+        facts.ended |= entry->kind == ENTRY_RELEASE;
         if (entry->kind == ENTRY_LAPSE)
             facts.lapsed = MAX(facts.lapsed, entry->lease.generation);
         if (entry->kind == ENTRY_RESUME)
@@ -91,6 +96,10 @@ static bool is_cancelled(const drawn_records *records, uint32_t task)
             latest = MAX(latest, entry->cancel.epoch);
         if (entry->kind == ENTRY_CANCEL && ranges_has(&entry->cancel.tasks, task))
             naming = MAX(naming, entry->cancel.epoch);
+        if (entry->kind == ENTRY_GATE && entry->gate.failed.stream) {
+            latest = MAX(latest, entry->gate.epoch);
+            naming = MAX(naming, entry->gate.epoch);
+        }
     }
     return naming == latest;
 }
@@ -141,6 +150,14 @@ static enum job_state expected_state(const drawn_records *records, const struct 
     return control_value(records, CONTROL_HELD, spec->held) ? STATE_HELD : STATE_PENDING;
 }
 
+static bool awaits_others(const drawn_records *records, const struct job_spec *spec)
+{
+    vec_each (record, records)
+        if (entry_of(*record)->kind == ENTRY_GATE && !entry_of(*record)->gate.failed.stream)
+            return false;
+    return spec->after.count > 0;
+}
+
 static void check_against_reference(uint64_t seed, const struct job *job,
                                     const drawn_records *records, uint64_t reached[STATE_COUNT])
 {
@@ -158,7 +175,8 @@ static void check_against_reference(uint64_t seed, const struct job *job,
     uint64_t counts[STATE_COUNT];
     job_count_tasks(job, counts);
     assert_for_seed(seed, memcmp(counts, expected, sizeof(counts)) == 0);
-    assert_for_seed(seed, job_pending_count(job) == expected[STATE_PENDING]);
+    assert_for_seed(seed, job_pending_count(job) ==
+                              (awaits_others(records, job->spec) ? 0 : expected[STATE_PENDING]));
     uint64_t open = expected[STATE_PENDING] + expected[STATE_HELD] + expected[STATE_RUNNING];
     assert_for_seed(seed, job_is_finished(job) == (open == 0));
     assert_for_seed(seed, job_priority(job) ==

@@ -79,8 +79,8 @@ MUTANTS = [
     ]),
     Mutant("ignore-room", "A machine does not count what it runs already.", [
         ("node/core/claimer.c",
-         "resources_room(machine->capacity, used,",
-         "resources_room(machine->capacity, (struct resources){0},"),
+         "resources_room(&machine->capacity, used,",
+         "resources_room(&machine->capacity, used ? &(struct resources){0} : used,"),
     ]),
     Mutant("no-nonce", "A task starts on a grant that answers no open claim.", [
         ("node/core/holder.c", "was_claimed && job &&", "job &&"),
@@ -99,8 +99,8 @@ MUTANTS = [
     ]),
     Mutant("forget-before-sync", "A journal entry goes before its result is on disk.", [
         ("node/core/holder.c",
-         "write_result(core, ended.id.job, &attempts, ended.number, end);",
-         "write_result(core, ended.id.job, &attempts, ended.number, end);"
+         "write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);",
+         "write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);"
          "core->host.forget_task(core->host.context, &ended.id);"),
     ]),
     Mutant("loser-runs-on", "The younger of two runs is never stopped.", [
