@@ -14,7 +14,7 @@ struct fuzz_target {
     bool is_msgpack;
 };
 
-extern const struct fuzz_target fuzz_wire, fuzz_records, fuzz_expr, fuzz_control;
+extern const struct fuzz_target fuzz_wire, fuzz_records, fuzz_expr, fuzz_control, fuzz_import;
 
 #define REQUIRE(condition)                                                                         \
     ((condition)                                                                                   \

@@ -65,6 +65,7 @@ int main(void)
         {"records", replay, .initial_state = (void *)&fuzz_records},
         {"expr", replay, .initial_state = (void *)&fuzz_expr},
         {"control", replay, .initial_state = (void *)&fuzz_control},
+        {"import", replay, .initial_state = (void *)&fuzz_import},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -110,6 +110,7 @@ void slurm_import(struct importer *importer)
     slurm_add_needs(&slurm);
     slurm_add_settings(&slurm);
     importer_set(importer, &script, "slurm_variables", "true");
-    importer_hand_over(importer, script.line);
+    /* Dependencies are all that is checked later, with the line given here. */
+    importer_hand_over(importer, slurm_option(&slurm, "--dependency").line);
     vec_free(&slurm.given);
 }
