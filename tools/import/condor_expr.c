@@ -6,7 +6,6 @@
 #include "match/expr/expr.h"
 #include "match/expr/lexer.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #define MAX_EXACT_NUMBER 9e15 /* a double holds every whole number up to it */
@@ -72,14 +71,6 @@ static const char *after_prefix(const char *name, const char *prefix)
     return strncasecmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
 }
 
-static char *lowered(struct importer *importer, const char *text)
-{
-    char *copy = importer_format(importer, "%s", text);
-    for (char *at = copy; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return copy;
-}
-
 /* A version may follow the name, as in RedHat9. */
 static const char *translate_string(struct importer *importer, const char *text)
 {
@@ -92,7 +83,7 @@ static const char *translate_string(struct importer *importer, const char *text)
         if (version && !version[strspn(version, "0123456789")])
             return importer_format(importer, "%s%s", names[i][1], version);
     }
-    return lowered(importer, text);
+    return importer_lower(importer, text);
 }
 
 struct translation {
@@ -163,7 +154,7 @@ static void translate_machine_attribute(struct translation *it, const char *name
         attribute = find_attribute(gpu_attributes, of_gpu ? of_gpu : name);
     const char *flag = after_prefix(name, "has_");
     if (flag && import_is_one_of(flag, CPU_FLAGS))
-        buf_printf(&it->out, "(\"%s\" in cpu_flags)", lowered(it->condor->importer, flag));
+        buf_printf(&it->out, "(\"%s\" in cpu_flags)", importer_lower(it->condor->importer, flag));
     else if (!attribute || !translate_comparison(it, attribute))
         buf_append_string(&it->out, attribute ? attribute->ours : name);
 }

@@ -137,7 +137,7 @@ static bool next_remap(struct transfers *it, const char **rest, const char **nam
 static const char *remapped(struct transfers *it, const char *wanted)
 {
     const char *rest = it->remaps.value;
-    for (const char *name, *path; next_remap(it, &rest, &name, &path);)
+    for (const char *name = "", *path = ""; next_remap(it, &rest, &name, &path);)
         if (strcmp(name, wanted) == 0)
             return path;
     return NULL;
@@ -175,7 +175,7 @@ static void add_outputs(struct transfers *it, const struct directive *queue)
             add_listed_output(it, &list, name);
     } else if (it->enabled && !list.key) { /* an empty list asks for nothing */
         const char *rest = it->remaps.value;
-        for (const char *name, *path; next_remap(it, &rest, &name, &path);)
+        for (const char *name = "", *path = ""; next_remap(it, &rest, &name, &path);)
             add_output(it, &it->remaps, name, path);
         importer_add(it->importer, queue, "output", "*");
     }

@@ -246,10 +246,7 @@ const char *condor_call(struct condor *condor, const struct directive *at, const
     struct call call = {condor, importer, at, name,
                         importer_trim(importer, arguments, strlen(arguments))};
     const struct function *function = find_function(name);
-    if (function)
-        return function->run(&call);
-    char *letters = importer_format(importer, "%s", name + 1);
-    for (char *letter = letters; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    return path_parts(&call, letters);
+    const char *value =
+        function ? function->run(&call) : path_parts(&call, importer_lower(importer, name + 1));
+    return importer_format(importer, "%s", value);
 }

@@ -177,11 +177,9 @@ static void add_limits(struct condor *condor)
 {
     struct directive at = condor_read(condor, "concurrency_limits");
     const char *rest = at.value;
-    for (char *limit; (limit = importer_next_item(condor->importer, &rest, "," BLANKS));) {
-        for (char *letter = limit; *letter; letter++) /* as HTCondor keeps them */
-            *letter = (char)tolower((unsigned char)*letter);
-        importer_add(condor->importer, &at, "limit", limit);
-    }
+    /* HTCondor keeps their names in lower case. */
+    for (const char *limit; (limit = importer_next_item(condor->importer, &rest, "," BLANKS));)
+        importer_add(condor->importer, &at, "limit", importer_lower(condor->importer, limit));
 }
 
 static void add_settings(struct condor *condor)

@@ -211,12 +211,16 @@ static void queue_items(struct statement *it)
 {
     int64_t count = (int64_t)it->items.count;
     int64_t start = it->start < 0 ? MAX(count + it->start, 0) : it->start;
-    int64_t end = it->end < 0 ? count + it->end : MIN(it->end, count);
-    if (start >= end)
+    int64_t end = it->end < 0 ? count + it->end : it->end;
+    if (start >= MIN(end, count))
         importer_warn(it->importer, &it->at, "it has no items, so it queues nothing");
-    for (int64_t i = start; i < end && !it->importer->failed; i += it->stride) {
-        it->condor->item_index = i;
-        define_names(it, it->items.items[i]);
+    vec_each (item, &it->items) {
+        int64_t index = item - it->items.items;
+        if (index < start || index >= end || (index - start) % it->stride != 0 ||
+            it->importer->failed)
+            continue;
+        it->condor->item_index = index;
+        define_names(it, *item);
         queue_steps(it);
     }
     it->condor->item_index = 0;

@@ -112,6 +112,14 @@ char *importer_trim(struct importer *importer, const char *text, size_t size)
     return arena_text(&importer->arena, text, size);
 }
 
+char *importer_lower(struct importer *importer, const char *text)
+{
+    char *copy = arena_text(&importer->arena, text, strlen(text));
+    for (char *at = copy; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return copy;
+}
+
 char *importer_next_item(struct importer *importer, const char **list, const char *separators)
 {
     while (*list && **list && !importer->failed) {

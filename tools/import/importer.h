@@ -52,6 +52,7 @@ PRINTF_LIKE(2) NEVER_NULL char *importer_format(struct importer *importer, const
 NEVER_NULL char *importer_keep(struct importer *importer, struct buf *text);
 /* A copy without the blanks around it. */
 NEVER_NULL char *importer_trim(struct importer *importer, const char *text, size_t size);
+NEVER_NULL char *importer_lower(struct importer *importer, const char *text);
 /* The next item that is not empty, trimmed, or NULL. */
 char *importer_next_item(struct importer *importer, const char **list, const char *separators);
 /* Whether the word is, in any case, among those that spaces separate. */

@@ -87,14 +87,15 @@ static const char *key_of_option(struct importer *importer, const struct sbatch_
     return importer_format(importer, "--%.*s", (int)option->size, option->name);
 }
 
-static bool refuse_unknown(struct importer *importer, const struct directive *at)
+static void refuse_unknown(struct importer *importer, const struct directive *at)
 {
     struct spelling spelling = {.word = at->key};
     for (struct sbatch_option option = {0}; next_option(&option);)
         spelling_offer(&spelling, key_of_option(importer, &option));
     if (spelling.best && at->key[1] == '-')
-        return importer_refuse(importer, at, "unknown option: did you mean %s?", spelling.best);
-    return importer_refuse(importer, at, "unknown option: correct it, or drop it");
+        importer_refuse(importer, at, "unknown option: did you mean %s?", spelling.best);
+    else
+        importer_refuse(importer, at, "unknown option: correct it, or drop it");
 }
 
 /* By its letter, its name, or a start of that which no other name has. */
@@ -102,10 +103,11 @@ static bool find_option(struct importer *importer, const struct directive *at,
                         struct sbatch_option *found)
 {
     bool is_long = at->key[1] == '-';
-    size_t size = strlen(at->key + 2);
+    const char *name = at->key + 2;
+    size_t size = strlen(name);
     size_t count = 0;
     for (struct sbatch_option option = {0}; next_option(&option);) {
-        if (is_long ? size > option.size || strncmp(option.name, at->key + 2, size) != 0
+        if (is_long ? size > option.size || strncmp(option.name, name, size) != 0
                     : option.letter != at->key[1])
             continue;
         *found = option;
@@ -113,7 +115,9 @@ static bool find_option(struct importer *importer, const struct directive *at,
             return true;
         count++;
     }
-    return count == 1 || refuse_unknown(importer, at);
+    if (count != 1)
+        refuse_unknown(importer, at);
+    return count == 1;
 }
 
 /* Quotes group, a backslash escapes, and # starts a comment. Nothing is expanded. */
