@@ -168,6 +168,18 @@ SCENARIO_WITH_SEEDS(the_absent_steward_of_a_cap_is_named, 2)
     within(EVENTUALLY, says(other, job, "limit", "'shoal limit set maya 2'"));
 }
 
+SCENARIO(a_job_that_a_change_of_its_queue_lets_match_goes_to_the_best_machine)
+{
+    machines(4, 1);
+    set_queue("q", "require=false");
+    struct sim_job *job = submit(0, .queue = "q", .prefer = {ZONES(M(3))}, .duration_ms = HOUR);
+    pass(MINUTE);
+    expect(all_say(job, "no-match", "added by queue q"));
+    sim_set_queue(node(0), "q", "require=true");
+    within(SOON, starts(job) == 1);
+    expect(ran_on(job, 0, 3));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +192,7 @@ int main(void)
         PLAY(an_idle_machine_that_backs_off_or_is_barred_is_named),
         PLAY(a_minority_says_that_it_lacks_a_quorum),
         PLAY(the_absent_steward_of_a_cap_is_named),
+        PLAY(a_job_that_a_change_of_its_queue_lets_match_goes_to_the_best_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
