@@ -53,7 +53,7 @@ static const char *explain_finished(struct inquest *inquest)
         buf_append_string(inquest->detail, ", because its dependency ");
         append_state(inquest->core, failed, inquest->detail);
         buf_printf(inquest->detail,
-                   " did not succeed; 'shoal retry %s' and then 'shoal retry %s' run both again",
+                   " had not succeeded; 'shoal retry %s' and then 'shoal retry %s' run both again",
                    job_id_format(failed).text, job_id_format(job->id).text);
     } else if (state != STATE_SUCCEEDED) {
         buf_printf(inquest->detail, "; 'shoal retry %s' runs it again",

@@ -154,8 +154,8 @@ const char *explain_quota(struct inquest *inquest)
     const struct named_jobs *ahead = &inquest->why->ahead;
     const struct queue *leaf = leaf_of(tree, inquest->job);
     struct buf *out = inquest->detail;
-    struct queue_state own;
-    struct queue_state other;
+    struct queue_state own = {0};
+    struct queue_state other = {0};
     if (ahead->named > 0 &&
         find_fork(tree, leaf, leaf_of(tree, ledger_job(&inquest->core->ledger, ahead->ids[0])),
                   &own, &other) &&

@@ -83,7 +83,7 @@ def test_caps_give_their_figures_and_the_command_that_moves_them(cluster, witnes
 def test_a_waiting_job_is_told_what_it_waits_behind(cluster, witness):
     agent = cluster.add("solo", "--attr", "pool=a", cpus=2)
     gate = witness.gate()
-    blocker = agent.submit("--cpus", "2", *witness.task("blocker", f"{gate}; exit 1"))
+    blocker = agent.submit("--cpus", "2", *witness.task("blocker", f"{gate}; test -e mended"))
     witness.await_starts("blocker")
     agent.submit("--priority", "9", "--require", "pool=b", "--", "true")
     last, first, second = (agent.submit("--priority", priority, "--", "true")
@@ -101,6 +101,10 @@ def test_a_waiting_job_is_told_what_it_waits_behind(cluster, witness):
     why = explain(agent, after, "finished")
     assert why["waits_for"]["jobs"] == [blocker] and blocker in why["detail"]
     agent.wait(first, second, last)
+    (cluster.work / "mended").touch()
+    agent.shoal("retry", blocker)
+    agent.shoal("retry", after)
+    agent.wait(after)
 
     agent.shoal("node", "drain", "solo")
     wait_until(lambda: matches(agent) == [], "the drained machine is offered no more")
