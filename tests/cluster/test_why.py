@@ -35,7 +35,8 @@ def test_clauses_are_counted_and_the_nearest_miss_is_named(cluster, witness):
 
     small.shoal("queue", "set", "lab", "--require", "pool=c")
     small.shoal("queue", "set", "lab.x", "--prefer", "ram")
-    job = small.submit("--queue", "lab.x", *witness.task("lab", witness.gate()))
+    job = small.submit("--queue", "lab.x", "--prefer-wait", "1h",
+                       *witness.task("lab", witness.gate()))
     why = explain(small, job, "no-match")
     assert "added by queue lab)" in why["detail"] and why["clauses"][0]["queue"] == "lab"
     assert "added by queue lab)" in small.shoal("match", "--queue", "lab.x").stderr
