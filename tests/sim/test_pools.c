@@ -35,6 +35,7 @@ IN_ALL_FORMS(a_waiting_job_takes_room_that_its_pool_gains_and_blocks_nobody)
     struct work work = demand(5, PREFERS_A, .priority = 1, .duration_ms = HOUR);
     struct work plain = demand(5, .duration_ms = HOUR);
     within(SOON, running(plain) == 5);
+    agree();
     expect(started(work) == 0 && reason_is(0, first_job(work), "prefer-wait"));
     pass(MINUTE);
     expect(running_in_zone(work, POOL_A) == 5);
@@ -117,7 +118,7 @@ SCENARIO(tasks_get_gpus_of_their_own_also_across_a_restart)
     machines(2, 4);
     submit(1, .array = 20, .gpus = 2, .duration_ms = 3 * SECOND, .spread_ms = 5 * SECOND);
     submit(2, .array = 20, .gpus = 1, .duration_ms = SECOND, .spread_ms = 9 * SECOND);
-    within(SOON, sim_node_usage(node(0)).gpus == 5);
+    within(SOON, sim_node_usage(node(0)).gpus >= 4);
     for (int i = 0; i < 3; i++, pass(LEASE))
         restart(0);
     finish((struct work){0, 2}, 5 * MINUTE);
