@@ -10,21 +10,22 @@ enum {
 static size_t repeats_earned(const struct sim_job *job, const struct sim_task *task)
 {
     size_t failures = 0;
-    size_t forgiven = 0;
     size_t interruptions = 0;
     size_t cancellations = 0;
     vec_each (item, &task->runs) {
         const struct sim_run *run = *item;
         if (run->running)
             continue;
-        if (attempt_failed(&run->end))
-            *(policy_could_forgive(run) ? &forgiven : &failures) += 1;
+        failures += attempt_failed(&run->end);
         interruptions += run->interrupted || run->end.ending == ENDING_AGENT_LEFT ||
                          run->end.ending == ENDING_PREEMPTED;
         cancellations += run->end.ending == ENDING_CANCELLED;
     }
     size_t asked = job->retries_asked;
-    size_t earned = asked + MIN(failures, job->plan.retries * (1 + asked)) + forgiven;
+    size_t retries = job->plan.retries * (1 + asked);
+    vec_each (run, &task->runs)
+        retries += retries < failures && attempt_failed(&(*run)->end) && policy_could_forgive(*run);
+    size_t earned = asked + MIN(failures, retries);
     if (job->plan.at_most_once)
         return earned;
     /* A cancel that a retry has undone may still reach a holder first. */

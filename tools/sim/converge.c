@@ -11,6 +11,7 @@ enum {
      * to find a peer that has long been dead. */
     PATIENCE_MS = 180000,
     PATIENCE_LEASES = 4,
+    LONGEST_BAR_MS = 20 * 60000, /* by a clock that is behind */
     MAX_CONVERGE_MS = 24 * 3600 * 1000,
 };
 
@@ -284,7 +285,9 @@ bool sim_converge(struct sim *sim, bool forget_gone)
     for (uint64_t poll = 0; sim_run_for(sim, POLL_MS); poll++) {
         if (forget_gone && poll % FORGET_EVERY_POLLS == 0)
             forget_the_gone(sim);
-        if (sim->totals.running > 0 || sim->totals.starts != starts)
+        bool is_barred =
+            sim->barred_us && sim->now_us - sim->barred_us < LONGEST_BAR_MS * US_PER_MS;
+        if (sim->totals.running > 0 || sim->totals.starts != starts || is_barred)
             progress_us = sim->now_us;
         starts = sim->totals.starts;
         if (sim->now_us - began_us > patience_us / 2)

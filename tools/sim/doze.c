@@ -76,3 +76,8 @@ void doze_review(struct sim *sim)
         set_dozing(sim, !has_trouble(sim) && sim_agents_agree(sim));
     }
 }
+
+void sim_let_doze(struct sim *sim)
+{
+    sim->config.may_doze = true;
+}

@@ -127,6 +127,8 @@ void sim_halt(struct sim *sim);
 bool sim_converge(struct sim *sim, bool forget_gone);
 /* Whether all agents have the same records, and know which of the others are up. */
 bool sim_agents_agree(const struct sim *sim);
+/* Sets `may_doze` from now on. */
+void sim_let_doze(struct sim *sim);
 /* What broke, or NULL. */
 const char *sim_failure(const struct sim *sim);
 struct sim_totals sim_totals(const struct sim *sim);

@@ -173,6 +173,7 @@ struct sim *story_run(uint64_t seed, FILE *trace)
     draw_plot(&story);
     if (play_sequels(&story)) {
         faults_heal(&story);
+        sim_let_doze(story.sim);
         sim_converge(story.sim, true);
     }
     vec_free(&story.sequels);
