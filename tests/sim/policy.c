@@ -3,7 +3,6 @@
 enum {
     LARGE_MACHINES = 5,
     MAX_STAGED = 1000,
-    MAX_CAREFUL_MACHINES = 12, /* beyond this, the dearest checks of the base are left out */
 };
 
 static struct {
@@ -30,11 +29,12 @@ static void note_start(void *context, const struct sim_run *run)
     peak = MAX(peak, all_running() + 1);
 }
 
-static void prepare(uint32_t machine_count)
+/* The two dearest checks are left to the hunt. */
+static void prepare(void)
 {
     settings()->may_doze = true;
     settings()->on_start = note_start;
-    settings()->verify_folds = settings()->inspect_messages = machine_count <= MAX_CAREFUL_MACHINES;
+    settings()->verify_folds = settings()->inspect_messages = false;
     staged.count = 0;
     peak = 0;
 }
@@ -42,7 +42,7 @@ static void prepare(uint32_t machine_count)
 void add_slots(uint32_t cpus, uint32_t zone)
 {
     uint32_t count = has_many_machines() ? cpus : LARGE_MACHINES;
-    prepare(count);
+    prepare();
     expect(cpus % count == 0);
     for (uint32_t i = 0; i < count; i++)
         add_machine((struct sim_machine){.cpus = cpus / count, .zone = zone});
@@ -50,7 +50,7 @@ void add_slots(uint32_t cpus, uint32_t zone)
 
 void add_special_machine(struct sim_machine machine)
 {
-    prepare(1);
+    prepare();
     add_machine(machine);
 }
 
@@ -68,7 +68,7 @@ void slots(uint32_t cpus)
 
 void machines(int count, uint32_t cpus)
 {
-    prepare((uint32_t)count);
+    prepare();
     for (int i = 0; i < count; i++)
         add_machine((struct sim_machine){.cpus = cpus, .zone = (uint32_t)i % SIM_ZONES});
     begin();
