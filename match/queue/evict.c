@@ -210,15 +210,21 @@ static bool serve(struct planner *planner, const struct entrant *job)
     return true;
 }
 
-/* Room that is being vacated for a job is that job's. */
+/* Room that is being vacated for a job is that job's. It is given out one leaver at a time, or a
+ * job that needed several victims for one task would take others' room for a second. */
 static void honour_earlier_plans(struct planner *planner)
 {
     const struct tree *tree = planner->trial.tree;
-    vec_each (tenant, &planner->sites.leaving)
-        walk_suppose(planner->walk, (*tenant)->occupant->submit, -1);
+    vec_each (tenant, &planner->sites.leaving) {
+        const struct occupant *leaver = (*tenant)->occupant;
+        walk_suppose(planner->walk, leaver->submit, -1);
+        resources_add(&planner->sites.by_slot[leaver->slot].used,
+                      &(*tenant)->party->job.class->demand, 1);
+    }
     vec_each (tenant, &planner->sites.leaving) {
         const struct occupant *leaver = (*tenant)->occupant;
         struct site *site = &planner->sites.by_slot[leaver->slot];
+        resources_add(&site->used, &(*tenant)->party->job.class->demand, -1);
         if (!leaver->for_job || !site->machine)
             continue;
         struct entrant heir = tree_describe(tree, leaver->for_job);

@@ -76,12 +76,17 @@ static bool is_outranked(struct low_mark mark)
     return false;
 }
 
+static bool claims_more(const struct tree *tree, const struct queue *queue)
+{
+    return queue->settings->preempt && queue->usage.cpus < (uint64_t)tree_quota(tree, queue);
+}
+
 bool evictions_may_be_due(const struct tree *tree)
 {
     if (tree->root.pending == 0 || tree->root.running == 0)
         return false;
     vec_each (queue, &tree->preempting)
-        if ((*queue)->pending > 0 && (*queue)->usage.cpus < (uint64_t)tree_quota(tree, *queue))
+        if ((*queue)->pending > 0 && claims_more(tree, *queue))
             return true;
     struct low_mark mark;
     vec_each (queue, &tree->queues)
@@ -100,6 +105,21 @@ static bool keeps_quotas(const struct tree *tree, const struct queue *fork,
     return true;
 }
 
+/* Under a parent that preempts, three can chase each other: an asker that yields evicts a sibling,
+ * an outsider evicts the asker by priority, and the sibling evicts the outsider for the parent. */
+static bool could_start_a_chase(const struct tree *tree, const struct queue *fork,
+                                const struct party *asker)
+{
+    for (const struct queue *queue = fork; queue; queue = queue->parent) {
+        if (!queue->settings->preempt || !queue->settings->quota.is_set)
+            continue;
+        int32_t priority = priority_at(queue->parent, asker->leaf, asker->job.priority);
+        if (claims_more(tree, queue) || is_outranked((struct low_mark){queue->parent, priority}))
+            return true;
+    }
+    return false;
+}
+
 enum leave leave_to_evict(const struct tree *tree, const struct party *asker,
                           const struct queue *claimant, const struct party *victim)
 {
@@ -108,8 +128,9 @@ enum leave leave_to_evict(const struct tree *tree, const struct party *asker,
     int32_t theirs = priority_at(fork, victim->leaf, victim->job.priority);
     if (ours > theirs && spec_yields(victim->job.spec))
         return LEAVE_GIVEN;
-    bool would_evict_back = theirs > ours && spec_yields(asker->job.spec);
-    if (!claimant || queue_holds(claimant, victim->leaf) || would_evict_back)
+    if (!claimant || queue_holds(claimant, victim->leaf))
+        return LEAVE_REFUSED;
+    if (spec_yields(asker->job.spec) && (theirs > ours || could_start_a_chase(tree, fork, asker)))
         return LEAVE_REFUSED;
     return keeps_quotas(tree, fork, victim) ? LEAVE_GIVEN : LEAVE_AT_QUOTA;
 }

@@ -1,0 +1,266 @@
+/* The tree and the walk against the model, on random trees and workloads. */
+#include "tests/check.h"
+#include "tests/unit/draw.h"
+#include "tests/unit/policy_model.h"
+
+#include <math.h>
+
+enum {
+    SEEDS = 150,
+    ROUNDS = 4,
+    STEPS = 25,
+};
+
+/* The context has a bit for each number of cpus. */
+static bool admits(void *context, const struct job_class *class)
+{
+    return *(const uint64_t *)context >> class->demand.cpus & 1;
+}
+
+static struct grove_job *draw_job(const struct grove *grove, struct rng *rng)
+{
+    return grove->jobs.items[rng_below(rng, grove->jobs.count)];
+}
+
+static void change_a_job(struct grove *grove, struct rng *rng)
+{
+    struct grove_job *job = draw_job(grove, rng);
+    struct entrant after = job->entrant;
+    after.submit = &job->submit;
+    after.spec = &job->spec;
+    after.class = job->class;
+    after.pending = rng_below(rng, 6);
+    after.running = (uint32_t)rng_below(rng, 3);
+    after.reserved = rng_chance(rng, 0.1);
+    after.errors += rng_chance(rng, 0.2);
+    after.is_local ^= rng_chance(rng, 0.2);
+    after.priority += rng_chance(rng, 0.2) ? (int32_t)rng_between(rng, -1, 1) : 0;
+    grove_update(grove, job, rng_chance(rng, 0.1) ? (struct entrant){0} : after);
+}
+
+static void check_queries(uint64_t seed, const struct grove *grove, const struct model *model)
+{
+    vec_each (queue, &grove->queues) {
+        struct queue_state state = grove_state(grove, (*queue)->name);
+        int32_t priority = 0;
+        assert_for_seed(seed, state.has_priority == model_priority(model, *queue, &priority));
+        assert_for_seed(seed, state.priority == priority);
+        assert_for_seed(seed, state.usage.cpus == model_cpus(model, state.name));
+        assert_for_seed(seed, fabs(state.quota_cpus - model_quota(model, *queue)) < 1e-6);
+    }
+    struct model unbuffered = *model;
+    unbuffered.rules.last_job = (struct record_id){0};
+    for (const struct entrant *job = model->jobs; job < model->jobs + MODEL_JOBS; job++) {
+        if (!job->submit)
+            continue;
+        assert_for_seed(seed, tree_cap(grove->tree, job).room == model_room(model, job));
+        struct job_share share = tree_share(grove->tree, job, model->rules.now_us);
+        enum queue_order order = grove_state(grove, job->spec->queue).settings->order;
+        assert_for_seed(seed, share.has_due == (order == ORDER_CASCADE));
+        assert_for_seed(seed, share.has_weight == (order == ORDER_WEIGHTED));
+        assert_for_seed(seed, !share.has_due || fabs(share.due - model_due(model, job, 0)) < 1e-5);
+        assert_for_seed(seed, !share.has_weight || share.weight == model_weight(&unbuffered, job));
+    }
+}
+
+/* Beyond fifo and fair, a walk may also count jobs in the leaf that it cannot take. */
+static void check_contest(uint64_t seed, struct walk *walk, const struct model *model,
+                          const struct entrant *next)
+{
+    enum queue_order order = grove_state(model->grove, next->spec->queue).settings->order;
+    bool must = false;
+    bool may = false;
+    for (const struct entrant *job = model->jobs; job < model->jobs + MODEL_JOBS; job++) {
+        if (job == next || !job->submit)
+            continue;
+        bool is_near = strcmp(job->spec->queue, next->spec->queue) == 0;
+        bool by_counts = order != ORDER_FAIR && order != ORDER_FIFO;
+        bool by_user = order == ORDER_FAIR && strcmp(job->spec->owner, next->spec->owner) != 0;
+        must |= (!is_near || by_counts || by_user) && model_can_take(model, job);
+        may |= is_near && by_counts;
+    }
+    assert_for_seed(seed, walk_is_contested(walk) ? must || may : !must);
+}
+
+static void suppose(struct entrant *job, int64_t tasks)
+{
+    if (!job->submit)
+        return;
+    job->pending -= tasks > 0 ? MIN((uint64_t)tasks, job->pending) : 0;
+    job->running = (uint32_t)MAX(job->running + tasks, 0);
+}
+
+static void step(uint64_t seed, struct rng *rng, struct walk *walk, struct model *model)
+{
+    const struct entrant *expected = model_next(model);
+    const struct entrant *next = walk_peek(walk);
+    assert_for_seed(seed, (next ? next->submit : NULL) == (expected ? expected->submit : NULL));
+    uint64_t move = rng_below(rng, 10);
+    if (!expected || !next || move < 3) {
+        const struct grove_job *job = draw_job(model->grove, rng);
+        bool has_tasks = job->entrant.pending > 0 || job->entrant.running > 0;
+        int64_t tasks = rng_between(rng, -3, has_tasks);
+        walk_suppose(walk, &job->submit, tasks);
+        suppose(&model->jobs[job->index], tasks);
+        return;
+    }
+    assert_for_seed(seed, next->pending == expected->pending && next->running == expected->running);
+    if (rng_chance(rng, 0.3))
+        check_contest(seed, walk, model, expected);
+    if (move == 3) {
+        walk_pass(walk);
+        model->is_passed[expected - model->jobs] = true;
+    } else if (move == 4) {
+        walk_pass_class(walk);
+        for (size_t i = 0; i < MODEL_JOBS; i++)
+            model->is_passed[i] |= model->jobs[i].class == expected->class;
+    } else {
+        uint64_t asked = move == 5 ? UINT64_MAX : 1;
+        uint64_t room = model_room(model, expected);
+        uint64_t tasks = MIN(asked, MIN(expected->pending, room));
+        assert_for_seed(seed, walk_take(walk, asked) == tasks);
+        suppose(&model->jobs[expected - model->jobs], (int64_t)tasks);
+    }
+}
+
+static void check_walk(uint64_t seed, struct rng *rng, struct grove *grove)
+{
+    uint64_t filter = rng_next(rng) | 2;
+    struct walk_rules rules = {.context = &filter, .now_us = GROVE_EPOCH_US + 100000000};
+    rules.only_local = rng_chance(rng, 0.5);
+    rules.admits = rng_chance(rng, 0.5) ? admits : NULL;
+    rules.last_job = draw_job(grove, rng)->submit.id;
+    rules.shows_capped = rng_chance(rng, 0.15);
+    struct model model = model_of(grove, rules);
+    struct walk *walk = walk_begin(grove->tree, &rules);
+    for (size_t i = 0; i < STEPS; i++)
+        step(seed, rng, walk, &model);
+    check_queries(seed, grove, &model);
+    walk_end(walk);
+    model = model_of(grove, rules);
+    check_queries(seed, grove, &model);
+}
+
+static void mark_class(void *context, const struct job_class *class)
+{
+    struct model *model = context;
+    for (size_t i = 0; i < MODEL_JOBS; i++)
+        model->is_passed[i] |= model->jobs[i].class == class;
+}
+
+static void check_local_classes(uint64_t seed, const struct grove *grove)
+{
+    struct model visited = model_of(grove, (struct walk_rules){0});
+    struct model expected = visited;
+    tree_each_local_class(grove->tree, mark_class, &visited);
+    vec_each (job, &grove->jobs)
+        if ((*job)->entrant.is_local && (*job)->entrant.pending > 0)
+            mark_class(&expected, (*job)->class);
+    assert_for_seed(seed, !memcmp(visited.is_passed, expected.is_passed, MODEL_JOBS));
+}
+
+TEST(walks_follow_the_model_and_leave_no_trace)
+{
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct rng rng = {seed};
+        struct grove *grove = grove_create(rng_below(&rng, 60));
+        grove_draw_queues(grove, &rng);
+        uint64_t builds = grove->builds;
+        for (size_t round = 0; round < ROUNDS; round++) {
+            for (size_t i = 0; i < MODEL_JOBS / ROUNDS; i++) {
+                grove_submit(grove, grove_draw_order(grove, &rng));
+                change_a_job(grove, &rng);
+            }
+            check_walk(seed, &rng, grove);
+            check_local_classes(seed, grove);
+        }
+        assert_for_seed(seed, grove->builds == builds);
+        grove_destroy(grove);
+    }
+}
+
+TEST(a_long_lane_stays_in_order_as_jobs_come_and_go)
+{
+    enum {
+        JOBS = 3000
+    };
+    struct rng rng = {1};
+    struct grove *grove = grove_create(10);
+    for (size_t i = 0; i < JOBS; i++)
+        grove_submit(grove, (struct job_order){.priority = (int32_t)rng_below(&rng, 500),
+                                               .at_s = rng_below(&rng, 100)});
+    for (size_t i = 0; i < JOBS; i++)
+        grove_count(grove, draw_job(grove, &rng), rng_chance(&rng, 0.2), 0);
+    const struct grove_job *last = grove_start_next(grove);
+    for (const struct grove_job *job; (job = grove_start_next(grove)); last = job) {
+        int64_t lead = (int64_t)last->entrant.priority - job->entrant.priority;
+        lead = lead ? lead : (int64_t)(job->submit.time_us - last->submit.time_us);
+        assert_true(lead > 0 || (lead == 0 && last->index < job->index));
+    }
+    vec_each (job, &grove->jobs)
+        assert_int_equal((*job)->entrant.pending, 0);
+    grove_destroy(grove);
+}
+
+static void check_pick_reads_few(const char *order, const char *cap)
+{
+    struct grove *grove = grove_create(100);
+    grove_queue(grove, "q", order);
+    grove_queue(grove, "q", cap);
+    grove_limit(grove, "x", *cap ? 100 : 1);
+    struct job_order capped = {"q", .limits = {"x"}, .cpus = 2, .running = 1};
+    grove_submit(grove, capped);
+    capped.running = 0;
+    for (size_t i = 0; i < 500; i++)
+        grove_submit(grove, capped);
+    struct grove_job *free_job =
+        grove_submit(grove, (struct job_order){"q", "bob", .priority = -1});
+    assert_ptr_equal(grove_start_next(grove), free_job);
+    assert_in_range(grove->descriptions, 1, 50);
+    grove_destroy(grove);
+}
+
+TEST(capped_jobs_are_passed_over_by_the_lane)
+{
+    const char *orders[] = {"order=fair", "order=fifo", "order=balanced", "order=weighted",
+                            "order=cascade"};
+    const char *caps[] = {"", "user-max=2", "max=cpus=3", "quota=3 surplus=false"};
+    for (size_t i = 0; i < COUNT_OF(orders); i++)
+        for (size_t j = 0; j < COUNT_OF(caps); j++)
+            check_pick_reads_few(orders[i], caps[j]);
+}
+
+/* Every kind of cap parks the second job, which the eviction of the first must bring back. */
+TEST(an_eviction_frees_a_cap_in_another_leaf)
+{
+    const char *caps[] = {"", "user-max=1", "max=cpus=1", "max=gpus=1", "quota=1 surplus=false"};
+    for (size_t i = 0; i < COUNT_OF(caps); i++) {
+        struct grove *grove = grove_create(10);
+        grove_queue(grove, "p", caps[i]);
+        grove_queue(grove, "p.a", "");
+        grove_queue(grove, "p.b", "order=cascade");
+        grove_limit(grove, "x", i == 0 ? 1 : 2);
+        struct job_order order = {"p.a", .limits = {"x"}, .gpus = 1, .running = 1};
+        struct grove_job *holder = grove_submit(grove, order);
+        order.queue = "p.b";
+        order.running = 0;
+        struct grove_job *waiter = grove_submit(grove, order);
+        struct walk *walk = walk_begin(grove->tree, &(struct walk_rules){0});
+        assert_null(walk_peek(walk));
+        walk_suppose(walk, &holder->submit, -1);
+        assert_ptr_equal(walk_peek(walk)->submit, &waiter->submit);
+        walk_end(walk);
+        grove_destroy(grove);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(walks_follow_the_model_and_leave_no_trace),
+        cmocka_unit_test(a_long_lane_stays_in_order_as_jobs_come_and_go),
+        cmocka_unit_test(capped_jobs_are_passed_over_by_the_lane),
+        cmocka_unit_test(an_eviction_frees_a_cap_in_another_leaf),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
