@@ -210,9 +210,9 @@ double tree_exact_quota(const struct tree *tree, const struct queue *queue)
     if (!quota->is_set)
         return 0;
     const struct queue *above = queue->parent;
-    while (above && !above->settings->quota.is_set)
+    while (above->parent && !above->settings->quota.is_set)
         above = above->parent;
-    double whole = above ? tree_exact_quota(tree, above) : (double)tree->capacity_cpus;
+    double whole = above->parent ? tree_exact_quota(tree, above) : (double)tree->capacity_cpus;
     double asked = quota->is_percent ? whole * quota->amount / 100 : quota->amount;
     double promised =
         (queue->parent->promised_cpus + whole * queue->parent->promised_percent / 100) / 1e6;
