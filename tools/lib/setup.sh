@@ -54,6 +54,12 @@ die() {
 # Prints the comment at the top of a script.
 show_help() { sed -n '2,/^[^#]/s/^# \?//p' "$1"; }
 
+# Runs a command in a subshell, and says how long it took.
+timed() { # NAME COMMAND...
+    local TIMEFORMAT="$1 took %0R s (CPU: %0U s user, %0S s system)"
+    time ("${@:2}")
+}
+
 has_program() { PATH=$PATH:/usr/sbin:/sbin command -v "$1"; }
 has_header() { echo "#include <$1>" | cc -E -; }
 has_module() { "$PYTHON" -c "import importlib.util as u; exit(not u.find_spec('$1'))"; }
@@ -106,7 +112,8 @@ install_missing() { # GROUP...
 }
 
 configure() { # FOLDER [CMAKE_OPTION]...
-    cmake -S . -B "$@" --log-level=WARNING >/dev/null || die "could not configure $1"
+    cmake -S . -B "$@" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING >/dev/null ||
+        die "could not configure $1"
 }
 
 # Quiet unless it fails.
