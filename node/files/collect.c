@@ -32,6 +32,15 @@ void stage_set_detail(struct attempt_end *end, const char *detail)
     memcpy(end->detail, described.detail, sizeof(end->detail));
 }
 
+static bool is_renamed(const struct job_spec *spec, const char *path)
+{
+    size_t size = strlen(path);
+    vec_each (output, &spec->outputs)
+        if (strncmp(*output, path, size) == 0 && strncmp(*output + size, "=>", 2) == 0)
+            return true;
+    return false;
+}
+
 /* What the task did not write stays behind, or it would undo what others wrote at home. */
 static enum choice choose(void *context, const struct find *find, struct error *error)
 {
@@ -40,6 +49,8 @@ static enum choice choose(void *context, const struct find *find, struct error *
     const struct stage *stage = collection->stage;
     bool keeps_path = strcmp(find->from, find->entry->path) == 0;
     if (!stage->scratch && stage->is_author && keeps_path)
+        return CHOICE_SKIP;
+    if (collection->takes_all && is_renamed(&stage->spec, find->from))
         return CHOICE_SKIP;
     if (find->entry->kind == PACK_FOLDER)
         return collection->takes_all ? CHOICE_SKIP : CHOICE_TAKE;
@@ -89,7 +100,7 @@ static bool gather_output(struct collection *collection, const char *text, struc
 static bool gather_stream(struct collection *collection, const char *path, struct error *error)
 {
     const struct stage *stage = collection->stage;
-    char *below = stage->scratch ? route_of_stream(path, stage->spec.cwd) : NULL;
+    char *below = route_of_stream(path, stage->spec.cwd);
     expand_in_place(&below, &stage->assignment.id);
     collection->takes_all = false;
     bool ok = !below ||

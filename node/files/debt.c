@@ -14,6 +14,8 @@
 enum {
     PARCELS_AT_ONCE = 16,
     FIND_PARCELS_MS = 1000,
+    ASK_FOR_RELEASE_MS = 10000,
+    RELEASES_AT_ONCE = 200,
     FIRST_RETRY_MS = 2000,
     SLOWEST_RETRY_MS = 60000,
 };
@@ -125,7 +127,7 @@ void files_parcel_left(struct files *files, const struct record *result)
     files_wake(files);
 }
 
-static const struct parcel *find_parcel(const struct files *files, const struct attempt_id *id)
+static struct parcel *find_parcel(const struct files *files, const struct attempt_id *id)
 {
     const struct debt *debt = map_get(&files->debts, record_id_key(id->job));
     return debt ? map_get(&debt->parcels, attempt_id_key(id)) : NULL;
@@ -187,11 +189,48 @@ enum homecoming files_homecoming(const struct files *files, job_id id, struct er
 
 static void release(struct files *files, const struct parcel *parcel, const struct job *job)
 {
-    struct files_note note = {NOTE_RELEASE, {pack_owner(job->spec->owner), parcel->digest}};
+    struct files_note note = {NOTE_RELEASE,
+                              {pack_owner(job->spec->owner), parcel->digest},
+                              parcel->attempt,
+                              .is_answer = true};
     const struct ranking *ranking = keepers_of(files, &note.pack);
     for (size_t i = 0; i < ranking->count; i++)
         files_send(files, ranking->members[i], &note);
     files_send(files, parcel->holder, &note);
+}
+
+void debts_take_release(struct files *files, node_id from, const struct files_note *note)
+{
+    struct parcel *parcel = find_parcel(files, &note->attempt);
+    bool is_own = is_ours(files, note->attempt.job);
+    if (note->is_answer) {
+        shelf_discard(&files->shelf, shelf_find(&files->shelf, &note->pack));
+        if (parcel && !parcel->is_settled && !is_own)
+            settle(parcel);
+    } else if (parcel && parcel->is_settled && is_own) {
+        files_send(
+            files, from,
+            &(struct files_note){NOTE_RELEASE, note->pack, note->attempt, .is_answer = true});
+    }
+}
+
+/* For a keeper that was away when they were released, or has been handed one since. */
+static void ask_for_releases(struct files *files, const struct debt *debt, size_t *budget)
+{
+    const struct job *job = core_job(files->core, debt->job);
+    if (!job || !files_is_up(files, job->submit->author))
+        return;
+    uint64_t owner = pack_owner(job->spec->owner);
+    map_each (entry, &debt->parcels) {
+        struct parcel *parcel = entry->value;
+        struct files_note note = {NOTE_RELEASE, {owner, parcel->digest}, parcel->attempt};
+        if (*budget == 0 || parcel->retry_at_ms > files->now_ms ||
+            !shelf_find(&files->shelf, &note.pack))
+            continue;
+        --*budget;
+        parcel->retry_at_ms = files->now_ms + ASK_FOR_RELEASE_MS;
+        files_send(files, job->submit->author, &note);
+    }
 }
 
 static void put_off(const struct files *files, struct parcel *parcel, const struct error *error)
@@ -256,9 +295,13 @@ static void find_due_parcels(struct files *files)
 {
     files->find_parcels_at_ms = files->now_ms + FIND_PARCELS_MS;
     map_remove_if(&files->debts, free_if_dropped, files);
+    size_t budget = RELEASES_AT_ONCE;
     map_each (item, &files->debts) {
         const struct debt *debt = item->value;
-        if (debt->owed == 0 || !is_ours(files, debt->job))
+        bool is_own = is_ours(files, debt->job);
+        if (!is_own && files->shelf.packs.count > 0)
+            ask_for_releases(files, debt, &budget);
+        if (!is_own || debt->owed == 0)
             continue;
         map_each (entry, &debt->parcels) {
             struct parcel *parcel = entry->value;

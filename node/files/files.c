@@ -92,7 +92,7 @@ bool files_note(struct files *files, node_id from, struct slice note)
         return false;
     files->now_ms = clock_now_ms();
     if (parsed.type == NOTE_RELEASE)
-        shelf_discard(&files->shelf, shelf_find(&files->shelf, &parsed.pack));
+        debts_take_release(files, from, &parsed);
     else if (parsed.type == NOTE_READ)
         (parsed.is_answer ? fetches_take_answer : servings_take_request)(files, from, &parsed);
     else

@@ -10,7 +10,7 @@ enum files_note_type {
     NOTE_KEEP,      /* pack: fetch it, and hold on to it */
     NOTE_DELIVER,   /* pack, attempt: fetch it into the job's submit directory */
     NOTE_CAPTURE,   /* attempt.job: answered with its digests, now that its dependencies are over */
-    NOTE_RELEASE,   /* pack: it was delivered; not answered */
+    NOTE_RELEASE,   /* attempt: answered, also unasked, once its outputs need not be kept */
     NOTE_FILES_END,
 };
 

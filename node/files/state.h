@@ -162,6 +162,7 @@ void delivery_destroy(struct files *files, struct delivery *delivery);
 
 /* debt.c: the outputs that results name, because they could not be delivered at once. */
 
+void debts_take_release(struct files *files, node_id from, const struct files_note *note);
 void debts_step(struct files *files);
 /* Whether another attempt of the task has the better claim to the submit directory. */
 bool debt_is_outdone(const struct files *files, const struct job *job, const struct attempt_id *id);

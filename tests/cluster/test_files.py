@@ -3,11 +3,19 @@
 import json
 import os
 import stat
+import subprocess
+import sys
 
 from harness import needs_root, wait_until
 from harness.files import (hiding, leftovers, make_home, only_task, packs, tree, write,
                            write_noise)
 from harness.namespaces import Namespace
+
+ASK = """import socket, sys
+agent = socket.socket(socket.AF_UNIX)
+agent.connect(sys.argv[1])
+agent.sendall(sys.argv[2].encode() + b"\\n")
+print(agent.makefile().readline())"""
 
 
 def job_file(*jobs):
@@ -19,8 +27,8 @@ def sh(script):
 
 
 def check_inputs_arrive(front, worker, home):
-    write(home / "tool.sh", "#!/bin/sh\nfind . -type f -printf '%p %m\\n' | sort; ls -d data/empty\n"
-                            "cat data/link note; md5sum <big; echo changed >note\n")
+    write(home / "tool.sh", "#!/bin/sh\nfind . -type f -printf '%p %m\\n' | sort\n"
+                            "ls -d data/empty; cat data/link note; md5sum <big; echo new >note\n")
     write(home / "data/deep/a", "a\n", 0o751)
     (home / "data/empty").mkdir()
     (home / "data/link").symlink_to("deep/a")
@@ -175,6 +183,15 @@ def test_a_pipeline_gets_what_its_earlier_steps_made(cluster):
     assert "never-made: No such file" in only_task(front, jobs[3])["detail"]
 
 
+@needs_root
+def test_outputs_come_from_another_directory_of_the_same_name(cluster):
+    home = make_home(cluster)
+    front = cluster.add("front", cpus=0)
+    cluster.add("worker", prefix=hiding(home))
+    front.shoal("run", "--output=out", "--stdout=said", "--", *sh("echo 1 >out; pwd"), cwd=home)
+    assert tree(home) == {"out": "1\n", "said": f"{home}\n"}
+
+
 def test_outputs_in_a_shared_directory_stay_as_they_are(cluster, front):
     front.shoal("run", "--output=made", "--", *sh("echo 1 >made; stat -c %i made >inode"))
     assert (cluster.work / "made").stat().st_ino == int((cluster.work / "inode").read_text())
@@ -208,12 +225,14 @@ def test_files_are_their_owners_alone(cluster, accounts):
     assert all("Permission denied" in only_task(bob, job)["detail"] for job in jobs)
     assert tree(closed) == {"in": ""}
 
-    # The same bytes are stored apart for each user, so a digest names nothing of another's.
     (digest,) = (name for name, path in packs(agent).items() if b"secret" in path.read_bytes())
-    write(cluster.work / "secret", "alice's", 0o600)
-    os.chown(cluster.work / "secret", 4202, 4202)
-    bob.submit("--hold", "--input=secret", "--", "true")
-    assert len({path.name[:16] for path in agent.data_dir.glob(f"packs/*{digest}")}) == 2
+    job = {"command": ["cat", "secret"], "input": "secret", "input_digest": digest, "lease": 1}
+    request = json.dumps({"op": "submit", "jobs": [job], "directory": str(cluster.work)})
+    reply = subprocess.run([*bob.prefix, sys.executable, "-Ic", ASK, agent.socket, request],
+                           stdout=subprocess.PIPE, check=True, timeout=60).stdout
+    (thief,) = json.loads(reply)["result"]["ids"]
+    bob.wait(thief, status=1)
+    assert "no machine that is up has a copy" in only_task(bob, thief)["detail"]
 
 
 @needs_root

@@ -61,6 +61,8 @@ def test_outputs_wait_for_agents_that_are_away(cluster, witness):
     script = f"{gate}; echo $SHOAL_ATTEMPT | tee out only.$SHOAL_ATTEMPT; test $SHOAL_ATTEMPT = 2"
     job = front.submit("--input=in", "--output=out", "--output=only.*", "--retries=1",
                        *witness.task("job", script), cwd=home)
+    last = front.submit("--after", job, "--input=out", *witness.task("last", "grep 2 out"),
+                        cwd=home)
     (start,) = witness.await_starts("job")
     front.stop()
     worker.kill()
@@ -68,6 +70,7 @@ def test_outputs_wait_for_agents_that_are_away(cluster, witness):
     wait_until(lambda: not is_running(start.pid), "the task has ended without its agent")
     worker.start()
     keeper.wait(job)
+    keeper.await_job(last, "running")
     assert tree(home) == {"in": ""}
 
     worker.stop()
@@ -75,7 +78,10 @@ def test_outputs_wait_for_agents_that_are_away(cluster, witness):
     front.start()
     front.wait(job)
     assert tree(home) == {"in": "", "out": "2\n", "only.2": "2\n"}
-    assert witness.labels() == ["job", "job"]
+    worker.start()
+    front.wait(last)
+    assert [(start.label, start.attempt) for start in witness.starts()] == [
+        ("job", 1), ("job", 2), ("last", 1)]
     wait_until(lambda: not any(b"only." in data for data in contents(keeper)), "they are released")
 
     # The log still names them, but they are not brought a second time.

@@ -9,6 +9,7 @@ transfer_input_files = data/text
 output = out.$(Process)
 requirements = OpSys == "LINUX" && TARGET.Memory >= 1
 log = events
+transfer_output_remaps = "$(word).count = data/$(word)"
 queue word in (red, green)
 """
 
@@ -41,8 +42,9 @@ def test_a_file_of_each_kind_runs(cluster, solo):
     for index in 3, 5:
         output = work / f"sweep-{sweep}-{index}.txt"
         assert output.read_text() == f"{index} 1 it's $HOME\n100000\n"
-    assert [(work / name).read_text() for name in ("red.count", "green.count", "out.1")] == [
+    assert [(work / name).read_text() for name in ("data/red", "data/green", "out.1")] == [
         "2\n", "1\n", "two words\n"]
+    assert not list(work.glob("*.count"))
 
 
 def test_a_dry_run_needs_no_files_and_reads_back(cluster):
