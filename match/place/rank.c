@@ -232,6 +232,18 @@ uint64_t rank_count_cpus(const struct view *view)
     return cpus;
 }
 
+uint64_t rank_count_excess_cpus(const struct view *view)
+{
+    uint64_t excess = 0;
+    for (size_t slot = 0; slot < MIN(view->member_count, view->used_count); slot++) {
+        const struct member *member = &view->members[slot];
+        uint32_t used = view->used[slot].cpus;
+        if (used > 1 && member_is_up(member) && offer_of(member))
+            excess += used - MIN(used, offer_of(member)->machine->capacity.cpus);
+    }
+    return excess;
+}
+
 uint64_t rank_count_room(const struct view *view, const struct job_class *class, double least_score,
                          const struct member *except, uint64_t enough)
 {

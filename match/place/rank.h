@@ -102,6 +102,8 @@ struct supply {
 struct supply rank_supply(const struct view *view, const struct job_class *class);
 /* Of all machines that are up. */
 uint64_t rank_count_cpus(const struct view *view);
+/* By how many cpus the log shows machines to run more than they can: a result is on its way. */
+uint64_t rank_count_excess_cpus(const struct view *view);
 /* How many tasks fit now on the machines with at least that score. `except` may be NULL. It stops
  * counting at `enough`. */
 uint64_t rank_count_room(const struct view *view, const struct job_class *class, double least_score,

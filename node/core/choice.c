@@ -45,7 +45,7 @@ struct plan {
     size_t first_left;
 };
 
-/* False if stewards have told of more running tasks than there seems to be room for. */
+/* False if the log or the stewards tell of more running tasks than there is room for. */
 static bool measure_room(struct plan *plan, const struct job_class *class)
 {
     struct search *search = plan->search;
@@ -53,8 +53,11 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     struct view view = core_view(core);
     uint64_t own = MAX(claimer_room(core, class, &search->used), 1);
     uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim), UINT64_MAX);
-    uint64_t unseen_cpus = 0;
-    int64_t until_ms = NEVER;
+    /* An excess that lasts is a machine that has shrunk. */
+    int64_t until_ms = core->claimer.gained_room_ms + rivals_patience_ms(core);
+    uint64_t unseen_cpus = until_ms > core_now_ms(core) ? rank_count_excess_cpus(&view) : 0;
+    if (unseen_cpus == 0)
+        until_ms = NEVER;
     vec_each (hearsay, &core->claimer.hearsay) {
         const struct job *job = ledger_job(&core->ledger, hearsay->job);
         if (job && hearsay->running > job->live_runs && job_pending_count(job) > 0) {

@@ -12,7 +12,6 @@ enum {
     RUNNER_TROUBLE_MS = 1000,
     MAX_JITTER_MS = 500,
     MAX_HEARSAY = 64,
-    MIN_HEARSAY_MS = 250,
     MAX_RESULTS_SENT = 8,
 };
 
@@ -211,9 +210,8 @@ static void note_hearsay(struct core *core, job_id id, uint32_t running)
         if (record_id_equal(claimer->hearsay.items[i].job, id) ||
             (i == 0 && claimer->hearsay.count == MAX_HEARSAY))
             vec_remove(&claimer->hearsay, i);
-    int64_t delay_ms = rivals_gossip_delay_ms(core);
     vec_push(&claimer->hearsay,
-             (struct hearsay){id, running, core_now_ms(core) + MAX(4 * delay_ms, MIN_HEARSAY_MS)});
+             (struct hearsay){id, running, core_now_ms(core) + rivals_patience_ms(core)});
 }
 
 static void note_refusal(struct core *core, const struct open_claim *open, struct answer answer)

@@ -106,6 +106,8 @@ struct pick pick_job(struct core *core);
 
 /* Roughly how long a grant takes to reach everybody. */
 int64_t rivals_gossip_delay_ms(const struct core *core);
+/* How long to wait for the log to show what must have happened. */
+int64_t rivals_patience_ms(const struct core *core);
 /* In a large cluster, only invited machines look at a new job at once: ranking costs by members. */
 int64_t rivals_delay_for_news_ms(const struct core *core);
 /* Another machine took a job that this one could have. */

@@ -12,12 +12,18 @@ enum {
     REFUSALS_COUNT_MS = 1000,
     MIN_GOSSIP_DELAY_MS = 25,
     MAX_GOSSIP_DELAY_MS = 500,
+    MIN_PATIENCE_MS = 250,
 };
 
 int64_t rivals_gossip_delay_ms(const struct core *core)
 {
     int64_t peers = (int64_t)swim_peer_count(core->swim);
     return MIN(MIN_GOSSIP_DELAY_MS * (1 + peers / 4), MAX_GOSSIP_DELAY_MS);
+}
+
+int64_t rivals_patience_ms(const struct core *core)
+{
+    return MAX(4 * rivals_gossip_delay_ms(core), MIN_PATIENCE_MS);
 }
 
 int64_t rivals_delay_for_news_ms(const struct core *core)
