@@ -93,14 +93,20 @@ void spelling_offer(struct spelling *spelling, const char *candidate)
     }
 }
 
-char *text_trim_and_lower(char *text)
+char *text_trim(char *text)
 {
     const char *start = text + strspn(text, " \t");
     size_t size = strlen(start);
     while (size > 0 && strchr(" \t", start[size - 1]))
         size--;
-    for (size_t i = 0; i < size; i++)
-        text[i] = (char)tolower((unsigned char)start[i]);
+    memmove(text, start, size);
     text[size] = '\0';
+    return text;
+}
+
+char *text_trim_and_lower(char *text)
+{
+    for (char *at = text_trim(text); *at; at++)
+        *at = (char)tolower((unsigned char)*at);
     return text;
 }

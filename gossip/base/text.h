@@ -7,7 +7,8 @@ bool text_is_utf8(struct slice text);
 /* Appends the text with control characters and invalid UTF-8 written as \xNN. */
 void text_append_printable(struct buf *out, const char *text);
 
-/* In place: drops the blanks around it, and puts ASCII letters in lower case. Returns `text`. */
+/* These two work in place, and return `text`. Trimming drops the blanks around it. */
+char *text_trim(char *text);
 char *text_trim_and_lower(char *text);
 
 /* Finds the candidate nearest to a misspelt word: set `word`, offer each, then read `best`. */

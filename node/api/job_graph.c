@@ -21,6 +21,7 @@ struct name {
     char *text;
     VEC(size_t) jobs; /* that have it */
     edge_vec edges;   /* of those jobs */
+    struct name *meant; /* itself, or if no job has it, the one that differs only in case and blanks */
     size_t followed;  /* edges so far, in the search for a cycle */
     bool is_on_path;
 };
@@ -62,6 +63,7 @@ static struct name *intern(struct job_graph *graph, const char *text)
     if (!name) {
         name = alloc_one(struct name);
         name->text = alloc_string(text);
+        name->meant = name;
         map_put(&graph->by_text, key, name);
         vec_push(&graph->names, name);
     }
@@ -88,6 +90,30 @@ void job_graph_add(struct job_graph *graph, const struct job_spec *spec)
     graph->job_count++;
 }
 
+static struct key loose_key(const struct name *name)
+{
+    char *text = text_trim_and_lower(alloc_string(name->text));
+    struct key key = key_of_bytes(slice_of_string(text));
+    free(text);
+    return key;
+}
+
+static void forgive_spellings(struct job_graph *graph)
+{
+    struct map loose = {0}; /* to a name, or to the graph where several would do */
+    vec_each (name, &graph->names) {
+        struct key key = loose_key(*name);
+        if ((*name)->jobs.count > 0)
+            map_put(&loose, key, map_get(&loose, key) ? (void *)graph : *name);
+    }
+    vec_each (name, &graph->names) {
+        void *found = (*name)->jobs.count == 0 ? map_get(&loose, loose_key(*name)) : NULL;
+        if (found && found != graph)
+            (*name)->meant = found;
+    }
+    map_free(&loose);
+}
+
 static bool refuse_name(const struct job_graph *graph, const char *text, struct error *error)
 {
     struct spelling spelling = {.word = text};
@@ -110,11 +136,11 @@ static bool check_edges(const struct job_graph *graph, size_t *culprit, struct e
     *culprit = 0;
     vec_each (edge, &graph->edges) {
         job_id id;
-        size_t count = MAX(edge->to->jobs.count, 1);
+        size_t count = MAX(edge->to->meant->jobs.count, 1);
         of_job = count + (edge->job == *culprit ? of_job : 0);
         total += count;
         *culprit = edge->job;
-        if (edge->to->jobs.count == 0 && !job_id_parse(edge->to->text, &id))
+        if (edge->to->meant->jobs.count == 0 && !job_id_parse(edge->to->text, &id))
             return refuse_name(graph, edge->to->text, error);
         if (of_job > MAX_JOB_DEPENDENCIES || total > MAX_BATCH_DEPENDENCIES)
             return error_input(error,
@@ -154,15 +180,18 @@ static bool search_from(struct name *start, name_vec *path, size_t *culprit, str
         }
         struct edge edge = name->edges.items[name->followed++];
         *culprit = edge.job;
-        if (edge.to->is_on_path)
-            return refuse_cycle(path, edge.to, error);
-        vec_push(path, edge.to);
+        if (edge.to->meant->is_on_path)
+            return refuse_cycle(path, edge.to->meant, error);
+        vec_push(path, edge.to->meant);
     }
     return true;
 }
 
 bool job_graph_check(struct job_graph *graph, size_t *culprit, struct error *error)
 {
+    if (graph->edges.count == 0)
+        return true;
+    forgive_spellings(graph);
     name_vec path = {0};
     bool ok = check_edges(graph, culprit, error);
     for (size_t i = 0; ok && i < graph->names.count; i++)
@@ -175,7 +204,7 @@ static void replace_names(struct job_graph *graph, string_vec *texts)
 {
     string_vec replaced = {0};
     vec_each (text, texts) {
-        const struct name *name = intern(graph, *text);
+        const struct name *name = intern(graph, *text)->meant;
         job_id id;
         if (name->jobs.count == 0 && job_id_parse(*text, &id))
             vec_push(&replaced, alloc_string(job_id_format(id).text));

@@ -21,7 +21,7 @@ const struct option job_options[] = {
     {"disk", "SIZE", "disk space for each task", FIELD(disk_mib), OPTION_SIZE},
     {"gpus", "N", "GPUs for each task (0)", FIELD(gpus), OPTION_COUNT, 0, MAX_GPUS},
     {"resource", "NAME=N", "units of something that machines count, for each task",
-     FIELD(resources), OPTION_PAIRS},
+     FIELD(resources), OPTION_PAIRS, .most = INT32_MAX},
     {"label", "NAME=VALUE", "a value that expressions see as job.NAME", FIELD(labels),
      OPTION_PAIRS},
     {"array", "LIST", "a task for each index: 1-100, 1-100x5, 1,5,9-12, 1-100%10", FIELD(tasks),

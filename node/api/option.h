@@ -27,7 +27,7 @@ struct option {
     const char *help;       /* NULL keeps it out of the help */
     size_t offset;          /* of its field */
     enum option_type type;
-    int64_t least; /* these two bound counts and durations */
+    int64_t least; /* these two bound counts and durations, and say that pairs hold numbers */
     int64_t most;
     size_t given_offset; /* of a bool that says that it was given; 0 for none */
     char letter;         /* of its short form, or 0 */

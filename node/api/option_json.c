@@ -38,7 +38,7 @@ static bool read_scalar(const struct option *option, const char *name, const jso
     struct buf text = {0};
     if (name)
         buf_printf(&text, "%s=", name);
-    bool is_text = option->type == OPTION_TEXT || option->type == OPTION_PAIRS;
+    bool is_text = option->type == OPTION_TEXT || (option->type == OPTION_PAIRS && !option->most);
     bool ok = option_append_scalar(&text, value, is_text, error) &&
               option_set(option, target, buf_text(&text), error);
     buf_free(&text);

@@ -227,6 +227,18 @@ static bool read_job_changes(const json_t *object, struct request *request, stru
     return ok;
 }
 
+/* Without blanks around the name or the value, so that "pool = " too takes a change back. */
+static char *tidy_assignment(const char *text)
+{
+    char *name = alloc_text(text, strcspn(text, "="));
+    char *value = alloc_string(text + strlen(name) + 1);
+    struct buf tidy = {0};
+    buf_printf(&tidy, "%s=%s", text_trim(name), text_trim(value));
+    free(name);
+    free(value);
+    return buf_take_text(&tidy);
+}
+
 static bool read_attributes(const json_t *object, struct request *request, struct error *error)
 {
     const json_t *assignments = json_object_get(object, "attributes");
@@ -236,7 +248,7 @@ static bool read_attributes(const json_t *object, struct request *request, struc
     for (size_t i = 0; i < count; i++) {
         if (!offer_check_assignment(field_item_text(assignments, i), error))
             return false;
-        vec_push(&request->attributes, alloc_string(field_item_text(assignments, i)));
+        vec_push(&request->attributes, tidy_assignment(field_item_text(assignments, i)));
     }
     return true;
 }

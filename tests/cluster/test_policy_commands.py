@@ -156,7 +156,7 @@ def test_a_machine_is_drained_and_changed_from_another(cluster, witness):
     assert witness.labels() == ["first"]
     front.shoal("node", "resume", "worker")
     front.wait(second)
-    front.shoal("node", "set", "worker", "pool=")
+    front.shoal("node", "set", "worker", "pool = ")
     assert front.nodes()["worker"]["attributes"]["pool"] == "day"
 
 

@@ -79,6 +79,7 @@ TEST(mistakes_name_the_nearest_right_thing)
     assert_refused(LINE("node"), "'shoal node forget'");
     assert_refused(LINE("node", "forgte", "n"), "'shoal node forget'");
     assert_refused(LINE("forget", "n"), "'shoal node forget'");
+    assert_refused(LINE("queue", "list"), "'shoal queues'");
     assert_refused(LINE("queue"), "'shoal queue set' or 'shoal queue remove'");
     assert_refused(LINE("queue", "set", "a", "--qouta=1"), "did you mean --quota?");
     assert_refused(LINE("limit", "set", "maya"), "usage: shoal limit set NAME N");

@@ -71,7 +71,7 @@ TEST(the_options_for_policy_and_files_have_one_spelling_too)
         "\"stdin\": \"i\", \"slurm-variables\": 1, \"preemptible\": \"Yes\", \"after\": "
         "[\"k3f9x2m1q7-13 k3f9x2m1q7-12\", \"k3f9x2m1q7-12\"], \"limit\": [\"NUKE:9\", \"Maya:1\", "
         "\"nuke: 2\"], \"chunk\": \"7\", \"array\": \"100-51,50-1%3\", \"max_running\": \"12.50 "
-        "%\", \"resource\": {\"FPGA\": \"2\", \"dongle\": 1}, \"gpus\": \"1\", \"disk\": \"2 gb\", "
+        "%\", \"resource\": {\"FPGA\": \"2\", \"dongle\": 1.0}, \"gpus\": \"1\", \"disk\": \"2 gb\", "
         "\"prefer_wait\": \"0:30\", \"queue\": \" A.B \", \"command\": [\"x\"]}",
         printed);
     assert_gives(
@@ -90,6 +90,8 @@ TEST(jobs_wait_for_each_other_by_name_but_not_in_a_cycle)
         {JOB("\"after\": \"b\"") JOB("\"name\": \"b\""), "\"after\": [\"b\"]"},
         {JOB("\"name\": \"render\"") "\n" JOB("\"after_any\": \"rendre\""),
          "line 3: no job here is named 'rendre', to wait for: did you mean 'render'?"},
+        {JOB("\"name\": \"Shot\", \"after\": \" SHOT \""), "cycle, Shot -> Shot"},
+        {JOB("\"name\": \"Ab\"") JOB("\"name\": \"ab\"") JOB("\"after\": \"AB\""), "line 3: "},
         {JOB("\"after\": \"#0\""), "line 1: cannot wait for '#0'"},
         {JOB("\"name\": \"a\", \"after\": \"a\""),
          "line 1: these jobs wait for each other in a cycle, a -> a"},
@@ -112,7 +114,7 @@ TEST(a_name_becomes_the_numbers_of_all_that_have_it)
     struct job_spec *specs = alloc_zeroed(COUNT, sizeof(*specs));
     for (size_t i = 1; i < COUNT; i++)
         specs[i].name = alloc_string("shot");
-    vec_push(&specs[0].after, alloc_string("shot"));
+    vec_push(&specs[0].after, alloc_string("Shot"));
     vec_push(&specs[0].after_any, alloc_string("K3F9X2M1Q7-12"));
     size_t culprit;
     struct error error;

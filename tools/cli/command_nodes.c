@@ -12,7 +12,7 @@ static bool is_detected(const char *name)
 {
     static const char *const detected[] = {"name",      "os",        "os_version", "distro",
                                            "arch",      "cpus",      "memory",     "disk",
-                                           "cpu_model", "cpu_flags", "load",       "gpus"};
+                                           "cpu_model", "cpu_flags", "load"};
     for (size_t i = 0; i < COUNT_OF(detected); i++)
         if (strcasecmp(detected[i], name) == 0)
             return true;
@@ -49,7 +49,7 @@ static void add_attribute_cells(struct grid *grid, const json_t *node)
     const char *name;
     json_t *value;
     json_object_foreach (attributes, name, value) {
-        if (is_detected(name))
+        if (is_detected(name) || (strcmp(name, "gpus") == 0 && json_integer_value(value) == 0))
             continue;
         buf_printf(&text, "%s%s=", text.size ? " " : "", name);
         if (field_is_set(offered, name))

@@ -147,12 +147,18 @@ static bool is_first_word_of(const char *word, const char *name)
     return strncasecmp(name, word, strlen(word)) == 0 && name[strlen(word)] == ' ';
 }
 
-/* Those of two words that begin or end with this one. */
+static bool is_plural_of(const char *word, const char *name)
+{
+    return strncasecmp(name, word, strlen(word)) == 0 && strcmp(name + strlen(word), "s") == 0;
+}
+
+/* Its plural, and those of two words that begin or end with it. */
 static void list_relatives(struct buf *out, const char *word)
 {
     for (const struct command *command = commands; command->name; command++) {
         const char *second = strchr(command->name, ' ');
-        if (second && (is_first_word_of(word, command->name) || strcasecmp(second + 1, word) == 0))
+        if (is_plural_of(word, command->name) || is_first_word_of(word, command->name) ||
+            (second && strcasecmp(second + 1, word) == 0))
             buf_printf(out, "%s'shoal %s'", out->size ? " or " : "", command->name);
     }
 }
@@ -167,7 +173,8 @@ static void refuse_command(char *const *given, struct error *error)
         spelling_offer(strchr(command->name, ' ') ? &of_two : &of_one, command->name);
     struct buf relatives = {0};
     list_relatives(&relatives, given[0]);
-    if (given[1] && of_two.best)
+    /* "queue list" is near "queue set" only by its letters. */
+    if (given[1] && of_two.best && strcmp(given[1], "list") != 0)
         error_input(error, "unknown command '%.64s': did you mean 'shoal %s'?", of_two.word,
                     of_two.best);
     else if (relatives.size > 0)
