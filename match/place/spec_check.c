@@ -106,7 +106,8 @@ static bool check_variables(const string_vec *env, struct error *error)
 
 static bool check_labels(const string_vec *labels, struct error *error)
 {
-    static const char *const built_in[] = {"owner", "name", "queue", "priority", "cpus", "memory", "gpus", "disk"};
+    static const char *const built_in[] = {"owner", "name",   "queue", "priority",
+                                           "cpus",  "memory", "gpus",  "disk"};
     struct attrs *attrs = attrs_create();
     bool ok = true;
     for (size_t i = 0; ok && i < labels->count; i++)

@@ -21,8 +21,9 @@ struct name {
     char *text;
     VEC(size_t) jobs; /* that have it */
     edge_vec edges;   /* of those jobs */
-    struct name *meant; /* itself, or if no job has it, the one that differs only in case and blanks */
-    size_t followed;  /* edges so far, in the search for a cycle */
+    struct name
+        *meant;      /* itself, or if no job has it, the one that differs only in case and blanks */
+    size_t followed; /* edges so far, in the search for a cycle */
     bool is_on_path;
 };
 
