@@ -4,6 +4,7 @@ import pytest
 
 from harness import Accounts, Cluster
 from harness.namespaces import Network
+from harness.workload import Workload
 
 
 @pytest.fixture
@@ -17,6 +18,11 @@ def cluster():
 @pytest.fixture
 def witness(cluster):
     return cluster.witness
+
+
+@pytest.fixture
+def workload(cluster):
+    return Workload(cluster)
 
 
 @pytest.fixture

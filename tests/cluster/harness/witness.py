@@ -33,10 +33,13 @@ class Witness:
         self._journal.chmod(0o666)
         self._gates = []
 
+    def note(self, label):
+        """A line of shell that notes the present moment like a start."""
+        return f"{NOTE_START.replace('$0', label)} >>{shlex.quote(str(self._journal))}"
+
     def command(self, label, script=""):
         """Notes its start under a one-word label, and then runs a shell script."""
-        journal = shlex.quote(str(self._journal))
-        return ["/bin/sh", "-c", f"{NOTE_START} >>{journal}\n{script}", str(label)]
+        return ["/bin/sh", "-c", f"{self.note('$0')}\n{script}", str(label)]
 
     def task(self, label, script=""):
         """The same, as the last arguments of `submit` or `run`."""
