@@ -57,7 +57,8 @@ static void append_parts(struct buf *out, const char *path)
             const char *slash = strrchr(buf_text(out), '/');
             buf_truncate(out, slash ? (size_t)(slash - buf_text(out)) : 0);
         } else if (size > 0 && !is_part(path, size, ".")) {
-            buf_printf(out, "/%.*s", (int)size, path);
+            buf_append(out, "/", 1);
+            buf_append(out, path, size);
         }
     }
 }
@@ -73,6 +74,8 @@ static char *absolute(const char *directory, const char *path)
 
 static char *seemingly_below(const char *directory, const char *path)
 {
+    if (path_is_plain(path)) /* the usual case, in a file of 100,000 jobs too */
+        return alloc_string(path);
     char *top = absolute(directory, "");
     char *whole = absolute(directory, path);
     size_t size = strlen(top);

@@ -1,5 +1,5 @@
 /* One attempt here that has files. stage.c takes it through its phases on the loop, and the rest of
- * these functions block, and run on a thread. */
+ * these functions block, and run on a thread with the stage as their context. */
 #pragma once
 
 #include "node/files/state.h"
@@ -56,12 +56,12 @@ static inline bool stage_has_streams(const struct job_spec *spec)
 void stage_set_detail(struct attempt_end *end, const char *detail);
 
 /* prepare.c: chooses its directory, and fills that. */
-void stage_prepare(void *stage);
+void stage_prepare(void *context);
 /* Removes the scratch directory. */
-void stage_clear(void *stage);
+void stage_clear(void *context);
 
 /* collect.c: packs its outputs, amends and records its end, and clears. */
-void stage_collect(void *stage);
+void stage_collect(void *context);
 
 /* stage_record.c */
 NEVER_NULL char *stage_record_path(const struct stage *stage);

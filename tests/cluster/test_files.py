@@ -95,6 +95,14 @@ def check_failures_are_told(front, home):
                             *sh("echo $SHOAL_ATTEMPT >tries; test $SHOAL_ATTEMPT = 2"), cwd=home))
     assert tree(home) == {"in": "", "made": "", "report": "why\n", "tries": "2\n"}
 
+    witness = front.cluster.witness
+    job = front.submit("--input=in", "--stdout=said", "--", *sh('echo so far; exec "$@"'), "",
+                       *witness.command("cancelled", witness.gate()), cwd=home)
+    witness.await_starts("cancelled")
+    front.shoal("cancel", job)
+    wait_until((home / "said").exists, "what it printed is back")
+    assert (home / "said").read_text() == "so far\n"
+
 
 def check_links_lead_nowhere(front, home):
     outside = write(front.cluster.work / "outside/secret", "secret").parent
@@ -233,6 +241,16 @@ def test_files_are_their_owners_alone(cluster, accounts):
     (thief,) = json.loads(reply)["result"]["ids"]
     bob.wait(thief, status=1)
     assert "no machine that is up has a copy" in only_task(bob, thief)["detail"]
+
+
+@needs_root
+def test_with_run_as_the_task_is_one_user_and_the_outputs_anothers(cluster, accounts):
+    agent = cluster.add("solo", "--run-as=bob", prefix=accounts.as_root())
+    home = accounts.home("alice")
+    write(home / "in")
+    agent.client(accounts.as_user("alice")).shoal("run", "--input=in", "--output=out", "--",
+                                                  *sh("stat -c %U in >out"), cwd=home)
+    assert (home / "out").read_text() == "bob\n" and (home / "out").stat().st_uid == 4201
 
 
 @needs_root

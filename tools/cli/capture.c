@@ -43,7 +43,7 @@ static bool check_routes(const string_vec *texts, bool are_inputs, const char *d
         return error_input(error, "a job has at most %d %s: name a folder instead", MAX_ROUTES,
                            are_inputs ? "inputs" : "outputs");
     vec_each (text, texts) {
-        struct route route;
+        struct route route = {0};
         if (!(are_inputs ? route_of_input : route_of_output)(*text, directory, &route, error))
             return false;
         route_free(&route);
