@@ -1,17 +1,19 @@
 """Agents and runners are killed and frozen, and no task is lost or repeated."""
 
+import contextlib
 import itertools
 import json
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from harness import PATIENCE_S, is_running, wait_until
-from harness.checks import (await_dead, await_same_state, holds_for, repeated,
+from harness.checks import (await_dead, await_same_state, holds_for, node_id, repeated,
                             submit_stewarded_by)
 
 LEASE_S = 3
@@ -208,6 +210,34 @@ def test_an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten(clust
     worker.shoal("retry", job)
     worker.wait(job)
     assert sorted(start.index for start in witness.starts()) == [1, 2, 3]
+
+
+def test_forget_catches_up_first_or_says_that_it_could_not(cluster, witness):
+    steward = cluster.add("steward", cpus=0)
+    job = steward.submit("--at-most-once", *witness.task("once"))
+    informed = cluster.add("informed", cpus=0)
+    await_same_state(cluster.agents)
+    gone = node_id(steward)
+    steward.power_off()
+    await_dead([informed], [steward])
+    informed.freeze()
+    newcomer = cluster.define("newcomer", cpus=0)
+    newcomer.joins = [informed.address]
+    newcomer.start()
+    assert "has not caught up" in newcomer.shoal("node", "forget", gone).stderr
+
+    newcomer.kill()
+    newcomer.start()
+    forget = newcomer.spawn("node", "forget", gone)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        forget.wait(0.5)  # time enough to answer from what it knows, which is nothing
+    informed.thaw()
+    _, warning = forget.communicate(timeout=PATIENCE_S)
+    assert forget.returncode == 0
+    if "has not caught up" in warning:  # a busy machine outlasted the agent's patience
+        wait_until(lambda: job in newcomer.jobs(), "the job has arrived")
+        newcomer.shoal("node", "forget", gone)
+    assert newcomer.show(job)["state"] == "lost"
 
 
 def test_retry_runs_only_the_tasks_that_did_not_succeed(cluster, front, witness):

@@ -103,6 +103,10 @@ MUTANTS = [
          "write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);"
          "core->host.forget_task(core->host.context, &ended.id);"),
     ]),
+    Mutant("forget-before-drop", "A journal entry goes before its job's drop is on disk.", [
+        ("node/core/holder.c", "vec_push(&holder->settled, ended.id);",
+         "core->host.forget_task(core->host.context, &ended.id);"),
+    ], "a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk"),
     Mutant("loser-runs-on", "The younger of two runs is never stopped.", [
         ("node/core/holder.c", "(run && run->evicted)", "false"),
     ], "when_two_runs_meet_the_older_goes_on"),
@@ -148,6 +152,18 @@ MUTANTS = [
     Mutant("ailing-steward-stays", "A steward with a full disk is never taken over.", [
         ("node/core/lease.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
     ], "a_steward_with_a_full_disk_is_taken_over"),
+    Mutant("no-sync-after-recovery", "A steward grants as soon as its disk has room again.", [
+        ("node/core/core.c", "catchup_recover(core);", ";"),
+    ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
+    Mutant("hasty-recovery", "A steward that recovered syncs before its heir can know that.", [
+        ("node/core/catchup.c", "behind_since_ms += RECOVERY_NEWS_MS", "behind_since_ms += 0"),
+    ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
+    Mutant("dead-stay-on-roster", "A member counts for the quorum however long it is dead.", [
+        ("node/core/lease.c", "swim_expel(core->swim, due.items[i]);", ";"),
+    ], "members_that_are_dead_for_ten_minutes_leave_the_roster"),
+    Mutant("minority-expels", "A minority takes the others off its roster.", [
+        ("node/core/lease.c", "i < due.count && verdict == QUORUM_YES", "i < due.count"),
+    ], "a_minority_takes_nobody_off_its_roster"),
     Mutant("silent-steward", "A new job is given to a steward that did not answer.", [
         ("node/core/nominee.c", "nominee->has_answered && ", ""),
     ], "jobs_submitted_right_after_a_cut_start_at_once_on_either_side"),
@@ -169,4 +185,37 @@ MUTANTS = [
          "ranges_remove_all(&entry.steward.lost, &job->succeeded);"
          "ranges_remove_all(&entry.steward.lost, &job->failed);"),
     ], "forget_allows_for_a_retry_that_only_the_old_steward_saw"),
+
+    # Policy.
+    Mutant("ignore-permits", "A task under a shared cap is granted without a permit.", [
+        ("node/core/steward.c", "bool needs_permits = caps.count > 0;",
+         "bool needs_permits = false;"),
+    ], "a_limit_holds_when_all_slots_come_free_in_one_instant"),
+    Mutant("beyond-max-running", "A steward leaves --max-running to the claimants.", [
+        ("node/core/steward.c", "job_max_running(job) ? core_own", "false ? core_own"),
+    ], "a_jobs_own_cap_holds_when_its_steward_dies"),
+    Mutant("ignore-ceiling", "A steward grants beyond the share that a claim names.", [
+        ("node/core/steward.c", "share_room = claim->ceiling ?", "share_room = false ?"),
+    ], "two_users_share_slots_that_come_free_in_one_instant"),
+    Mutant("cap-without-quorum", "A cap's steward gives permits without a quorum.", [
+        ("node/core/cap.c", "if (verdict != QUORUM_YES)", "if (false)"),
+    ], "the_steward_of_a_cap_permits_nothing_in_a_minority"),
+    Mutant("cap-while-behind", "A cap's steward gives permits before it has caught up.", [
+        ("node/core/cap.c", "if (!is_informed(core, petition->cap))", "if (false)"),
+    ], "the_steward_of_a_cap_permits_nothing_before_it_has_synced"),
+    Mutant("preempt-at-most-once", "An at-most-once task is preempted.", [
+        ("match/queue/rights.c", "return !victim->job.spec->at_most_once;", "return true;"),
+        ("node/core/holder.c", "run->preempted_for.stream && !job->spec->at_most_once",
+         "run->preempted_for.stream"),
+    ], "an_at_most_once_task_is_never_the_victim"),
+    Mutant("gate-opens-early", "A job starts once one of those that it waits for has ended.", [
+        ("node/core/dependency.c", "open->count > 0 && !gate.failed.stream",
+         "!only && open->count > 0 && !gate.failed.stream"),
+    ], "a_job_starts_as_soon_as_all_that_it_waits_for_have_succeeded"),
+    Mutant("shared-gpu", "A task is given a GPU that another has.", [
+        ("node/core/holder.c", "taken |= task->assignment.gpus;", ";"),
+    ], "tasks_get_gpus_of_their_own_also_across_a_restart"),
+    Mutant("no-hold", "No machine keeps room for a wide job.", [
+        ("node/core/hold.c", "if (!falls_to_us(core, view, tasks))", "if (true)"),
+    ], "a_wide_job_starts_within_one_small_tasks_run_time"),
 ]

@@ -1,0 +1,160 @@
+/* Narrow windows: around a full disk, a cap that changes hands, and a roster that shrinks. */
+#include "tests/sim/policy.h"
+
+enum {
+    MOMENTS = 20,
+    MOMENT_STEP_MS = 30,
+};
+
+/* An agent learns that its disk is full only from a write. */
+static void fill_disk(int index)
+{
+    sim_set_disk_full(node(index), true);
+    expect(outcome_of(sim_submit(node(index), &(struct sim_plan){0}, 1)) == REQUEST_DISK_FAILED);
+}
+
+/* A failed write is tried again only each second, so the seed moves the takeover instead, by way of
+ * the lease: from just before the recovery to just after. By then all machines are idle. A blip
+ * hides the steward's first grant, which an heir would otherwise see in time. */
+SCENARIO_WITH_SEEDS(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice, MOMENTS)
+{
+    int64_t offset = (int64_t)(settings()->seed % MOMENTS) * MOMENT_STEP_MS;
+    settings()->lease_ms = 4650 + offset;
+    settings()->weather.latency_us = 50000;
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .array = 9, .duration_ms = 2 * SECOND);
+    within(SOON, live_runs(job) == 3);
+    fill_disk(0);
+    pass(4500);
+    sim_set_disk_full(node(0), false);
+    within(SECOND, !core_status(sim_core(node(0))).disk_failure);
+    sim_set_sickness(node(1), 300, 0); /* so that the steward can sync before this one hears */
+    within(SOON, starts(job) > 3);
+    cut_off(M(0));
+    pass(SECOND);
+    sim_set_sickness(node(1), 0, 0);
+    heal();
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
+}
+
+/* The holder hears that its job was dropped, and stops the task, but cannot store the news. */
+SCENARIO(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk)
+{
+    settings()->retention_ms = SECOND;
+    cluster(2, 1);
+    struct sim_job *job =
+        submit_under(0, .at_most_once = true, .require = {ZONES(M(0))}, .duration_ms = HOUR);
+    within(SOON, all_show(job, STATE_RUNNING));
+    pass(SOON);
+    cut_off(M(0));
+    fill_disk(0);
+    within(EVENTUALLY, sees(1, 0, MEMBER_DEAD));
+    outcome_of(sim_forget(node(1), sim_node_id(node(0))));
+    within(EVENTUALLY, core_job_was_dropped(sim_core(node(1)), job->id));
+    heal();
+    within(EVENTUALLY, live_runs(job) == 0);
+    expect(core_job_was_dropped(sim_core(node(0)), job->id));
+    pass(SECOND);
+
+    cut_off(M(0));
+    sim_crash(node(0));
+    sim_set_disk_full(node(0), false);
+    sim_start(node(0));
+    expect(knows(0, job));
+    pass(3 * LEASE); /* one of two is quorate, and gives up waiting for the other */
+    heal();
+    settle();
+    expect(starts(job) == 1);
+}
+
+/* Machine 0 is the steward of a limit of 1. Returns a job that needs it. */
+static struct sim_plan put_a_limit_under_the_first(void)
+{
+    static const char *const names[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l",
+                                        "m", "n", "o", "p", "q", "r", "s", "t", "u", "v", "w", "x"};
+    size_t tried = 0;
+    do {
+        expect(tried < COUNT_OF(names));
+        set_limit(names[tried++], 1);
+    } while (core_cap_steward(sim_core(node(0)), names[tried - 1], true) != sim_node_id(node(0)));
+    return (struct sim_plan){.limits = {{names[tried - 1]}}, .duration_ms = HOUR};
+}
+
+/* A minority may run its own new jobs, so only the cap's steward can say no. */
+SCENARIO(the_steward_of_a_cap_permits_nothing_in_a_minority)
+{
+    cluster(3, 1);
+    struct sim_plan plan = put_a_limit_under_the_first();
+    cut_off(M(0));
+    pass(3 * LEASE);
+    struct sim_job *there = submit_plan(1, plan);
+    within(LEASE, starts(there) == 1);
+    struct sim_job *here = submit_plan(0, plan);
+    pass(2 * LEASE);
+    expect(starts(here) == 0);
+}
+
+/* One of two is quorate, and a node may run a job that it has just accepted while it is behind. */
+SCENARIO(the_steward_of_a_cap_permits_nothing_before_it_has_synced)
+{
+    cluster(2, 1);
+    struct sim_plan plan = put_a_limit_under_the_first();
+    sim_crash(node(0));
+    struct sim_job *there = submit_plan(1, plan);
+    within(EVENTUALLY, starts(there) == 1);
+    cut_off(M(0));
+    sim_start(node(0));
+    const struct sim_job *here = sim_submit(node(0), &plan, 1)->jobs.items[0];
+    pass(LEASE / 2);
+    heal();
+    pass(LEASE);
+    expect(starts(here) == 0);
+}
+
+static size_t roster_at(int at)
+{
+    return core_status(sim_core(node(at))).roster;
+}
+
+/* Five become three, and then two, which would be no quorum of five. */
+SCENARIO_WITH_SEEDS(members_that_are_dead_for_ten_minutes_leave_the_roster, 2)
+{
+    cluster(5, 1);
+    struct sim_job *job =
+        submit_under(0, .require = {ZONES(M(0))}, .duration_ms = SECOND, .failing_runs = 1);
+    sim_power_off(node(3));
+    sim_power_off(node(4));
+    within(EVENTUALLY, sees(0, 3, MEMBER_DEAD) && sees(0, 4, MEMBER_DEAD));
+    pass(9 * MINUTE);
+    expect(roster_at(0) == 5);
+    pass(MINUTE + SOON);
+    expect(roster_at(0) == 3 && roster_at(1) == 3 && roster_at(2) == 3);
+    sim_power_off(node(2));
+    pass(2 * LEASE);
+    retry(0, job);
+    within(SOON, all_show(job, STATE_SUCCEEDED));
+}
+
+SCENARIO_WITH_SEEDS(a_minority_takes_nobody_off_its_roster, 2)
+{
+    cluster(3, 1);
+    cut_off(M(0));
+    pass(12 * MINUTE);
+    expect(roster_at(0) == 3 && roster_at(1) == 2);
+    heal();
+    within(EVENTUALLY, roster_at(1) == 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PLAY(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice),
+        PLAY(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk),
+        PLAY(the_steward_of_a_cap_permits_nothing_in_a_minority),
+        PLAY(the_steward_of_a_cap_permits_nothing_before_it_has_synced),
+        PLAY(members_that_are_dead_for_ten_minutes_leave_the_roster),
+        PLAY(a_minority_takes_nobody_off_its_roster),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
