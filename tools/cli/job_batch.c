@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    CHUNK_BYTES = 256 << 10,
+    CHUNK_BYTES = 16 << 10, /* larger requests fragment the agent's heap, and cost it more */
     MAX_LINE_BYTES = MAX_REQUEST_BYTES - 8 * MAX_DIRECTORY_BYTES,
 };
 
