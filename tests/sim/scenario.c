@@ -236,6 +236,19 @@ bool ended_as(const struct sim_job *job, size_t index, enum ending ending)
     return !run(job, index)->running && run(job, index)->end.ending == ending;
 }
 
+static void cross_off(void *context, const char *branch, uint64_t count)
+{
+    const char **sought = context;
+    if (*sought && count > 0 && strcmp(*sought, branch) == 0)
+        *sought = NULL;
+}
+
+bool reached(const char *branch)
+{
+    sim_each_reach(world(), cross_off, &branch);
+    return !branch;
+}
+
 static const struct core *agent(int index)
 {
     const struct core *core = sim_core(node(index));

@@ -83,6 +83,8 @@ size_t live_runs(const struct sim_job *job);
 NEVER_NULL const struct sim_run *run(const struct sim_job *job, size_t index);
 bool ran_on(const struct sim_job *job, size_t index, int machine);
 bool ended_as(const struct sim_job *job, size_t index, enum ending ending);
+/* Whether any agent has taken that rare branch. */
+bool reached(const char *branch);
 
 /* What an agent shows. */
 

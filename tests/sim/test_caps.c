@@ -122,7 +122,7 @@ FOR_EACH_KIND(a_shared_cap_holds_under_loss)
 FOR_EACH_KIND(a_shared_cap_holds_while_its_steward_restarts)
 {
     struct work work = share_the_cap(2 * SECOND);
-    for (int i = 0; i < 5; i++) {
+    for (int64_t i = 0; i < 5; i++) {
         restart(steward_of_the_cap());
         pass(2 * SECOND + 317 * i);
     }

@@ -1,7 +1,8 @@
 /* What a leaving agent passes on, and to whom. */
 #include "tests/sim/scenario.h"
 
-SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
+/* Machine 0 stewards it, and machine 1 has missed many of its grants. */
+static struct sim_job *job_with_unseen_grants(void)
 {
     settings()->weather.latency_us = 20000; /* a round trip takes longer than a write */
     settings()->sync_us = 200;
@@ -11,9 +12,25 @@ SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
     cut_off(M(1));
     pass(1400); /* it has given up its claim, and lacks more records than one pull brings */
     heal();
+    return job;
+}
+
+SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
+{
+    struct sim_job *job = job_with_unseen_grants();
     leave(0);
     settle();
     expect(starts(job) == 1000);
+}
+
+SCENARIO_WITH_SEEDS(an_heir_gives_up_on_grants_that_died_with_the_old_steward, 1)
+{
+    struct sim_job *job = job_with_unseen_grants();
+    sim_leave(node(0));
+    within(SOON, steward_is(1, job, 1));
+    sim_scrap(node(0));
+    settle();
+    expect(reached("lease: lapses grants that never came") && all_show(job, STATE_LOST));
 }
 
 SCENARIO(a_leaving_steward_passes_over_an_heir_that_has_just_died)
@@ -78,6 +95,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAY(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants),
+        PLAY(an_heir_gives_up_on_grants_that_died_with_the_old_steward),
         PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
         PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
         PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),

@@ -72,10 +72,10 @@ struct sim_plan {
     bool held;
     bool at_most_once;
     bool preemptible;
+    uint32_t gpus;
     const char *owner; /* these two are NULL for the default */
     const char *queue;
     int32_t max_running; /* as in struct job_spec */
-    uint32_t gpus;
     uint32_t dongles;
     int64_t prefer_wait_ms;
     struct sim_limit limits[SIM_MAX_LIMITS];
