@@ -155,6 +155,6 @@ def test_an_unnamed_job_goes_by_its_program_everywhere(solo):
     assert solo.jobs()[job]["name"] == "true"
 
 
-def test_a_job_may_name_its_cuda_devices(solo):
+def test_a_job_cannot_name_gpus_that_it_was_not_given(solo):
     assert solo.shoal("run", "--env", "CUDA_VISIBLE_DEVICES=1", "--", "printenv",
-                      "CUDA_VISIBLE_DEVICES").stdout == "1\n"
+                      "CUDA_VISIBLE_DEVICES").stdout == "\n"
