@@ -106,15 +106,17 @@ def test_a_quick_and_a_slow_victim_are_each_evicted_once(cluster, workload, dema
 def test_caps_hold_while_their_steward_dies_and_returns(cluster, workload):
     steward = cluster.add("steward", cpus=0, lease="3s")  # alone as yet, so it keeps both caps
     steward.shoal("limit", "set", "maya", "3")
-    steward.shoal("queue", "set", "small", "--max", "cpus=2")
+    steward.shoal("queue", "set", "small", "--max", "cpus=2", "--order", "balanced")
+    steward.shoal("queue", "set", "default", "--order", "balanced")  # so that jobs run side by side
     workers = [cluster.add(name, cpus=6, lease="3s") for name in ("one", "two")]
     caps = {most: [worker.submit(*options, "--array", "1-12", *workload.task())
                    for worker in workers * 2]
             for most, options in [(3, ["--limit", "maya"]), (2, ["--queue", "small"])]}
 
     def turn_over(count):
+        """The oldest task runs throughout, and every steward must count it."""
         for _ in range(count):
-            workload.finish(*workload.await_running(5))
+            workload.finish(*workload.await_running(5)[1:])
 
     turn_over(2)
     steward.power_off()  # while the freed units are being asked for

@@ -1,6 +1,7 @@
 """Real agents on loopback, for as long as a measurement takes."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 PATIENCE_S = 120
 
@@ -37,6 +38,13 @@ def pss_kib(pid: int) -> int:
     return own + sum(pss_kib(int(child)) for child in children)
 
 
+class Cost(NamedTuple):
+    """Of a command. The CPU time and the peak memory are sums, of the client's and the agent's."""
+    wall_ms: float
+    cpu_ms: float
+    peak_mib: float
+
+
 class Agent:
     def __init__(self, binary: Path, folder: Path, options: list[str]) -> None:
         self.binary = binary
@@ -57,6 +65,28 @@ class Agent:
         if result.returncode:
             raise SystemExit(f"bench: shoal {verb} failed: {result.stderr}")
         return result.stdout
+
+    def cpu_s(self) -> float:
+        """Without its runner."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_mib(self) -> float:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
+
+    def measure(self, verb: str, *arguments: str) -> tuple[Cost, str]:
+        """Like `ask`, with what it cost."""
+        began_s, began_cpu_s = time.perf_counter(), self.cpu_s()
+        with subprocess.Popen(self.command(verb, *arguments), stdout=subprocess.PIPE,
+                              text=True) as client:
+            output = client.stdout.read() if client.stdout else ""
+            _, status, usage = os.wait4(client.pid, 0)
+        if status:
+            raise SystemExit(f"bench: shoal {verb} failed")
+        return Cost((time.perf_counter() - began_s) * 1000,
+                    (self.cpu_s() - began_cpu_s + usage.ru_utime + usage.ru_stime) * 1000,
+                    self.peak_mib() + usage.ru_maxrss / 1024), output
 
     def json(self, verb: str, *arguments: str) -> Any:
         return json.loads(self.ask(verb, "--json", *arguments))

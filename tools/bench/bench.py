@@ -19,12 +19,14 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from agents import Agent, cluster, pss_kib, wait_until
+from agents import Agent, Cost, cluster, pss_kib, wait_until
 
 SLOTS = 8
 LATENCY_SAMPLES = 20
 SUBMIT_COMMANDS = 200
 IDLE_S = 10
+FILE_JOBS = 100_000
+ARRAY_TASKS = 1_000_000
 TRUE = "/bin/true"
 
 
@@ -112,6 +114,22 @@ class Bench:
             time.sleep(IDLE_S)
             return Sample(pss_kib(agent.process.pid) / 1024, None)
 
+    def intake(self, as_array: bool, figure: Callable[[Cost], float]) -> Sample:
+        """One large submission, whose first tasks start meanwhile, to one of two machines."""
+        with cluster(self.binary, [SLOTS // 2] * 2) as (first, _):
+            arguments = ["--name", "big", "--array", f"1-{ARRAY_TASKS}", "--", "sleep", "600"]
+            if not as_array:
+                file = first.folder.with_suffix(".jsonl")
+                file.write_text("".join(
+                    json.dumps({"name": f"big-{i}", "command": ["sleep", str(600 + i)],
+                                "priority": i % 100, "require": f"memory > {i % 50}"}) + "\n"
+                    for i in range(FILE_JOBS)))
+                arguments = ["-f", str(file)]
+            cost, ids = first.measure("submit", *arguments)
+            if len(ids.split()) != (1 if as_array else FILE_JOBS):
+                raise SystemExit(f"bench: {len(ids.split())} jobs were accepted")
+        return Sample(figure(cost), None)
+
     def metrics(self) -> list[Metric]:
         throughputs = [
             Metric(f"{form}-{machines}", f"{machines} x {SLOTS // machines} slots, {title}",
@@ -121,6 +139,14 @@ class Bench:
         return throughputs + [
             Metric("latency", "submit to start, two nodes", "ms", self.latency),
             Metric("submit", "shoal submit, one at a time", "commands/s", self.submit_rate),
+            Metric("file", f"accept {FILE_JOBS:,} jobs", "ms",
+                   partial(self.intake, False, lambda cost: cost.wall_ms)),
+            Metric("file-cpu", "its CPU, client and agent", "ms",
+                   partial(self.intake, False, lambda cost: cost.cpu_ms)),
+            Metric("file-rss", "its peak, client and agent", "MiB",
+                   partial(self.intake, False, lambda cost: cost.peak_mib)),
+            Metric("million", f"accept {ARRAY_TASKS:,} tasks", "ms",
+                   partial(self.intake, True, lambda cost: cost.wall_ms)),
             Metric("memory", "idle agent and runner, PSS", "MiB", self.idle_memory)]
 
 

@@ -34,11 +34,6 @@ class Watch:
             return process.communicate()[0].strip(), time.monotonic() - began_s
 
 
-def peak_mib(agent: Agent) -> float:
-    lines = Path(f"/proc/{agent.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/bench/files", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -52,7 +47,7 @@ def main() -> None:
         with (home / "in").open("wb") as file:
             for _ in range(options.mib):
                 file.write(noise)
-        before = [peak_mib(agent) for agent in agents]
+        before = [agent.peak_mib() for agent in agents]
         watch = Watch(agents)
         job, submit_s = watch.run(
             front.command("submit", "--input=in", "--output=out", "--", "mv", "in", "out"), home)
@@ -62,7 +57,7 @@ def main() -> None:
         if not filecmp.cmp(home / "in", home / "out", shallow=False):
             raise SystemExit("bench: the file came back changed")
         for agent, idle_mib in zip(agents, before):
-            print(f"{agent.folder.name}: peak RSS {peak_mib(agent):.1f} MiB, from {idle_mib:.1f}")
+            print(f"{agent.folder.name}: peak RSS {agent.peak_mib():.1f} MiB, from {idle_mib:.1f}")
         print(f"slowest `shoal nodes`: {1000 * watch.slowest_s:.0f} ms")
         if watch.states != {"alive"} or any("suspect" in agent.log.read_text() for agent in agents):
             raise SystemExit("bench: an agent was suspected")

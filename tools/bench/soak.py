@@ -9,7 +9,6 @@ agents' own CPU time, which other work on the machine disturbs far less than the
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import time
@@ -31,9 +30,7 @@ class Round(NamedTuple):
 
 def cpu_s(agents: list[Agent]) -> float:
     """Without the runners, whose time goes into starting processes, and which keep no history."""
-    stats = [Path(f"/proc/{agent.process.pid}/stat").read_text() for agent in agents]
-    fields = [stat.rpartition(")")[2].split() for stat in stats]
-    return sum(int(field[11]) + int(field[12]) for field in fields) / os.sysconf("SC_CLK_TCK")
+    return sum(agent.cpu_s() for agent in agents)
 
 
 def disk_mib(agents: list[Agent]) -> float:
