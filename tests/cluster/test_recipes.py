@@ -119,14 +119,19 @@ def test_split_a_cluster_between_teams(cluster, workload):
     prompt = Prompt(machines(cluster, 50, 30, 20)[0])
     prompt.run(set_up)
     jobs = prompt["cells"], prompt["rocks"]
+
+    def check(queues, expected):
+        """The page shows the exact shares, and these may be one off."""
+        assert_shares(workload, jobs, expected)
+        real = dict(zip(map(str, expected), map(str, workload.shares(*jobs))))
+        prompt.watch(queues._replace(shown=[
+            " ".join(real.get(word, word) for word in line.split()) for line in queues.shown]))
     workload.await_running(100)
     workload.finish(*workload.running(prompt["cells"])[:50])
     workload.await_running(100)
-    assert_shares(workload, jobs, [60, 40])
-    prompt.watch(queues_at_first)
+    check(queues_at_first, [60, 40])
     turn_over(workload, 100, prompt["rocks"])
-    assert_shares(workload, jobs, [75, 25])
-    prompt.watch(queues_later)
+    check(queues_later, [75, 25])
 
 
 def weighted_shares(ages_s, slots):
