@@ -170,6 +170,7 @@ struct queue_keys {
     char negations[MAX_QUEUE_FIELDS][32];
 };
 
+/* They start as zeroes. */
 static void list_queue_keys(struct queue_keys *keys)
 {
     struct option *row = keys->rows;
@@ -189,7 +190,6 @@ static void list_queue_keys(struct queue_keys *keys)
                             OPTION_FLAG,
                             .given_offset = offsetof(struct queue_entry, is_negation_given) + i};
     }
-    *row = (struct option){0};
 }
 
 /* {"cpus": 8, "memory": "4G"} becomes "cpus=8,memory=4G". */
@@ -246,7 +246,7 @@ static bool take_changes(json_t *object, struct queue_entry *entry, struct study
 static bool read_queue(json_t *object, struct study_setting *setting, const char **bad_key,
                        struct error *error)
 {
-    struct queue_keys keys;
+    struct queue_keys keys = {0};
     struct queue_entry entry = {0};
     list_queue_keys(&keys);
     flatten_max(object);
