@@ -10,6 +10,11 @@ from .waiting import PATIENCE_S, wait_until
 
 BINARY = Path(os.environ.get("SHOAL_BINARY", Path(__file__).parents[3] / "build/shoal")).resolve()
 
+# A shell's background job ignores SIGINT, and commands would inherit that. A preexec_fn could undo
+# it too, but makes every start a full fork of this process.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 class Client:
     def __init__(self, cluster, socket, prefix=()):
@@ -24,7 +29,7 @@ class Client:
         process = subprocess.Popen(
             [*self.prefix, self.cluster.binary, *map(str, arguments)],
             env={**self.cluster.environment, "SHOAL_SOCKET": str(self.socket), **(env or {})},
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options)
+            **options)
         self.cluster.commands.append(process)
         return process
 
