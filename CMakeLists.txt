@@ -46,6 +46,8 @@ pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
+# Only its header: the agent loads the library when it is asked to serve HTTP.
+pkg_check_modules(mhd REQUIRED libmicrohttpd>=0.9.71)
 
 # shoal_library(NAME FOLDERS folder... LINKS library...): all C files of the folders but main.c.
 function(shoal_library name)
@@ -67,9 +69,19 @@ shoal_library(shoal_gossip FOLDERS gossip/base gossip/wire gossip/swim gossip/lo
 shoal_library(shoal_match FOLDERS match/expr match/place match/queue
               LINKS shoal_gossip PkgConfig::pcre2)
 shoal_library(shoal_core FOLDERS node/core LINKS shoal_match)
-shoal_library(shoal_node FOLDERS node node/io node/runner node/api node/files
+shoal_library(shoal_node FOLDERS node node/io node/runner node/api node/files node/http
               LINKS shoal_core PkgConfig::uv PkgConfig::sqlite PkgConfig::jansson PkgConfig::inih
                     Threads::Threads ${CMAKE_DL_LIBS})
+file(GLOB_RECURSE web_files CONFIGURE_DEPENDS node/web/*)
+# The list is a dependency too, so that a file which is removed leaves the binary.
+file(GENERATE OUTPUT web_files.txt CONTENT "${web_files}")
+add_custom_command(OUTPUT embedded_files.c
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=embedded_files.c
+                           -P ${PROJECT_SOURCE_DIR}/node/http/embed.cmake
+                   DEPENDS node/http/embed.cmake node/http/openapi.json ${web_files}
+                           ${PROJECT_BINARY_DIR}/web_files.txt VERBATIM)
+target_sources(shoal_node PRIVATE ${PROJECT_BINARY_DIR}/embedded_files.c)
+target_include_directories(shoal_node SYSTEM PRIVATE ${mhd_INCLUDE_DIRS})
 shoal_library(shoal_sim FOLDERS tools/sim LINKS shoal_core)
 shoal_library(shoal_cli FOLDERS tools/cli tools/import tools/sim/study LINKS shoal_node shoal_sim)
 

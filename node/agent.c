@@ -98,6 +98,18 @@ static bool open_port(const struct life *life, struct port *port, struct error *
     return outcome == PORT_OPEN;
 }
 
+static bool serve_http(struct agent *agent, struct error *error)
+{
+    const struct settings *settings = agent->settings;
+    if (!settings->door.is_wanted)
+        return true;
+    agent->http =
+        http_create(&(struct http_config){&agent->loop, agent->api, agent->core, &settings->keys,
+                                          &settings->door, agent->address},
+                    error);
+    return agent->http != NULL;
+}
+
 static bool open_control_socket(struct agent *agent, struct error *error)
 {
     const struct agent_config *config = agent->config;
@@ -109,6 +121,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .core = agent->core,
             .store = agent->store,
             .files = agent->files,
+            .keys = &agent->settings->keys,
             .socket_path = path,
             .data_dir = agent->dir->path,
             .run_as = config->run_as,
@@ -117,11 +130,12 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .hooks = {agent, ask_to_step, ask_to_leave, ask_to_restart},
         },
         error);
-    if (agent->api)
+    bool ok = agent->api && serve_http(agent, error);
+    if (ok)
         report_info("ready: %s at %s, socket %s", agent->settings->name,
                     address_format(&agent->address).text, path);
     free(path);
-    return agent->api != NULL;
+    return ok;
 }
 
 static bool start(struct agent *agent, struct life *life, struct error *error)
@@ -167,6 +181,8 @@ static void close_own_handle(uv_handle_t *handle, void *agent)
 static void stop(struct agent *agent)
 {
     process_hold_signals(true);
+    http_destroy(agent->http);
+    agent->http = NULL;
     api_destroy(agent->api);
     agent->api = NULL;
     advert_destroy(agent->advert);

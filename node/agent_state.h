@@ -6,6 +6,7 @@
 #include "node/advert.h"
 #include "node/api/api.h"
 #include "node/files/files.h"
+#include "node/http/http.h"
 #include "node/io/data_dir.h"
 #include "node/io/database.h"
 #include "node/io/seeds.h"
@@ -57,6 +58,7 @@ struct agent {
     struct core *core;
     struct seeds *seeds;
     struct api *api;
+    struct http *http;
     struct advert *advert;
     struct task_log task_log;
     VEC(struct address) seed_addresses;

@@ -35,6 +35,10 @@ struct agent_config {
     bool transient;
     char *run_as;
     string_vec allowed_users; /* system accounts that may submit */
+    char *http;               /* PORT or HOST:PORT */
+    char *http_cert;
+    char *http_key;
+    bool http_insecure;
     char *cgroup;
     char *log_level;
 };

@@ -12,6 +12,7 @@ enum {
 struct cluster_key {
     uint8_t datagram[KEY_SIZE];
     uint8_t stream[KEY_SIZE];
+    uint8_t token[KEY_SIZE];
 };
 
 /* Zero is the empty ring. */

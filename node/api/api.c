@@ -174,6 +174,16 @@ void api_destroy(struct api *api)
         uv_close(handles[i], on_handle_closed);
 }
 
+struct service *api_service(struct api *api)
+{
+    return api->clients.service;
+}
+
+const struct access_policy *api_policy(const struct api *api)
+{
+    return &api->clients.policy;
+}
+
 void api_job_changed(struct api *api, job_id id, bool dropped)
 {
     (void)dropped; /* whoever waits asks the core */

@@ -5,8 +5,11 @@
 
 #include <uv.h>
 
+struct access_policy;
 struct enforcement;
 struct files;
+struct keyring;
+struct service;
 struct store;
 
 /* The tickets that it gives the core start here. Lower ones are the agent's own. */
@@ -34,6 +37,7 @@ struct api_config {
     const string_vec *submitters;          /* system accounts that may submit, or NULL */
     const struct enforcement *enforcement; /* how tasks are held to their limits; outlives it too */
     struct files *files;
+    const struct keyring *keys; /* for tokens; outlives it too */
     struct api_hooks hooks;
 };
 
@@ -44,6 +48,10 @@ struct api *api_create(const struct api_config *config, struct error *error);
 /* Closes every connection and removes the socket. Its handles are freed by the loop's next turn,
  * and reads of the store that are under way may still complete. Takes NULL. */
 void api_destroy(struct api *api);
+
+/* For another transport, whose sessions must end before the api does. */
+struct service *api_service(struct api *api);
+const struct access_policy *api_policy(const struct api *api);
 
 /* For `struct host`. They call nothing in the core, and take NULL for the api. */
 void api_job_changed(struct api *api, job_id id, bool dropped);

@@ -31,6 +31,8 @@ struct service {
     struct files *files;
     char *data_dir;
     const struct enforcement *enforcement;
+    const struct keyring *keys;
+    char *http_url; /* or NULL */
     struct api_hooks hooks;
     void (*wake)(void *context);
     void *wake_context;
@@ -123,6 +125,7 @@ step_fn handle_show, handle_why, handle_follow, handle_read;
 step_fn handle_change;
 step_fn handle_queues, handle_limits, handle_setting;
 step_fn handle_nodes, handle_forget, handle_drain, handle_set_node;
+step_fn handle_token, handle_revoke;
 step_fn handle_status, handle_leave, handle_restart;
 
 void session_drop_staging(struct session *session);

@@ -64,6 +64,27 @@ bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *
     return true;
 }
 
+bool caller_admit_by_name(const struct access_policy *policy, const char *name,
+                          struct caller *caller, struct error *error)
+{
+    char memory[ACCOUNT_ENTRY_BYTES];
+    struct passwd entry;
+    struct passwd *found = NULL;
+    getpwnam_r(name, &entry, memory, sizeof(memory), &found);
+    if (found)
+        return caller_admit(policy, found->pw_uid, caller, error);
+    /* As in a container, the agent's own user may have only a number. */
+    char *own_name = caller_user_name(policy->agent_uid);
+    bool is_own = strcmp(name, own_name) == 0;
+    free(own_name);
+    if (is_own)
+        return caller_admit(policy, policy->agent_uid, caller, error);
+    return error_failed(
+        error,
+        "permission denied: user %s has no account on this machine: ask a node that knows the user",
+        name);
+}
+
 bool caller_may_submit(const struct caller *caller, struct error *error)
 {
     if (caller->submit_right == SUBMIT_NAMELESS)

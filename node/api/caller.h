@@ -31,6 +31,9 @@ NEVER_NULL char *caller_user_name(uid_t uid);
 /* False if that user may not use the agent at all; then there is nothing to free. */
 bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *caller,
                   struct error *error);
+/* The same for the user that a token names, who needs an account on this machine. */
+bool caller_admit_by_name(const struct access_policy *policy, const char *name,
+                          struct caller *caller, struct error *error);
 bool caller_may_submit(const struct caller *caller, struct error *error);
 /* Whether it may change that owner's jobs, and read their environment and output. */
 bool caller_acts_for(const struct caller *caller, const char *owner);

@@ -85,6 +85,7 @@ void handle_status(struct call *call)
     field_set_text(result, "name", self->name);
     field_set(result, "id", describe_hex(self->id));
     field_set_text(result, "address", address_format(&self->address).text);
+    field_set_text(result, "http", call->service->http_url);
     field_set_text(result, "version", SHOAL_VERSION);
     field_set_integer(result, "pid", getpid());
     field_set_time(result, "started", call->service->started_us);

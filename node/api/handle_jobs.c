@@ -14,33 +14,46 @@ static int compare_cursors(const void *left, const void *right)
                                     : record_id_compare(a->id, b->id);
 }
 
-typedef VEC(struct job_cursor) cursor_vec;
-
-/* Returns whether any had to go. */
-static bool keep_oldest(cursor_vec *page)
+static int compare_backwards(const void *left, const void *right)
 {
-    vec_sort(page, compare_cursors);
-    bool cut = page->count > PAGE_JOBS;
-    page->count = MIN(page->count, PAGE_JOBS);
-    return cut;
+    return -compare_cursors(left, right);
 }
 
-/* Returns whether more follow. */
-static bool choose_page(const struct core *core, const struct request *request, cursor_vec *page)
+struct page {
+    VEC(struct job_cursor) places;
+    size_t most;
+    int (*compare)(const void *left, const void *right);
+    bool more;     /* follow it */
+    int64_t total; /* on all pages, if they are counted */
+};
+
+static void keep_first(struct page *page)
 {
-    bool more = false;
+    vec_sort(&page->places, page->compare);
+    page->more |= page->places.count > page->most;
+    page->places.count = MIN(page->places.count, page->most);
+}
+
+static struct page choose_page(const struct core *core, const struct request *request)
+{
+    struct page page = {.most = request->limit ? MIN((size_t)request->limit, PAGE_JOBS) : PAGE_JOBS,
+                        .compare = request->newest ? compare_backwards : compare_cursors};
     size_t position = 0;
     for (const struct job *job; (job = core_next_job(core, &position));) {
         struct job_cursor place = {job->submit->time_us, job->id};
-        if (compare_cursors(&place, &request->after) <= 0 ||
-            (more && compare_cursors(&place, &page->items[PAGE_JOBS - 1]) > 0) ||
-            !job_filter_passes(&request->filter, core, job))
+        bool may_be_on_it =
+            (!request->after.id.seq || page.compare(&place, &request->after) > 0) &&
+            (!page.more || page.compare(&place, &page.places.items[page.most - 1]) < 0);
+        if (!(may_be_on_it || request->count) || !job_filter_passes(&request->filter, core, job))
             continue;
-        vec_push(page, place);
-        if (page->count == 2 * PAGE_JOBS)
-            more = keep_oldest(page);
+        page.total++;
+        if (may_be_on_it)
+            vec_push(&page.places, place);
+        if (page.places.count == 2 * page.most)
+            keep_first(&page);
     }
-    return keep_oldest(page) || more;
+    keep_first(&page);
+    return page;
 }
 
 void handle_jobs(struct call *call)
@@ -49,16 +62,17 @@ void handle_jobs(struct call *call)
     vec_each (queue, &call->request.filter.queues)
         if (!call->request.after.id.seq && !tree_find(core_queues(core), *queue))
             call_warn(call, "there is no queue '%s' now: 'shoal queues' lists them", *queue);
-    cursor_vec page = {0};
-    bool more = choose_page(core, &call->request, &page);
+    struct page page = choose_page(core, &call->request);
     json_t *jobs = json_array();
     json_t *result = json_pack("{s:o}", "jobs", jobs);
-    vec_each (place, &page) {
+    vec_each (place, &page.places) {
         json_array_append_new(jobs, describe_job(core, core_job(core, place->id)));
-        if (more && place == &page.items[page.count - 1])
+        if (page.more && place == &page.places.items[page.most - 1])
             field_set(result, "next", job_cursor_to_json(*place));
     }
-    vec_free(&page);
+    if (call->request.count)
+        field_set_integer(result, "total", page.total);
+    vec_free(&page.places);
     call_answer(call, result);
 }
 

@@ -67,6 +67,10 @@ bool job_filter_read(const json_t *request, struct job_filter *filter, struct er
         !read_items(request, "queue", ",", &filter->queues, error) ||
         !read_items(request, "name", "", &filter->names, error))
         return false;
+    if (strlen(field_text(request, "search")) > MAX_JOB_NAME_BYTES)
+        return error_input(error, "\"search\" takes up to %d bytes", MAX_JOB_NAME_BYTES);
+    if (*field_text(request, "search"))
+        filter->search = alloc_string(field_text(request, "search"));
     vec_each (queue, &filter->queues)
         if (!queue_name_check(text_trim_and_lower(*queue), error))
             return error_prefix(error, "--queue");
@@ -78,6 +82,8 @@ void job_filter_free(struct job_filter *filter)
     string_vec_free(&filter->users);
     string_vec_free(&filter->queues);
     string_vec_free(&filter->names);
+    free(filter->search);
+    filter->search = NULL;
 }
 
 static bool has_user(const string_vec *users, const char *owner)
@@ -108,11 +114,22 @@ static bool has_name(const string_vec *patterns, const struct job_spec *spec)
     return found;
 }
 
+static bool mentions(const char *text, const struct core *core, const struct job *job)
+{
+    char *name = spec_name(job->spec);
+    bool found = strcasestr(name, text) || strcasestr(job_id_format(job->id).text, text) ||
+                 (job->spec->owner && strcasestr(job->spec->owner, text)) ||
+                 strcasestr(core_queue_of(core, job), text);
+    free(name);
+    return found;
+}
+
 bool job_filter_passes(const struct job_filter *filter, const struct core *core,
                        const struct job *job)
 {
     return filter->states & 1U << job_state(job) &&
            (filter->users.count == 0 || has_user(&filter->users, job->spec->owner)) &&
            (filter->queues.count == 0 || has_queue(&filter->queues, core_queue_of(core, job))) &&
-           (filter->names.count == 0 || has_name(&filter->names, job->spec));
+           (filter->names.count == 0 || has_name(&filter->names, job->spec)) &&
+           (!filter->search || mentions(filter->search, core, job));
 }

@@ -11,9 +11,11 @@ struct job_filter {
     string_vec users;
     string_vec queues; /* each with all below it */
     string_vec names;  /* each as it is, or as a shell's pattern */
+    char *search;      /* a part of the id, name, owner or queue, in any letter case; or NULL */
 };
 
-/* From the keys "all", "state", "user", "queue" and "name". The caller frees it either way. */
+/* From the keys "all", "state", "user", "queue", "name" and "search". The caller frees it either
+ * way. */
 bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error);
 void job_filter_free(struct job_filter *filter);
 bool job_filter_passes(const struct job_filter *filter, const struct core *core,

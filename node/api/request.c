@@ -49,6 +49,8 @@ static const struct shape {
     [OP_LIMITS] = {"limits"},
     [OP_SET_LIMIT] = {"set_limit", NO_TARGET, false, "max"},
     [OP_REMOVE_LIMIT] = {"remove_limit", NO_TARGET, false, "name"},
+    [OP_TOKEN] = {"token"},
+    [OP_REVOKE] = {"revoke"},
 };
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT] = {"stdout", "stderr"};
@@ -253,12 +255,26 @@ static bool read_attributes(const json_t *object, struct request *request, struc
     return true;
 }
 
+static char *copy_if_set(const json_t *object, const char *key)
+{
+    return field_is_set(object, key) ? alloc_string(field_text(object, key)) : NULL;
+}
+
 /* The fields that only one or two operations take. */
 static bool read_particulars(const json_t *object, struct request *request, struct error *error)
 {
     request->name = text_trim_and_lower(alloc_string(field_text(object, "name")));
     switch (request->operation) {
+    case OP_TOKEN:
+        request->read_only = field_flag(object, "read_only");
+        return read_number(object, "life_ms", 1, MAX_DURATION_MS, &request->life_ms, error);
+    case OP_REVOKE:
+        request->token = copy_if_set(object, "token");
+        request->user = copy_if_set(object, "user");
+        return true;
     case OP_JOBS:
+        request->newest = field_flag(object, "newest");
+        request->count = field_flag(object, "count");
         return job_filter_read(object, &request->filter, error);
     case OP_SET:
         return read_job_changes(object, request, error);
@@ -329,6 +345,8 @@ void request_free(struct request *request)
     spec_vec_free(&request->jobs);
     free(request->node);
     free(request->name);
+    free(request->token);
+    free(request->user);
     string_vec_free(&request->attributes);
     queue_changes_free(&request->settings);
     job_filter_free(&request->filter);

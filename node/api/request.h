@@ -43,6 +43,8 @@ enum operation {
     OP_LIMITS,
     OP_SET_LIMIT,
     OP_REMOVE_LIMIT,
+    OP_TOKEN,
+    OP_REVOKE,
     OP_COUNT,
 };
 
@@ -73,6 +75,9 @@ struct request {
     spec_vec jobs; /* checked, and without owners */
     bool more;     /* the next request goes on with the same submission */
     bool follow;
+    bool newest; /* jobs are listed from the youngest */
+    bool count;  /* and all that pass the filter are counted */
+    bool read_only;
     bool has_priority;
     bool has_max_running;
     int32_t priority;
@@ -80,12 +85,15 @@ struct request {
     int64_t max;        /* of a limit */
     int64_t timeout_ms; /* -1 for none */
     int64_t from;       /* the lowest index wanted */
-    int64_t limit;      /* of tasks; 0 for a full page */
+    int64_t limit;      /* of tasks or jobs; 0 for a full page */
+    int64_t life_ms;    /* of a token; 0 for the default */
     struct job_cursor after;
     struct locator locator;
     int64_t offsets[OUTPUT_STREAM_COUNT]; /* -1 for a stream that is not wanted */
     char *node;
-    char *name; /* of a queue or a limit, in lower case */
+    char *name;  /* of a queue or a limit, in lower case */
+    char *token; /* to revoke, or NULL */
+    char *user;  /* whose tokens to revoke, or NULL */
     string_vec attributes;
     queue_change_vec settings;
     struct job_filter filter;

@@ -50,6 +50,8 @@ static const struct handler {
     [OP_LIMITS] = {handle_limits},
     [OP_SET_LIMIT] = {handle_setting, RIGHT_ADMINISTRATOR, "change a limit"},
     [OP_REMOVE_LIMIT] = {handle_setting, RIGHT_ADMINISTRATOR, "remove a limit"},
+    [OP_TOKEN] = {handle_token},
+    [OP_REVOKE] = {handle_revoke},
 };
 
 struct watcher {
@@ -147,7 +149,8 @@ static bool is_change(const struct call *call)
 static bool is_setting(const struct call *call)
 {
     step_fn *step = handlers[call->request.operation].first_step;
-    return step == handle_setting || step == handle_drain || step == handle_set_node;
+    return step == handle_setting || step == handle_drain || step == handle_set_node ||
+           step == handle_revoke;
 }
 
 static const char *risk_of_staleness(const struct call *call)
@@ -156,6 +159,8 @@ static const char *risk_of_staleness(const struct call *call)
         return "a key that was used elsewhere may make a second job";
     if (call->request.operation == OP_FORGET)
         return "tasks that ran elsewhere may run again";
+    if (call->request.operation == OP_TOKEN)
+        return "a revocation made elsewhere may end this token";
     return is_change(call) || is_setting(call) ? "a change made elsewhere may override this one"
                                                : "its answer may be out of date";
 }
@@ -190,7 +195,8 @@ static bool has_key(const spec_vec *jobs)
 static bool needs_refresh(const struct call *call)
 {
     const struct request *request = &call->request;
-    if (is_change(call) || is_setting(call) || request->operation == OP_FORGET)
+    if (is_change(call) || is_setting(call) || request->operation == OP_FORGET ||
+        request->operation == OP_TOKEN)
         return true;
     if (core_is_synced(call->service->core))
         return false;
@@ -377,6 +383,12 @@ void service_note(struct service *service, node_id from, struct slice note)
     service->wake(service->wake_context);
 }
 
+void service_set_http_url(struct service *service, const char *url)
+{
+    free(service->http_url);
+    service->http_url = alloc_string(url);
+}
+
 void service_say_goodbye(struct service *service)
 {
     map_each (entry, &service->calls) {
@@ -395,6 +407,7 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
                                 .files = config->files,
                                 .data_dir = alloc_string(config->data_dir),
                                 .enforcement = config->enforcement,
+                                .keys = config->keys,
                                 .hooks = config->hooks,
                                 .wake = wake,
                                 .wake_context = context,
@@ -414,5 +427,6 @@ void service_destroy(struct service *service)
     map_free(&service->calls);
     map_free(&service->watchers);
     free(service->data_dir);
+    free(service->http_url);
     free(service);
 }

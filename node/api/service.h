@@ -21,6 +21,8 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
 void service_destroy(struct service *service);
 /* Does what is due. Returns the `now_ms` at which to run again if nothing wakes it. */
 int64_t service_run(struct service *service);
+/* For 'shoal status' and 'shoal dashboard'. It is copied. */
+void service_set_http_url(struct service *service, const char *url);
 /* The agent is about to stop: answers those who wait for that. */
 void service_say_goodbye(struct service *service);
 

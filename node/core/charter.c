@@ -81,7 +81,8 @@ static bool is_sound(const struct setting_change *change)
         return queue_name_check(change->name, NULL);
     if (change->scope == SCOPE_LIMIT)
         return limit_name_check(change->name, NULL);
-    return change->scope == SCOPE_MACHINE || change->scope == SCOPE_CAP;
+    return change->scope == SCOPE_MACHINE || change->scope == SCOPE_CAP ||
+           change->scope == SCOPE_TOKENS;
 }
 
 static struct article *obtain_article(struct charter *charter, const struct setting_change *change)

@@ -106,7 +106,8 @@ enum setting_scope {
     SCOPE_QUEUE,
     SCOPE_LIMIT,
     SCOPE_MACHINE,
-    SCOPE_CAP, /* who stewards a cap that spans jobs */
+    SCOPE_CAP,    /* who stewards a cap that spans jobs */
+    SCOPE_TOKENS, /* which of a user's have been revoked */
 };
 
 struct setting_change {

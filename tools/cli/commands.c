@@ -104,6 +104,21 @@ const struct command commands[] = {
     {"limit remove", "NAME", command_remove_limit, WORDS_ONE, GROUP_SOCKET, "remove a limit",
      "No unfinished job may name it.", "shoal limit remove maya"},
 
+    {"dashboard", "[--read-only] [--expires DURATION]", command_dashboard, WORDS_NONE, GROUP_QUERY,
+     "print a link that signs you in to the dashboard",
+     "The agent must have been started with --http. The link holds a token: keep it secret.",
+     "shoal dashboard --read-only", "The dashboard and the HTTP API", token_options},
+    /* Before "token", which is its first word. */
+    {"token revoke", "[TOKEN]... | --user USER", command_revoke, WORDS_ANY, GROUP_SOCKET,
+     "end tokens, on every node", "With no token, it ends all of yours.", "shoal token revoke",
+     .options = revoke_options},
+    {"token", "[--read-only] [--expires DURATION]", command_token, WORDS_NONE, GROUP_QUERY,
+     "print a token for the HTTP API",
+     "It is good on every node, with the rights that you have there, until it expires or\n"
+     "'shoal token revoke' ends it.",
+     "curl -H \"Authorization: Bearer $(shoal token)\" localhost:8080/v1/jobs",
+     .options = token_options},
+
     {"match", "[JOB OPTIONS]", command_match, WORDS_NONE, GROUP_JOB | GROUP_QUERY,
      "list the machines that such a job could use, best first", NULL,
      "shoal match --require 'cpus >= 8' --prefer memory", "Trying things out"},

@@ -60,6 +60,8 @@ void help_describe_all(struct buf *out);
 void help_describe(struct buf *out, const struct command *command);
 
 command_fn command_help, command_keygen, command_agent, command_eval;
+command_fn command_token, command_revoke, command_dashboard;
+extern const struct option token_options[], revoke_options[];
 command_fn command_sim;
 extern const struct option sim_options[];
 command_fn command_submit, command_match, command_run, command_logs;

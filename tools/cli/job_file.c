@@ -1,8 +1,8 @@
 #include "tools/cli/job_file.h"
 
 #include "node/api/job_options.h"
+#include "node/api/json_file.h"
 #include "node/io/text_file.h"
-#include "tools/cli/json_file.h"
 #include "tools/cli/print.h"
 #include "tools/import/import.h"
 

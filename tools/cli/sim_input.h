@@ -2,7 +2,7 @@
  * the file, the line and the key. The path outlives the study. */
 #pragma once
 
-#include "tools/cli/json_file.h"
+#include "node/api/json_file.h"
 #include "tools/sim/study/study.h"
 
 enum {

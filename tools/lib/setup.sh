@@ -20,10 +20,13 @@ build  libsqlite3-dev                   has_library sqlite3
 build  libjansson-dev                   has_library jansson
 build  libpcre2-dev                     has_library libpcre2-8
 build  libinih-dev                      has_library inih
+build  libmicrohttpd-dev                has_library libmicrohttpd
 demo   procps                           has_program pgrep
 test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
 test   python3-pytest-xdist             has_module xdist
+test   python3-jsonschema               has_module jsonschema
+test   openssl                          has_program openssl
 test   mount                            has_program mount
 test   iproute2                         has_program ip
 test   nftables                         has_program nft

@@ -1,6 +1,6 @@
 /* jansson parses one object at a time, so a large file never becomes one large tree, and each
  * object's place is known. Only what lies between the objects is read here. */
-#include "tools/cli/json_file.h"
+#include "node/api/json_file.h"
 
 #include <ctype.h>
 #include <string.h>

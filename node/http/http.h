@@ -1,0 +1,21 @@
+/* The HTTP server, as the agent sees it. Everything here runs on the agent's loop. */
+#pragma once
+
+#include "node/api/api.h"
+#include "node/http/door.h"
+
+/* All that it points to outlives the server. */
+struct http_config {
+    uv_loop_t *loop;
+    struct api *api;
+    const struct core *core;
+    const struct keyring *keys;
+    const struct door *door;
+    struct address own_address; /* names the server in links if it listens everywhere */
+};
+
+struct http;
+
+struct http *http_create(const struct http_config *config, struct error *error);
+/* Before api_destroy(). Its handles are freed by the loop's next turn. Takes NULL. */
+void http_destroy(struct http *http);

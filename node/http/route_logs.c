@@ -1,0 +1,225 @@
+/* A job's output, one task after another, as 'shoal logs' gives it: as JSON, or as plain bytes,
+ * which may follow the tasks until they end. */
+#include "gossip/base/text.h"
+#include "node/api/request.h"
+#include "node/http/routes.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+
+enum {
+    MAX_JSON_OUTPUT_BYTES = 1 << 20, /* of one task, which is gathered to see whether it is text */
+    LONGEST_CHARACTER_BYTES = 4,
+};
+
+struct reading {
+    job_id job;
+    const char *stream;
+    bool as_text;
+    bool follows;
+    json_t *page; /* of tasks */
+    size_t next_task;
+    json_t *attempt; /* the last one that was read, or the task if it has had none */
+    bool awaits_attempts;
+    int64_t offset;
+    struct buf gathered;
+    json_t *away; /* why each node that does not answer was given up, by its name */
+};
+
+static void free_reading(void *state)
+{
+    struct reading *reading = state;
+    json_decref(reading->page);
+    json_decref(reading->attempt);
+    json_decref(reading->away);
+    buf_free(&reading->gathered);
+    free(reading);
+}
+
+static json_t *request_about_attempt(const struct reading *reading, const char *operation)
+{
+    json_t *id = json_sprintf("%s:%" PRId64, job_id_format(reading->job).text,
+                              field_integer(reading->attempt, "index"));
+    return json_pack("{s:s,s:[o],s:O?,s:b}", "op", operation, "ids", id, "locator",
+                     json_object_get(reading->attempt, "locator"), "follow", reading->follows);
+}
+
+static exchange_step next_task, take_attempt, take_bytes, take_page;
+
+static void leave_attempt(struct exchange *exchange)
+{
+    const struct reading *reading = exchange->state;
+    if (reading->awaits_attempts)
+        exchange_ask(exchange, request_about_attempt(reading, "follow"), take_attempt);
+    else
+        exchange_then(exchange, next_task);
+}
+
+static void add_output(json_t *item, const struct reading *reading, bool is_cut)
+{
+    struct slice bytes = buf_slice(&reading->gathered);
+    struct slice text = bytes;
+    /* The cut may have split a character. */
+    while (is_cut && bytes.size - text.size < LONGEST_CHARACTER_BYTES - 1 && !text_is_utf8(text))
+        text.size--;
+    if (text_is_utf8(text)) {
+        field_set(item, "text", json_stringn(text.size ? (const char *)text.data : "", text.size));
+    } else {
+        text = bytes;
+        field_set(item, "base64", field_of_bytes(bytes));
+    }
+    if (is_cut)
+        field_set_integer(item, "next_offset", reading->offset - (int64_t)(bytes.size - text.size));
+}
+
+/* `unavailable` is the cause, or NULL. */
+static void end_attempt(struct exchange *exchange, json_t *unavailable, bool is_cut)
+{
+    const struct reading *reading = exchange->state;
+    if (reading->as_text && unavailable) {
+        exchange_refuse(exchange, STATUS_UNAVAILABLE, "%s", json_string_value(unavailable));
+        return;
+    }
+    if (!reading->as_text) {
+        json_t *item = json_object();
+        static const char *const kept[] = {"index", "node", "attempt"};
+        for (size_t i = 0; i < COUNT_OF(kept); i++)
+            json_object_set(item, kept[i], json_object_get(reading->attempt, kept[i]));
+        if (unavailable)
+            json_object_update_new(item,
+                                   json_pack("{s:n,s:O}", "text", "unavailable", unavailable));
+        else
+            add_output(item, reading, is_cut);
+        exchange_add_item(exchange, item);
+        json_decref(item);
+    }
+    leave_attempt(exchange);
+}
+
+static void ask_for_bytes(struct exchange *exchange)
+{
+    const struct reading *reading = exchange->state;
+    json_t *request = request_about_attempt(reading, "read");
+    field_set_integer(request, reading->stream, reading->offset);
+    exchange_ask(exchange, request, take_bytes);
+}
+
+static size_t append_decoded(struct buf *out, const char *base64)
+{
+    size_t before = out->size;
+    size_t most = strlen(base64);
+    size_t size = 0;
+    if (sodium_base642bin(buf_extend(out, most), most, base64, most, NULL, &size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) != 0)
+        size = 0;
+    buf_truncate(out, before + size);
+    return size;
+}
+
+static void take_bytes(struct exchange *exchange, json_t *result)
+{
+    struct reading *reading = exchange->state;
+    json_t *unavailable = json_object_get(result, "unavailable");
+    if (field_flag(result, "away"))
+        json_object_set(reading->away, field_text(reading->attempt, "node"), unavailable);
+    reading->offset +=
+        (int64_t)append_decoded(reading->as_text ? &exchange->out : &reading->gathered,
+                                field_text(result, reading->stream));
+    bool is_done = field_flag(result, "done");
+    if (is_done || reading->gathered.size >= MAX_JSON_OUTPUT_BYTES)
+        end_attempt(exchange, unavailable, !is_done);
+    else
+        ask_for_bytes(exchange);
+}
+
+static void read_attempt(struct exchange *exchange, json_t *attempt, int64_t offset)
+{
+    struct reading *reading = exchange->state;
+    json_decref(reading->attempt);
+    reading->attempt = json_incref(attempt);
+    reading->offset = offset;
+    buf_truncate(&reading->gathered, 0);
+    json_t *unavailable = json_object_get(reading->away, field_text(attempt, "node"));
+    if (!field_is_set(attempt, "locator"))
+        leave_attempt(exchange);
+    else if (unavailable)
+        end_attempt(exchange, unavailable, false);
+    else
+        ask_for_bytes(exchange);
+}
+
+static void take_attempt(struct exchange *exchange, json_t *result)
+{
+    if (json_is_object(result))
+        read_attempt(exchange, result, 0);
+    else
+        exchange_then(exchange, next_task);
+}
+
+static bool may_run_again(const json_t *task)
+{
+    for (enum job_state state = STATE_PENDING; state <= STATE_RUNNING; state++)
+        if (strcmp(field_text(task, "state"), job_state_name(state)) == 0)
+            return true;
+    return false;
+}
+
+static void ask_for_page(struct exchange *exchange, int64_t from)
+{
+    const struct reading *reading = exchange->state;
+    json_t *request = route_request_about_job(exchange, "tasks");
+    field_set_flag(request, "follow", reading->follows);
+    field_set_integer(request, "from", from);
+    exchange_ask(exchange, request, take_page);
+}
+
+static void next_task(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    struct reading *reading = exchange->state;
+    json_t *task = json_array_get(json_object_get(reading->page, "tasks"), reading->next_task++);
+    if (task) {
+        reading->awaits_attempts = reading->follows && may_run_again(task);
+        read_attempt(exchange, task, field_integer(exchange->query, "offset"));
+    } else if (field_is_set(reading->page, "next")) {
+        ask_for_page(exchange, field_integer(reading->page, "next"));
+    } else {
+        exchange_finish(exchange, reading->as_text ? "" : "]\n");
+    }
+}
+
+static void take_page(struct exchange *exchange, json_t *result)
+{
+    struct reading *reading = exchange->state;
+    json_decref(reading->page);
+    reading->page = json_incref(result);
+    reading->next_task = 0;
+    exchange->is_live = reading->follows; /* only now, since the job might have been refused */
+    next_task(exchange, NULL);
+}
+
+void route_logs(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    const char *format = field_text(exchange->query, "format");
+    bool follows = field_flag(exchange->query, "follow");
+    bool as_text = *format ? strcmp(format, "text") == 0 : follows || exchange->prefers_text;
+    if (!as_text && *format && (follows || strcmp(format, "json") != 0)) {
+        exchange_refuse(exchange, STATUS_BAD_REQUEST,
+                        "the parameter 'format' is json or text, and only text can follow");
+        return;
+    }
+    struct target target;
+    target_parse(exchange->subject, &target, NULL);
+    enum output_stream stream =
+        field_flag(exchange->query, "stderr") ? OUTPUT_STDERR : OUTPUT_STDOUT;
+    struct reading *reading = exchange->state = alloc_one(struct reading);
+    exchange->free_state = free_reading;
+    *reading = (struct reading){target.job, output_stream_names[stream], as_text, follows,
+                                .away = json_object()};
+    if (as_text)
+        exchange->media_type = "text/plain; charset=utf-8";
+    else
+        buf_append_string(&exchange->out, "[");
+    ask_for_page(exchange, 0);
+}

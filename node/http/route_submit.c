@@ -1,0 +1,133 @@
+/* The routes that take jobs. A body is read as a job file is. Its jobs are checked and staged a few
+ * at a time, and the service accepts them all with the last, or none. */
+#include "node/api/job_options.h"
+#include "node/api/json_file.h"
+#include "node/http/routes.h"
+#include "node/io/text_file.h"
+
+enum {
+    JOBS_PER_STEP = 200
+};
+
+struct written_job {
+    json_t *object;
+    size_t line;
+};
+
+struct upload {
+    VEC(struct written_job) jobs;
+    size_t staged;
+    struct map keys; /* the idempotency keys so far */
+};
+
+static void free_upload(void *state)
+{
+    struct upload *upload = state;
+    vec_each (job, &upload->jobs)
+        json_decref(job->object);
+    vec_free(&upload->jobs);
+    map_free(&upload->keys);
+    free(upload);
+}
+
+static bool refuse_without_command(struct error *error)
+{
+    return error_input(error,
+                       "the job has no command: add one like \"command\": [\"echo\", \"hello\"]");
+}
+
+static bool keep_job(void *context, json_t *object, size_t line, const char **bad_key,
+                     struct error *error)
+{
+    (void)bad_key;
+    struct upload *upload = context;
+    /* Empty objects are short, so a body could hold more of them than one turn can read. */
+    if (json_object_size(object) == 0)
+        return refuse_without_command(error);
+    vec_push(&upload->jobs, (struct written_job){json_incref(object), line});
+    return true;
+}
+
+/* What the command takes from the submitter's own files and environment cannot come over HTTP. */
+static bool check_self_contained(const struct job_spec *spec, struct error *error)
+{
+    if (spec->inputs.count > 0 || spec->outputs.count > 0)
+        return error_input(error,
+                           "\"%s\" does not work over HTTP, which carries no files: use 'shoal "
+                           "submit', or a shared file system",
+                           spec->inputs.count > 0 ? "input" : "output");
+    vec_each (variable, &spec->env)
+        if (**variable == '=' || !strchr(*variable, '='))
+            return error_input(error, "\"env\": write '%.64s' as NAME=VALUE", *variable);
+    return true;
+}
+
+static bool note_key(struct upload *upload, const char *text, struct error *error)
+{
+    struct key key = key_of_bytes(slice_of_string(text));
+    if (map_get(&upload->keys, key))
+        return error_input(
+            error, "an earlier job has the idempotency key '%.64s': give each its own", text);
+    map_put(&upload->keys, key, upload);
+    return true;
+}
+
+/* The service checks each job too, but could not name its line. */
+static bool check_job(struct upload *upload, const struct written_job *job, struct error *error)
+{
+    struct job_spec spec;
+    spec_init(&spec);
+    bool ok = job_options_read(job->object, &spec, NULL, NULL, error) &&
+              (spec.command.count > 0 || refuse_without_command(error)) &&
+              check_self_contained(&spec, error) && job_options_finish(&spec, error) &&
+              (!spec.idempotency_key || note_key(upload, spec.idempotency_key, error));
+    spec_free(&spec);
+    return ok || error_prefix(error, "the body: line %zu", job->line);
+}
+
+static void stage_jobs(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    struct upload *upload = exchange->state;
+    json_t *jobs = json_array();
+    while (upload->staged < upload->jobs.count && json_array_size(jobs) < JOBS_PER_STEP) {
+        struct written_job *job = &upload->jobs.items[upload->staged++];
+        struct error error;
+        if (!check_job(upload, job, &error)) {
+            json_decref(jobs);
+            exchange_refuse_input(exchange, &error);
+            return;
+        }
+        json_array_append_new(jobs, job->object);
+        job->object = NULL;
+    }
+    bool more = upload->staged < upload->jobs.count;
+    exchange_ask(exchange, json_pack("{s:s,s:o,s:b}", "op", "submit", "jobs", jobs, "more", more),
+                 more ? stage_jobs : route_pass_result);
+}
+
+void route_submit(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    struct upload *upload = exchange->state = alloc_one(struct upload);
+    exchange->free_state = free_upload;
+    struct json_file file = {"job", "{\"command\": [\"echo\", \"hello\"]}", keep_job, upload};
+    struct buf decoded = {0};
+    struct error error;
+    bool ok = text_file_decode(buf_slice(&exchange->body), &decoded, &error);
+    char *text = buf_take_text(&decoded);
+    if (ok && json_file_parse(text, &file, &error))
+        exchange_then(exchange, stage_jobs);
+    else
+        exchange_refuse(exchange, STATUS_BAD_REQUEST, "the body: %s", error.text);
+    free(text);
+}
+
+void route_match(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    json_t *job = exchange_read_object(exchange);
+    if (job)
+        exchange_ask(exchange, json_pack("{s:s,s:[o]}", "op", "match", "jobs", job),
+                     route_pass_result);
+}
