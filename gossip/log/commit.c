@@ -103,8 +103,7 @@ static bool opens_subject(const struct record *record)
 
 static void publish(struct log *log, const struct record *record)
 {
-    struct ranges seq = ranges_of(record->id.seq, record->id.seq);
-    log_mark_held(log, record->stream_slot, &seq);
+    log_hold(log, record);
     spread_own(log, record);
     if (opens_subject(record) && !log_is_retired(log, record->subject))
         log->listener.deliver(log->listener.context, record);

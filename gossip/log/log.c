@@ -33,6 +33,7 @@ void log_destroy(struct log *log)
         ranges_free(seqs);
     vec_free(&log->held);
     holdings_free(&log->retired);
+    holdings_free(&log->subjectless);
     holdings_free(&log->written);
     free(log);
 }
@@ -56,6 +57,14 @@ void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *s
     vec_cover(&log->held, (size_t)stream_slot + 1);
     log->stream_count += log->held.items[stream_slot].count == 0;
     ranges_add_all(&log->held.items[stream_slot], seqs);
+}
+
+void log_hold(struct log *log, const struct record *record)
+{
+    struct ranges seq = ranges_of(record->id.seq, record->id.seq);
+    log_mark_held(log, record->stream_slot, &seq);
+    if (record->subject.stream == 0)
+        holdings_add_id(&log->subjectless, record->id);
 }
 
 bool log_holds(const struct log *log, uint64_t stream, struct range seqs)
@@ -125,8 +134,7 @@ static const struct record *take(struct log *log, struct slice bytes)
         record_release(log->pool, record);
         return NULL;
     }
-    struct ranges seq = ranges_of(record->id.seq, record->id.seq);
-    log_mark_held(log, slot, &seq);
+    log_hold(log, record);
     observe_stamp(log, record->time_us);
     return record;
 }
@@ -219,7 +227,8 @@ static struct record_id reserve(struct log *log, struct own_stream *stream, bool
 {
     while (stream->id == 0 || (may_renew && stream->last_seq > MAX_STREAM_RECORDS)) {
         uint64_t id = rng_next(&log->link->rng) & MAX_STREAM_ID;
-        if (log_held(log, id)->count == 0)
+        if (stream_opens_subjects(id) == (stream == &log->subjects) &&
+            log_held(log, id)->count == 0)
             *stream = (struct own_stream){id};
     }
     return (struct record_id){stream->id, ++stream->last_seq};

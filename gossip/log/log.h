@@ -24,6 +24,12 @@ struct log_listener {
     void (*synced)(void *context, node_id peer, int64_t began_ms);
     /* Only from log_step(). */
     void (*kept)(void *context, uint64_t token, enum keep_outcome outcome);
+    /* For a peer that has just started: adds the few records that it needs to take up the work
+     * that waits. */
+    void (*name_urgent)(void *context, holdings *records);
+    /* Those that a peer named are here, with all its records that have no subject. The rest of a
+     * long history is still to come. */
+    void (*has_urgent)(void *context, const holdings *records);
 };
 
 /* As in gossip/log/disk.h, answered by log_written() and log_read(). */

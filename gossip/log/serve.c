@@ -72,10 +72,22 @@ void serve_receive_keep(struct log *log, struct message *message)
     holdings_free(&lacking);
 }
 
+static void write_urgent(const struct log *log, struct buf *out)
+{
+    holdings urgent = {0};
+    /* Part of a history may show work as waiting that has long been done. */
+    if (!log->sync.is_history)
+        log->listener.name_urgent(log->listener.context, &urgent);
+    holdings_add_all(&urgent, &log->subjectless);
+    write_holdings(out, &urgent);
+    holdings_free(&urgent);
+}
+
 void serve_receive_digest(struct log *log, struct message *message)
 {
     uint64_t nonce = read_u64(&message->body);
     struct slice theirs = read_bytes(&message->body);
+    bool has_just_started = reader_more(&message->body) && read_bool(&message->body);
     size_t buckets = theirs.size / DIGEST_BYTES;
     if (message->body.failed || buckets == 0 || buckets > MAX_BUCKETS)
         return;
@@ -91,6 +103,8 @@ void serve_receive_digest(struct log *log, struct message *message)
     write_u64(out, nonce);
     write_bytes(out, (struct slice){differing, (buckets + 7) / 8});
     write_holdings(out, &offer);
+    if (has_just_started && holdings_size(&offer) > MAX_WANTED_RECORDS)
+        write_urgent(log, out);
     link_send(log->link, &message->reply_to);
     holdings_free(&offer);
 }

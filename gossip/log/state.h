@@ -81,7 +81,11 @@ struct sync {
     uint64_t nonce;
     uint32_t buckets;
     bool fetching;
+    bool has_succeeded; /* in this run */
+    bool is_history;    /* so much is missing that the order matters */
+    bool is_disordered; /* the peer could not give a part, and is asked for all that it can */
     holdings missing;
+    holdings urgent; /* as the peer named them, until they are here */
     uint32_t tries;
     int64_t began_ms;
     int64_t retry_at_ms;
@@ -104,6 +108,7 @@ struct log {
     VEC(struct ranges) held; /* by stream slot; own records only once they are on disk */
     size_t stream_count;
     holdings retired;
+    holdings subjectless;
     uint64_t clock_us;
     struct own_stream subjects;
     struct own_stream changes;
@@ -122,6 +127,12 @@ static inline int64_t log_now_ms(const struct log *log)
     return log->link->time.now_ms;
 }
 
+/* Streams of subjects are even. Only the order of fetching goes by that. */
+static inline bool stream_opens_subjects(uint64_t stream)
+{
+    return stream % 2 == 0;
+}
+
 static inline struct peer peer_of_message(const struct message *message)
 {
     return (struct peer){message->from, message->reply_to};
@@ -136,6 +147,7 @@ static inline struct peer peer_of_member(const struct member *member)
 /* Never NULL. */
 const struct ranges *log_held(const struct log *log, uint64_t stream);
 void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs);
+void log_hold(struct log *log, const struct record *record);
 /* Those of `wanted` that this node lacks. The caller frees them. */
 holdings log_lacking(const struct log *log, const holdings *wanted);
 /* `is_news`: others are unlikely to have it, so gossip about it. */

@@ -1,6 +1,8 @@
 /* Anti-entropy, the asking side. It sends digests, is offered the peer's holdings where they
  * differ, and fetches what it lacks page by page. The same exchange brings a new node all the log.
- */
+ *
+ * A long history comes in three parts: what the peer calls urgent, then the changes, and last the
+ * records that open subjects. So a subject that is over never appears without its end. */
 #include "gossip/log/state.h"
 
 enum {
@@ -18,6 +20,7 @@ enum {
 void sync_free(struct log *log)
 {
     holdings_free(&log->sync.missing);
+    holdings_free(&log->sync.urgent);
     vec_free(&log->sync.queue);
 }
 
@@ -42,6 +45,34 @@ bool log_is_fetching(const struct log *log)
     return log->sync.fetching;
 }
 
+static holdings missing_urgent(const struct sync *sync)
+{
+    holdings part = {0};
+    vec_each (holding, &sync->urgent) {
+        const struct ranges *missing = holdings_find(&sync->missing, holding->stream);
+        if (!missing)
+            continue;
+        struct ranges seqs = ranges_copy(&holding->seqs);
+        ranges_intersect(&seqs, missing);
+        holdings_add(&part, holding->stream, &seqs);
+        ranges_free(&seqs);
+    }
+    return part;
+}
+
+/* The part of what is missing to ask for now. The caller frees it. */
+static holdings next_part(const struct sync *sync)
+{
+    holdings part = missing_urgent(sync);
+    if (part.count == 0 && sync->is_history && !sync->is_disordered)
+        vec_each (holding, &sync->missing)
+            if (!stream_opens_subjects(holding->stream))
+                holdings_add(&part, holding->stream, &holding->seqs);
+    if (part.count == 0)
+        holdings_add_all(&part, &sync->missing);
+    return part;
+}
+
 static void send_request(struct log *log)
 {
     struct sync *sync = &log->sync;
@@ -49,13 +80,14 @@ static void send_request(struct log *log)
         link_begin(log->link, sync->fetching ? MESSAGE_FETCH : MESSAGE_DIGEST, sync->peer.id);
     write_u64(out, sync->nonce);
     if (sync->fetching) {
-        holdings page = sync->missing;
-        page.count = MIN(page.count, MAX_FETCH_STREAMS);
-        write_holdings(out, &page);
+        holdings part = next_part(sync);
+        write_holdings(out, &(holdings){part.items, MIN(part.count, MAX_FETCH_STREAMS)});
+        holdings_free(&part);
     } else {
         uint8_t digests[MAX_BUCKETS * DIGEST_BYTES];
         digest_buckets(log, sync->nonce, sync->buckets, digests);
         write_bytes(out, (struct slice){digests, (size_t)sync->buckets * DIGEST_BYTES});
+        write_bool(out, !sync->has_succeeded);
     }
     link_send(log->link, &sync->peer.address);
     sync->tries++;
@@ -74,12 +106,24 @@ static void finish(struct log *log, bool succeeded)
 {
     node_id peer = log->sync.peer.id;
     log->sync.peer.id = 0;
-    log->sync.fetching = false;
+    log->sync.fetching = log->sync.is_history = log->sync.is_disordered = false;
+    log->sync.has_succeeded |= succeeded;
     holdings_free(&log->sync.missing);
+    holdings_free(&log->sync.urgent);
     if (succeeded)
         log->listener.synced(log->listener.context, peer, log->sync.began_ms);
     else
         link_reach(log->link, "log: exchange abandoned");
+}
+
+static void report_urgent(struct log *log)
+{
+    holdings left = missing_urgent(&log->sync);
+    if (left.count == 0 && log->sync.urgent.count > 0) {
+        log->listener.has_urgent(log->listener.context, &log->sync.urgent);
+        holdings_free(&log->sync.urgent);
+    }
+    holdings_free(&left);
 }
 
 /* Asks for those of `offered` that are still missing, if any are. */
@@ -89,6 +133,10 @@ static void fetch(struct log *log, const holdings *offered)
     holdings_free(&log->sync.missing);
     log->sync.missing = missing;
     log->sync.fetching = true;
+    log->sync.is_history |= holdings_size(&missing) > MAX_WANTED_RECORDS;
+    if (!log->sync.is_history)
+        holdings_free(&log->sync.urgent);
+    report_urgent(log);
     if (missing.count == 0)
         finish(log, true);
     else
@@ -118,11 +166,24 @@ void sync_receive_offer(struct log *log, struct message *message)
         return;
     struct slice bitmap = read_bytes(&message->body);
     holdings offered = read_holdings(&message->body);
+    holdings_free(&log->sync.urgent);
+    if (reader_more(&message->body))
+        log->sync.urgent = read_holdings(&message->body);
     if (!message->body.failed && bitmap.size == (log->sync.buckets + 7) / 8) {
         announce_surplus(log, bitmap, &offered);
         fetch(log, &offered);
     }
     holdings_free(&offered);
+}
+
+/* A peer with a full disk offers records that it cannot give. False if the order was not why. */
+static bool give_up_order(struct log *log)
+{
+    if (!log->sync.is_history || log->sync.is_disordered)
+        return false;
+    log->sync.is_disordered = true;
+    holdings_free(&log->sync.urgent);
+    return true;
 }
 
 void sync_receive_fetched(struct log *log, struct message *message)
@@ -136,11 +197,10 @@ void sync_receive_fetched(struct log *log, struct message *message)
     if (!in->failed) {
         log_skip(log, &compacted, &retired);
         /* A few records that gossip missed here may be missing elsewhere; a history is not. */
-        bool is_news = holdings_size(&log->sync.missing) <= MAX_WANTED_RECORDS;
         while (reader_more(&records))
-            log_ingest(log, read_bytes(&records), is_news);
+            log_ingest(log, read_bytes(&records), !log->sync.is_history);
         holdings left = log_lacking(log, &log->sync.missing);
-        if (holdings_size(&left) < holdings_size(&log->sync.missing))
+        if (holdings_size(&left) < holdings_size(&log->sync.missing) || give_up_order(log))
             fetch(log, &left);
         else
             finish(log, false);

@@ -4,6 +4,7 @@ enum {
     ASK_EVERY_MS = 100,
     STALL_MS = MIN_LEASE_MS / 2,
     RECOVERY_NEWS_MS = 1500,
+    MAX_NAMED_JOBS = 16384, /* with more waiting, the first in order might be left out */
 };
 
 bool catchup_is_alone(const struct core *core)
@@ -30,6 +31,7 @@ void catchup_finish(struct core *core)
     catchup->has_ever_synced = true;
     catchup->has_members = true;
     catchup->synced_ms = core_now_ms(core);
+    holdings_free(&catchup->claimable);
     core->ledger.takes_history = false;
     claimer_stir(core);
     leases_rescan(core);
@@ -75,6 +77,32 @@ void catchup_check_stall(struct core *core)
 void catchup_exchanged(struct core *core, int64_t began_ms)
 {
     core->catchup.exchange_ms = MAX(core->catchup.exchange_ms, began_ms);
+}
+
+void catchup_name_waiting(const struct core *core, holdings *records)
+{
+    if (core->catchup.is_behind)
+        return;
+    size_t count = 0;
+    vec_each (view, &core->ledger.jobs) {
+        if (!view->in_effect || view->finished || job_pending_count(view->job) == 0)
+            continue;
+        if (++count > MAX_NAMED_JOBS) {
+            holdings_free(records);
+            return;
+        }
+        holdings_add_id(records, view->job->id);
+        if (view->job->steward_change)
+            holdings_add_id(records, view->job->steward_change->id);
+    }
+}
+
+void catchup_has_waiting(struct core *core, const holdings *records)
+{
+    if (core->catchup.has_ever_synced)
+        return;
+    holdings_add_all(&core->catchup.claimable, records);
+    claimer_stir(core);
 }
 
 void catchup_ask(struct core *core)

@@ -42,7 +42,8 @@ static int64_t refused_until_ms(const struct core *core, const struct job_view *
 struct chance chance_here(const struct core *core, const struct job_view *view)
 {
     int64_t now_ms = core_now_ms(core);
-    if (!core->catchup.has_ever_synced && !steward_just_accepted(core, view))
+    if (!core->catchup.has_ever_synced && !steward_just_accepted(core, view) &&
+        !holdings_has(&core->catchup.claimable, view->job->id))
         return (struct chance){.until_ms = NEVER};
     if (!chance_can_be_granted(core, view))
         return (struct chance){

@@ -58,6 +58,7 @@ void core_destroy(struct core *core)
 {
     if (!core)
         return;
+    holdings_free(&core->catchup.claimable);
     leave_free(&core->leave);
     holder_free(core);
     claimer_free(core);

@@ -223,9 +223,20 @@ static void kept(void *context, uint64_t token, enum keep_outcome outcome)
         request_kept(context, token, outcome);
 }
 
+static void name_urgent(void *context, holdings *records)
+{
+    catchup_name_waiting(context, records);
+}
+
+static void has_urgent(void *context, const holdings *records)
+{
+    catchup_has_waiting(context, records);
+}
+
 struct log_listener wiring_for_log(struct core *core)
 {
-    return (struct log_listener){core, deliver, durable, retired, log_synced, kept};
+    return (struct log_listener){core,       deliver, durable,     retired,
+                                 log_synced, kept,    name_urgent, has_urgent};
 }
 
 void wiring_job_changed(void *core, const struct job_change *change)

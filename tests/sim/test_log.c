@@ -42,6 +42,30 @@ SCENARIO(a_late_joiner_catches_up)
     expect(starts(done) == 20);
 }
 
+SCENARIO_WITH_SEEDS(a_joiner_starts_waiting_work_before_it_has_a_long_history, 3)
+{
+    static const struct sim_plan plans[300];
+    settings()->sync_us = 20000;
+    cluster(2, 64);
+    const struct sim_request *history = sim_submit(node(0), plans, COUNT_OF(plans));
+    struct sim_job *waiting = submit(1, .array = 2, .require = {ZONES(M(5))});
+    settle();
+    int joiner = add_machine((struct sim_machine){.cpus = 8, .zone = 5});
+    sim_start(node(joiner));
+    const struct core *core = sim_core(node(joiner));
+    within(SOON, knows(joiner, waiting));
+    expect(!knows(joiner, history->jobs.items[0]));
+    bool claimed_early = false;
+    for (int64_t deadline = now() + SOON; !core_is_synced(core); pass(1)) {
+        expect(now() < deadline);
+        claimed_early |= view(0, waiting)->live_runs + view(1, waiting)->live_runs > 0;
+        vec_each (job, &history->jobs)
+            expect(!knows(joiner, *job) || shows(joiner, *job, STATE_SUCCEEDED));
+    }
+    settle();
+    expect(claimed_early && starts(waiting) == 2 && core_status(core).claims_refused == 0);
+}
+
 SCENARIO(machines_that_start_together_find_each_other)
 {
     settings()->separate_pools = true;
@@ -236,6 +260,9 @@ SCENARIO(a_key_repeated_on_a_node_that_is_behind_does_not_run_again)
 SCENARIO(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job)
 {
     cluster(1, 0);
+    static const struct sim_plan history[600];
+    if (settings()->seed % 2)
+        outcome_of(sim_submit(node(0), history, COUNT_OF(history)));
     struct sim_job *job = submit(0, .duration_ms = 10);
     struct sim_job *other = submit(0, .held = true);
     sim_set_disk_full(node(0), true);
@@ -251,6 +278,7 @@ int main(void)
         PLAY(an_acknowledged_job_outlives_the_disk_that_took_it),
         PLAY(a_job_is_accepted_with_a_warning_when_no_peer_answers),
         PLAY(a_late_joiner_catches_up),
+        PLAY(a_joiner_starts_waiting_work_before_it_has_a_long_history),
         PLAY(machines_that_start_together_find_each_other),
         PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
         PLAY(a_batch_takes_effect_whole_or_not_at_all),
