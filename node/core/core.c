@@ -271,7 +271,7 @@ bool core_send_note(struct core *core, struct instant time, node_id to, struct s
 
 static int64_t remember_peers_step(struct core *core)
 {
-    if (swim_save_version(core->swim) == core->saved_peers_version)
+    if (!core->host.remember_peers || swim_save_version(core->swim) == core->saved_peers_version)
         return NEVER;
     if (core->save_peers_at_ms > core_now_ms(core))
         return core->save_peers_at_ms;

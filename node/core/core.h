@@ -31,7 +31,7 @@ struct host {
     void (*write)(void *context, const struct disk_batch *batch);
     /* Copy `wanted`, read, then call core_read(). */
     void (*read)(void *context, uint64_t token, const holdings *wanted, size_t byte_budget);
-    /* Keep this for the next start's `remembered_peers`. No answer. */
+    /* Keep this for the next start's `remembered_peers`. No answer. May be NULL. */
     void (*remember_peers)(void *context, struct slice peers);
 
     /* Journal the assignment, start the task, and later call core_task_ended() once. The journal

@@ -2,6 +2,7 @@
 
 enum {
     SCAN_DELAY_MS = 100, /* gathers the changes of a mass failure into few scans */
+    PEERS_PER_SCAN_DELAY_MS = 10,
     RECHECK_MS = 500,
     PROBE_HOLDS_MS = 1000,
     EXPEL_AFTER_MS = 10 * 60 * 1000,
@@ -28,7 +29,8 @@ static void scan_by(struct core *core, int64_t time_ms)
 
 void leases_rescan(struct core *core)
 {
-    scan_by(core, core_now_ms(core) + SCAN_DELAY_MS);
+    int64_t peers = (int64_t)swim_peer_count(core->swim);
+    scan_by(core, core_now_ms(core) + SCAN_DELAY_MS + peers / PEERS_PER_SCAN_DELAY_MS);
 }
 
 void leases_verdict_came(struct core *core)
