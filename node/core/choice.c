@@ -13,6 +13,7 @@ enum {
     MAX_STEPS = 2048,
     STEPS_PER_PLAN = 128,   /* a step takes more than one task where there is more room than this */
     SLOTS_PER_LEEWAY = 100, /* in a large pool, the window may cover 1% even if less is free */
+    MAX_PEERS_TO_COUNT_ROOM = 128,
 };
 
 struct option {
@@ -25,6 +26,7 @@ struct option {
     uint64_t pending; /* these two before the plan */
     uint64_t running;
     uint64_t planned;
+    bool is_out_of_reach; /* those before it would fill all machines */
 };
 
 #define NO_OPTION SIZE_MAX
@@ -38,6 +40,7 @@ struct plan {
     uint64_t planned_cpus;
     uint64_t window;
     uint64_t window_cpus; /* it ends here at the latest */
+    uint64_t reach_cpus;  /* without a contest: once it has a job, it ends here */
     uint64_t tasks_seen;  /* that this machine could claim */
     VEC(struct option) options;
     size_t best;
@@ -83,6 +86,17 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     return true;
 }
 
+/* However many machines aim at the same jobs, none need look past those that there is room for. */
+static uint64_t measure_reach(const struct search *search, const struct job_class *class)
+{
+    const struct core *core = search->core;
+    if (swim_peer_count(core->swim) > MAX_PEERS_TO_COUNT_ROOM)
+        return UINT64_MAX;
+    struct view view = core_view(core);
+    uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim), UINT64_MAX);
+    return (MAX(claimer_room(core, class, &search->used), 1) + others) * class->demand.cpus;
+}
+
 static size_t find_option(const struct plan *plan, const struct entrant *entrant)
 {
     /* Only a contest comes back to a job, and only to one that is under way. */
@@ -97,7 +111,8 @@ static struct option describe(const struct plan *plan, const struct entrant *ent
     const struct core *core = plan->search->core;
     struct option option = {ledger_job(&core->ledger, entrant->submit->id),
                             .priority = entrant->priority, .pending = entrant->pending,
-                            .running = entrant->running};
+                            .running = entrant->running,
+                            .is_out_of_reach = plan->planned_cpus >= plan->reach_cpus};
     if (plan->is_contested) {
         const struct tree *tree = standing_tree(core);
         option.queue = tree_leaf_for(tree, spec_queue(entrant->spec));
@@ -109,6 +124,17 @@ static struct option describe(const struct plan *plan, const struct entrant *ent
 static bool is_less_urgent(const struct option *a, const struct option *b)
 {
     return a->queue == b->queue ? a->priority < b->priority : a->queue_priority < b->queue_priority;
+}
+
+/* Under a cap few jobs are open at a time, so refusals there are no reason to look further. */
+static bool ends_window(const struct plan *plan, const struct option *next)
+{
+    const struct option *best = &plan->options.items[plan->best];
+    if (!plan->crosses && is_less_urgent(next, best))
+        return true;
+    struct entrant entrant = job_entrant(best->job);
+    return !plan->is_contested && next->job->class != best->job->class &&
+           standing_is_capped(plan->search->core, &entrant);
 }
 
 /* False if this machine cannot start it at all. */
@@ -162,8 +188,7 @@ static bool step(struct plan *plan, const struct entrant *entrant)
     size_t index = find_option(plan, entrant);
     if (index == NO_OPTION) {
         struct option option = describe(plan, entrant);
-        if (plan->best != NO_OPTION && !plan->crosses &&
-            is_less_urgent(&option, &plan->options.items[plan->best]))
+        if (plan->best != NO_OPTION && ends_window(plan, &option))
             plan->window = 0;
         if (plan->tasks_seen < plan->window && !weigh(plan, &option, entrant))
             return false;
@@ -178,7 +203,8 @@ static bool step(struct plan *plan, const struct entrant *entrant)
         enter(plan, index, tasks);
     plan->options.items[index].planned += tasks;
     plan->planned_cpus += tasks * cpus;
-    if (plan->planned_cpus >= plan->window_cpus)
+    if (plan->planned_cpus >= plan->window_cpus ||
+        (plan->best != NO_OPTION && plan->planned_cpus >= plan->reach_cpus))
         plan->window = 0;
     return true;
 }
@@ -202,9 +228,10 @@ static struct pick conclude(const struct plan *plan)
     if (plan->best == NO_OPTION)
         return (struct pick){0};
     const struct option *best = &plan->options.items[plan->best];
-    /* The hash is no reason to start a job of lower priority. */
-    if (plan->first_left != NO_OPTION && !plan->crosses &&
-        is_less_urgent(best, &plan->options.items[plan->first_left]))
+    /* The hash is no reason to start a job of lower priority, or one whose turn has not come. */
+    if (plan->first_left != NO_OPTION &&
+        (best->is_out_of_reach ||
+         (!plan->crosses && is_less_urgent(best, &plan->options.items[plan->first_left]))))
         best = &plan->options.items[plan->first_left];
     return pick_of(plan, best);
 }
@@ -216,6 +243,7 @@ struct pick choose_job(struct search *search)
                         search_begin_walk(search, search_admits),
                         .free_cpus = UINT64_MAX,
                         .window_cpus = UINT64_MAX,
+                        .reach_cpus = UINT64_MAX,
                         .window = rivals_window(core),
                         .best = NO_OPTION,
                         .first_left = NO_OPTION};
@@ -224,6 +252,8 @@ struct pick choose_job(struct search *search)
     plan.is_contested = entrant && walk_is_contested(plan.walk);
     if (plan.is_contested && !measure_room(&plan, entrant->class))
         entrant = NULL;
+    if (entrant && !plan.is_contested)
+        plan.reach_cpus = measure_reach(search, entrant->class);
     for (size_t steps = 0; entrant && steps < MAX_STEPS;) {
         if (step(&plan, entrant))
             steps++;

@@ -24,6 +24,7 @@ void claimer_free(struct core *core)
     vec_free(&claimer->hearsay);
     vec_free(&claimer->capped);
     vec_free(&claimer->holds);
+    vec_free(&claimer->vacancies);
     vec_each (result, &claimer->results)
         record_release(&core->pool->records, *result);
     vec_free(&claimer->results);
@@ -62,6 +63,8 @@ void claimer_gained_room(struct core *core, job_id id, enum ending ending)
 {
     struct claimer *claimer = &core->claimer;
     claimer->last_job = id;
+    if (ending != ENDING_CANCELLED && ending != ENDING_PREEMPTED)
+        linger_task_ended(core, id);
     int64_t pause_ms = ending == ENDING_UNSTARTED ? RUNNER_TROUBLE_MS : 0;
     /* A cancel can free the whole cluster in one instant. */
     if (ending == ENDING_CANCELLED)
@@ -199,6 +202,7 @@ bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *gran
                   open->expires_ms > core_now_ms(core);
     core->claimer.refusals_in_a_row = 0;
     holds_claimed(core, id, (uint32_t)ranges_size(&grant->attempts.tasks));
+    linger_claimed(core, id, (uint32_t)ranges_size(&grant->attempts.tasks));
     close_claim(core, open);
     return covers;
 }
@@ -214,11 +218,21 @@ static void note_hearsay(struct core *core, job_id id, uint32_t running)
              (struct hearsay){id, running, core_now_ms(core) + rivals_patience_ms(core)});
 }
 
+/* Whether fewer running tasks would have changed the answer. */
+static bool is_by_count(const struct job *job, struct answer answer)
+{
+    return answer.kind == ANSWER_CAPPED || answer.kind == ANSWER_HAS_SHARE ||
+           (answer.kind == ANSWER_TAKEN && job_max_running(job));
+}
+
 static void note_refusal(struct core *core, const struct open_claim *open, struct answer answer)
 {
     struct claimer *claimer = &core->claimer;
     const struct job *job = ledger_job(&core->ledger, open->claim.job);
     struct word *word = word_on(core, open->claim.job);
+    uint32_t linger_ms = word && is_by_count(job, answer) ? linger_refused(core, job) : 0;
+    if (linger_ms > 0)
+        answer = (struct answer){answer.nonce, answer.kind, linger_ms};
     if (word && job->term.steward == open->steward)
         *word =
             (struct word){.refused_until_ms = core_now_ms(core) + MIN(answer.wait_ms, MAX_WAIT_MS)};

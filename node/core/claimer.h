@@ -4,6 +4,7 @@
 
 #include "node/core/claim.h"
 #include "node/core/hold.h"
+#include "node/core/linger.h"
 
 struct open_claim {
     struct claim claim;
@@ -47,6 +48,7 @@ struct claimer {
     VEC(struct hearsay) hearsay;
     VEC(struct capped_class) capped;
     hold_vec holds;
+    vacancy_vec vacancies;
     VEC(const struct record *) results; /* its latest, for stewards that count running tasks */
     bool has_new_result;
     bool awaits_news; /* any change may let it claim */

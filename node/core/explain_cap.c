@@ -2,6 +2,7 @@
 #include "gossip/base/text.h"
 #include "gossip/base/units.h"
 #include "node/core/explain.h"
+#include "node/core/headroom.h"
 
 #include <inttypes.h>
 
@@ -94,11 +95,26 @@ static void explain_own_cap(const struct inquest *inquest, const struct cap *cap
                job_id_format(inquest->job->id).text, cap->used + 1);
 }
 
+static const char *explain_headroom(struct inquest *inquest, const struct cap *tightest)
+{
+    struct headroom headroom = headroom_for(inquest->core, inquest->job);
+    if (headroom.tasks > 0)
+        return NULL;
+    bool is_limit = headroom.cap.kind == CAP_LIMIT;
+    inquest->why->cap = *tightest;
+    buf_printf(inquest->detail,
+               "what is free under the %s %s is kept for job %s, which is ahead of it and needs "
+               "more at once",
+               is_limit ? "limit" : "cap of queue", headroom.cap.name,
+               job_id_format(headroom.wide->id).text);
+    return is_limit ? "limit" : "quota";
+}
+
 const char *explain_cap(struct inquest *inquest)
 {
     struct cap cap = standing_cap(inquest->core, inquest->job);
     if (cap.room > 0)
-        return NULL;
+        return explain_headroom(inquest, &cap);
     inquest->why->cap = cap;
     if (cap.kind == CAP_MAX_RUNNING) {
         explain_own_cap(inquest, &cap);

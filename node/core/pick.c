@@ -2,12 +2,16 @@
  * that it favors most; among those, choice.c follows policy order. */
 #include "node/core/search.h"
 
+#include "node/core/headroom.h"
+
 #include <math.h>
 
 enum {
     MAX_PASSES = 4096,
     MAX_FAVOR_TIERS = 64, /* the jobs below these count as favored alike */
     MAX_WIDE_CLASSES = 16,
+    MAX_NARROW_CLASSES = 64,
+    HEADROOM_RECHECK_MS = 5000, /* no event here tells that the wide job has gone */
 };
 
 static double favor_of(const struct core *core, const struct job_class *class)
@@ -31,6 +35,9 @@ static bool is_in_hand(void *context, const struct job_class *class)
             return false;
         }
     }
+    vec_each (narrow, &search->narrow)
+        if (*narrow == class)
+            return false;
     return claimer_room(core, class, &(struct resources){0}) > 0;
 }
 
@@ -174,15 +181,31 @@ static struct pick pick_among_holds(struct search *search, bool wide)
     return pick;
 }
 
+static struct pick choose_beside_headroom(struct search *search)
+{
+    while (search->narrow.count < MAX_NARROW_CLASSES) {
+        search->tallies.count = search->rankings = search->left_to_invited = 0;
+        struct pick pick = choose_job(search);
+        if (pick.job)
+            pick.tasks = (uint32_t)MIN(pick.tasks, headroom_for(search->core, pick.job).tasks);
+        if (!pick.job || pick.tasks > 0)
+            return pick;
+        link_reach(&search->core->link, "pick: leaves a cap's room to a wide job");
+        vec_push(&search->narrow, pick.job->class);
+        search_again_at(search, core_now_ms(search->core) + HEADROOM_RECHECK_MS);
+    }
+    return (struct pick){0};
+}
+
 static struct pick choose_beside_holds(struct search *search, bool with_wide)
 {
     struct reservation reservation = holds_reservation(search->core, with_wide);
     search->used_or_held = search->used;
     resources_add(&search->used_or_held, &reservation.demand, 1);
+    resources_add(&search->used_or_held, &search->lingering, 1);
     search->backfill_ms =
         reservation.ready_ms == NEVER ? 0 : reservation.ready_ms - core_now_ms(search->core);
-    search->tallies.count = search->rankings = search->left_to_invited = 0;
-    return choose_job(search);
+    return choose_beside_headroom(search);
 }
 
 static struct pick pick_in_tier(struct search *search)
@@ -251,9 +274,11 @@ struct pick pick_job(struct core *core)
         return (struct pick){.again_at_ms = NEVER};
     search.again_at_ms = holds_review(core);
     struct pick pick = pick_among_holds(&search, false);
+    linger_set_aside(&search);
     if (!pick.job)
         pick = machine->favor ? pick_by_favor(&search) : pick_in_tier(&search);
     pick.again_at_ms = search.again_at_ms;
     vec_free(&search.tallies);
+    vec_free(&search.narrow);
     return pick;
 }

@@ -83,7 +83,7 @@ static int64_t claimable_since_ms(const struct core *core, const struct job_view
         since_ms = MAX(since_ms, path[i]->changed_ms);
     struct entrant entrant = job_entrant(view->job);
     if (claimer->cap_freed_ms > claimer->gained_room_ms + MIN_GOSSIP_DELAY_MS &&
-        standing_is_capped(core, &entrant))
+        standing_is_capped(core, &entrant) && !linger_has_vacancy(core, entrant.class))
         since_ms = MAX(since_ms, claimer->cap_freed_ms);
     return since_ms;
 }

@@ -12,6 +12,7 @@ struct class_tally {
 struct search {
     struct core *core;
     struct resources used;
+    struct resources lingering; /* see linger.h */
     struct resources used_or_held;
     int64_t backfill_ms; /* a timeout this short ends before held room could be ready */
     double least_favor;  /* these two bound the --favor of the jobs in hand */
@@ -22,6 +23,7 @@ struct search {
     size_t rankings;
     size_t left_to_invited;
     VEC(struct class_tally) tallies;
+    VEC(const struct job_class *) narrow; /* that leave a cap's room to a wide job */
     int64_t again_at_ms;
 };
 

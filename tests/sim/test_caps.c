@@ -88,6 +88,32 @@ static struct work share_the_cap(int64_t duration)
     return (struct work){0, SHARERS};
 }
 
+FOR_EACH_KIND(short_tasks_at_a_cap_do_not_lose_their_slots_to_long_ones)
+{
+    machines(5, 4);
+    set_cap(10);
+    struct sim_plan plan = {.array = 200, .priority = 1, .duration_ms = 5 * SECOND};
+    if (queue_setting())
+        plan.queue = "shared";
+    else
+        plan.limits[0].name = "shared";
+    struct work brief = work_of(submit_plan(0, plan));
+    within(SOON, running(brief) == 10);
+    struct work lengthy = work_of(submit(1, .array = 40, .duration_ms = HOUR));
+    pass(MINUTE);
+    expect(started(lengthy) == 10);
+}
+
+IN_BOTH_SHAPES(short_tasks_at_their_own_cap_cause_no_second_eviction)
+{
+    slots(20);
+    struct work lengthy = demand(40, .preemptible = true, .duration_ms = HOUR);
+    within(SOON, running(lengthy) == 20);
+    demand(200, .priority = 1, .max_running = 10, .duration_ms = 5 * SECOND);
+    pass(MINUTE);
+    expect(preempted(lengthy) == 10);
+}
+
 static int machine_with(node_id id)
 {
     int index = 0;
@@ -276,6 +302,8 @@ int main(void)
         PLAY(a_cap_leaves_room_for_another_user_and_its_owner_moves_it),
         PLAY(a_percentage_counts_the_slots_that_match_and_follows_them),
         PLAY(a_jobs_own_cap_holds_when_its_steward_dies),
+        PLAY(short_tasks_at_a_cap_do_not_lose_their_slots_to_long_ones),
+        PLAY(short_tasks_at_their_own_cap_cause_no_second_eviction),
         PLAY(a_shared_cap_holds_under_loss),
         PLAY(a_shared_cap_holds_while_its_steward_restarts),
         PLAY(a_shared_cap_holds_while_its_steward_is_down_for_longer_than_a_lease),

@@ -82,6 +82,22 @@ SCENARIO(shuffled_priorities_through_three_nodes_run_in_exact_order)
         expect(run(by_priority[i], 0)->started_us < run(by_priority[i - 1], 0)->started_us);
 }
 
+SCENARIO(a_batch_on_idle_machines_starts_its_highest_priorities)
+{
+    enum {
+        JOBS = 80,
+        SLOTS = 20
+    };
+    cluster(SLOTS / 2, 2);
+    struct sim_plan plans[JOBS];
+    for (int i = 0; i < JOBS; i++)
+        plans[i] = (struct sim_plan){.priority = i, .duration_ms = MINUTE};
+    sim_submit(node(0), plans, JOBS);
+    pass(SOON);
+    for (size_t i = 0; i < JOBS - SLOTS - SLOTS / 4; i++)
+        expect(starts(sim_job_at(world(), i)) == 0);
+}
+
 SCENARIO(equal_priorities_run_oldest_first)
 {
     add_machine((struct sim_machine){.cpus = 1});
@@ -126,6 +142,7 @@ int main(void)
         PLAY(the_best_scoring_machine_with_room_gets_the_task),
         PLAY(an_idle_cluster_starts_a_job_in_a_few_round_trips),
         PLAY(shuffled_priorities_through_three_nodes_run_in_exact_order),
+        PLAY(a_batch_on_idle_machines_starts_its_highest_priorities),
         PLAY(equal_priorities_run_oldest_first),
         PLAY(an_array_fills_the_cluster_and_runs_each_task_once),
         PLAY(a_job_moves_up_when_its_priority_is_raised),

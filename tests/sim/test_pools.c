@@ -193,6 +193,36 @@ SCENARIO(a_wide_job_that_is_capped_or_fits_nowhere_holds_no_machine)
     finish(small, 5 * MINUTE);
 }
 
+static void expect_wide_job_to_pass(struct sim_plan small, struct sim_plan wide, const char *reason)
+{
+    small.array = 200;
+    small.duration_ms = small.spread_ms = 30 * SECOND;
+    struct sim_job *stream = submit_plan(0, small);
+    pass(MINUTE);
+    wide.priority = 1;
+    struct sim_job *job = submit_plan(1, wide);
+    within(MINUTE, live_runs(stream) == 7);
+    agree();
+    expect(reason_is(0, stream, reason));
+    within(MINUTE, starts(job) == 1);
+}
+
+SCENARIO_WITH_SEEDS(a_wide_job_is_not_starved_under_a_queues_max, 2)
+{
+    machines(2, 8);
+    set_queue("q", "max=cpus=8");
+    expect_wide_job_to_pass((struct sim_plan){.queue = "q"},
+                            (struct sim_plan){.queue = "q", .cpus = 8}, "quota");
+}
+
+SCENARIO_WITH_SEEDS(a_job_that_takes_many_units_of_a_limit_is_not_starved, 2)
+{
+    machines(2, 8);
+    set_limit("maya", 8);
+    expect_wide_job_to_pass((struct sim_plan){.limits = {{"maya"}}},
+                            (struct sim_plan){.limits = {{"maya", 8}}}, "limit");
+}
+
 SCENARIO(a_drained_machine_finishes_its_tasks_and_takes_no_more)
 {
     machines(3, 2);
@@ -239,6 +269,8 @@ int main(void)
         PLAY(only_one_machine_empties_for_a_wide_job),
         PLAY(jobs_that_will_end_in_time_fill_in_behind_a_wide_one),
         PLAY(a_wide_job_that_is_capped_or_fits_nowhere_holds_no_machine),
+        PLAY(a_wide_job_is_not_starved_under_a_queues_max),
+        PLAY(a_job_that_takes_many_units_of_a_limit_is_not_starved),
         PLAY(a_drained_machine_finishes_its_tasks_and_takes_no_more),
         PLAY(nobody_waits_for_a_machine_that_was_drained_while_it_was_away),
     };
