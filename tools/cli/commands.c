@@ -116,6 +116,7 @@ const struct command commands[] = {
      "print a token for the HTTP API",
      "It is good on every node, with the rights that you have there, until it expires or\n"
      "'shoal token revoke' ends it.",
+     "shoal token --read-only --expires 12h\n"
      "curl -H \"Authorization: Bearer $(shoal token)\" localhost:8080/v1/jobs",
      .options = token_options},
 
