@@ -45,11 +45,26 @@ static bool could_have_failed(const struct sim *sim, const struct sim_job *job)
     return false;
 }
 
+void policy_note_drop(const struct sim_node *node, struct sim_job *job)
+{
+    if (job->jobs_at_drop == 0)
+        job->jobs_at_drop = node->sim->jobs.count;
+    vec_each (other, &node->sim->jobs)
+        for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++)
+            if ((*other)->plan.after[i].job == job &&
+                !(node->core && core_job(node->core, (*other)->id)))
+                (*other)->lost_a_dependency = true;
+}
+
 bool policy_could_be_cancelled(const struct sim *sim, const struct sim_job *job)
 {
     for (size_t i = 0; i < SIM_MAX_DEPENDENCIES; i++) {
         struct sim_dependency dependency = job->plan.after[i];
-        if (dependency.job && !dependency.any_end && could_have_failed(sim, dependency.job))
+        if (!dependency.job || dependency.any_end)
+            continue;
+        bool came_after_drop =
+            dependency.job->jobs_at_drop && job->index >= dependency.job->jobs_at_drop;
+        if (job->lost_a_dependency || came_after_drop || could_have_failed(sim, dependency.job))
             return true;
     }
     return false;

@@ -127,6 +127,8 @@ void check_new_record(struct sim_node *node, const struct record *record)
         note_grant(node, job, record);
     else if (entry->kind == ENTRY_BAR)
         node->sim->barred_us = node->sim->now_us;
+    else if (entry->kind == ENTRY_DROP)
+        policy_note_drop(node, job);
     else if (entry->kind == ENTRY_CANCEL)
         vec_push(&job->cancels, record);
     else if (entry->kind == ENTRY_RESULT && attempt_succeeded(&entry->result.end))

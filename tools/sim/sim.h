@@ -55,6 +55,8 @@ struct sim_job {
     bool cancel_asked;
     bool release_asked;
     bool hold_asked;
+    bool lost_a_dependency; /* to a drop by a node that did not know of this job */
+    size_t jobs_at_drop;    /* how many there were when it was first dropped; 0 until then */
     VEC(struct sim_life *) stewards;
     VEC(const struct record *) terms;
     VEC(const struct record *) cancels;
