@@ -36,7 +36,7 @@ static struct host host_of(struct sim_node *node)
         .reach = on_reach,
         .write = disk_write,
         .read = disk_read,
-        .remember_peers = disk_remember_peers,
+        .remember_peers = node->sim->config.forgets_peers ? NULL : disk_remember_peers,
         .start_task = runner_start,
         .stop_task = runner_stop,
         .forget_task = runner_forget,

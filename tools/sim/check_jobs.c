@@ -93,15 +93,14 @@ static const char *known_end(const struct sim_node *node, const struct sim_job *
 {
     if (saw_dropped(node, job))
         return "had seen its job dropped";
-    if (holdings_has(&node->disk.stored, job->tasks[task].success))
+    if (disk_stores(node, job->tasks[task].success))
         return "has its success on disk";
     if (job->retries_asked)
         return NULL;
     if (seen(node, job))
         return "had seen its job finished";
     vec_each (cancel, &job->cancels)
-        if (holdings_has(&node->disk.stored, (*cancel)->id) &&
-            ranges_has(&entry_of(*cancel)->cancel.tasks, task))
+        if (disk_stores(node, (*cancel)->id) && ranges_has(&entry_of(*cancel)->cancel.tasks, task))
             return "has its cancellation on disk";
     return NULL;
 }

@@ -57,7 +57,7 @@ static void check_repeat(const struct sim_run *run)
 static bool knows_a_later_term(const struct sim_run *run)
 {
     vec_each (record, &run->job->terms)
-        if (holdings_has(&run->node->disk.stored, (*record)->id) &&
+        if (disk_stores(run->node, (*record)->id) &&
             term_compare(entry_of(*record)->steward.term, run->assignment.id.round.term) > 0)
             return true;
     return false;

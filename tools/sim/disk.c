@@ -11,6 +11,19 @@ struct sim_record *disk_find_record(const struct sim *sim, struct record_id id)
     return map_get(&sim->records, record_id_key(id));
 }
 
+/* NULL if it has none of the stream. */
+static struct ranges *stored_of(const struct sim_node *node, uint64_t stream)
+{
+    uint32_t slot = slots_find(&pool_records(node->sim->pool)->streams, stream);
+    return slot < node->disk.stored.count ? &node->disk.stored.items[slot] : NULL;
+}
+
+bool disk_stores(const struct sim_node *node, struct record_id id)
+{
+    const struct ranges *stored = stored_of(node, id.stream);
+    return stored && ranges_has(stored, id.seq);
+}
+
 static struct sim_record *archive(struct sim_node *node, const struct record *record)
 {
     struct sim *sim = node->sim;
@@ -33,15 +46,19 @@ static struct sim_record *archive(struct sim_node *node, const struct record *re
 
 static void store(struct sim_node *node, const struct record *record)
 {
-    if (holdings_has(&node->disk.stored, record->id))
+    if (disk_stores(node, record->id))
         return;
     struct sim_record *kept = disk_find_record(node->sim, record->id);
     if (!kept)
         kept = archive(node, record);
     else if (kept->record != record && !slice_equal(kept->record->bytes, record->bytes))
         world_fail(node->sim, node, "two records are named %s", job_id_format(record->id).text);
-    holdings_add_id(&node->disk.stored, record->id);
+    uint32_t slot = kept->record->stream_slot;
+    vec_cover(&node->disk.stored, (size_t)slot + 1);
+    ranges_add(&node->disk.stored.items[slot], record->id.seq, record->id.seq);
     kept->disks_ever++;
+    if (node->sim->config.on_store)
+        node->sim->config.on_store(node->sim->config.context, kept->record, kept->disks_ever);
 }
 
 static void retire(struct sim_node *node, struct record_id subject)
@@ -50,9 +67,8 @@ static void retire(struct sim_node *node, struct record_id subject)
     if (!ids)
         return;
     vec_each (id, ids) {
-        if (holdings_has(&node->disk.stored, *id)) {
-            struct ranges one = ranges_of(id->seq, id->seq);
-            holdings_remove(&node->disk.stored, id->stream, &one);
+        if (disk_stores(node, *id)) {
+            ranges_remove(stored_of(node, id->stream), id->seq, id->seq);
             holdings_add_id(&node->disk.compacted, *id);
         }
     }
@@ -116,7 +132,7 @@ static void fill_page(const struct sim_node *node, const holdings *wanted, size_
 {
     page->complete = true;
     vec_each (holding, wanted) {
-        const struct ranges *stored = holdings_find(&node->disk.stored, holding->stream);
+        const struct ranges *stored = stored_of(node, holding->stream);
         if (!stored)
             continue;
         struct ranges seqs = ranges_copy(stored);
@@ -156,9 +172,9 @@ void disk_load(struct sim_node *node)
     struct sim *sim = node->sim;
     core_load_sets(node->core, &node->disk.compacted, &node->disk.retired);
     VEC(const struct record *) records = {0};
-    vec_each (holding, &node->disk.stored) {
-        for (struct ranges_walk walk = {&holding->seqs}; ranges_step(&walk);) {
-            struct record_id id = {holding->stream, walk.number};
+    for (size_t slot = 0; slot < node->disk.stored.count; slot++) {
+        for (struct ranges_walk walk = {&node->disk.stored.items[slot]}; ranges_step(&walk);) {
+            struct record_id id = {pool_records(sim->pool)->streams.ids.items[slot], walk.number};
             vec_push(&records, disk_find_record(sim, id)->record);
         }
     }
@@ -173,7 +189,9 @@ void disk_load(struct sim_node *node)
 
 void disk_free(struct sim_disk *disk)
 {
-    holdings_free(&disk->stored);
+    vec_each (seqs, &disk->stored)
+        ranges_free(seqs);
+    vec_free(&disk->stored);
     holdings_free(&disk->compacted);
     holdings_free(&disk->retired);
     buf_free(&disk->peers);

@@ -97,11 +97,10 @@ void sim_start_converged(struct sim *sim)
         boot(*node, false);
         sim->roster_is_plain &= !(*node)->machine.transient;
     }
-    vec_each (node, &sim->nodes) {
-        vec_each (other, &sim->nodes)
-            if (other != node)
-                core_introduce((*node)->core, (*other)->core);
-    }
+    for (size_t i = 1; i < sim->nodes.count; i++)
+        core_introduce(sim->nodes.items[0]->core, sim->nodes.items[i]->core);
+    for (size_t i = 1; i < sim->nodes.count; i++)
+        core_introduce(sim->nodes.items[i]->core, sim->nodes.items[0]->core);
     vec_each (node, &sim->nodes)
         agent_step(*node);
 }
@@ -221,6 +220,11 @@ struct sim_node *sim_node_at(const struct sim *sim, size_t index)
 {
     assert(index < sim->nodes.count);
     return sim->nodes.items[index];
+}
+
+size_t sim_node_index(const struct sim_node *node)
+{
+    return node->index;
 }
 
 enum sim_node_state sim_node_state(const struct sim_node *node)

@@ -76,14 +76,19 @@ static void launch(struct sim_node *from, struct sim_node *to, enum channel chan
                    (struct event){.kind = EVENT_PACKET, .node = to, .data = packet});
 }
 
-static void count_message(struct sim *sim, enum channel channel, struct slice message)
+static void count_message(const struct sim_node *from, const struct sim_node *to,
+                          enum channel channel, struct slice message)
 {
+    struct sim *sim = from->sim;
     struct sim_totals *totals = &sim->totals;
     size_t segments = message.size / SEGMENT_BYTES + 1;
     totals->messages++;
-    totals->bytes +=
+    size_t bytes =
         message.size + (channel == CHANNEL_DATAGRAM ? PACKET_OVERHEAD
                                                     : FRAME_OVERHEAD + segments * SEGMENT_OVERHEAD);
+    totals->bytes += bytes;
+    if (sim->config.on_send)
+        sim->config.on_send(sim->config.context, from->index, to->index, message, bytes);
     uint64_t content = message.size;
     if (sim->config.inspect_messages)
         for (size_t i = 0; i < message.size; i++)
@@ -102,7 +107,7 @@ void network_send(void *host, const struct address *to, enum channel channel, st
                    address_format(to).text);
         return;
     }
-    count_message(sim, channel, message);
+    count_message(from, target, channel, message);
     if (sim->config.inspect_messages)
         check_message(from, message);
     if (!can_pass(from, target, channel))

@@ -95,10 +95,15 @@ struct sim_config {
     bool verify_folds;
     bool separate_pools;   /* as real agents have */
     bool inspect_messages; /* look into each for records that left too early */
+    bool forgets_peers;    /* across a restart: each disk's list would cost by members */
     FILE *trace;           /* may be NULL */
 
     /* Just before the run takes up its room. May be NULL. */
     void (*on_start)(void *context, const struct sim_run *run);
+    /* These two may be NULL too. `bytes` are as in the totals; `disks` counts those that ever had
+     * the record, the one that has just got it included. */
+    void (*on_send)(void *context, size_t from, size_t to, struct slice message, size_t bytes);
+    void (*on_store)(void *context, const struct record *record, uint32_t disks);
     void *context;
 };
 
@@ -155,6 +160,7 @@ struct sim_node *sim_add_node(struct sim *sim, const struct sim_machine *machine
 void sim_start_converged(struct sim *sim);
 size_t sim_node_count(const struct sim *sim);
 struct sim_node *sim_node_at(const struct sim *sim, size_t index);
+size_t sim_node_index(const struct sim_node *node);
 enum sim_node_state sim_node_state(const struct sim_node *node);
 node_id sim_node_id(const struct sim_node *node);
 const char *sim_node_name(const struct sim_node *node);

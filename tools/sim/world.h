@@ -21,7 +21,7 @@ struct sim_life {
 };
 
 struct sim_disk {
-    holdings stored;
+    VEC(struct ranges) stored; /* by the stream's slot in the world's pool */
     holdings compacted;
     holdings retired;
     struct buf peers;
@@ -167,6 +167,7 @@ void disk_finish_write(struct sim_node *node);
 /* The write in flight may or may not have been synced. */
 void disk_interrupt(struct sim_node *node);
 void disk_load(struct sim_node *node);
+bool disk_stores(const struct sim_node *node, struct record_id id);
 void disk_free(struct sim_disk *disk);
 /* NULL unless it has reached a disk. */
 struct sim_record *disk_find_record(const struct sim *sim, struct record_id id);
