@@ -5,7 +5,8 @@
 #include <assert.h>
 
 enum {
-    LAZY_WRITE_MS = 200,
+    LAZY_WRITE_MS = 200, /* and a millisecond for every two peers, whose disks have them too */
+    MAX_LAZY_WRITE_MS = 500,
     RETRY_MS = 1000,
     MAX_OPEN_BYTES = 128 << 20, /* past this, peers' records are left for anti-entropy to bring */
 };
@@ -28,7 +29,9 @@ void commit_free(struct log *log)
 
 void commit_touch(struct log *log)
 {
-    log->commit.write_at_ms = MIN(log->commit.write_at_ms, log_now_ms(log) + LAZY_WRITE_MS);
+    int64_t wait_ms =
+        MIN(LAZY_WRITE_MS + (int64_t)swim_peer_count(log->swim) / 2, MAX_LAZY_WRITE_MS);
+    log->commit.write_at_ms = MIN(log->commit.write_at_ms, log_now_ms(log) + wait_ms);
 }
 
 void commit_add(struct log *log, const struct record *record, bool urgent)

@@ -41,7 +41,10 @@ static int compare_streams(const void *a, const void *b)
 holdings digest_holdings(const struct log *log, uint32_t buckets, const uint8_t *bitmap)
 {
     holdings set = {0};
-    for (size_t slot = 0; slot < log->held.count; slot++) {
+    bool has_any = false;
+    for (uint32_t i = 0; i < (buckets + 7) / 8; i++)
+        has_any |= bitmap[i] != 0;
+    for (size_t slot = 0; has_any && slot < log->held.count; slot++) {
         uint64_t bucket = stream_at(log, slot) % buckets;
         if (log->held.items[slot].count > 0 && (bitmap[bucket / 8] >> bucket % 8 & 1))
             vec_push(&set,

@@ -26,6 +26,7 @@ void log_destroy(struct log *log)
         return;
     commit_free(log);
     spread_free(log);
+    flood_free(log);
     keep_free(log);
     serve_free(log);
     sync_free(log);
@@ -76,8 +77,12 @@ holdings log_lacking(const struct log *log, const holdings *wanted)
 {
     holdings lacking = {0};
     vec_each (holding, wanted) {
+        const struct ranges *held = log_held(log, holding->stream);
+        const struct range *items = ranges_items(&holding->seqs);
+        if (holding->seqs.count == 1 && ranges_covers(held, items->first, items->last))
+            continue;
         struct ranges seqs = ranges_copy(&holding->seqs);
-        ranges_remove_all(&seqs, log_held(log, holding->stream));
+        ranges_remove_all(&seqs, held);
         holdings_add(&lacking, holding->stream, &seqs);
         ranges_free(&seqs);
     }
@@ -157,7 +162,7 @@ bool log_load_record(struct log *log, struct slice bytes)
     return true;
 }
 
-void log_ingest(struct log *log, struct slice bytes, bool is_news)
+void log_ingest(struct log *log, struct slice bytes, bool is_news, node_id from)
 {
     uint64_t stream = read_record_id(&(struct reader){bytes}).stream;
     if (commit_is_backed_up(log) || is_being_written(log, stream))
@@ -166,7 +171,7 @@ void log_ingest(struct log *log, struct slice bytes, bool is_news)
     if (!record)
         return;
     if (is_news)
-        spread_foreign(log, record);
+        spread_foreign(log, record, from);
     if (log_is_retired(log, record->subject)) {
         link_reach(log->link, "log: record of a dropped job");
         holdings_add_id(&log->commit.open.compacted, record->id);
@@ -183,7 +188,7 @@ void log_take_records(struct log *log, struct reader *in)
     while (reader_more(in)) {
         struct slice bytes = read_bytes(in);
         if (!in->failed)
-            log_ingest(log, bytes, true);
+            log_ingest(log, bytes, true, 0);
     }
 }
 
@@ -282,7 +287,7 @@ void log_receive(struct log *log, struct message *message)
         [MESSAGE_WANT] = spread_receive_want,     [MESSAGE_KEEP] = serve_receive_keep,
         [MESSAGE_KEPT] = keep_receive_kept,       [MESSAGE_DIGEST] = serve_receive_digest,
         [MESSAGE_OFFER] = sync_receive_offer,     [MESSAGE_FETCH] = serve_receive_fetch,
-        [MESSAGE_FETCHED] = sync_receive_fetched,
+        [MESSAGE_FETCHED] = sync_receive_fetched, [MESSAGE_FLOOD] = flood_receive,
     };
     if (message->type < COUNT_OF(handlers) && handlers[message->type])
         handlers[message->type](log, message);
@@ -291,8 +296,8 @@ void log_receive(struct log *log, struct message *message)
 int64_t log_step(struct log *log)
 {
     /* Each of these can give work to those after it. */
-    int64_t (*const steps[])(struct log *) = {spread_step, keep_step, serve_step, sync_step,
-                                              commit_step};
+    int64_t (*const steps[])(struct log *) = {spread_step, flood_step, keep_step,
+                                              serve_step,  sync_step,  commit_step};
     int64_t next_ms = NEVER;
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int64_t due_ms = steps[i](log);

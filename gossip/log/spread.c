@@ -1,18 +1,16 @@
-/* Gossip. An author pushes its records to a few peers, or to all in a small cluster. From there,
- * nodes announce only the ids of what is new to them, for a few rounds, and a peer that lacks some
- * asks for them, so that a body reaches a node about once. */
+/* Gossip. An author pushes its records to all in a small cluster. In a larger one it pushes them to
+ * one peer, and flood.c takes them on from there. To make up for losses, nodes then announce the
+ * ids of what is new to them for a few rounds, and a peer that lacks some asks for them. */
 #include "gossip/log/state.h"
 
 enum {
     SMALL_CLUSTER_PEERS = 8,
-    FANOUT = 3,
+    PEERS_TO_ASK = 3,
     ROUND_MS = 100,
+    SLOW_ROUND_MS = 500, /* in a large cluster, where each round goes to one peer */
     RECENT_MS = 3000,
     MAX_RECENT_RECORDS = 65536,
     MAX_NEWS_STREAMS = 2048,
-    MAX_BURST_BYTES = 16 * MAX_DATAGRAM_MESSAGE, /* more goes over TCP */
-    MAX_PUSH_BYTES = 256 << 10,                  /* more is announced, and fetched */
-    MAX_ITEM_HEADER = 5,
 };
 
 static bool cluster_is_small(const struct log *log)
@@ -20,11 +18,12 @@ static bool cluster_is_small(const struct log *log)
     return swim_peer_count(log->swim) <= SMALL_CLUSTER_PEERS;
 }
 
-static size_t choose_audience(struct log *log, struct peer audience[SMALL_CLUSTER_PEERS])
+static size_t choose_audience(struct log *log, struct peer audience[SMALL_CLUSTER_PEERS],
+                              size_t if_large)
 {
     const struct member *members[SMALL_CLUSTER_PEERS];
     size_t count =
-        swim_sample(log->swim, members, cluster_is_small(log) ? SMALL_CLUSTER_PEERS : FANOUT);
+        swim_sample(log->swim, members, cluster_is_small(log) ? SMALL_CLUSTER_PEERS : if_large);
     for (size_t i = 0; i < count; i++)
         audience[i] = peer_of_member(members[i]);
     return count;
@@ -46,6 +45,9 @@ void spread_free(struct log *log)
 static void add_news(struct log *log, const struct record *record)
 {
     struct spread *spread = &log->spread;
+    /* Not at once, or it would race the tree. */
+    if (!cluster_is_small(log) && !spread_has_rounds(spread->news))
+        spread->announce_at_ms = log_now_ms(log) + SLOW_ROUND_MS / 2;
     if (spread->news[0].count < MAX_NEWS_STREAMS)
         holdings_add_id(&spread->news[0], record->id);
     if (spread->recent.count - spread->recent_start < MAX_RECENT_RECORDS)
@@ -73,12 +75,16 @@ void spread_own(struct log *log, const struct record *record)
         log->spread.announce_at_ms = log_now_ms(log) + ROUND_MS / 4;
     add_news(log, record);
     add_to_outbox(log, 0, record);
+    if (!cluster_is_small(log))
+        flood_add(log, record, 0);
 }
 
-void spread_foreign(struct log *log, const struct record *record)
+void spread_foreign(struct log *log, const struct record *record, node_id from)
 {
-    if (!cluster_is_small(log))
-        add_news(log, record);
+    if (cluster_is_small(log))
+        return;
+    add_news(log, record);
+    flood_add(log, record, from);
 }
 
 void log_send_to(struct log *log, node_id to, const struct record *record)
@@ -158,7 +164,7 @@ void log_look_for(struct log *log, struct record_id id)
     struct peer peers[SMALL_CLUSTER_PEERS];
     holdings wanted = {0};
     holdings_add_id(&wanted, id);
-    send_ids(log, peers, choose_audience(log, peers), MESSAGE_WANT, &wanted);
+    send_ids(log, peers, choose_audience(log, peers, PEERS_TO_ASK), MESSAGE_WANT, &wanted);
     holdings_free(&wanted);
     log_sync_with(log, 0);
 }
@@ -212,33 +218,40 @@ static void send_parcel(struct log *log, const struct parcel *parcel)
     if (member)
         peers[count++] = peer_of_member(member);
     else if (!parcel->to)
-        count = choose_audience(log, peers);
+        count = choose_audience(log, peers, 1);
     if (total_bytes(&parcel->records) <= MAX_PUSH_BYTES)
         for (size_t i = 0; i < count; i++)
             send_records(log, peers[i], &parcel->records);
 }
 
-static bool has_news(const struct spread *spread)
+bool spread_has_rounds(const holdings rounds[GOSSIP_ROUNDS])
 {
     for (size_t round = 0; round < GOSSIP_ROUNDS; round++)
-        if (spread->news[round].count > 0)
+        if (rounds[round].count > 0)
             return true;
     return false;
+}
+
+holdings spread_turn_rounds(holdings rounds[GOSSIP_ROUNDS])
+{
+    holdings all = rounds[GOSSIP_ROUNDS - 1];
+    for (size_t round = GOSSIP_ROUNDS - 1; round > 0; round--) {
+        rounds[round] = rounds[round - 1];
+        holdings_add_all(&all, &rounds[round]);
+    }
+    rounds[0] = (holdings){0};
+    return all;
 }
 
 static void announce_round(struct log *log)
 {
     struct spread *spread = &log->spread;
-    holdings all = spread->news[GOSSIP_ROUNDS - 1];
-    for (size_t round = GOSSIP_ROUNDS - 1; round > 0; round--) {
-        spread->news[round] = spread->news[round - 1];
-        holdings_add_all(&all, &spread->news[round]);
-    }
-    spread->news[0] = (holdings){0};
+    holdings all = spread_turn_rounds(spread->news);
     struct peer audience[SMALL_CLUSTER_PEERS];
-    spread_announce(log, audience, choose_audience(log, audience), &all);
+    spread_announce(log, audience, choose_audience(log, audience, 1), &all);
     holdings_free(&all);
-    spread->announce_at_ms = log_now_ms(log) + ROUND_MS;
+    flood_remind(log);
+    spread->announce_at_ms = log_now_ms(log) + (cluster_is_small(log) ? ROUND_MS : SLOW_ROUND_MS);
 }
 
 static void forget_old_records(struct log *log)
@@ -266,8 +279,8 @@ int64_t spread_step(struct log *log)
         record_vec_release(log, &parcel->records);
     }
     spread->outbox.count = 0;
-    if (has_news(spread) && spread->announce_at_ms <= log_now_ms(log))
+    if (spread_has_rounds(spread->news) && spread->announce_at_ms <= log_now_ms(log))
         announce_round(log);
     forget_old_records(log);
-    return has_news(spread) ? spread->announce_at_ms : NEVER;
+    return spread_has_rounds(spread->news) ? spread->announce_at_ms : NEVER;
 }

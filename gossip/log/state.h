@@ -5,7 +5,10 @@
 
 enum {
     GOSSIP_ROUNDS = 3,
-    MAX_WANTED_RECORDS = 512, /* more than this are fetched from a peer's disk */
+    MAX_WANTED_RECORDS = 512,                    /* more than this are fetched from a peer's disk */
+    MAX_BURST_BYTES = 16 * MAX_DATAGRAM_MESSAGE, /* more goes over TCP */
+    MAX_PUSH_BYTES = 256 << 10,                  /* at a time, to one peer */
+    MAX_ITEM_HEADER = 5,
 };
 
 typedef VEC(const struct record *) record_vec;
@@ -45,6 +48,28 @@ struct spread {
     int64_t announce_at_ms;
     VEC(struct recent_record) recent; /* kept in memory for those who will ask */
     size_t recent_start;
+};
+
+struct fresh_record {
+    const struct record *record;
+    node_id from; /* the neighbour that passed it on, or 0 */
+};
+
+struct neighbour {
+    struct peer peer;
+    uint32_t reminders_left;
+};
+
+/* flood.c */
+struct flood {
+    VEC(struct fresh_record) queue;
+    int64_t quiet_until_ms;
+    int64_t flushed_ms;
+    holdings sent[GOSSIP_ROUNDS]; /* the last batches, the newest first */
+    uint32_t table_digest;        /* for which the rest was worked out */
+    node_id parent;
+    size_t neighbour_count;
+    struct neighbour neighbours[SWIM_MAX_CHILDREN + 1];
 };
 
 /* keep.c */
@@ -116,6 +141,7 @@ struct log {
 
     struct commit commit;
     struct spread spread;
+    struct flood flood;
     VEC(struct keep) keeps;
     VEC(struct errand) errands;
     uint64_t last_read_token;
@@ -150,8 +176,9 @@ void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *s
 void log_hold(struct log *log, const struct record *record);
 /* Those of `wanted` that this node lacks. The caller frees them. */
 holdings log_lacking(const struct log *log, const holdings *wanted);
-/* `is_news`: others are unlikely to have it, so gossip about it. */
-void log_ingest(struct log *log, struct slice bytes, bool is_news);
+/* `is_news`: others are unlikely to have it, so gossip about it. `from` is as in struct
+ * fresh_record. */
+void log_ingest(struct log *log, struct slice bytes, bool is_news, node_id from);
 /* Counts records that a peer has compacted as seen. Its retired subjects come with them, in one
  * step: otherwise a job whose end is among those records would look unfinished here. */
 void log_skip(struct log *log, const holdings *compacted, const holdings *retired);
@@ -171,7 +198,10 @@ void commit_free(struct log *log);
 
 /* spread.c */
 void spread_own(struct log *log, const struct record *record);
-void spread_foreign(struct log *log, const struct record *record);
+void spread_foreign(struct log *log, const struct record *record, node_id from);
+bool spread_has_rounds(const holdings rounds[GOSSIP_ROUNDS]);
+/* Ages each round by one. Returns all that they held, which the caller frees. */
+holdings spread_turn_rounds(holdings rounds[GOSSIP_ROUNDS]);
 /* Asks the peer for them, from its memory if they are few. */
 void spread_pull(struct log *log, struct peer from, const holdings *lacking);
 void spread_announce(struct log *log, const struct peer *peers, size_t count, const holdings *set);
@@ -179,6 +209,14 @@ void spread_receive_have(struct log *log, struct message *message);
 void spread_receive_want(struct log *log, struct message *message);
 int64_t spread_step(struct log *log);
 void spread_free(struct log *log);
+
+/* flood.c */
+void flood_add(struct log *log, const struct record *record, node_id from);
+/* If no batch has followed the last one for a while, names its records in place of one. */
+void flood_remind(struct log *log);
+void flood_receive(struct log *log, struct message *message);
+int64_t flood_step(struct log *log);
+void flood_free(struct log *log);
 
 /* keep.c */
 void keep_receive_kept(struct log *log, struct message *message);

@@ -198,7 +198,7 @@ void sync_receive_fetched(struct log *log, struct message *message)
         log_skip(log, &compacted, &retired);
         /* A few records that gossip missed here may be missing elsewhere; a history is not. */
         while (reader_more(&records))
-            log_ingest(log, read_bytes(&records), !log->sync.is_history);
+            log_ingest(log, read_bytes(&records), !log->sync.is_history, 0);
         holdings left = log_lacking(log, &log->sync.missing);
         if (holdings_size(&left) < holdings_size(&log->sync.missing) || give_up_order(log))
             fetch(log, &left);

@@ -278,6 +278,10 @@ void swim_table_set_port_refused(struct swim *swim, const struct member *member,
 void swim_table_expire(struct swim *swim);
 void swim_table_free(struct swim *swim);
 
+/* tree.c */
+/* The live peer with the lowest id from `first` to `last`, or NULL. */
+const struct member *swim_lowest_alive(const struct swim *swim, node_id first, node_id last);
+
 /* merge.c */
 void swim_merge_claim(struct swim *swim, struct incoming *in, const struct claim *claim);
 /* Our own finding. */

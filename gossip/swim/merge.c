@@ -189,4 +189,7 @@ void swim_introduce(struct swim *swim, const struct swim *other)
         return;
     swim->sync.done = true;
     swim_table_store(swim, *swim_self(other));
+    for (struct ranges_walk walk = {&other->table.up}; ranges_step(&walk);)
+        if (walk.number >= swim->table.members.count || !swim_slot(swim, walk.number)->identity)
+            swim_table_store(swim, *swim_slot(other, walk.number));
 }

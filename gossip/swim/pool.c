@@ -3,6 +3,7 @@
 struct member_pool {
     struct profile_decoder decoder;
     struct slots slots;
+    VEC(struct placed_id) sorted; /* the slots, by id; brought up to date when it is read */
     struct map identities;
     struct map profiles;
 };
@@ -35,12 +36,38 @@ void member_pool_destroy(struct member_pool *pool)
     map_free(&pool->identities);
     map_free(&pool->profiles);
     slots_free(&pool->slots);
+    vec_free(&pool->sorted);
     free(pool);
 }
 
 struct slots *member_pool_slots(struct member_pool *pool)
 {
     return &pool->slots;
+}
+
+static size_t count_below(const struct member_pool *pool, node_id id)
+{
+    size_t low = 0;
+    for (size_t high = pool->sorted.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (pool->sorted.items[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct placed_id *swim_pool_ids_from(struct member_pool *pool, node_id first, size_t *count)
+{
+    for (uint32_t slot = (uint32_t)pool->sorted.count; slot < pool->slots.ids.count; slot++) {
+        struct placed_id placed = {pool->slots.ids.items[slot], slot};
+        size_t place = count_below(pool, placed.id);
+        vec_insert(&pool->sorted, place, placed);
+    }
+    size_t skipped = count_below(pool, first);
+    *count = pool->sorted.count - skipped;
+    return pool->sorted.items + skipped;
 }
 
 static struct key identity_key(node_id id, uint32_t run, uint64_t fingerprint)

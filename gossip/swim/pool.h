@@ -15,5 +15,13 @@ void swim_identity_release(struct member_pool *pool, const struct identity *iden
 void swim_profile_retain(const struct profile *profile);
 void swim_profile_release(struct member_pool *pool, const struct profile *profile);
 
+struct placed_id {
+    node_id id;
+    uint32_t slot;
+};
+
+/* The ids that have slots, in rising order from `first` on. They hold until another is interned. */
+const struct placed_id *swim_pool_ids_from(struct member_pool *pool, node_id first, size_t *count);
+
 /* The same as swim_claim_fingerprint() of a claim about it. */
 uint64_t swim_identity_fingerprint(const struct identity *identity);

@@ -11,18 +11,12 @@ enum {
 /* The slot of the nearest live peer further than `beyond` round the ring, or NO_SLOT. */
 static uint32_t next_alive(const struct swim *swim, uint64_t beyond)
 {
-    const uint64_t *ids = member_pool_slots(swim->pool)->ids.items;
-    uint32_t nearest = NO_SLOT;
-    uint64_t least = UINT64_MAX;
-    for (struct ranges_walk walk = {&swim->table.up}; ranges_step(&walk);) {
-        uint64_t distance = ids[walk.number] - swim->link->self;
-        if (distance > beyond && distance <= least &&
-            swim_slot(swim, walk.number)->state == MEMBER_ALIVE) {
-            nearest = walk.number;
-            least = distance;
-        }
-    }
-    return nearest;
+    node_id self = swim->link->self;
+    node_id first = self + beyond + 1;
+    const struct member *next = first > self ? swim_lowest_alive(swim, first, UINT64_MAX) : NULL;
+    if (!next)
+        next = swim_lowest_alive(swim, first > self ? 0 : first, self);
+    return next ? next->identity->slot : NO_SLOT;
 }
 
 static uint64_t distance_to(const struct swim *swim, uint32_t slot)

@@ -73,8 +73,8 @@ void swim_save(const struct swim *swim, struct buf *out);
 /* Adds the saved members as dead since now, or as left, and contacts them at once. They come
  * alive when they answer or a peer says so; their being dead here is never spread. */
 void swim_restore(struct swim *swim, struct slice saved);
-/* For a simulation that starts converged: takes `other`'s own entry as if it had been learnt. Both
- * use one pool. */
+/* For a simulation that starts converged: takes the entries of `other` and of its peers as if they
+ * had been learnt. Both use one pool. */
 void swim_introduce(struct swim *swim, const struct swim *other);
 /* For a simulation in which all agree: leaves out the routine rounds, or takes them up again. */
 void swim_doze(struct swim *swim, bool dozes);
@@ -90,3 +90,18 @@ const struct member *swim_members(const struct swim *swim, size_t *slot_count);
 size_t swim_peer_count(const struct swim *swim);
 /* Up to `most` different random peers that are up. Costs by `most`, not by the cluster's size. */
 size_t swim_sample(struct swim *swim, const struct member **peers, size_t most);
+
+enum {
+    SWIM_MAX_CHILDREN = 8
+};
+
+/* This node's place in a tree that spans the live members. */
+struct swim_branch {
+    const struct member *parent; /* NULL at the root */
+    const struct member *children[SWIM_MAX_CHILDREN];
+    size_t child_count;
+};
+
+struct swim_branch swim_branch(const struct swim *swim);
+/* Changes when any member's state does. */
+uint32_t swim_table_digest(const struct swim *swim);

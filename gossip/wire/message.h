@@ -33,6 +33,7 @@ enum message_type {
     MESSAGE_OFFER,
     MESSAGE_FETCH,
     MESSAGE_FETCHED,
+    MESSAGE_FLOOD,
     MESSAGE_LOG_LAST = 63,
 
     MESSAGE_INVITE = 64,

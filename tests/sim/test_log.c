@@ -66,6 +66,43 @@ SCENARIO_WITH_SEEDS(a_joiner_starts_waiting_work_before_it_has_a_long_history, 3
     expect(claimed_early && starts(waiting) == 2 && core_status(core).claims_refused == 0);
 }
 
+static int count_unaware(const struct sim_job *job)
+{
+    int unaware = 0;
+    for (int i = 0; i < (int)sim_node_count(world()); i++)
+        unaware += sim_core(node(i)) && !knows(i, job);
+    return unaware;
+}
+
+/* Sooner than announcements or anti-entropy could bring it. */
+SCENARIO_WITH_SEEDS(the_tree_brings_a_record_to_all_of_a_large_cluster_at_once, 3)
+{
+    cluster(80, 1);
+    struct sim_job *job = submit(17, .held = true);
+    within(200, count_unaware(job) == 0);
+}
+
+SCENARIO_WITH_SEEDS(the_tree_carries_a_batch_that_is_too_large_to_push, 1)
+{
+    static struct sim_plan plans[2500];
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i].held = true;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(12, 1);
+    const struct sim_request *batch = sim_submit(node(3), plans, COUNT_OF(plans));
+    within(SECOND, count_unaware(batch->jobs.items[0]) == 0);
+}
+
+SCENARIO_WITH_SEEDS(a_record_crosses_a_tree_that_is_broken_and_lossy, 3)
+{
+    settings()->weather.loss = 0.1;
+    cluster(40, 1);
+    for (int i = 0; i < 12; i++)
+        sim_power_off(node(i));
+    struct sim_job *job = submit(20, .held = true);
+    within(SOON, count_unaware(job) == 0);
+}
+
 SCENARIO(machines_that_start_together_find_each_other)
 {
     settings()->separate_pools = true;
@@ -279,6 +316,9 @@ int main(void)
         PLAY(a_job_is_accepted_with_a_warning_when_no_peer_answers),
         PLAY(a_late_joiner_catches_up),
         PLAY(a_joiner_starts_waiting_work_before_it_has_a_long_history),
+        PLAY(the_tree_brings_a_record_to_all_of_a_large_cluster_at_once),
+        PLAY(the_tree_carries_a_batch_that_is_too_large_to_push),
+        PLAY(a_record_crosses_a_tree_that_is_broken_and_lossy),
         PLAY(machines_that_start_together_find_each_other),
         PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
         PLAY(a_batch_takes_effect_whole_or_not_at_all),

@@ -1,0 +1,141 @@
+/* How records cross a large cluster: along the members' tree (gossip/swim/tree.c). A node passes
+ * what is new to it, from whatever source, to its other neighbours, so a body reaches each node
+ * about once, in one message. Messages also name the records of the last few, so a neighbour that
+ * lost one asks for it. Where the tree is broken, the announcements of spread.c bridge the gap. */
+#include "gossip/log/state.h"
+
+enum {
+    GAP_MS = 100, /* records gather for this long after a batch */
+    MAX_QUEUED_RECORDS = 1 << 17,
+    MAX_INLINE_STREAMS = 40,
+};
+
+void flood_free(struct log *log)
+{
+    struct flood *flood = &log->flood;
+    vec_each (fresh, &flood->queue)
+        record_release(log->pool, fresh->record);
+    vec_free(&flood->queue);
+    for (size_t round = 0; round < GOSSIP_ROUNDS; round++)
+        holdings_free(&flood->sent[round]);
+}
+
+static void find_neighbours(struct log *log)
+{
+    struct flood *flood = &log->flood;
+    if (flood->table_digest == swim_table_digest(log->swim))
+        return;
+    flood->table_digest = swim_table_digest(log->swim);
+    struct swim_branch branch = swim_branch(log->swim);
+    flood->parent = branch.parent ? branch.parent->identity->id : 0;
+    flood->neighbour_count = 0;
+    for (size_t i = 0; i <= branch.child_count; i++) {
+        const struct member *member = i < branch.child_count ? branch.children[i] : branch.parent;
+        if (member)
+            flood->neighbours[flood->neighbour_count++].peer = peer_of_member(member);
+    }
+}
+
+void flood_add(struct log *log, const struct record *record, node_id from)
+{
+    struct flood *flood = &log->flood;
+    find_neighbours(log);
+    bool is_from_parent = from != 0 && from == flood->parent;
+    if ((is_from_parent && flood->neighbour_count == 1) || flood->queue.count >= MAX_QUEUED_RECORDS)
+        return;
+    vec_push(&flood->queue, (struct fresh_record){record_retain(record), from});
+    /* The parent has gathered these already. */
+    if (is_from_parent)
+        flood->quiet_until_ms = 0;
+}
+
+static void send_to(struct log *log, struct neighbour *neighbour, size_t count, size_t limit,
+                    const holdings *earlier)
+{
+    static const holdings none = {0};
+    const struct fresh_record *queue = log->flood.queue.items;
+    const struct peer *peer = &neighbour->peer;
+    const holdings *reminder = neighbour->reminders_left > 0 ? earlier : &none;
+    neighbour->reminders_left -= neighbour->reminders_left > 0;
+    if (reminder->count > MAX_INLINE_STREAMS) {
+        spread_announce(log, peer, 1, reminder);
+        reminder = &none;
+    }
+    struct buf *out = link_begin(log->link, MESSAGE_FLOOD, peer->id);
+    write_holdings(out, reminder);
+    bool has_content = reminder->count > 0;
+    for (size_t i = 0; i < count; i++) {
+        if (queue[i].from == peer->id)
+            continue;
+        if (has_content && out->size + MAX_ITEM_HEADER + queue[i].record->bytes.size > limit) {
+            link_send(log->link, &peer->address);
+            write_holdings(link_begin(log->link, MESSAGE_FLOOD, peer->id), &none);
+        }
+        write_bytes(out, queue[i].record->bytes);
+        has_content = true;
+        neighbour->reminders_left = GOSSIP_ROUNDS;
+    }
+    if (has_content)
+        link_send(log->link, &peer->address);
+}
+
+static void flush(struct log *log)
+{
+    struct flood *flood = &log->flood;
+    size_t count = 0;
+    size_t bytes = 0;
+    while (count < flood->queue.count && bytes < MAX_PUSH_BYTES)
+        bytes += flood->queue.items[count++].record->bytes.size;
+    bool is_burst = bytes > MAX_BURST_BYTES;
+
+    find_neighbours(log);
+    holdings earlier = spread_turn_rounds(flood->sent);
+    for (size_t i = 0; i < flood->neighbour_count; i++)
+        send_to(log, &flood->neighbours[i], count, is_burst ? MAX_PUSH_BYTES : MAX_DATAGRAM_MESSAGE,
+                &earlier);
+    holdings_free(&earlier);
+
+    for (size_t i = 0; i < count; i++) {
+        if (!is_burst) /* TCP needs no reminder */
+            holdings_add_id(&flood->sent[0], flood->queue.items[i].record->id);
+        record_release(log->pool, flood->queue.items[i].record);
+    }
+    flood->queue.count -= count;
+    for (size_t i = 0; i < flood->queue.count; i++)
+        flood->queue.items[i] = flood->queue.items[i + count];
+    if (is_burst && flood->queue.count == 0)
+        vec_free(&flood->queue);
+    flood->flushed_ms = log_now_ms(log);
+    flood->quiet_until_ms = flood->flushed_ms + GAP_MS;
+}
+
+void flood_remind(struct log *log)
+{
+    if (spread_has_rounds(log->flood.sent) && log_now_ms(log) > log->flood.flushed_ms + 3 * GAP_MS)
+        flush(log);
+}
+
+void flood_receive(struct log *log, struct message *message)
+{
+    holdings earlier = read_holdings(&message->body);
+    while (reader_more(&message->body)) {
+        struct slice bytes = read_bytes(&message->body);
+        if (!message->body.failed)
+            log_ingest(log, bytes, true, message->from);
+    }
+    holdings lacking = log_lacking(log, &earlier);
+    if (lacking.count > 0 && !commit_is_backed_up(log)) {
+        link_reach(log->link, "log: a batch was lost on the tree");
+        spread_pull(log, peer_of_message(message), &lacking);
+    }
+    holdings_free(&lacking);
+    holdings_free(&earlier);
+}
+
+int64_t flood_step(struct log *log)
+{
+    struct flood *flood = &log->flood;
+    if (flood->queue.count > 0 && flood->quiet_until_ms <= log_now_ms(log))
+        flush(log);
+    return flood->queue.count > 0 ? flood->quiet_until_ms : NEVER;
+}
