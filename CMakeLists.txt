@@ -96,6 +96,10 @@ if(bench_pick)
   target_link_libraries(bench-pick PRIVATE shoal_core)
 endif()
 
+shoal_library(shoal_fleet FOLDERS tools/bench/fleet LINKS shoal_sim PkgConfig::jansson)
+add_executable(bench-fleet tools/bench/fleet/main.c)
+target_link_libraries(bench-fleet PRIVATE shoal_fleet)
+
 shoal_library(shoal_hunt FOLDERS tools/sim/hunt LINKS shoal_sim)
 add_executable(shoal-hunt tools/sim/hunt/main.c)
 target_link_libraries(shoal-hunt PRIVATE shoal_hunt)
