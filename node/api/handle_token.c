@@ -4,6 +4,7 @@
 #include "node/api/token.h"
 #include "node/core/revocation.h"
 
+#include <pwd.h>
 #include <sodium.h>
 
 static bool check_user(const char *user, struct error *error)
@@ -53,6 +54,8 @@ static bool revoke_tokens(struct call *call, struct error *error)
     if (!caller->is_administrator && strcmp(user, caller->name) != 0)
         return error_failed(error, "permission denied: only an administrator (root or the agent's "
                                    "own user) may revoke another user's tokens");
+    if (request->user && !getpwnam(user))
+        call_warn(call, "there is no account '%.64s' on this machine: check the spelling", user);
     return check_user(user, error) &&
            core_revoke_all_tokens(service->core, clock_now(), user, call_ticket(call), error);
 }

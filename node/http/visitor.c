@@ -6,7 +6,8 @@
 #include <poll.h>
 
 enum {
-    MAX_HELD_BYTES = 64 << 20 /* of requests and responses, over all connections */
+    MAX_HELD_BYTES = 128 << 20, /* of requests and responses, over all connections */
+    MAX_USER_HELD_BYTES = 32 << 20,
 };
 
 void visitor_suspend(struct visitor *visitor)
@@ -137,21 +138,24 @@ static bool follows(const struct exchange *exchange)
 static bool check_load(const struct visitors *visitors, struct exchange *exchange)
 {
     size_t bytes = 0;
+    size_t own_bytes = 0;
     size_t followers = 0;
     size_t own_followers = 0;
     vec_each (visitor, &visitors->all) {
         const struct exchange *other = (*visitor)->exchange;
         if (!other || !other->bearer)
             continue;
+        bool is_own = other->caller.uid == exchange->caller.uid;
         bytes += other->body.size + other->out.size;
+        own_bytes += is_own ? other->body.size + other->out.size : 0;
         followers += follows(other);
-        own_followers += follows(other) && other->caller.uid == exchange->caller.uid;
+        own_followers += is_own && follows(other);
     }
     if (follows(exchange) && (followers > visitors->most / 2 || own_followers > visitors->most / 4))
         return exchange_refuse(exchange, STATUS_UNAVAILABLE,
                                "too many requests follow output here: end some, or ask another "
                                "node");
-    return bytes <= MAX_HELD_BYTES ||
+    return (bytes <= MAX_HELD_BYTES && own_bytes <= MAX_USER_HELD_BYTES) ||
            exchange_refuse(exchange, STATUS_UNAVAILABLE,
                            "the agent has too much data under way: try again soon");
 }

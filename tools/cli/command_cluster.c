@@ -72,8 +72,10 @@ static void add_sidelined(struct grid *grid, const json_t *status)
 static void print_status(const json_t *status)
 {
     struct grid grid = {"ll"};
-    static const char *const plain[] = {"name", "id", "address", "version"};
+    static const char *const plain[] = {"name", "id", "address", "http", "version"};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        if (!field_is_set(status, plain[i]))
+            continue;
         grid_add(&grid, plain[i]);
         grid_add(&grid, field_text(status, plain[i]));
     }

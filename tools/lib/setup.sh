@@ -26,6 +26,7 @@ test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
 test   python3-pytest-xdist             has_module xdist
 test   python3-jsonschema               has_module jsonschema
+test   curl                             has_program curl
 test   openssl                          has_program openssl
 test   mount                            has_program mount
 test   iproute2                         has_program ip
