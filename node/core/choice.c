@@ -26,7 +26,7 @@ struct option {
     uint64_t pending; /* these two before the plan */
     uint64_t running;
     uint64_t planned;
-    bool is_out_of_reach; /* those before it would fill all machines */
+    uint64_t cpus_ahead; /* that the plan had given out when it came to this job */
 };
 
 #define NO_OPTION SIZE_MAX
@@ -48,6 +48,14 @@ struct plan {
     size_t first_left;
 };
 
+static uint64_t unseen_cpus_of(const struct core *core, const struct hearsay *hearsay)
+{
+    const struct job *job = ledger_job(&core->ledger, hearsay->job);
+    if (!job || hearsay->running <= job->live_runs || job_pending_count(job) == 0)
+        return 0;
+    return (uint64_t)(hearsay->running - job->live_runs) * job->spec->cpus;
+}
+
 /* False if the log or the stewards tell of more running tasks than there is room for. */
 static bool measure_room(struct plan *plan, const struct job_class *class)
 {
@@ -62,11 +70,10 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     if (unseen_cpus == 0)
         until_ms = NEVER;
     vec_each (hearsay, &core->claimer.hearsay) {
-        const struct job *job = ledger_job(&core->ledger, hearsay->job);
-        if (job && hearsay->running > job->live_runs && job_pending_count(job) > 0) {
-            unseen_cpus += (uint64_t)(hearsay->running - job->live_runs) * job->spec->cpus;
+        uint64_t more_cpus = unseen_cpus_of(core, hearsay);
+        unseen_cpus += more_cpus;
+        if (more_cpus > 0)
             until_ms = MIN(until_ms, hearsay->until_ms);
-        }
     }
     uint64_t cpus = class->demand.cpus;
     if (unseen_cpus >= (own + others) * cpus) {
@@ -86,15 +93,19 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     return true;
 }
 
-/* However many machines aim at the same jobs, none need look past those that there is room for. */
-static uint64_t measure_reach(const struct search *search, const struct job_class *class)
+/* The cpus that such tasks could take now, on all machines. It stops counting beyond `enough`. */
+static uint64_t count_free_cpus(const struct search *search, const struct job_class *class,
+                                uint64_t enough)
 {
     const struct core *core = search->core;
-    if (swim_peer_count(core->swim) > MAX_PEERS_TO_COUNT_ROOM)
-        return UINT64_MAX;
     struct view view = core_view(core);
-    uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim), UINT64_MAX);
-    return (MAX(claimer_room(core, class, &search->used), 1) + others) * class->demand.cpus;
+    uint64_t cpus = class->demand.cpus;
+    uint64_t unseen = 0;
+    vec_each (hearsay, &core->claimer.hearsay)
+        unseen += unseen_cpus_of(core, hearsay) / cpus;
+    uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim),
+                                      MIN(enough / cpus, UINT32_MAX) + unseen);
+    return (MAX(claimer_room(core, class, &search->used), 1) + others - MIN(others, unseen)) * cpus;
 }
 
 static size_t find_option(const struct plan *plan, const struct entrant *entrant)
@@ -111,8 +122,7 @@ static struct option describe(const struct plan *plan, const struct entrant *ent
     const struct core *core = plan->search->core;
     struct option option = {ledger_job(&core->ledger, entrant->submit->id),
                             .priority = entrant->priority, .pending = entrant->pending,
-                            .running = entrant->running,
-                            .is_out_of_reach = plan->planned_cpus >= plan->reach_cpus};
+                            .running = entrant->running, .cpus_ahead = plan->planned_cpus};
     if (plan->is_contested) {
         const struct tree *tree = standing_tree(core);
         option.queue = tree_leaf_for(tree, spec_queue(entrant->spec));
@@ -223,16 +233,51 @@ static struct pick pick_of(const struct plan *plan, const struct option *option)
     return pick;
 }
 
+/* Whether the jobs before it would fill all machines. */
+static bool is_out_of_reach(const struct plan *plan, const struct option *option)
+{
+    uint64_t ahead = option->cpus_ahead;
+    return ahead > 0 && count_free_cpus(plan->search, option->job->class, ahead) <= ahead &&
+           count_free_cpus(plan->search, plan->options.items[0].job->class, ahead) <= ahead;
+}
+
+/* Chooses by the hash among the jobs that there is room for, and that no better machine is wanted
+ * for. Those that may want one are waited for. */
+static struct pick pick_in_reach(const struct plan *plan, const struct option *best)
+{
+    uint64_t reach_cpus = count_free_cpus(plan->search, best->job->class, best->cpus_ahead);
+    const struct option *chosen = NULL;
+    uint64_t chosen_weight = 0;
+    bool waits = false;
+    vec_each (option, &plan->options) {
+        if (option->cpus_ahead >= reach_cpus)
+            break;
+        bool may_prefer =
+            option->claimability == LEFT_TO_INVITED && option->job->class->has_preferences;
+        uint64_t weight = rendezvous(job_hash_of(option->job->id), plan->search->core->link.self);
+        waits |= may_prefer;
+        if (!may_prefer && option->claimability != LEFT_TO_PREFERRED && weight >= chosen_weight) {
+            chosen = option;
+            chosen_weight = weight;
+        }
+    }
+    if (!chosen && waits)
+        return (struct pick){0};
+    return pick_of(plan, chosen ? chosen : best);
+}
+
 static struct pick conclude(const struct plan *plan)
 {
     if (plan->best == NO_OPTION)
         return (struct pick){0};
     const struct option *best = &plan->options.items[plan->best];
-    /* The hash is no reason to start a job of lower priority, or one whose turn has not come. */
-    if (plan->first_left != NO_OPTION &&
-        (best->is_out_of_reach ||
-         (!plan->crosses && is_less_urgent(best, &plan->options.items[plan->first_left]))))
-        best = &plan->options.items[plan->first_left];
+    /* The hash is no reason to start a job of lower priority, nor is an invitation. */
+    if (plan->first_left != NO_OPTION && !plan->crosses &&
+        is_less_urgent(best, &plan->options.items[plan->first_left]))
+        return pick_of(plan, &plan->options.items[plan->first_left]);
+    if (!plan->is_contested && plan->options.items[0].claimability < CAN_CLAIM &&
+        is_out_of_reach(plan, best))
+        return pick_in_reach(plan, best);
     return pick_of(plan, best);
 }
 
@@ -252,8 +297,10 @@ struct pick choose_job(struct search *search)
     plan.is_contested = entrant && walk_is_contested(plan.walk);
     if (plan.is_contested && !measure_room(&plan, entrant->class))
         entrant = NULL;
-    if (entrant && !plan.is_contested)
-        plan.reach_cpus = measure_reach(search, entrant->class);
+    /* However many machines aim at the same jobs, none need look past the room that there is. */
+    if (entrant && !plan.is_contested && plan.window > 1 &&
+        (plan.crosses || swim_peer_count(core->swim) <= MAX_PEERS_TO_COUNT_ROOM))
+        plan.reach_cpus = count_free_cpus(search, entrant->class, UINT64_MAX);
     for (size_t steps = 0; entrant && steps < MAX_STEPS;) {
         if (step(&plan, entrant))
             steps++;

@@ -88,7 +88,9 @@ SCENARIO(a_batch_on_idle_machines_starts_its_highest_priorities)
         JOBS = 80,
         SLOTS = 20
     };
-    cluster(SLOTS / 2, 2);
+    /* With more than 16 peers, a machine takes a new job only if it is invited. */
+    uint32_t cpus = settings()->seed % 2 ? 2 : 1;
+    cluster(SLOTS / (int)cpus, cpus);
     struct sim_plan plans[JOBS];
     for (int i = 0; i < JOBS; i++)
         plans[i] = (struct sim_plan){.priority = i, .duration_ms = MINUTE};
