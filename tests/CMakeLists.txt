@@ -29,7 +29,10 @@ foreach(seeds 1-75 76-150 151-225 226-300)
 endforeach()
 add_test(NAME sim_hunt_scale COMMAND shoal-hunt --scale --nodes 100 --jobs 500)
 add_test(NAME sim_hunt_shares COMMAND shoal-hunt --shares --nodes 20)
-set_tests_properties(sim_hunt_scale sim_hunt_shares PROPERTIES LABELS sim TIMEOUT 600)
+add_test(NAME sim_fleet COMMAND bench-fleet --nodes 16 --joiners 4 --minutes 0.2 --rate 1 --load 0.5)
+add_test(NAME sim_fleet_array COMMAND bench-fleet --nodes 12 --array 200)
+set_tests_properties(sim_hunt_scale sim_hunt_shares sim_fleet sim_fleet_array
+                     PROPERTIES LABELS sim TIMEOUT 600)
 
 shoal_tests(fuzz shoal_cli)
 

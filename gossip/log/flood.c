@@ -6,6 +6,7 @@
 
 enum {
     GAP_MS = 100, /* records gather for this long after a batch */
+    REMIND_AFTER_MS = 3 * GAP_MS,
     MAX_QUEUED_RECORDS = 1 << 17,
     MAX_INLINE_STREAMS = 40,
 };
@@ -111,7 +112,8 @@ static void flush(struct log *log)
 
 void flood_remind(struct log *log)
 {
-    if (spread_has_rounds(log->flood.sent) && log_now_ms(log) > log->flood.flushed_ms + 3 * GAP_MS)
+    if (spread_has_rounds(log->flood.sent) &&
+        log_now_ms(log) > log->flood.flushed_ms + REMIND_AFTER_MS)
         flush(log);
 }
 

@@ -67,10 +67,11 @@ static int run(struct trial_options *options)
         return ERROR_INPUT;
     }
     bool passed = trial_run(options, figures);
-    const char *name;
-    json_t *value;
-    json_object_foreach (figures, name, value)
-        printf("%-28s %.*g\n", name, json_is_integer(value) ? 15 : 5, json_number_value(value));
+    for (void *at = json_object_iter(figures); at; at = json_object_iter_next(figures, at)) {
+        const json_t *value = json_object_iter_value(at);
+        printf("%-28s %.*g\n", json_object_iter_key(at), json_is_integer(value) ? 15 : 5,
+               json_number_value(value));
+    }
     json_object_set_new(figures, "passed", json_boolean(passed));
     passed &= trial_save(options, figures);
     json_decref(figures);
