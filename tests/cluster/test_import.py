@@ -47,6 +47,26 @@ def test_a_file_of_each_kind_runs(cluster, solo):
     assert not list(work.glob("*.count"))
 
 
+STEPS = """\
+#!/bin/{shell} -eu
+#SBATCH -o {shell}.out
+srun echo "$@"
+srun -u -n1 -N 1 --cpus-per-task 2 --mem=1G --exclusive -D / pwd
+srun -- sh -c 'exit 3' || echo $?
+tasks=2
+srun -n $tasks echo twice || echo refused
+"""
+
+
+def test_srun_runs_its_command_and_a_script_takes_arguments(cluster, solo):
+    for shell in "sh", "bash":
+        solo.wait(solo.shoal("submit", "-f", "-", "--", "it's", "$HOME",
+                             input=STEPS.format(shell=shell)).stdout.strip())
+        assert (cluster.work / f"{shell}.out").read_text().splitlines() == [
+            "it's $HOME", "/", "3", "shoal: srun -n 2: here, srun only runs its command, once",
+            "refused"]
+
+
 def test_a_dry_run_needs_no_files_and_reads_back(cluster):
     for text in SUBMIT_FILE, SCRIPT:
         saved = text.replace("\n", "\r\n").encode("utf-16")

@@ -276,7 +276,6 @@ TEST(slurm_directives)
           {"-J 'a b' # -J c", "name", "'a b'"}, {"-J a\n\n# c\n#SBATCH --job-n b", "name", "'b'"},
           {"-Hc2", "cpus", "'2'"}, {"-c 2\n##SBATCH -c 3", "cpus", "'2'"},
           {"-c 2\necho\n#SBATCH -c 3", "cpus", "'2' warned: line 4: #SBATCH: *"},
-          {"-c 2\n  srun x", "cpus", "'2' warned: line 3: srun: *"},
           {"--mail-type=ALL --mail-user a", "cpus",
            "- warned: line 2: --mail-type: ignored: no mail is sent; see 'shoal wait'"},
           {"--tiem=5", NULL, "refused: line 2: --tiem: *--time?"},
@@ -286,6 +285,21 @@ TEST(slurm_directives)
           {"--container-image=a", NULL, "refused: line 2: --container-image: *"},
           {"hetjob", NULL, "refused: line 2: hetjob: *"},
           {"--begin=now+1hour", NULL, "refused: line 2: --begin: *"});
+}
+
+TEST(slurm_steps_and_tasks)
+{
+    SLURM({"\n time srun -n 1 x -n 2", "command", "*'srun() (*\\n#SBATCH \\n time srun*']"},
+          {"\nx # srun -n2 x\nmysrun -n2", "command", "*'#!/bin/sh\\n*']"},
+          {"\nexec srun x", "cpus", "- warned: line 3: srun: *"},
+          {"\nsrun -c 2 -n4 x", NULL, "refused: line 3: srun: *not 4*"},
+          {"\na=$(srun --nodes 2 x)", NULL, "refused: line 3: srun: *not 2*"},
+          {"\nsrun --container-image=a x", NULL, "refused: line 3: srun: *container*"},
+          {"-N1 -n4 -c2 --mem-per-cpu=10", NULL, "*SLURM_NTASKS=4*'cpus':'8','memory':'80'*"},
+          {"-N1 --ntasks-per-node=3", "cpus", "'3'"},
+          {"-n4", NULL, "refused: line 2: --ntasks: *--nodes=1*"},
+          {"-N1 -n2 --gpus-per-task=1", NULL, "refused: line 2: --ntasks: *--gpus"},
+          {"-N1 -n4\nsrun x", NULL, "refused: line 2: --ntasks: srun (line 3)*"});
 }
 
 TEST(slurm_values)
@@ -384,6 +398,7 @@ int main(void)
         cmocka_unit_test(condor_transfers),
         cmocka_unit_test(condor_warns_once_or_refuses),
         cmocka_unit_test(slurm_directives),
+        cmocka_unit_test(slurm_steps_and_tasks),
         cmocka_unit_test(slurm_values),
         cmocka_unit_test(constraints_mean_the_same_on_our_attributes),
     };

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -21,15 +22,25 @@ enum {
 
 static volatile sig_atomic_t caught_signal;
 
+/* From the habit of `sbatch FILE`. Only a name with an ending, since a project may well hold a
+ * file named like a program, such as `test`. */
+static void warn_of_file_as_command(const char *word)
+{
+    struct stat status;
+    if (!strchr(word, '/') && strchr(word, '.') && stat(word, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        print_note("warning: '%.64s' will be looked for in PATH: write ./%.64s for the program "
+                   "here, or -f %.64s for a job file or an #SBATCH script",
+                   word, word, word);
+}
+
 static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, struct error *error)
 {
-    if (arguments->files.count > 0 && arguments->words.count > 0)
-        return error_input(error, "unexpected argument '%.64s': give either -f FILE or a command",
-                           arguments->words.items[0]);
     if (arguments->files.count == 0 && arguments->words.count == 0)
         return error_input(error, "the command to run is missing\nusage: shoal %s %s",
                            arguments->command->name, arguments->command->usage);
-    if (arguments->words.count > 0) {
+    if (arguments->files.count == 0) {
+        warn_of_file_as_command(arguments->words.items[0]);
         vec_each (word, &arguments->words)
             vec_push(&arguments->job.command, alloc_string(*word));
         return job_batch_add(batch, &arguments->job, error);
@@ -39,7 +50,7 @@ static bool gather_jobs(struct arguments *arguments, struct job_batch *batch, st
     if (!job_batch_complete_job(batch, &arguments->job, error))
         return false;
     vec_each (path, &arguments->files)
-        if (!job_file_read(*path, &arguments->typed, batch, error))
+        if (!job_file_read(*path, &arguments->words, &arguments->typed, batch, error))
             return false;
     return true;
 }

@@ -15,7 +15,8 @@ const struct command commands[] = {
     {"submit", "[OPTIONS] (-- COMMAND [ARG]... | -f FILE)", command_submit, WORDS_COMMAND,
      GROUP_JOB | GROUP_FILE | GROUP_DRY_RUN | GROUP_QUERY, "submit a job, and print its id",
      "The command is executed as given, with no shell. A file's jobs are all accepted, or\n"
-     "none. Its keys are \"command\" and the job options; the command line wins.",
+     "none. Its keys are \"command\" and the job options; the command line wins.\n"
+     "Words after -f FILE are arguments for an #SBATCH script.",
      "shoal submit --require 'memory >= 16G' --array 1-240 -- ./render.sh\n"
      "echo '{\"command\": [\"make\", \"-j4\"], \"cpus\": 4}' | shoal submit -f -",
      "Jobs"},

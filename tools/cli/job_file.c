@@ -62,10 +62,15 @@ static bool add_imported(void *context, json_t *object, size_t line, struct erro
     return add_job(context, object, line, NULL, error);
 }
 
-static bool import(const char *text, const char *path, struct reading *reading, struct error *error)
+static bool import(const char *text, const char *path, const string_vec *arguments,
+                   struct reading *reading, struct error *error)
 {
-    struct import_request request = {text, path, reading->batch->dry_run, .add_job = add_imported,
-                                     .context = reading};
+    struct import_request request = {text,
+                                     path,
+                                     reading->batch->dry_run,
+                                     .add_job = add_imported,
+                                     .context = reading,
+                                     .arguments = arguments};
     string_vec warnings = {0};
     bool ok = import_jobs(&request, &warnings, error);
     vec_each (warning, &warnings)
@@ -74,17 +79,20 @@ static bool import(const char *text, const char *path, struct reading *reading, 
     return ok;
 }
 
-bool job_file_read(const char *path, const typed_option_vec *typed, struct job_batch *batch,
-                   struct error *error)
+bool job_file_read(const char *path, const string_vec *arguments, const typed_option_vec *typed,
+                   struct job_batch *batch, struct error *error)
 {
     struct buf file = {0};
     bool ok = text_file_read(path, MAX_JOB_FILE_BYTES, &file, error);
     char *text = buf_take_text(&file);
     batch->place.file = text_file_name(path);
+    if (ok && arguments->count > 0 && import_format_of(text) != IMPORT_SLURM)
+        ok = error_input(error, "unexpected argument '%.64s': give either -f FILE or a command",
+                         arguments->items[0]);
     if (ok) {
         ok = import_format_of(text) == IMPORT_NONE
                  ? job_file_parse(text, typed, batch, error)
-                 : import(text, path, &(struct reading){typed, batch}, error);
+                 : import(text, path, arguments, &(struct reading){typed, batch}, error);
         ok = ok || error_prefix(error, "%s", text_file_name(path));
     }
 

@@ -11,9 +11,9 @@ enum {
 /* These add the jobs to the batch, each with the `typed` options laid over it. An error names the
  * line. */
 
-/* "-" is standard input. */
-bool job_file_read(const char *path, const typed_option_vec *typed, struct job_batch *batch,
-                   struct error *error);
+/* "-" is standard input. Only an #SBATCH script takes arguments. */
+bool job_file_read(const char *path, const string_vec *arguments, const typed_option_vec *typed,
+                   struct job_batch *batch, struct error *error);
 /* JSON alone. Overwrites the text's comments. */
 bool job_file_parse(char *text, const typed_option_vec *typed, struct job_batch *batch,
                     struct error *error);

@@ -20,6 +20,7 @@ struct import_request {
     /* Gets each job in turn, and borrows it. Its error is given the line, and ends the import. */
     bool (*add_job)(void *context, json_t *job, size_t line, struct error *error);
     void *context;
+    const string_vec *arguments; /* for a Slurm script; may be NULL */
 };
 
 enum import_format import_format_of(const char *text);

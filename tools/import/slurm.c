@@ -11,8 +11,7 @@ enum {
  */
 #define LAUNCHER                                                                                   \
     "f=$(command -p mktemp) && printf %%s \"$@\" >\"$f\" && exec 9<\"$f\" && command -p rm "       \
-    "\"$f\" "                                                                                      \
-    "&& exec %s /proc/$$/fd/9"
+    "\"$f\" && %sexec %s /proc/$$/fd/9%s"
 
 static void append_quoted(struct buf *out, const char *word)
 {
@@ -36,14 +35,52 @@ static const char *read_interpreter(struct importer *importer, const struct dire
     return importer_keep(importer, &words);
 }
 
-static void add_command(struct importer *importer, const struct directive *script)
+static bool names_shell(struct importer *importer, const char *script)
 {
-    const char *const words[] = {
-        "/bin/sh", "-c", importer_format(importer, LAUNCHER, read_interpreter(importer, script)),
-        "sbatch"};
+    const char *rest = importer_trim(importer, script + 2, strcspn(script + 2, "\n"));
+    for (const char *word; (word = importer_next_item(importer, &rest, BLANKS));)
+        if (import_is_one_of(basename(word), "sh bash dash ash ksh zsh"))
+            return true;
+    return false;
+}
+
+/* The runner describes the job as one task with all the cpus. */
+static const char *describe_tasks(const struct slurm *slurm)
+{
+    long long tasks = slurm->tasks;
+    if (tasks == 1)
+        return "";
+    return importer_format(slurm->importer,
+                           "export SLURM_NTASKS=%lld SLURM_NPROCS=%lld SLURM_TASKS_PER_NODE=%lld "
+                           "SLURM_NTASKS_PER_NODE=%lld SLURM_CPUS_PER_TASK=%lld && ",
+                           tasks, tasks, tasks, tasks, (long long)slurm->cpus_per_task);
+}
+
+static const char *quote_arguments(struct importer *importer)
+{
+    const string_vec *arguments = importer->request->arguments;
+    if (!arguments || arguments->count == 0)
+        return "";
+    struct buf words = {0};
+    vec_each (argument, arguments)
+        append_quoted(&words, *argument);
+    if (words.size > PIECE_BYTES)
+        importer_refuse(importer, &(struct directive){.line = 1},
+                        "a script's arguments are at most %d KiB: put them in a file",
+                        PIECE_BYTES >> 10);
+    return importer_format(importer, " %s", importer_keep(importer, &words));
+}
+
+static void add_command(struct slurm *slurm, const struct directive *script)
+{
+    struct importer *importer = slurm->importer;
+    const char *launcher =
+        importer_format(importer, LAUNCHER, describe_tasks(slurm),
+                        read_interpreter(importer, script), quote_arguments(importer));
+    const char *const words[] = {"/bin/sh", "-c", launcher, "sbatch"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         importer_add(importer, script, "command", words[i]);
-    for (const char *rest = script->value; *rest;) {
+    for (const char *rest = slurm_with_srun(slurm, script->value); *rest;) {
         size_t size = strnlen(rest, PIECE_BYTES);
         while (size > 1 && ((uint8_t)rest[size] & 0xc0) == 0x80) /* inside a character */
             size--;
@@ -80,9 +117,7 @@ static bool read_lines(struct slurm *slurm, const struct directive *script)
                           "ignored, as in Slurm: start the line with it, in capitals");
         else if (*text && *text != '#' && !first_command)
             first_command = at.line;
-        if (starts_with_word(text, "srun"))
-            importer_warn(importer, &(struct directive){"srun", .line = at.line},
-                          "it is Slurm's, and will fail here: start the program without it");
+        slurm_read_step(slurm, text, at.line);
         line += size + (line[size] == '\n');
     }
     return found;
@@ -101,13 +136,13 @@ void slurm_import(struct importer *importer)
         importer_refuse(importer, &script,
                         "a script is at most %d KiB: move the bulk to a file, and use --input",
                         MAX_SCRIPT_BYTES >> 10);
-    struct slurm slurm = {importer};
+    struct slurm slurm = {importer, .is_shell = names_shell(importer, script.value)};
     if (!read_lines(&slurm, &script))
         importer_refuse(importer, &script,
                         "this script has no #SBATCH line: add one, or run it with 'shoal submit -- "
                         "./SCRIPT'");
-    add_command(importer, &script);
     slurm_add_needs(&slurm);
+    add_command(&slurm, &script);
     slurm_add_settings(&slurm);
     importer_set(importer, &script, "slurm_variables", "true");
     /* Dependencies are all that is checked later, with the line given here. */

@@ -14,6 +14,10 @@ enum {
 struct slurm {
     struct importer *importer;
     VEC(struct directive) given; /* keyed by the long name, with its dashes */
+    bool is_shell;               /* the interpreter is one of the Bourne family */
+    struct directive first_step; /* without a key if the script does not name srun */
+    int64_t tasks;               /* by --ntasks; they become cpus */
+    int64_t cpus_per_task;
 };
 
 /* slurm.c: the script */
@@ -24,6 +28,12 @@ void slurm_import(struct importer *importer);
 void slurm_read_directive(struct slurm *slurm, const char *text, size_t line);
 /* The last given of the keys, which spaces separate. A flag's value is empty. */
 struct directive slurm_option(const struct slurm *slurm, const char *key);
+
+/* slurm_steps.c: srun */
+/* `text` is any line of the script. */
+void slurm_read_step(struct slurm *slurm, const char *text, size_t line);
+/* The text that is to run. */
+const char *slurm_with_srun(struct slurm *slurm, const char *script);
 
 /* slurm_job.c: all but the command and the machines */
 void slurm_add_settings(struct slurm *slurm);

@@ -7,21 +7,46 @@
 
 #include <ctype.h>
 
-static void check_single_task(struct slurm *slurm)
+/* Of a range, the least. 1 if it is not given. */
+static int64_t least_count(struct slurm *slurm, const struct directive *at)
 {
-    static const char *const keys[] = {"--nodes", "--ntasks", "--ntasks-per-node --tasks-per-node",
-                                       "--ntasks-per-gpu"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        struct directive at = slurm_option(slurm, keys[i]);
-        if (!at.value)
-            continue;
-        const char *least = importer_trim(slurm->importer, at.value, strcspn(at.value, "-"));
-        if (importer_integer(slurm->importer, &at, least, 1, INT32_MAX) > 1)
-            importer_refuse(slurm->importer, &at,
-                            "a job is one task on one machine, not %s: use --cpus-per-task for "
-                            "threads, or --array for separate runs",
-                            least);
-    }
+    if (!at->value)
+        return 1;
+    const char *least = importer_trim(slurm->importer, at->value, strcspn(at->value, "-"));
+    return importer_integer(slurm->importer, at, least, 1, INT32_MAX);
+}
+
+/* Slurm runs the script once, however many tasks it asks for. On one machine, and without an srun
+ * to start them, they are only so many cpus. */
+static void count_tasks(struct slurm *slurm)
+{
+    struct importer *importer = slurm->importer;
+    struct directive nodes = slurm_option(slurm, "--nodes");
+    if (least_count(slurm, &nodes) > 1)
+        importer_refuse(importer, &nodes,
+                        "a job runs on one machine, not %.64s: use --array for separate runs",
+                        nodes.value);
+    struct directive at = slurm_option(slurm, "--ntasks-per-gpu");
+    if (least_count(slurm, &at) > 1)
+        importer_refuse(importer, &at, "a job is one task: use --cpus-per-gpu");
+    at = slurm_option(slurm, "--ntasks");
+    if (!at.value)
+        at = slurm_option(slurm, "--ntasks-per-node --tasks-per-node");
+    slurm->tasks = least_count(slurm, &at);
+    if (slurm->tasks <= 1)
+        return;
+    if (slurm->first_step.key)
+        importer_refuse(importer, &at,
+                        "srun (line %zu) starts one task here, not %.64s: use --cpus-per-task for "
+                        "threads, --array for separate runs, or --nodes=1 and mpirun",
+                        slurm->first_step.line, at.value);
+    else if (!nodes.value)
+        importer_refuse(importer, &at,
+                        "a job runs on one machine: add --nodes=1 to get cpus for %.64s tasks "
+                        "there, or use --array for separate runs",
+                        at.value);
+    else if (slurm_option(slurm, "--gpus-per-task").value)
+        importer_refuse(importer, &at, "with several tasks, ask for all their GPUs with --gpus");
 }
 
 /* A type such as rtx_2080ti is looked for in the model's name, "GeForce RTX 2080 Ti". */
@@ -103,8 +128,15 @@ static int64_t add_resources(struct slurm *slurm)
 
 static int64_t add_cpus(struct slurm *slurm, int64_t gpus)
 {
-    static const char *const keys[] = {"--cpus-per-task", "--mincpus", "--cpus-per-gpu"};
-    int64_t cpus = 1;
+    static const char *const keys[] = {"--mincpus", "--cpus-per-gpu"};
+    struct directive each = slurm_option(slurm, "--cpus-per-task");
+    slurm->cpus_per_task =
+        each.value ? importer_integer(slurm->importer, &each, each.value, 1, MAX_JOB_CPUS) : 1;
+    int64_t cpus = slurm->tasks * slurm->cpus_per_task;
+    if (!each.value)
+        each = slurm_option(slurm, "--ntasks --ntasks-per-node --tasks-per-node");
+    if (cpus > 1)
+        importer_set_number(slurm->importer, &each, "cpus", cpus);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         struct directive at = slurm_option(slurm, keys[i]);
         if (!at.value)
@@ -264,7 +296,7 @@ static size_t add_hosts(struct importer *importer, const struct directive *at, c
 
 void slurm_add_needs(struct slurm *slurm)
 {
-    check_single_task(slurm);
+    count_tasks(slurm);
     int64_t gpus = add_resources(slurm);
     add_sizes(slurm, add_cpus(slurm, gpus), gpus);
     add_features(slurm, "--constraint", "require");
