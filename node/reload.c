@@ -4,6 +4,7 @@
 
 #include "node/io/key_file.h"
 #include "node/io/report.h"
+#include "node/runner/enforcement.h"
 
 #include <sys/stat.h>
 
@@ -98,7 +99,8 @@ bool agent_could_start_again(const struct agent *agent, struct error *error)
     struct agent_config fresh;
     struct settings settings = {0};
     bool ok = load_again(agent, &fresh, error) && settings_make(&settings, &fresh, error) &&
-              (fresh.key_file || key_file_read(key_path(agent), &settings.keys, error));
+              (fresh.key_file || key_file_read(key_path(agent), &settings.keys, error)) &&
+              enforcement_check(fresh.cgroup, SYSTEM_CGROUP_VIEW, error);
     settings_free(&settings);
     config_free(&fresh);
     return ok;

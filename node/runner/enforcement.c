@@ -216,12 +216,12 @@ static bool check_reach(const char *folder, char *own, struct cgroup_view view, 
     return allowed || error_failed(why, "the agent may not move processes into %s", folder);
 }
 
-static bool take_named(const char *folder, char *own, struct cgroup_view view, struct error *why)
+static bool check_named(const char *folder, char *own, struct cgroup_view view, struct error *why)
 {
     if (!cgroup_has(folder, "cgroup.controllers"))
         return error_failed(why, "%s is not a cgroup v2 folder", folder);
     return check_memory_controller(folder, why) && check_alone(folder, why) &&
-           check_reach(folder, own, view, why) && take_over(folder, why);
+           check_reach(folder, own, view, why);
 }
 
 static void use_cgroup(struct enforcement *enforcement, const char *folder)
@@ -240,14 +240,16 @@ static void use_watch(struct enforcement *enforcement, const char *why)
     *enforcement = (struct enforcement){ENFORCEMENT_WATCH, alloc_string(why)};
 }
 
+/* Without `enforcement`, it only checks. */
 static bool set_up_named(struct enforcement *enforcement, const char *path, char *own,
                          struct cgroup_view view, struct error *error)
 {
     struct error why;
     char *folder = realpath(path, NULL);
-    bool taken = folder ? take_named(folder, own, view, &why)
-                        : error_failed(&why, "cannot find %s: %s", path, strerror(errno));
-    if (taken)
+    bool taken =
+        folder ? check_named(folder, own, view, &why) && (!enforcement || take_over(folder, &why))
+               : error_failed(&why, "cannot find %s: %s", path, strerror(errno));
+    if (taken && enforcement)
         use_cgroup(enforcement, folder);
     free(folder);
     return taken || error_input(error,
@@ -274,6 +276,16 @@ bool enforcement_set_up(struct enforcement *enforcement, const char *choice,
         use_watch(enforcement, why.text);
     free(own);
     return done;
+}
+
+bool enforcement_check(const char *choice, struct cgroup_view view, struct error *error)
+{
+    if (!choice || strcasecmp(choice, "off") == 0 || strcasecmp(choice, "auto") == 0)
+        return true;
+    char *own = find_own(view);
+    bool usable = set_up_named(NULL, choice, own, view, error);
+    free(own);
+    return usable;
 }
 
 void enforcement_free(struct enforcement *enforcement)

@@ -25,4 +25,6 @@ struct cgroup_view {
  * cannot be honoured. A second call finds what the first one made. */
 bool enforcement_set_up(struct enforcement *enforcement, const char *choice,
                         struct cgroup_view view, struct error *error);
+/* Whether the choice could be honoured, as far as that shows without changing anything. */
+bool enforcement_check(const char *choice, struct cgroup_view view, struct error *error);
 void enforcement_free(struct enforcement *enforcement);

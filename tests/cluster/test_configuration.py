@@ -55,6 +55,8 @@ def test_sighup_changes_what_it_can_and_leaves_tasks_alone(cluster, witness):
     reload("cpus = 0\nmemroy = 1G\n", "keeping the old configuration")
     await_log(agent, "warning", "agent.conf:8", "did you mean 'memory'")
     assert "memroy" in agent.shoal("restart", status=1).stderr
+    reload(good + "cgroup = absent\n")
+    assert "--cgroup: cannot find" in agent.shoal("restart", status=1).stderr
     reload("cpus = 0\nattr-script = absent\n", "keeping the old configuration")
     await_attributes(agent, cpus=2, site="rome")
 
