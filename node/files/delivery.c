@@ -1,6 +1,6 @@
 /* One delivery of a task writes at a time, and whether it still should is judged just before. */
 #include "node/files/reach.h"
-#include "node/files/state.h"
+#include "node/files/stage.h"
 #include "node/files/unpack.h"
 
 #include <errno.h>
@@ -18,6 +18,7 @@ struct delivery {
     struct pack *pack;         /* pinned, once it writes */
     char *owner;
     char *directory;
+    char *shared[MAX_SHARED_FILES];
     bool is_written;
     bool is_damaged;
     struct error error;
@@ -39,6 +40,7 @@ static bool unpack_at_home(struct delivery *delivery, FILE *pack)
         .draft_number = hash_pair(attempt.high, attempt.low),
         .is_durable = true,
         .cancelled = &delivery->chore.cancelled,
+        .shared = {delivery->shared[0], delivery->shared[1]},
     };
     if (unpacking.directory < 0)
         return error_failed(&delivery->error, "cannot enter %.100s: %s", delivery->directory,
@@ -117,6 +119,10 @@ enum progress delivery_step(struct files *files, struct delivery *delivery, stru
     delivery->pack = shelf_pin(pack);
     delivery->owner = alloc_string(job->spec->owner);
     delivery->directory = alloc_string(job->spec->cwd);
+    delivery->shared[0] =
+        stage_shared_stream(job->spec, job->spec->stdout_path, &delivery->attempt);
+    delivery->shared[1] =
+        stage_shared_stream(job->spec, job->spec->stderr_path, &delivery->attempt);
     crew_give(files->packers, &delivery->chore, write_outputs, delivery);
     return PROGRESS_WORKING;
 }
@@ -133,5 +139,7 @@ void delivery_destroy(struct files *files, struct delivery *delivery)
     stop_writing(files, delivery);
     free(delivery->owner);
     free(delivery->directory);
+    for (size_t i = 0; i < MAX_SHARED_FILES; i++)
+        free(delivery->shared[i]);
     free(delivery);
 }

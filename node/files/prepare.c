@@ -60,6 +60,26 @@ static bool unpack_input(struct stage *stage, int scratch, struct pack *pack)
     return ok;
 }
 
+char *stage_shared_stream(const struct job_spec *spec, const char *pattern,
+                          const struct attempt_id *id)
+{
+    char *below = route_of_stream(pattern, spec->cwd);
+    bool is_shared = below && ranges_size(&spec->tasks) > 1 && !redirect_has_index(below);
+    char *path = is_shared ? redirect_expand(below, id) : NULL;
+    free(below);
+    return path;
+}
+
+/* If it came with the inputs, what it held would be appended to itself at home. */
+static void empty_shared_stream(const struct stage *stage, int scratch, const char *pattern)
+{
+    char *path = stage_shared_stream(&stage->spec, pattern, &stage->assignment.id);
+    int fd = path ? reach_open(scratch, path, O_WRONLY | O_TRUNC, REACH_ONLY_BELOW) : -1;
+    if (fd >= 0)
+        close(fd);
+    free(path);
+}
+
 static bool make_room_for_stream(struct stage *stage, int scratch, const char *path)
 {
     char *below = route_of_stream(path, stage->spec.cwd);
@@ -69,6 +89,7 @@ static bool make_room_for_stream(struct stage *stage, int scratch, const char *p
                             "%.100s is outside the scratch directory: name a path below the submit "
                             "directory, or an absolute one",
                             path);
+    empty_shared_stream(stage, scratch, path);
     char *expanded = redirect_expand(below, &stage->assignment.id);
     bool ok = unpack_make_parents(scratch, expanded, &stage->error);
     free(expanded);

@@ -52,6 +52,11 @@ static inline bool stage_has_streams(const struct job_spec *spec)
     return spec->stdout_path || spec->stderr_path;
 }
 
+/* The plain path of a --stdout or --stderr that all tasks of an array write to, and that comes
+ * back, or else NULL. The caller frees it. */
+char *stage_shared_stream(const struct job_spec *spec, const char *pattern,
+                          const struct attempt_id *id);
+
 /* Keeps the figures of the run, if there was one. */
 void stage_set_detail(struct attempt_end *end, const char *detail);
 

@@ -21,6 +21,7 @@ struct position {
     char *folder_path; /* of the last file, since the next is likely to be there too */
     int folder;
     uint8_t *block;
+    int additions[MAX_SHARED_FILES]; /* nameless drafts, or -1 */
 };
 
 uint64_t unpack_modified_ns(const struct stat *status)
@@ -147,6 +148,40 @@ static bool finish_file(const struct unpacking *unpacking, const struct pack_ent
     return !unpacking->is_durable || fsync(fd) == 0;
 }
 
+/* NULL if the file is to be replaced. One with an inode was written in place, so it holds what
+ * other tasks wrote too. */
+static int *addition_for(struct position *at, const struct pack_entry *entry)
+{
+    for (size_t i = 0; i < MAX_SHARED_FILES && !entry->inode; i++)
+        if (at->unpacking->shared[i] && strcmp(at->unpacking->shared[i], entry->path) == 0)
+            return &at->additions[i];
+    return NULL;
+}
+
+static bool append_contents(const struct position *at, int from, int to)
+{
+    for (off_t offset = 0;;) {
+        ssize_t size = pread(from, at->block, PACK_BLOCK_BYTES, offset);
+        if (size <= 0)
+            return size == 0 && fsync(to) == 0;
+        if (!file_write_all(to, (struct slice){at->block, (size_t)size}))
+            return false;
+        offset += size;
+    }
+}
+
+static bool append_file(struct position *at, const char *path, int addition, struct error *error)
+{
+    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    char *parent = path_parent(path);
+    int fd = enter_folder(at, parent, 0) ? openat(at->folder, basename(path), flags, 0666) : -1;
+    bool ok = (fd >= 0 && append_contents(at, addition, fd)) || cannot_write(path, error);
+    if (fd >= 0)
+        close(fd);
+    free(parent);
+    return ok;
+}
+
 static bool write_file(struct position *at, const struct pack_entry *entry, struct error *error)
 {
     char *parent = path_parent(entry->path);
@@ -154,6 +189,9 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
     free(parent);
     if (!ok)
         return false;
+    int *addition = addition_for(at, entry);
+    if (addition && *addition >= 0) /* an output names it too */
+        return copy_contents(at, entry, -1, error);
     struct stat there;
     if (fstatat(at->folder, basename(entry->path), &there, AT_SYMLINK_NOFOLLOW) == 0) {
         if (!S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode))
@@ -161,13 +199,20 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
                                 entry->path);
         if (is_there_already(entry, &there))
             return copy_contents(at, entry, -1, error);
+        if (S_ISLNK(there.st_mode))
+            addition = NULL;
     }
     char draft[sizeof(UNPACK_DRAFT_PREFIX) + 16];
     snprintf(draft, sizeof(draft), UNPACK_DRAFT_PREFIX "%" PRIx64, at->unpacking->draft_number);
     unlinkat(at->folder, draft, 0);
-    int fd = openat(at->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = openat(at->folder, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return cannot_write(entry->path, error);
+    if (addition) {
+        *addition = fd;
+        unlinkat(at->folder, draft, 0);
+        return copy_contents(at, entry, fd, error);
+    }
     ok = copy_contents(at, entry, fd, error) &&
          ((finish_file(at->unpacking, entry, fd) &&
            renameat(at->folder, draft, at->folder, basename(entry->path)) == 0) ||
@@ -181,8 +226,10 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
 bool unpack(struct unpacking *unpacking, FILE *pack, const struct digest *digest,
             struct error *error)
 {
-    struct position at = {
-        .unpacking = unpacking, .folder = -1, .block = alloc_resize(NULL, PACK_BLOCK_BYTES, 1)};
+    struct position at = {.unpacking = unpacking,
+                          .folder = -1,
+                          .additions = {-1, -1},
+                          .block = alloc_resize(NULL, PACK_BLOCK_BYTES, 1)};
     pack_reader_init(&at.reader, pack, digest);
     struct pack_entry entry;
     bool ok;
@@ -194,6 +241,12 @@ bool unpack(struct unpacking *unpacking, FILE *pack, const struct digest *digest
             ok = enter_folder(&at, entry.path, entry.mode | S_IRWXU) ||
                  cannot_write(entry.path, error);
     } while (ok && entry.kind != PACK_END);
+    for (size_t i = 0; i < MAX_SHARED_FILES; i++) {
+        if (at.additions[i] < 0)
+            continue;
+        ok = ok && append_file(&at, unpacking->shared[i], at.additions[i], error);
+        close(at.additions[i]);
+    }
     leave_folder(&at);
     pack_reader_free(&at.reader);
     free(at.block);

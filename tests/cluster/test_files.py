@@ -84,6 +84,29 @@ def check_all_new_files_and_no_inputs(front, home):
                           "alone": "1\n", "said": "2\n"}
 
 
+def check_tasks_share_a_stream(front, home):
+    write(home / "logs/all", "earlier\n")
+    say = sh("echo $SHOAL_TASK_INDEX; echo e >&2")
+    front.shoal("run", "--array=1-3", "--stdout=logs/all", "--stderr=errors", "--", *say, cwd=home)
+    front.shoal("run", "--array=4-5", "--stdout=logs/all", "--input=logs", "--output=.", "--",
+                *say, cwd=home)
+    first, *lines = (home / "logs/all").read_text().splitlines()
+    assert (first, sorted(lines)) == ("earlier", list("12345"))
+    assert tree(home).keys() == {"logs/all", "errors"} and tree(home)["errors"] == "e\n" * 3
+
+
+def check_what_a_start_needs_is_sent(front, home):
+    write(home / "tool.sh", "#!/bin/sh\ncat - in\n")
+    write(home / "in", "named\n")
+    write(home / "d/typed", "typed\n")
+    assert front.shoal("run", "--input=in", "--stdin=d/typed", "--", "./tool.sh",
+                       cwd=home).stdout == "typed\nnamed\n"
+    assert "-f tool.sh" in front.shoal("submit", "--dry-run", "tool.sh", cwd=home).stderr
+    far = front.cluster.work / "far"
+    assert "stays on the task's machine" in front.shoal(
+        "run", "--input=in", "--stdout", far, "--", "true", cwd=home).stderr
+
+
 def check_failures_are_told(front, home):
     write(home / "in")
     missing = front.shoal("run", "--input=in", "--output=made", "--output=*.absent", "--",
@@ -161,6 +184,7 @@ def test_files_travel_with_tasks(cluster):
     check_inputs_arrive(front, worker, fresh("inputs"))
     for check in (check_outputs_come_back, check_all_new_files_and_no_inputs,
                   check_failures_are_told, check_links_lead_nowhere, check_refusals,
+                  check_tasks_share_a_stream, check_what_a_start_needs_is_sent,
                   check_shared_inputs_are_captured_once):
         check(front, fresh(check.__name__))
     wait_until(lambda: not leftovers(cluster), "nothing is left of the scratch directories")

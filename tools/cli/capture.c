@@ -3,7 +3,6 @@
 #include "node/files/files.h"
 #include "node/files/gather.h"
 #include "node/files/upload.h"
-#include "node/runner/redirect.h"
 #include "tools/cli/print.h"
 
 #include <arpa/inet.h>
@@ -305,17 +304,59 @@ static const struct input *capture_input(struct capture *capture, const char *te
     return upload(capture, input, directory, error) ? input : NULL;
 }
 
-static void warn_of_shared_stream(struct capture *capture, const struct job_spec *spec,
-                                  const char *path, const char *directory)
+static void warn_of_far_stream(struct capture *capture, const char *path, const char *directory)
 {
     char *below = route_of_stream(path, directory);
-    if (below && !redirect_has_index(below) && ranges_size(&spec->tasks) > 1 &&
+    if (path && !below && strncmp(path, "/dev/", strlen("/dev/")) != 0 &&
         !capture->has_warned_of_streams) {
         capture->has_warned_of_streams = true;
-        print_note("warning: each task's %s will replace the last one's: put %%a in its name",
-                   below);
+        print_note("warning: %.200s is outside the submit directory, so it stays on the task's "
+                   "machine",
+                   path);
     }
     free(below);
+}
+
+static bool capture_inputs(struct capture *capture, const struct job_spec *spec,
+                           const char *directory, input_vec *inputs, struct error *error)
+{
+    inputs->count = 0;
+    vec_each (text, &spec->inputs) {
+        const struct input *input = capture_input(capture, *text, directory, error);
+        if (!input)
+            return false;
+        if (!input->exists && spec->after.count == 0 && spec->after_any.count == 0)
+            return error_input(error,
+                               "--input '%.100s' does not exist in %.200s: mend the path, or "
+                               "name the job that makes it with --after",
+                               input->text, directory);
+        vec_push(inputs, input);
+    }
+    return true;
+}
+
+static bool is_left_behind(const char *path, const char *directory, const input_vec *inputs)
+{
+    vec_each (input, inputs)
+        if (map_get(&(*input)->arrivals, key_of_bytes(slice_of_string(path))))
+            return false;
+    char *whole = path_within(directory, path);
+    struct stat status;
+    bool is_file = stat(whole, &status) == 0 && S_ISREG(status.st_mode);
+    free(whole);
+    return is_file;
+}
+
+/* A file without which the task could not start. It goes first, so that a late input wins. */
+static void send_along(struct job_spec *spec, const char *path, const char *directory,
+                       const input_vec *inputs)
+{
+    char *below = path && *path != '/' ? path_below(directory, path) : NULL;
+    if (below && !strstr(below, "=>") && spec->inputs.count < MAX_ROUTES &&
+        is_left_behind(below, directory, inputs))
+        vec_insert(&spec->inputs, 0, below);
+    else
+        free(below);
 }
 
 bool capture_job(struct capture *capture, struct job_spec *spec, const char *directory,
@@ -324,23 +365,19 @@ bool capture_job(struct capture *capture, struct job_spec *spec, const char *dir
     if (spec->inputs.count == 0)
         return true;
     directory = spec->cwd ? spec->cwd : directory;
-    warn_of_shared_stream(capture, spec, spec->stdout_path, directory);
-    warn_of_shared_stream(capture, spec, spec->stderr_path, directory);
+    warn_of_far_stream(capture, spec->stdout_path, directory);
+    warn_of_far_stream(capture, spec->stderr_path, directory);
     input_vec inputs = {0};
+    bool ok = capture_inputs(capture, spec, directory, &inputs, error);
+    if (ok && strchr(spec->command.items[0], '/'))
+        send_along(spec, spec->command.items[0], directory, &inputs);
+    if (ok)
+        send_along(spec, spec->stdin_path, directory, &inputs);
+    if (ok && spec->inputs.count > inputs.count)
+        ok = capture_inputs(capture, spec, directory, &inputs, error);
     struct buf list = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < spec->inputs.count; i++) {
-        const struct input *input = capture_input(capture, spec->inputs.items[i], directory, error);
-        ok = input && (input->exists || spec->after.count > 0 || spec->after_any.count > 0 ||
-                       error_input(error,
-                                   "--input '%.100s' does not exist in %.200s: mend the path, or "
-                                   "name the job that makes it with --after",
-                                   input->text, directory));
-        if (ok) {
-            digest_list_add(&list, input->exists ? &input->digest : NULL);
-            vec_push(&inputs, input);
-        }
-    }
+    vec_each (input, &inputs)
+        digest_list_add(&list, (*input)->exists ? &(*input)->digest : NULL);
     struct key key = key_of_bytes(buf_slice(&list));
     ok = ok && (map_get(&capture->checked, key) || check_clashes(&inputs, error));
     map_put(&capture->checked, key, capture);
