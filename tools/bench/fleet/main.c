@@ -29,7 +29,8 @@ static const struct setting settings[] = {
 
 static double *field_of(struct trial_options *options, const struct setting *setting)
 {
-    return (double *)((char *)options + setting->offset);
+    void *field = (char *)options + setting->offset;
+    return field;
 }
 
 static void print_usage(void)
