@@ -8,7 +8,8 @@
 
 enum {
     MAX_PASSES = 4096,
-    MAX_FAVOR_TIERS = 64, /* the jobs below these count as favored alike */
+    PASSES_PER_MS_OF_REST = 20, /* bounds the time spent on jobs that it passes again and again */
+    MAX_FAVOR_TIERS = 64,       /* the jobs below these count as favored alike */
     MAX_WIDE_CLASSES = 16,
     MAX_NARROW_CLASSES = 64,
     HEADROOM_RECHECK_MS = 5000, /* no event here tells that the wide job has gone */
@@ -278,6 +279,10 @@ struct pick pick_job(struct core *core)
     if (!pick.job)
         pick = machine->favor ? pick_by_favor(&search) : pick_in_tier(&search);
     pick.again_at_ms = search.again_at_ms;
+    if (!pick.job)
+        core->claimer.paused_until_ms =
+            MAX(core->claimer.paused_until_ms,
+                core_now_ms(core) + (int64_t)(search.passes / PASSES_PER_MS_OF_REST));
     vec_free(&search.tallies);
     vec_free(&search.narrow);
     return pick;
