@@ -117,7 +117,7 @@ static bool try_library(const struct door *door, const struct agent_config *conf
 bool door_make(struct door *door, const struct agent_config *config, struct error *error)
 {
     *door = (struct door){.is_wanted = config->http != NULL};
-    if (!door->is_wanted)
+    if (!config->http)
         return !(config->http_cert || config->http_key || config->http_insecure) ||
                error_input(error, "--http-cert, --http-key and --http-insecure do nothing alone; "
                                   "add --http HOST:PORT");

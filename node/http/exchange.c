@@ -10,7 +10,8 @@
 #include <strings.h>
 
 enum {
-    SEND_AT_BYTES = 64 << 10
+    SEND_AT_BYTES = 64 << 10,
+    MAX_OBJECT_BYTES = 64 << 10, /* of a body that is read and acted on in one go */
 };
 
 #define JSON_TYPE "application/json"
@@ -249,6 +250,11 @@ void exchange_advance(struct exchange *exchange)
 
 json_t *exchange_read_object(struct exchange *exchange)
 {
+    if (exchange->body.size > MAX_OBJECT_BYTES) {
+        exchange_refuse(exchange, STATUS_TOO_LARGE, "the body is larger than %d bytes: shorten it",
+                        MAX_OBJECT_BYTES);
+        return NULL;
+    }
     struct buf text = {0};
     struct error error;
     json_t *object = NULL;

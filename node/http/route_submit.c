@@ -6,7 +6,8 @@
 #include "node/io/text_file.h"
 
 enum {
-    JOBS_PER_STEP = 200
+    JOBS_PER_STEP = 200,
+    MAX_BODY_VALUES = 200000, /* the time that parsing holds the loop goes by these, not by bytes */
 };
 
 struct written_job {
@@ -30,20 +31,11 @@ static void free_upload(void *state)
     free(upload);
 }
 
-static bool refuse_without_command(struct error *error)
-{
-    return error_input(error,
-                       "the job has no command: add one like \"command\": [\"echo\", \"hello\"]");
-}
-
 static bool keep_job(void *context, json_t *object, size_t line, const char **bad_key,
                      struct error *error)
 {
-    (void)bad_key;
+    (void)bad_key, (void)error;
     struct upload *upload = context;
-    /* Empty objects are short, so a body could hold more of them than one turn can read. */
-    if (json_object_size(object) == 0)
-        return refuse_without_command(error);
     vec_push(&upload->jobs, (struct written_job){json_incref(object), line});
     return true;
 }
@@ -51,6 +43,9 @@ static bool keep_job(void *context, json_t *object, size_t line, const char **ba
 /* What the command takes from the submitter's own files and environment cannot come over HTTP. */
 static bool check_self_contained(const struct job_spec *spec, struct error *error)
 {
+    if (spec->command.count == 0)
+        return error_input(
+            error, "the job has no command: add one like \"command\": [\"echo\", \"hello\"]");
     if (spec->inputs.count > 0 || spec->outputs.count > 0)
         return error_input(error,
                            "\"%s\" does not work over HTTP, which carries no files: use 'shoal "
@@ -78,7 +73,6 @@ static bool check_job(struct upload *upload, const struct written_job *job, stru
     struct job_spec spec;
     spec_init(&spec);
     bool ok = job_options_read(job->object, &spec, NULL, NULL, error) &&
-              (spec.command.count > 0 || refuse_without_command(error)) &&
               check_self_contained(&spec, error) && job_options_finish(&spec, error) &&
               (!spec.idempotency_key || note_key(upload, spec.idempotency_key, error));
     spec_free(&spec);
@@ -106,6 +100,22 @@ static void stage_jobs(struct exchange *exchange, json_t *result)
                  more ? stage_jobs : route_pass_result);
 }
 
+/* Roughly: each starts a list or follows a comma. A string ends with its line at the latest. */
+static size_t count_values(const char *text)
+{
+    size_t count = 0;
+    bool in_string = false;
+    for (const char *at = text; *at; at++) {
+        if (in_string && *at == '\\' && at[1] && at[1] != '\n')
+            at++;
+        else if (*at == '"' || *at == '\n')
+            in_string = *at == '"' && !in_string;
+        else
+            count += !in_string && (*at == ',' || *at == '[' || *at == '{');
+    }
+    return count;
+}
+
 void route_submit(struct exchange *exchange, json_t *result)
 {
     (void)result;
@@ -116,7 +126,11 @@ void route_submit(struct exchange *exchange, json_t *result)
     struct error error;
     bool ok = text_file_decode(buf_slice(&exchange->body), &decoded, &error);
     char *text = buf_take_text(&decoded);
-    if (ok && json_file_parse(text, &file, &error))
+    if (ok && count_values(text) > MAX_BODY_VALUES)
+        exchange_refuse(exchange, STATUS_TOO_LARGE,
+                        "the body holds more than %d values: split it, or use 'shoal submit -f'",
+                        MAX_BODY_VALUES);
+    else if (ok && json_file_parse(text, &file, &error))
         exchange_then(exchange, stage_jobs);
     else
         exchange_refuse(exchange, STATUS_BAD_REQUEST, "the body: %s", error.text);

@@ -101,6 +101,10 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (404, "POST", "/v1/nodes/absent/drain", None, "unknown node"),
         (405, "PUT", "/v1/jobs", good, "GET, HEAD, POST"),
         (405, "POST", "/metrics", None, "GET"),
+        (413, "POST", "/v1/jobs", "{}" * 200001, "values"),
+        (413, "POST", "/v1/jobs", {"command": ['"'] * 200001}, "values"),
+        (413, "POST", "/v1/match", {"require": ["true"] * 10000}, "larger"),
+        (400, "POST", "/v1/jobs", {"name": '",' * 200001}, "no command"),
         (400, "GET", "/v1/jobs?stat=held", None, "unknown parameter 'stat'"),
         (400, "GET", "/v1/nodes?op=leave", None, "takes none"),
         (400, "GET", "/v1/jobs?limit=many", None, "limit"),
@@ -135,7 +139,7 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (400, "PUT", "/v1/limits/l", {"max": -1}, "max"),
         (400, "PUT", "/v1/limits/l", {"max": 1, "op": "leave"}, "max"),
     ]:
-        assert words in api.refusal(status, method, path, body), (method, path, body)
+        assert words in api.refusal(status, method, path, body), (method, path, words)
     assert api.ask("PUT", "/v1/jobs", status=405).headers["Allow"] == "GET, HEAD, POST"
     assert [(job["state"], job["priority"]) for job in api.get("/v1/jobs?all")] == [("held", 0)]
     assert len(api.get("/v1/queues")) == 1 and api.get("/v1/limits") == []
