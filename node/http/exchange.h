@@ -32,6 +32,7 @@ struct site {
     const struct access_policy *policy;
     void (*wake)(void *context); /* some exchange has changed its phase */
     void *context;
+    struct shares *shares;
     struct buf metrics; /* as last written */
     int64_t metrics_good_until_ms;
 };

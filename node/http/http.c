@@ -3,6 +3,7 @@
  * gossip is served in between. */
 #include "node/http/http.h"
 
+#include "node/http/shares.h"
 #include "node/http/visitor.h"
 #include "node/io/clock.h"
 #include "node/io/endpoint.h"
@@ -180,6 +181,7 @@ struct http *http_create(const struct http_config *config, struct error *error)
         free(http);
         return NULL;
     }
+    http->visitors.site.shares = shares_create(config->loop, config->core);
     uv_idle_init(config->loop, &http->soon);
     uv_timer_init(config->loop, &http->pause);
     uv_timer_init(config->loop, &http->sweeper);
@@ -211,5 +213,6 @@ void http_destroy(struct http *http)
     visitors->mhd.stop_daemon(http->daemon);
     vec_free(&visitors->all);
     lingerers_free(&visitors->lingerers);
+    shares_destroy(visitors->site.shares);
     buf_free(&visitors->site.metrics);
 }

@@ -8,6 +8,7 @@ static const struct route routes[] = {
     {"GET", "/v1/token", route_token, ACCESS_READ},
     {"GET", "/v1/status", route_status, ACCESS_READ},
     {"GET", "/v1/nodes", route_list, ACCESS_READ, "nodes"},
+    {"GET", "/v1/nodes/*", route_node, ACCESS_READ},
     {"POST", "/v1/nodes/*/drain", route_change_node, ACCESS_WRITE, "drain"},
     {"POST", "/v1/nodes/*/resume", route_change_node, ACCESS_WRITE, "resume"},
     {"GET", "/v1/queues", route_list, ACCESS_READ, "queues"},
@@ -28,6 +29,8 @@ static const struct route routes[] = {
     {"GET", "/v1/jobs/*/logs", route_logs, ACCESS_READ,
      .parameters = "stderr follow offset format "},
     {"POST", "/v1/match", route_match, ACCESS_READ},
+    {"GET", "/v1/map", route_map, ACCESS_READ, .parameters = "names "},
+    {"GET", "/v1/shares", route_shares, ACCESS_READ, .parameters = "from "},
 };
 
 static const struct route asset_route = {"GET", NULL, route_asset, ACCESS_OPEN};

@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,11 @@ def test_keep_leaves_a_cluster_that_works_and_stops_as_it_says(cluster):
     assert machine.await_exit(3 * PATIENCE_S) == 0
     assert re.search(r"alder -> \w+", machine.log())
     advice = machine.log().partition("The cluster is yours")[2]
+    address, token = re.search(r"http://(127\.0\.0\.1:\d+)/#token=(\S+)", advice).groups()
+    connection = HTTPConnection(address, timeout=PATIENCE_S)
+    connection.request("GET", "/v1/map", headers={"Authorization": f"Bearer {token}"})
+    assert connection.getresponse().status == 200
+    connection.close()
     commands = "\n".join(line for line in advice.splitlines() if line.startswith("  "))
     output = subprocess.check_output(["bash", "-ec", commands], env=cluster.environment, text=True,
                                      timeout=PATIENCE_S)

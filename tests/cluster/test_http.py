@@ -62,6 +62,11 @@ def test_the_routes_answer_as_the_commands_do(api):
 
     api.ask("POST", "/v1/nodes/solo/drain")
     assert api.get("/v1/status")["drained"] == ["solo"]
+    node = api.get("/v1/nodes/SOLO")
+    assert api.get(f"/v1/nodes/{node['id']}")["drained"]
+    assert "unknown node" in api.refusal(404, "GET", "/v1/nodes/absent")
+    chart = api.get("/v1/map?names")
+    assert (chart["states"], chart["names"], chart["ids"]) == ("r", ["solo"], [node["id"]])
     assert api.ask("POST", f"/v1/jobs/{second}/retry").body["counts"]["pending"] == 2
     assert api.ask("DELETE", f"/v1/jobs/{second}:1").body["counts"]["cancelled"] == 1
     assert api.ask("PATCH", f"/v1/jobs/{second}", {"hold": True}).body["state"] == "held"

@@ -33,6 +33,9 @@ test   iproute2                         has_program ip
 test   nftables                         has_program nft
 test   faketime                         has_program faketime
 test   xz-utils                         has_program xz
+test   python3-selenium                 has_module selenium
+test   chromium                         has_browser chromium
+test   chromium-driver                  has_browser chromedriver
 lint   libcmocka-dev                    has_library cmocka
 lint   binutils                         has_program nm
 lint   clang-format                     has_program clang-format
@@ -41,6 +44,8 @@ lint   cppcheck                         has_program cppcheck
 lint   shellcheck                       has_program shellcheck
 lint   flake8                           has_module flake8
 lint   mypy                             has_module mypy
+lint   eslint                           has_program eslint
+lint   node-typescript                  has_program tsc
 fuzz   libcmocka-dev                    has_library cmocka
 fuzz   python3                          has_module hashlib
 fuzz   clang                            has_program clang
@@ -67,6 +72,8 @@ timed() { # NAME COMMAND...
 has_program() { PATH=$PATH:/usr/sbin:/sbin command -v "$1"; }
 has_header() { echo "#include <$1>" | cc -E -; }
 has_module() { "$PYTHON" -c "import importlib.util as u; exit(not u.find_spec('$1'))"; }
+# Ubuntu's Chromium is a snap, which the dashboard's test cannot use: there it is skipped.
+has_browser() { has_program "$1" || grep -qE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; }
 has_libfuzzer() {
     echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
         clang -fsanitize=fuzzer -x c - -o /dev/null

@@ -1,0 +1,104 @@
+/* The machines for the dashboard: all of them in a few bytes each, or one of them whole. */
+#include "node/api/describe.h"
+#include "node/http/routes.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+/* In the order of their slots, which costs no sorting. */
+static member_vec list_members(const struct core *core)
+{
+    size_t slot_count;
+    const struct member *members = swim_members(core_members(core), &slot_count);
+    member_vec list = {0};
+    for (size_t i = 0; i < slot_count; i++)
+        if (members[i].identity)
+            vec_push(&list, &members[i]);
+    return list;
+}
+
+static int64_t cpus_of(const struct member *member)
+{
+    const struct machine *machine = core_machine_of(member);
+    return machine ? machine->capacity.cpus : 0;
+}
+
+/* Changes whenever what add_names() gives does. */
+static json_t *digest_of(const member_vec *members)
+{
+    struct buf all = {0};
+    vec_each (member, members) {
+        const struct identity *identity = (*member)->identity;
+        uint64_t numbers[] = {identity->id, (uint64_t)cpus_of(*member)};
+        buf_append(&all, numbers, sizeof(numbers));
+        buf_append(&all, identity->name, strlen(identity->name) + 1);
+    }
+    json_t *digest = describe_hex(key_of_bytes(buf_slice(&all)).low);
+    buf_free(&all);
+    return digest;
+}
+
+static void add_names(json_t *map, const member_vec *members)
+{
+    json_t *names = json_array();
+    json_t *ids = json_array();
+    json_t *cpus = json_array();
+    vec_each (member, members) {
+        json_array_append_new(names, field_of_text((*member)->identity->name));
+        json_array_append_new(ids, describe_hex((*member)->identity->id));
+        json_array_append_new(cpus, json_integer(cpus_of(*member)));
+    }
+    field_set(map, "names", names);
+    field_set(map, "ids", ids);
+    field_set(map, "cpus", cpus);
+}
+
+void route_map(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    const struct core *core = exchange->site->core;
+    member_vec members = list_members(core);
+    struct buf states = {0};
+    json_t *used = json_array();
+    vec_each (member, &members) {
+        bool is_drained =
+            (*member)->state == MEMBER_ALIVE && core_is_drained(core, (*member)->identity->id);
+        buf_append(&states, is_drained ? "r" : member_state_name((*member)->state), 1);
+        json_array_append_new(used, json_integer(core_usage_of(core, *member).cpus));
+    }
+    json_t *map = json_pack("{s:o,s:s,s:o}", "digest", digest_of(&members), "states",
+                            buf_text(&states), "used", used);
+    if (field_flag(exchange->query, "names"))
+        add_names(map, &members);
+    buf_free(&states);
+    vec_free(&members);
+    exchange_answer(exchange, map);
+}
+
+static bool goes_by(const struct identity *identity, const char *word)
+{
+    char id[2 * sizeof(node_id) + 1];
+    snprintf(id, sizeof(id), "%016" PRIx64, identity->id);
+    return strcasecmp(identity->name, word) == 0 || strcasecmp(id, word) == 0;
+}
+
+/* Of members that share a name, one that is up wins. */
+void route_node(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    const struct core *core = exchange->site->core;
+    member_vec members = list_members(core);
+    const struct member *found = NULL;
+    vec_each (member, &members)
+        if (!member_is_up(found) && goes_by((*member)->identity, exchange->subject))
+            found = *member;
+    vec_free(&members);
+    if (!found) {
+        exchange_refuse(exchange, STATUS_NOT_FOUND, "unknown node '%.128s': /v1/nodes lists them",
+                        exchange->subject);
+        return;
+    }
+    bar_vec bars = core_bars(core, NULL);
+    exchange_answer(exchange, describe_member(core, found, &bars));
+    vec_free(&bars);
+}

@@ -1,0 +1,88 @@
+// One task's output. Each update asks only for the bytes that are new.
+import {stream} from '../lib/api.js';
+import {card, choice, el, setText} from '../lib/dom.js';
+import {live} from '../lib/live.js';
+import {isFinal} from './gauges.js';
+
+/** @typedef {import('../lib/types.js').Task} Task */
+
+const MAX_BYTES_PER_UPDATE = 4 << 20;
+const MAX_SHOWN_CHARACTERS = 100000;
+const STREAMS = [['false', 'Standard output'], ['true', 'Standard error']];
+
+const newReading = () => ({offset: 0, text: '', decoder: new TextDecoder(), isCut: false,
+  isWhole: false});
+
+/** @param {AbortSignal} lifetime @param {string} jobId */
+export function createOutput(lifetime, jobId) {
+  /** @type {Task | null} */
+  let task = null;
+  let reading = newReading();
+  const text = el('pre', {'class': 'output', 'tabindex': 0, 'role': 'region',
+    'aria-label': 'Output'});
+  const note = el('p', {class: 'muted'});
+  const problem = el('p', {class: 'problem'});
+  const stderr = choice('Stream', STREAMS, startOver);
+  const element = card('Output', [stderr], problem, text, note);
+  const title = /** @type {HTMLElement} */ (element.querySelector('h2'));
+
+  function startOver() {
+    reading = newReading();
+    text.replaceChildren();
+    note.replaceChildren();
+    updates.now();
+  }
+
+  /** @param {Uint8Array} bytes */
+  function take(bytes) {
+    const all = reading.text + reading.decoder.decode(bytes, {stream: true});
+    reading.offset += bytes.length;
+    reading.isCut = reading.isCut || all.length > MAX_SHOWN_CHARACTERS;
+    reading.text = all.slice(-MAX_SHOWN_CHARACTERS);
+  }
+
+  /** It follows the end, unless the user has scrolled away from there. */
+  function display() {
+    const isAtEnd = text.scrollTop + text.clientHeight >= text.scrollHeight - 2;
+    const shown = text.textContent || '';
+    if (!reading.text.startsWith(shown))
+      text.textContent = reading.text;
+    else if (reading.text !== shown)
+      text.append(reading.text.slice(shown.length));
+    if (isAtEnd)
+      text.scrollTop = text.scrollHeight;
+  }
+
+  /** @param {Task} asked @param {boolean} isAll whether the last read reached the end */
+  function describe({index, node}, isAll) {
+    if (!isAll)
+      return 'Still reading…';
+    if (reading.isCut)
+      return `This is the last part. 'shoal logs ${jobId}:${index}' prints it all.`;
+    if (reading.offset > 0)
+      return '';
+    return node ? 'The task has written nothing here.' : 'The task has not started.';
+  }
+
+  const updates = live(lifetime, problem, async signal => {
+    const asked = task;
+    if (!asked || reading.isWhole)
+      return;
+    const query = `format=text&stderr=${stderr.value}&offset=${reading.offset}`;
+    const isAll = await stream(`jobs/${jobId}:${asked.index}/logs?${query}`, signal,
+      MAX_BYTES_PER_UPDATE, take);
+    reading.isWhole = isAll && isFinal(asked.state);
+    display();
+    setText(note, describe(asked, isAll));
+  });
+
+  return {element, show(/** @type {Task} */ latest) {
+    const old = task;
+    task = latest;
+    setText(title, `Output of task ${latest.index}`);
+    if (!old || old.index !== latest.index || old.attempt !== latest.attempt)
+      startOver();
+    else if (old.state !== latest.state)
+      reading.isWhole = false;
+  }};
+}
