@@ -439,16 +439,35 @@ static bool same_record(const struct record *a, const struct record *b)
     return a && b ? record_id_equal(a->id, b->id) : a == b;
 }
 
+static bool texts_equal(const string_vec *a, const string_vec *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = strcmp(a->items[i], b->items[i]) == 0;
+    return equal;
+}
+
+/* What machines read of a job parts its class more finely on nodes that have met those machines. */
+static bool classes_agree(const struct job *a, const struct job *b)
+{
+    const struct job_context none = {0};
+    const struct job_context *left = a->context ? a->context : &none;
+    const struct job_context *right = b->context ? b->context : &none;
+    if (key_equal(left->key, right->key))
+        return key_equal(a->class->key, b->class->key);
+    return texts_equal(&left->require, &right->require) &&
+           texts_equal(&left->prefer, &right->prefer);
+}
+
 bool job_equal(const struct job *a, const struct job *b)
 {
     bool equal = record_id_equal(a->id, b->id) && same_record(a->submit, b->submit) &&
                  same_record(a->steward_change, b->steward_change) &&
-                 (!a->submit || key_equal(a->class->key, b->class->key)) &&
-                 term_compare(a->term, b->term) == 0 && a->retry_epoch == b->retry_epoch &&
-                 a->cancel_epoch == b->cancel_epoch && a->updated_us == b->updated_us &&
-                 a->rounds.count == b->rounds.count && a->runs.count == b->runs.count &&
-                 extras_equal(job_extras(a), job_extras(b)) && a->reserved == b->reserved &&
-                 sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
+                 (!a->submit || classes_agree(a, b)) && term_compare(a->term, b->term) == 0 &&
+                 a->retry_epoch == b->retry_epoch && a->cancel_epoch == b->cancel_epoch &&
+                 a->updated_us == b->updated_us && a->rounds.count == b->rounds.count &&
+                 a->runs.count == b->runs.count && extras_equal(job_extras(a), job_extras(b)) &&
+                 a->reserved == b->reserved && sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
     for (size_t i = 0; equal && i < CONTROL_FIELD_COUNT; i++)
         equal = a->controls[i].version == b->controls[i].version &&
                 a->controls[i].value == b->controls[i].value;

@@ -2,6 +2,8 @@
 
 #include "node/core/state.h"
 
+#include <math.h>
+
 enum {
     MAX_CLASSES_AHEAD = 16
 };
@@ -19,7 +21,8 @@ static uint64_t takes_of(const struct tree *tree, const struct entrant *job, con
 
 static bool could_start(const struct core *core, const struct job_view *view)
 {
-    return standing_supply(core, view->job->class).slots > 0 && chance_can_be_granted(core, view);
+    return standing_supply(core, view->job->class).best_score > -INFINITY &&
+           chance_can_be_granted(core, view);
 }
 
 static struct cap cap_beside(const struct tree *tree, struct walk *walk, const struct entrant *job,
@@ -31,13 +34,26 @@ static struct cap cap_beside(const struct tree *tree, struct walk *walk, const s
     return cap;
 }
 
+/* Whether `own`, a cap of the wide job's, has room, or will once tasks under `shared` have ended.
+ */
+static bool is_no_obstacle(struct cap own, const struct cap *shared)
+{
+    return own.room > 0 ||
+           (own.kind == shared->kind && strcmp(own.name, shared->name) == 0 && own.used > 0);
+}
+
 /* A job that some other cap holds, or that this one never lets pass, could not use the room. */
 static bool leaves_room(const struct tree *tree, const struct entrant *wide, const struct cap *cap)
 {
-    struct cap own = tree_cap(tree, wide);
     uint64_t each = takes_of(tree, wide, cap);
-    return each > cap->each && each <= cap->max &&
-           (own.room > 0 || (own.kind == cap->kind && strcmp(own.name, cap->name) == 0));
+    bool leaves = each > cap->each && each <= cap->max && tree_own_cap(tree, wide).room > 0 &&
+                  is_no_obstacle(tree_queue_cap(tree, wide), cap);
+    vec_each (text, &wide->spec->limits) {
+        struct limit_use use;
+        leaves = leaves && limit_use_parse(*text, &use, NULL) &&
+                 is_no_obstacle(tree_limit_cap(tree, wide, use.name), cap);
+    }
+    return leaves;
 }
 
 struct headroom headroom_for(const struct core *core, const struct job *job)
