@@ -223,6 +223,22 @@ SCENARIO_WITH_SEEDS(a_job_that_takes_many_units_of_a_limit_is_not_starved, 2)
                             (struct sim_plan){.limits = {{"maya", 8}}}, "limit");
 }
 
+SCENARIO_WITH_SEEDS(no_room_under_a_cap_is_kept_for_a_job_that_cannot_start_anyway, 2)
+{
+    add_special(.cpus = 8, .zone = 7);
+    machines(2, 8);
+    drain(0, true);
+    set_limit("maya", 4);
+    set_limit("nuke", 0);
+    set_queue("q", "max=cpus=1");
+    submit(0, .priority = 1, .limits = {{"maya", 4}}, .require = {ZONES(M(7))});
+    submit(0, .priority = 1, .limits = {{"maya", 4}, {"nuke"}});
+    submit(0, .priority = 1, .limits = {{"maya", 4}}, .queue = "q", .cpus = 2);
+    struct sim_job *small = submit(1, .array = 8, .limits = {{"maya"}}, .duration_ms = MINUTE);
+    within(SOON, live_runs(small) == 4);
+    within(MINUTE + SOON, starts(small) == 8);
+}
+
 SCENARIO(a_drained_machine_finishes_its_tasks_and_takes_no_more)
 {
     machines(3, 2);
@@ -271,6 +287,7 @@ int main(void)
         PLAY(a_wide_job_that_is_capped_or_fits_nowhere_holds_no_machine),
         PLAY(a_wide_job_is_not_starved_under_a_queues_max),
         PLAY(a_job_that_takes_many_units_of_a_limit_is_not_starved),
+        PLAY(no_room_under_a_cap_is_kept_for_a_job_that_cannot_start_anyway),
         PLAY(a_drained_machine_finishes_its_tasks_and_takes_no_more),
         PLAY(nobody_waits_for_a_machine_that_was_drained_while_it_was_away),
     };
