@@ -10,7 +10,6 @@ enum {
     TASKS_EACH = 20,
 };
 
-/* W2. */
 IN_BOTH_SHAPES(a_cap_leaves_room_for_another_user_and_its_owner_moves_it)
 {
     slots(80);

@@ -108,7 +108,6 @@ static size_t count_bars(int at, const struct sim_job *job, int machine)
     return count;
 }
 
-/* W11. */
 IN_ALL_FORMS(a_machine_that_fails_everything_does_not_eat_the_queue)
 {
     ten_machines();

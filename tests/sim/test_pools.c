@@ -15,7 +15,6 @@ static void two_pools(void)
     begin();
 }
 
-/* W9. */
 IN_ALL_FORMS(jobs_take_their_pool_at_once_and_the_other_after_the_wait)
 {
     two_pools();
@@ -135,7 +134,6 @@ SCENARIO(a_named_resource_is_counted)
     finish(work_of(job), 4 * MINUTE);
 }
 
-/* W10. */
 IN_ALL_FORMS(a_wide_job_starts_within_one_small_tasks_run_time)
 {
     add_special(.cpus = 8);

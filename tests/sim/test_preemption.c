@@ -10,7 +10,6 @@ static void halve(const char *settings_of_a)
     set_queue("b", "quota=50% preempt=true");
 }
 
-/* W4. */
 IN_ALL_FORMS(a_queue_takes_back_the_two_youngest_tasks_once_each)
 {
     slots(80);

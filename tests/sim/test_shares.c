@@ -5,7 +5,6 @@
 
 #define FIVE_HOURS (5 * HOUR)
 
-/* W3. */
 IN_ALL_FORMS(a_second_user_gets_the_first_two_slots_that_come_free)
 {
     slots(80);
@@ -50,7 +49,6 @@ static void set_three_quotas(void)
     set_queue("c", "quota=20");
 }
 
-/* W5. */
 IN_ALL_FORMS(idle_quota_is_lent_in_proportion_when_all_come_free_in_one_instant)
 {
     set_three_quotas();
@@ -131,7 +129,6 @@ static void play_weighted(int64_t beat)
             expect(fabs(relative_weight(at, arrays, i) - relative_weight(0, arrays, i)) < 0.01);
 }
 
-/* W6. */
 IN_BOTH_SHAPES(weighted_arrays_settle_at_5_4_3_3)
 {
     play_weighted(0);
@@ -151,7 +148,6 @@ static void play_cascade(int64_t beat)
     expect_lasting_shares(arrays, (const size_t[]){14, 4, 1, 1}, 20);
 }
 
-/* W7. */
 IN_BOTH_SHAPES(a_cascade_settles_at_14_4_1_1)
 {
     play_cascade(0);
@@ -192,7 +188,7 @@ IN_BOTH_SHAPES(balanced_arrays_get_equal_shares_and_fifo_ones_do_not)
     expect(all_running() == 30 && runs_within_one(older, 15) && runs_within_one(newer, 0));
 }
 
-/* W8: the priority example of YuniKorn's user guide. */
+/* The priority example of YuniKorn's user guide. */
 SCENARIO(a_tree_with_offsets_and_fences_runs_in_the_published_order)
 {
     static const struct {
