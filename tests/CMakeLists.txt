@@ -49,3 +49,7 @@ foreach(target wire records expr control import)
   target_compile_definitions(fuzzer-${target} PRIVATE FUZZ_TARGET=fuzz_${target})
   target_link_libraries(fuzzer-${target} PRIVATE fuzz_helpers)
 endforeach()
+
+# Its tests build it themselves. This gives it the warnings, and the linters its flags.
+add_library(nvml_stand_in OBJECT cluster/nvml_stand_in.c)
+target_compile_options(nvml_stand_in PRIVATE -Wno-missing-prototypes) # all are found by dlsym

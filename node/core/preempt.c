@@ -103,6 +103,8 @@ static bool would_start(void *context, const struct entrant *entrant, const stru
 static void order_evictions(struct core *core)
 {
     struct census census = take_census(core);
+    if (census.occupants.count == 0)
+        return;
     struct view view = core_view(core);
     struct asker asker = {core};
     struct eviction_scene scene = {

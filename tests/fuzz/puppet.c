@@ -1,5 +1,7 @@
 #include "tests/fuzz/puppet.h"
 
+#include "node/core/policy.h"
+
 enum {
     START_MS = 1000000,
     LEASE_MS = 2000,
@@ -212,6 +214,21 @@ static void chatter(struct puppet *puppet, struct reader *in)
     core_look_for(puppet->core, puppet_time(puppet), (job_id){1, 1});
 }
 
+static void set_policy(struct puppet *puppet, struct reader *in)
+{
+    char *values[] = {"50%", "true", "cpus=8", "cascade", "rack > 0"};
+    const struct queue_change changes[] = {
+        {"quota", {values, 1}},     {"preempt", {values + 1, 1}}, {"max", {values + 2, 1}},
+        {"order", {values + 3, 1}}, {"require", {values + 4, 1}},
+    };
+    struct core *core = puppet->core;
+    struct instant time = puppet_time(puppet);
+    core_set_queue(core, time, "a.b", changes, COUNT_OF(changes), ++puppet->last_ticket, NULL);
+    core_set_queue(core, time, "a", changes, 2, ++puppet->last_ticket, NULL);
+    core_set_limit(core, time, "maya", read_u32(in), ++puppet->last_ticket, NULL);
+    core_drain(core, time, read_u64(in), true, ++puppet->last_ticket, NULL);
+}
+
 void puppet_act(struct puppet *puppet, struct slice act)
 {
     static void (*const actions[ACTION_COUNT])(struct puppet *, struct reader *) = {
@@ -232,6 +249,7 @@ void puppet_act(struct puppet *puppet, struct slice act)
         [ACT_LEAVE] = leave,
         [ACT_REFUSE_PORT] = refuse_port,
         [ACT_CHATTER] = chatter,
+        [ACT_SET_POLICY] = set_policy,
     };
     uint8_t *copy = alloc_copy(act.data, act.size); /* so that ASan guards its end */
     struct reader in = {.rest = {copy, act.size}};

@@ -31,7 +31,8 @@ enum action {
     ACT_REFUSE_PORT,
     ACT_FORGET,
     ACT_LEAVE,
-    ACT_CHATTER, /* a note, a new load, and a search for a job */
+    ACT_CHATTER,    /* a note, a new load, and a search for a job */
+    ACT_SET_POLICY, /* a queue that preempts, a capped one, a limit, and a drain */
     ACTION_COUNT,
 };
 

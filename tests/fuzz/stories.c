@@ -204,11 +204,27 @@ static void story_of_a_detour(struct stage *stage)
     pass(stage, 3000);
 }
 
+static void story_of_policy(struct stage *stage)
+{
+    char *limits[] = {"maya"};
+    PERFORM(stage, 1, ACT_SET_POLICY, 2, 9);
+    pass(stage, 300);
+    submit(stage, 2, 1, 40, (struct job_spec){.preemptible = true, .retries = 1});
+    submit(stage, 3, 2, 3,
+           (struct job_spec){.queue = "a.b", .limits = {limits, 1}, .max_running = -5000});
+    pass(stage, 600);
+    end_tasks(stage, 1);
+    end_tasks(stage, 0);
+    PERFORM(stage, 2, ACT_SET_POLICY, 1, 3);
+    PERFORM(stage, 1, ACT_LEAVE, 0);
+    pass(stage, 600);
+}
+
 static void tell_all(void (*write)(struct actor *actor, struct buf *scripts), struct buf *scripts)
 {
     static void (*const stories[])(struct stage *) = {
         story_of_work,    story_of_changes, story_of_a_cut,    story_of_a_death,
-        story_of_leaving, story_of_history, story_of_a_detour,
+        story_of_leaving, story_of_history, story_of_a_detour, story_of_policy,
     };
     for (size_t i = 0; i < COUNT_OF(stories); i++) {
         struct stage stage = {0};

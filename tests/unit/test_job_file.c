@@ -71,7 +71,8 @@ TEST(the_options_for_policy_and_files_have_one_spelling_too)
         "\"stdin\": \"i\", \"slurm-variables\": 1, \"preemptible\": \"Yes\", \"after\": "
         "[\"k3f9x2m1q7-13 k3f9x2m1q7-12\", \"k3f9x2m1q7-12\"], \"limit\": [\"NUKE:9\", \"Maya:1\", "
         "\"nuke: 2\"], \"chunk\": \"7\", \"array\": \"100-51,50-1%3\", \"max_running\": \"12.50 "
-        "%\", \"resource\": {\"FPGA\": \"2\", \"dongle\": 1.0}, \"gpus\": \"1\", \"disk\": \"2 gb\", "
+        "%\", \"resource\": {\"FPGA\": \"2\", \"dongle\": 1.0}, \"gpus\": \"1\", \"disk\": \"2 "
+        "gb\", "
         "\"prefer_wait\": \"0:30\", \"queue\": \" A.B \", \"command\": [\"x\"]}",
         printed);
     assert_gives(

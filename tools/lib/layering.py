@@ -31,11 +31,12 @@ PURE_FUNCTIONS = """
     abort assert_fail calloc free malloc realloc reallocarray
     memchr memcmp memcpy memmem memmove memrchr memset explicit_bzero
     strcasecmp strcasestr strchr strchrnul strcmp strcpy strcspn strlen strncasecmp strncmp strncpy
-    strnlen strpbrk strrchr strspn strstr strverscmp
+    strnlen strpbrk strrchr strsep strspn strstr strverscmp
     snprintf vsnprintf strtod strtol strtoll strtoul strtoull errno_location
     ctype_b_loc ctype_tolower_loc ctype_toupper_loc tolower toupper
     abs labs llabs bsearch qsort qsort_r
-    ceil exp exp2 fabs floor fmax fmin fmod ldexp llround log log10 log2 lround nearbyint pow rint
+    ceil exp exp2 fabs floor fmax fmin fmod ldexp llrint llround log log10 log2 lround nearbyint
+    pow rint
     round sqrt trunc
     htonl htons ntohl ntohs inet_ntop inet_pton
     LZ4_* msgpack_* pcre2_*
