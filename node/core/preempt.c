@@ -94,7 +94,9 @@ static bool would_start(void *context, const struct entrant *entrant, const stru
     if (asker->submit != entrant->submit)
         *asker = (struct asker){core, entrant->submit, chance_can_be_granted(core, view),
                                 chance_least_score(core, view)};
-    return asker->can_be_granted && !health_is_barred(core, view->job, member->identity->id) &&
+    /* One that has permits is about to be granted, and they make its caps look full. */
+    return asker->can_be_granted && view->job->reserved == 0 &&
+           !health_is_barred(core, view->job, member->identity->id) &&
            !core_is_drained(core, member->identity->id) &&
            class_judge(entrant->class, core_machine_of(member), member->load_centi).score >=
                asker->least_score;

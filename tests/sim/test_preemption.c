@@ -207,9 +207,26 @@ SCENARIO(room_that_was_freed_for_a_cancelled_job_is_used_again)
     expect(running(a) == 4 && started(a) == 6 && starts(wide) == 0);
 }
 
+SCENARIO(a_job_does_not_evict_for_the_room_that_its_own_permits_take)
+{
+    settings()->sync_us = 200000;
+    machines(4, 4);
+    set_limit("maya", 2);
+    set_limit("nuke", 2);
+    struct sim_job *meek =
+        submit(0, .limits = {{"maya"}, {"nuke"}}, .preemptible = true, .duration_ms = HOUR);
+    within(SOON, live_runs(meek) == 1);
+    for (int i = 0; i < 4; i++) {
+        struct sim_job *job = submit(i, .limits = {{"maya"}, {"nuke"}}, .priority = 1);
+        within(2 * SOON, all_show(job, STATE_SUCCEEDED));
+    }
+    expect(starts(meek) == 1 && live_runs(meek) == 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        PLAY(a_job_does_not_evict_for_the_room_that_its_own_permits_take),
         PLAY(a_queue_takes_back_the_two_youngest_tasks_once_each),
         PLAY(many_waiting_tasks_together_evict_no_more_than_they_need),
         PLAY(jobs_that_arrive_on_many_nodes_at_once_evict_no_more_than_they_need),

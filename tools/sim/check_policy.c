@@ -119,6 +119,8 @@ static bool may_displace(const struct sim *sim, const struct sim_job *job,
         return true;
     if (strcmp(sim_plan_queue(&job->plan), sim_plan_queue(&victim->plan)) == 0)
         return false;
+    if (victim->plan.preemptible && sim->offsets_asked)
+        return true;
     vec_each (queue, &sim->preempting)
         if (sim_plan_is_under(&job->plan, *queue))
             return true;

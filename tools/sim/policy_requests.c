@@ -5,6 +5,7 @@ static void note_change(struct sim *sim, const char *queue, const char *field)
 {
     if (strcmp(field, "preempt") == 0)
         vec_push(&sim->preempting, alloc_string(queue));
+    sim->offsets_asked |= strcmp(field, "offset") == 0 || strcmp(field, "fence") == 0;
     sim->queue_caps_asked |= strcmp(field, "max") == 0 || strcmp(field, "user-max") == 0 ||
                              strcmp(field, "surplus") == 0;
 }

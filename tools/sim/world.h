@@ -104,6 +104,7 @@ struct sim {
     struct map ceilings;   /* see check_caps.c */
     int64_t barred_us;     /* when a machine last barred itself from a job; 0 for never */
     bool queue_caps_asked; /* for any queue, at any time */
+    bool offsets_asked;    /* likewise, or a fence */
     string_vec preempting; /* the queues that were ever asked to */
 
     bool dozes;
