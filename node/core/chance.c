@@ -39,7 +39,7 @@ static int64_t refused_until_ms(const struct core *core, const struct job_view *
     return until_ms;
 }
 
-struct chance chance_here(const struct core *core, const struct job_view *view)
+struct chance chance_after_eviction(const struct core *core, const struct job_view *view)
 {
     int64_t now_ms = core_now_ms(core);
     if (!core->catchup.has_ever_synced && !steward_just_accepted(core, view) &&
@@ -54,6 +54,14 @@ struct chance chance_here(const struct core *core, const struct job_view *view)
     if (view->job->class->has_preferences &&
         chance_own_score(core, view->job->class) < chance_least_score(core, view))
         return (struct chance){.until_ms = standing_prefers_until_ms(core, view)};
+    return (struct chance){true, 0, job_pending_count(view->job), true};
+}
+
+struct chance chance_here(const struct core *core, const struct job_view *view)
+{
+    struct chance chance = chance_after_eviction(core, view);
+    if (!chance.is_open)
+        return chance;
     struct health_verdict health = health_judge(core, view);
     return (struct chance){health.kind == HEALTH_CLEAR, health.until_ms, health.tasks,
                            health.takes_repeats};

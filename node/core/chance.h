@@ -18,4 +18,6 @@ struct chance {
 
 /* For this machine, which matches the job. */
 struct chance chance_here(const struct core *core, const struct job_view *view);
+/* The same where tasks were evicted for it: the planner cannot know of a back-off. */
+struct chance chance_after_eviction(const struct core *core, const struct job_view *view);
 double chance_own_score(const struct core *core, const struct job_class *class);

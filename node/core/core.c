@@ -63,6 +63,7 @@ void core_destroy(struct core *core)
     holder_free(core);
     claimer_free(core);
     health_free(&core->health);
+    map_free_values(&core->preemption.debts);
     dependencies_free(&core->dependencies);
     permits_free(&core->permits);
     standings_free(&core->standings);

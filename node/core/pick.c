@@ -164,7 +164,8 @@ static struct pick pick_held(struct search *search, const struct hold *hold)
                          room_beside(search, &search->used, view->job->class));
     if (tasks == 0 || hold->tasks <= claimer_claimed(core, hold->job))
         return (struct pick){0};
-    struct chance chance = chance_here(core, view);
+    struct chance chance =
+        hold->is_wide ? chance_here(core, view) : chance_after_eviction(core, view);
     if (!chance.is_open) {
         search_again_at(search, chance.until_ms);
         return (struct pick){0};

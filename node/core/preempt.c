@@ -5,12 +5,22 @@
 enum {
     SETTLE_MS = 100, /* lets a burst of jobs, or a result and the grant after it, arrive together */
     MIN_PERIOD_MS = 250,
+    FIRST_DEBT_MS = 1000,
+    MAX_DEBT_MS = 10 * 60 * 1000,
     RECHECK_MS = 1000, /* time alone can end a --min-runtime or a --prefer-wait */
 };
 
 struct census {
     VEC(struct occupant) occupants;
     VEC(struct round_id) rounds; /* beside them */
+};
+
+/* Whatever keeps a job out of the room that was made for it, it must not evict again and again. */
+struct debt {
+    job_id job;
+    uint64_t attempts; /* that it had been granted by then */
+    int64_t wait_ms;
+    int64_t until_ms;
 };
 
 void preemption_stir(struct core *core)
@@ -78,11 +88,65 @@ static struct census take_census(const struct core *core)
     return census;
 }
 
+static uint64_t count_attempts(const struct job *job)
+{
+    uint64_t count = job->runs.count;
+    vec_each (round, &job->rounds)
+        count += ranges_size(&round->ended) - ranges_size(&round->unstarted);
+    return count;
+}
+
+static bool is_paid(void *value, void *context)
+{
+    struct debt *debt = value;
+    const struct job *job = ledger_job(&((struct core *)context)->ledger, debt->job);
+    bool paid = !job || job_pending_count(job) == 0 || count_attempts(job) != debt->attempts;
+    if (paid)
+        free(debt);
+    return paid;
+}
+
+static void add_debt(struct core *core, job_id id)
+{
+    struct debt *debt = map_get(&core->preemption.debts, record_id_key(id));
+    if (!debt) {
+        debt = alloc_copy(&(struct debt){id, count_attempts(ledger_job(&core->ledger, id))},
+                          sizeof(*debt));
+        map_put(&core->preemption.debts, record_id_key(id), debt);
+    }
+    if (debt->until_ms > core_now_ms(core)) /* from this same plan */
+        return;
+    debt->wait_ms = MIN(MAX(2 * debt->wait_ms, FIRST_DEBT_MS), MAX_DEBT_MS);
+    debt->until_ms = core_now_ms(core) + debt->wait_ms;
+}
+
+/* Only its steward knows for sure, and would refuse the claim. */
+static bool awaits_retry(const struct core *core, const struct job_view *view)
+{
+    const struct job *job = view->job;
+    struct ranges pending = job->errors ? job_pending_tasks(job) : (struct ranges){0};
+    uint32_t fewest = pending.count > 0 && ranges_size(&pending) <= job->errors ? UINT32_MAX : 0;
+    for (struct ranges_walk walk = {&pending}; fewest > 0 && ranges_step(&walk);) {
+        uint32_t failures = job_task_failures(job, walk.number);
+        fewest = MIN(fewest, failures);
+    }
+    ranges_free(&pending);
+    return core_now_ms(core) < view->runnable_ms + backoff_delay_ms(fewest);
+}
+
+static bool may_evict(const struct core *core, const struct job_view *view)
+{
+    const struct debt *debt = map_get(&core->preemption.debts, record_id_key(view->job->id));
+    /* One that has permits is about to be granted, and they make its caps look full. */
+    return view->job->reserved == 0 && !(debt && debt->until_ms > core_now_ms(core)) &&
+           !awaits_retry(core, view) && chance_can_be_granted(core, view);
+}
+
 struct asker {
     const struct core *core;
     const struct record
         *submit; /* the last job asked about, and what holds for it on any machine */
-    bool can_be_granted;
+    bool may_evict;
     double least_score;
 };
 
@@ -92,11 +156,9 @@ static bool would_start(void *context, const struct entrant *entrant, const stru
     const struct core *core = asker->core;
     const struct job_view *view = ledger_view(&core->ledger, entrant->submit->id);
     if (asker->submit != entrant->submit)
-        *asker = (struct asker){core, entrant->submit, chance_can_be_granted(core, view),
+        *asker = (struct asker){core, entrant->submit, may_evict(core, view),
                                 chance_least_score(core, view)};
-    /* One that has permits is about to be granted, and they make its caps look full. */
-    return asker->can_be_granted && view->job->reserved == 0 &&
-           !health_is_barred(core, view->job, member->identity->id) &&
+    return asker->may_evict && !health_is_barred(core, view->job, member->identity->id) &&
            !core_is_drained(core, member->identity->id) &&
            class_judge(entrant->class, core_machine_of(member), member->load_centi).score >=
                asker->least_score;
@@ -104,6 +166,7 @@ static bool would_start(void *context, const struct entrant *entrant, const stru
 
 static void order_evictions(struct core *core)
 {
+    map_remove_if(&core->preemption.debts, is_paid, core);
     struct census census = take_census(core);
     if (census.occupants.count == 0)
         return;
@@ -120,6 +183,7 @@ static void order_evictions(struct core *core)
         struct attempts attempts = {census.rounds.items[eviction->occupant],
                                     ranges_of(victim->task, victim->task)};
         link_reach(&core->link, "preempt: ordered an eviction");
+        add_debt(core, eviction->for_job->id);
         core_write(core, victim->submit->id,
                    &(struct entry){ENTRY_PREEMPT, .preempt = {attempts, eviction->for_job->id}});
     }

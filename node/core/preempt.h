@@ -8,6 +8,7 @@
 struct preemption {
     bool is_due; /* something has changed since the last plan */
     int64_t not_before_ms;
+    struct map debts; /* by job id: jobs that have had evictions, and have started nothing since */
     int64_t soonest_ms; /* that a change can bring the next plan forward to */
 };
 

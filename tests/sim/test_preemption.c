@@ -223,9 +223,25 @@ SCENARIO(a_job_does_not_evict_for_the_room_that_its_own_permits_take)
     expect(starts(meek) == 1 && live_runs(meek) == 1);
 }
 
+SCENARIO(a_job_takes_the_room_made_for_it_also_on_a_machine_that_it_has_failed_on)
+{
+    machines(2, 2);
+    set_limit("maya", 1);
+    submit(0, .array = 2, .require = {ZONES(M(1))}, .duration_ms = HOUR);
+    within(SOON, all_running() == 2);
+    struct sim_job *meek =
+        submit(0, .limits = {{"maya"}}, .preemptible = true, .duration_ms = HOUR);
+    within(SOON, live_runs(meek) == 1);
+    struct sim_job *job = submit(1, .limits = {{"maya"}}, .priority = 1, .retries = 5,
+                                 .failing_runs = 5, .duration_ms = SECOND);
+    within(2 * MINUTE, starts(job) == 6 || starts(meek) > 7);
+    expect(starts(meek) <= 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        PLAY(a_job_takes_the_room_made_for_it_also_on_a_machine_that_it_has_failed_on),
         PLAY(a_job_does_not_evict_for_the_room_that_its_own_permits_take),
         PLAY(a_queue_takes_back_the_two_youngest_tasks_once_each),
         PLAY(many_waiting_tasks_together_evict_no_more_than_they_need),
