@@ -415,3 +415,12 @@ const struct attempts *entry_attempts(const struct entry *entry)
         return NULL;
     }
 }
+
+struct range entry_span(const struct entry *entry)
+{
+    const struct attempts *attempts = entry_attempts(entry);
+    if (!attempts || attempts->tasks.count == 0)
+        return entry->kind == ENTRY_STEWARD ? ALL_TASKS : (struct range){0, 0};
+    const struct range *items = ranges_items(&attempts->tasks);
+    return (struct range){items[0].first, items[attempts->tasks.count - 1].last};
+}

@@ -170,6 +170,10 @@ void attempts_vec_free(attempts_vec *list);
 /* The attempts that it starts, ends or changes the runs of; otherwise NULL. */
 const struct attempts *entry_attempts(const struct entry *entry);
 
+#define ALL_TASKS ((struct range){0, UINT32_MAX})
+/* The span of tasks whose runs the entry may change. */
+struct range entry_span(const struct entry *entry);
+
 /* NULL for an unknown kind or a malformed body. */
 static inline const struct entry *entry_of(const struct record *record)
 {

@@ -284,11 +284,17 @@ static void apply_gate(struct job *job, const struct gate_entry *gate)
         apply_cancel(job, &(struct cancel_entry){gate->epoch, ranges_of(0, UINT32_MAX)});
 }
 
+static uint32_t count_live_runs(const struct job *job, struct range span)
+{
+    uint32_t count = 0;
+    for (size_t i = job_first_run_from(job, span.first);
+         i < job->runs.count && job->runs.items[i].task <= span.last; i++)
+        count += run_is_live(&job->runs.items[i]);
+    return count;
+}
+
 static void derive_counts(struct job *job)
 {
-    job->live_runs = 0;
-    vec_each (run, &job->runs)
-        job->live_runs += run_is_live(run);
     job->errors = 0;
     vec_each (round, &job->rounds) {
         struct ranges failed = ranges_copy(&round->failed);
@@ -306,6 +312,7 @@ void fold_apply(struct job *job, const struct record *record, struct fold_pools 
 {
     const struct entry *entry = entry_of(record);
     job->updated_us = MAX(job->updated_us, record->time_us);
+    job->live_runs -= count_live_runs(job, entry_span(entry));
     switch (entry->kind) {
     case ENTRY_SUBMIT:
         apply_submit(job, record, pools.classes);
@@ -348,6 +355,7 @@ void fold_apply(struct job *job, const struct record *record, struct fold_pools 
     default: /* a drop takes the whole state away, which is the ledger's business */
         break;
     }
+    job->live_runs += count_live_runs(job, entry_span(entry));
     derive_counts(job);
 }
 

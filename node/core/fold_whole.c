@@ -92,7 +92,8 @@ bool job_equal(const struct job *a, const struct job *b)
                  a->retry_epoch == b->retry_epoch && a->cancel_epoch == b->cancel_epoch &&
                  a->updated_us == b->updated_us && a->rounds.count == b->rounds.count &&
                  a->runs.count == b->runs.count && extras_equal(job_extras(a), job_extras(b)) &&
-                 a->reserved == b->reserved && sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
+                 a->reserved == b->reserved && a->live_runs == b->live_runs &&
+                 a->errors == b->errors && sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
     for (size_t i = 0; equal && i < CONTROL_FIELD_COUNT; i++)
         equal = a->controls[i].version == b->controls[i].version &&
                 a->controls[i].value == b->controls[i].value;

@@ -112,18 +112,6 @@ enum {
     MAX_USE_AHEAD_US = 60000000 /* a stamp from further ahead would never decay */
 };
 
-static const struct range ALL_TASKS = {0, UINT32_MAX};
-
-/* The span of tasks whose runs the entry may change. */
-static struct range span_of(const struct entry *entry)
-{
-    const struct attempts *attempts = entry_attempts(entry);
-    if (!attempts || attempts->tasks.count == 0)
-        return entry->kind == ENTRY_STEWARD ? ALL_TASKS : (struct range){0, 0};
-    const struct range *items = ranges_items(&attempts->tasks);
-    return (struct range){items[0].first, items[attempts->tasks.count - 1].last};
-}
-
 struct entrant job_entrant(const struct job *job)
 {
     return (struct entrant){job->submit,          job->spec,
@@ -210,9 +198,9 @@ void ledger_apply(struct ledger *ledger, const struct record *record)
     if (view && view->in_effect) {
         struct standing before = standing_of(view->job);
         class_retain(before.entrant.class);
-        account(ledger, view->job, span_of(entry), -1);
+        account(ledger, view->job, entry_span(entry), -1);
         view->job = pool_fold(ledger->pool, view->job, record);
-        account(ledger, view->job, span_of(entry), 1);
+        account(ledger, view->job, entry_span(entry), 1);
         if (entry->kind == ENTRY_RESULT)
             add_use(ledger, view->job, use_of_run(entry->result.end.elapsed_us, record->time_us));
         announce(ledger, view, record, before);

@@ -172,6 +172,10 @@ static void check_against_reference(uint64_t seed, const struct job *job,
         expected[state]++;
         reached[state]++;
     }
+    uint32_t live_runs = 0;
+    vec_each (run, &job->runs)
+        live_runs += run_is_live(run);
+    assert_for_seed(seed, job->live_runs == live_runs);
     uint64_t counts[STATE_COUNT];
     job_count_tasks(job, counts);
     assert_for_seed(seed, memcmp(counts, expected, sizeof(counts)) == 0);
