@@ -83,7 +83,10 @@ static bool came_new(const struct core *core, const struct job_view *view)
 
 bool steward_came_since_cut(const struct core *core, const struct job_view *view)
 {
-    return came_new(core, view) && job_view_term_seen_ms(view) >= core->quorum.cut_ms;
+    /* The first is rounded up, perhaps past the cut; the second is exact until a task is requeued.
+     */
+    int64_t came_ms = MIN(job_view_term_seen_ms(view), view->runnable_ms);
+    return came_new(core, view) && came_ms >= core->quorum.cut_ms;
 }
 
 static enum authority authority_over(struct core *core, const struct job_view *view)

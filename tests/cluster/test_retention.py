@@ -25,6 +25,7 @@ def test_a_finished_job_goes_with_its_output_and_a_live_one_stays(cluster, witne
     wait_until(lambda: not output_files(worker), "the output is gone")
     assert job in front.shoal("logs", job, status=1).stderr
 
+    front.shoal("set", held, "--priority", 1)  # returns once both disks have all that came before
     for agent in cluster.agents:
         agent.power_off()
     for agent in cluster.agents:

@@ -179,9 +179,25 @@ SCENARIO(a_minority_with_a_deep_backlog_still_runs_new_jobs)
     within(LEASE, starts(job) == 1);
 }
 
+SCENARIO(a_job_that_came_a_moment_before_the_cut_is_not_the_minoritys_own)
+{
+    cluster(3, 1);
+    pass(SECOND + 1);
+    struct sim_job *job = submit_under(0, .array = 5, .duration_ms = LEASE);
+    within(SOON, starts(job) == 3);
+    cut_off(M(0));
+    pass(LEASE + SOON);
+    for (size_t task = 3; task < 5; task++)
+        vec_each (each, &job->tasks[task].runs)
+            expect((*each)->node != node(0));
+    heal();
+    settle();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        PLAY(a_job_that_came_a_moment_before_the_cut_is_not_the_minoritys_own),
         PLAY(a_minority_reruns_nothing_but_runs_new_jobs),
         PLAY(a_minority_takes_over_nothing),
         PLAY(the_last_survivor_of_killed_agents_carries_on),
