@@ -15,6 +15,8 @@ json_t *reply_of_error(const struct error *error)
     json_t *reply = json_object();
     field_set_text(reply, "error", error->text);
     field_set_integer(reply, "status", error->kind);
+    if (error->cause != CAUSE_OTHER)
+        field_set_text(reply, "cause", error->cause == CAUSE_FORBIDDEN ? "forbidden" : "missing");
     return reply;
 }
 
@@ -100,12 +102,13 @@ const struct job *call_find_job(const struct call *call, const struct target *ta
         return job;
     struct job_id_text id = job_id_format(target->job);
     if (core_job_was_dropped(call->service->core, target->job))
-        error_failed(error,
-                     "job %s finished and has been dropped; the agent's --retention says how long "
-                     "finished jobs are kept",
-                     id.text);
+        error_missing(error, ERROR_FAILED,
+                      "job %s finished and has been dropped; the agent's --retention says how long "
+                      "finished jobs are kept",
+                      id.text);
     else
-        error_failed(error, "unknown job %s: 'shoal jobs --all' lists the jobs", id.text);
+        error_missing(error, ERROR_FAILED, "unknown job %s: 'shoal jobs --all' lists the jobs",
+                      id.text);
     return NULL;
 }
 

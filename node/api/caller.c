@@ -49,11 +49,11 @@ bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *
 {
     bool is_administrator = uid == 0 || uid == policy->agent_uid;
     if (!is_administrator && policy->agent_uid != 0)
-        return error_failed(error, "permission denied: this agent does not run as root, so it "
-                                   "serves only its own user; start your own with 'shoal agent'");
+        return error_forbidden(error, "this agent does not run as root, so it serves only its own "
+                                      "user; start your own with 'shoal agent'");
     if (!is_administrator && policy->has_task_uid && uid == policy->task_uid)
-        return error_failed(error, "permission denied: this account runs the agent's tasks "
-                                   "(--run-as), so it may not use the agent");
+        return error_forbidden(
+            error, "this account runs the agent's tasks (--run-as), so it may not use the agent");
     char *name = account_name(uid);
     *caller = (struct caller){
         .uid = uid,
@@ -79,24 +79,21 @@ bool caller_admit_by_name(const struct access_policy *policy, const char *name,
     free(own_name);
     if (is_own)
         return caller_admit(policy, policy->agent_uid, caller, error);
-    return error_failed(
-        error,
-        "permission denied: user %s has no account on this machine: ask a node that knows the user",
-        name);
+    return error_forbidden(
+        error, "user %s has no account on this machine: ask a node that knows the user", name);
 }
 
 bool caller_may_submit(const struct caller *caller, struct error *error)
 {
     if (caller->submit_right == SUBMIT_NAMELESS)
-        return error_failed(error,
-                            "permission denied: user %s has no account on this machine, and a "
-                            "job's owner is a user name",
-                            caller->name);
+        return error_forbidden(
+            error, "user %s has no account on this machine, and a job's owner is a user name",
+            caller->name);
     if (caller->submit_right == SUBMIT_SYSTEM_ACCOUNT)
-        return error_failed(error,
-                            "permission denied: %s is a system account; it may submit if the "
-                            "agent is started with --allow-user %s",
-                            caller->name, caller->name);
+        return error_forbidden(
+            error,
+            "%s is a system account; it may submit if the agent is started with --allow-user %s",
+            caller->name, caller->name);
     return true;
 }
 

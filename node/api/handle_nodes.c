@@ -74,9 +74,10 @@ static void named_nodes_free(struct named_nodes *named)
 static void describe_unknown(const char *word, const char *nearest, struct error *error)
 {
     if (nearest)
-        error_failed(error, "unknown node '%.128s': did you mean '%s'?", word, nearest);
+        error_missing(error, ERROR_FAILED, "unknown node '%.128s': did you mean '%s'?", word,
+                      nearest);
     else
-        error_failed(error, "unknown node '%.128s': 'shoal nodes' lists them", word);
+        error_missing(error, ERROR_FAILED, "unknown node '%.128s': 'shoal nodes' lists them", word);
 }
 
 static void report_forgotten(struct call *call)

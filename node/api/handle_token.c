@@ -52,8 +52,8 @@ static bool revoke_tokens(struct call *call, struct error *error)
                                  call_ticket(call), error);
     const char *user = request->user ? request->user : caller->name;
     if (!caller->is_administrator && strcmp(user, caller->name) != 0)
-        return error_failed(error, "permission denied: only an administrator (root or the agent's "
-                                   "own user) may revoke another user's tokens");
+        return error_forbidden(error, "only an administrator (root or the agent's own user) may "
+                                      "revoke another user's tokens");
     if (request->user && !getpwnam(user))
         call_warn(call, "there is no account '%.64s' on this machine: check the spelling", user);
     return check_user(user, error) &&

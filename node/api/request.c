@@ -66,10 +66,10 @@ bool target_parse(const char *text, struct target *target, struct error *error)
         job_id_parse(id, &target->job) && (target->has_index || rest[strspn(rest, " \t\r\n")] == 0);
     free(id);
     if (!ok)
-        return error_input(error,
-                           "'%.64s' is not a job id: ids look like k3f9x2m1q7-12, and "
-                           "'shoal jobs --all' lists them",
-                           text);
+        return error_missing(error, ERROR_INPUT,
+                             "'%.64s' is not a job id: ids look like k3f9x2m1q7-12, and "
+                             "'shoal jobs --all' lists them",
+                             text);
     int64_t index = 0;
     if (target->has_index && !units_parse_integer(rest + 1, 0, MAX_TASK_INDEX, &index, error))
         return error_prefix(error, "the index in '%.64s'", text);

@@ -128,14 +128,14 @@ const struct job *call_check_target(const struct call *call, const struct target
     if (!job)
         return NULL;
     if (handler->right == RIGHT_OWNER && !caller_acts_for(call->session->caller, job->spec->owner))
-        error_failed(error,
-                     "permission denied: job %s belongs to %s, and only its owner or an "
-                     "administrator may %s",
-                     job_id_format(job->id).text, job->spec->owner ? job->spec->owner : "nobody",
-                     handler->deed);
+        error_forbidden(error,
+                        "job %s belongs to %s, and only its owner or an administrator may %s",
+                        job_id_format(job->id).text, job->spec->owner ? job->spec->owner : "nobody",
+                        handler->deed);
     else if (target->has_index && !ranges_has(&job->spec->tasks, target->index))
-        error_input(error, "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
-                    job_id_format(job->id).text, target->index, job_id_format(job->id).text);
+        error_missing(error, ERROR_INPUT,
+                      "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
+                      job_id_format(job->id).text, target->index, job_id_format(job->id).text);
     else
         return job;
     return NULL;
@@ -257,10 +257,8 @@ static bool check_rights(const struct caller *caller, const struct handler *hand
                          struct error *error)
 {
     if (handler->right == RIGHT_ADMINISTRATOR && !caller->is_administrator)
-        return error_failed(error,
-                            "permission denied: only an administrator (root or the agent's own "
-                            "user) may %s",
-                            handler->deed);
+        return error_forbidden(error, "only an administrator (root or the agent's own user) may %s",
+                               handler->deed);
     return handler->right != RIGHT_SUBMITTER || caller_may_submit(caller, error);
 }
 

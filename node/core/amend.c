@@ -56,11 +56,13 @@ static bool refuse_unknown(const struct core *core, enum setting_scope scope, co
             spelling_offer(&spelling, article->name);
     }
     if (spelling.best)
-        return error_input(error, "unknown %s '%s': did you mean '%s'? 'shoal %ss' lists them",
-                           kind, name, spelling.best, kind);
-    return error_input(
-        error, "unknown %s '%s': 'shoal %ss' lists them, and 'shoal %s set %s%s' declares it", kind,
-        name, kind, kind, name, scope == SCOPE_LIMIT ? " N" : "");
+        return error_missing(error, ERROR_INPUT,
+                             "unknown %s '%s': did you mean '%s'? 'shoal %ss' lists them", kind,
+                             name, spelling.best, kind);
+    return error_missing(
+        error, ERROR_INPUT,
+        "unknown %s '%s': 'shoal %ss' lists them, and 'shoal %s set %s%s' declares it", kind, name,
+        kind, kind, name, scope == SCOPE_LIMIT ? " N" : "");
 }
 
 /* Queues. */

@@ -1,6 +1,5 @@
 #include "node/http/exchange.h"
 
-#include "node/api/request.h"
 #include "node/core/revocation.h"
 #include "node/io/clock.h"
 #include "node/io/text_file.h"
@@ -157,33 +156,15 @@ bool exchange_admit(struct exchange *exchange, const char *authorization)
 
 /* The service. */
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-/* Whether the refusal says that what the path names does not exist. */
-static bool misses_subject(const struct exchange *exchange, const char *text)
-{
-    if (!starts_with(exchange->path, "/v1/jobs/"))
-        return starts_with(text, "unknown queue") || starts_with(text, "unknown limit") ||
-               starts_with(text, "unknown node");
-    struct target target;
-    if (!target_parse(exchange->subject, &target, NULL))
-        return true;
-    const struct job *job = core_job(exchange->site->core, target.job);
-    return !job || (target.has_index && !ranges_has(&job->spec->tasks, target.index));
-}
-
-/* The service's errors carry an exit status, which is coarser than HTTP's. */
 static enum status status_of_refusal(const struct exchange *exchange, const json_t *reply)
 {
     const struct route *route = exchange->route;
-    const char *text = field_text(reply, "error");
-    if (starts_with(text, "permission denied"))
+    const char *cause = field_text(reply, "cause");
+    if (strcmp(cause, "forbidden") == 0)
         return STATUS_FORBIDDEN;
-    if (exchange->subject && misses_subject(exchange, text))
-        return STATUS_NOT_FOUND;
+    /* Where the path names nothing, what is missing was named in the body. */
+    if (strcmp(cause, "missing") == 0)
+        return exchange->subject ? STATUS_NOT_FOUND : STATUS_BAD_REQUEST;
     if (field_integer(reply, "status") == ERROR_INPUT)
         return STATUS_BAD_REQUEST;
     struct core_status status = core_status(exchange->site->core);
