@@ -1,41 +1,57 @@
 """Real agents on loopback, for as long as a measurement takes."""
 
+import ctypes
 import json
 import os
+import re
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 PATIENCE_S = 120
 
 
-def wait_until(condition: Callable[[], object], what: str) -> None:
+class Failure(SystemExit):
+    """A measurement cannot be made, or cannot be trusted."""
+
+
+def wait_until(condition: Callable[[], object], what: str, poll_s: float = 0.02) -> None:
     deadline = time.monotonic() + PATIENCE_S
     while not condition():
         if time.monotonic() > deadline:
-            raise SystemExit(f"bench: gave up waiting for {what}")
-        time.sleep(0.02)
+            raise Failure(f"gave up waiting for {what}")
+        time.sleep(poll_s)
 
 
-def free_address() -> str:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+def children(pid: int, *filters: str) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid), *filters], capture_output=True)
+    return [int(child) for child in found.stdout.split()]
 
 
 def pss_kib(pid: int) -> int:
     """Of a process and all below it."""
-    process = Path(f"/proc/{pid}")
-    lines = (process / "smaps_rollup").read_text().splitlines()
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
     own = next(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
-    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
-    return own + sum(pss_kib(int(child)) for child in children)
+    return own + sum(pss_kib(child) for child in children(pid))
+
+
+def own_cpu_s(pid: int) -> float:
+    """From the process's clock, since the ticks of /proc are too coarse for an idle one."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise Failure(f"process {pid} has ended")
+    return time.clock_gettime(clock.value)
+
+
+def reaped_cpu_s(pid: int) -> float:
+    """Of the children that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 class Cost(NamedTuple):
@@ -46,16 +62,33 @@ class Cost(NamedTuple):
 
 
 class Agent:
-    def __init__(self, binary: Path, folder: Path, options: list[str]) -> None:
+    def __init__(self, binary: Path, folder: Path, options: list[str],
+                 environment: dict[str, str] | None = None) -> None:
         self.binary = binary
         self.folder = folder
-        self.address = free_address()
         self.log = folder.with_suffix(".log")
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [str(binary), "agent", "--name", folder.name, "--data-dir", str(folder),
-                 "--listen", self.address, *options],
+                 "--listen", "127.0.0.1:0", "--cgroup", "off", *options],
+                env={**os.environ, **(environment or {})},
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+
+    def check_running(self) -> None:
+        if self.process.poll() is not None:
+            raise Failure(f"{self.folder.name} ended: {self.log.read_text()[-2000:]}")
+
+    def address(self) -> str | None:
+        """None until it is ready."""
+        self.check_running()
+        ready = re.search(r"ready: \S+ at (\S+),", self.log.read_text())
+        return ready[1] if ready else None
+
+    def runner(self) -> int:
+        found = children(self.process.pid, "-x", "shoal-runner")
+        if len(found) != 1:
+            raise Failure(f"{self.folder.name} has {len(found)} runners")
+        return found[0]
 
     def command(self, verb: str, *arguments: str) -> list[str]:
         return [str(self.binary), verb, "--socket", str(self.folder / "agent.sock"), *arguments]
@@ -63,13 +96,12 @@ class Agent:
     def ask(self, verb: str, *arguments: str) -> str:
         result = subprocess.run(self.command(verb, *arguments), capture_output=True, text=True)
         if result.returncode:
-            raise SystemExit(f"bench: shoal {verb} failed: {result.stderr}")
+            raise Failure(f"shoal {verb} failed: {result.stderr}")
         return result.stdout
 
     def cpu_s(self) -> float:
         """Without its runner."""
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return own_cpu_s(self.process.pid)
 
     def peak_mib(self) -> float:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
@@ -83,7 +115,7 @@ class Agent:
             output = client.stdout.read() if client.stdout else ""
             _, status, usage = os.wait4(client.pid, 0)
         if status:
-            raise SystemExit(f"bench: shoal {verb} failed")
+            raise Failure(f"shoal {verb} failed")
         return Cost((time.perf_counter() - began_s) * 1000,
                     (self.cpu_s() - began_cpu_s + usage.ru_utime + usage.ru_stime) * 1000,
                     self.peak_mib() + usage.ru_maxrss / 1024), output
@@ -92,36 +124,49 @@ class Agent:
         return json.loads(self.ask(verb, "--json", *arguments))
 
     def known_machines(self) -> int:
-        if self.process.poll() is not None:
-            raise SystemExit(f"bench: an agent ended: {self.log.read_text()}")
-        result = subprocess.run(self.command("nodes", "--json"), capture_output=True)
-        nodes = [] if result.returncode else json.loads(result.stdout)
-        return sum(1 for node in nodes if node["attributes"])
+        self.check_running()
+        return sum(1 for node in self.json("nodes") if node["attributes"])
 
-    def stop(self) -> None:
-        self.process.terminate()
-        try:
-            self.process.wait(PATIENCE_S)
-        finally:
-            self.process.kill()
+
+def stop(agents: list[Agent]) -> None:
+    """All at once, or each would hand its jobs to the next."""
+    for agent in agents:
+        agent.process.terminate()
+    try:
+        wait_until(lambda: all(agent.process.poll() is not None for agent in agents),
+                   "the agents to stop")
+    finally:
+        for agent in agents:
+            agent.process.kill()
 
 
 @contextmanager
-def cluster(binary: Path, slots: list[int], flags: Sequence[str] = ()) -> Iterator[list[Agent]]:
-    """One agent for each number of slots. They have met, and each that can has run a task."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the agents are stopped
-    with tempfile.TemporaryDirectory(prefix="shoal-bench.") as folder, ExitStack() as stack:
-        key = Path(folder, "key")
+def scratch() -> Iterator[Path]:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that all is cleaned up
+    with tempfile.TemporaryDirectory(prefix="shoal-bench.") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def cluster(binary: Path, slots: list[int], flags: Sequence[str] = (),
+            environment: dict[str, str] | None = None, warm: bool = True) -> Iterator[list[Agent]]:
+    """One agent for each number of slots. They have met, and if warm, have each run a task."""
+    with scratch() as folder:
+        key = folder / "key"
         with key.open("w") as file:
             subprocess.run([binary, "keygen"], stdout=file, check=True)
         agents: list[Agent] = []
-        for index, cpus in enumerate(slots):
-            options = ["--key-file", str(key), "--cpus", str(cpus), *flags]
-            options += ["--join", agents[0].address] if agents else []
-            agents.append(Agent(binary, Path(folder, f"n{index}"), options))
-            stack.callback(agents[-1].stop)
-            wait_until(lambda: all(a.known_machines() == len(agents) for a in agents), "a join")
-        for agent, cpus in zip(agents, slots):
-            if cpus:
-                agents[0].ask("run", "--require", f"name={agent.folder.name}", "--", "/bin/true")
-        yield agents
+        try:
+            for index, cpus in enumerate(slots):
+                options = ["--key-file", str(key), "--cpus", str(cpus), *flags]
+                options += ["--join", str(agents[0].address())] if agents else []
+                agents.append(Agent(binary, folder / f"n{index}", options, environment))
+                wait_until(agents[-1].address, "an agent to start")
+            for agent in agents:
+                wait_until(lambda: agent.known_machines() == len(agents), "a join", 0.1)
+            for agent, cpus in zip(agents, slots):
+                if cpus and warm:
+                    agents[0].ask("run", "--require", f"name={agent.folder.name}", "--", "true")
+            yield agents
+        finally:
+            stop(agents)

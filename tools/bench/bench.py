@@ -1,167 +1,27 @@
-"""Measures throughput, latency and memory, beside a floor that only starts the processes.
+"""Measures real agents beside bare posix_spawn, Slurm, HTCondor, Nomad and Serf.
 
-Every figure is the median of its runs. Each run has fresh agents, and measures its floor just
-before them, so that the ratio holds when the machine's speed drifts.
+It prints each figure's median with its target, and saves the samples and the plots. Its status is
+1 if a measurement failed, and 0 if targets were only missed or peers skipped.
 """
 
 import argparse
-import json
 import os
 import platform
-import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Callable, NamedTuple
 
-from agents import Agent, Cost, cluster, pss_kib, wait_until
+from agents import Failure
+from measure import Bench
+from results import Results, load, report
+from rows import PEERS, ROWS, SHOAL, Sizes
 
-SLOTS = 8
-LATENCY_SAMPLES = 20
-SUBMIT_COMMANDS = 200
-IDLE_S = 10
-FILE_JOBS = 100_000
-ARRAY_TASKS = 1_000_000
-TRUE = "/bin/true"
-
-
-class Sample(NamedTuple):
-    shoal: float
-    floor: float | None
-
-
-class Metric(NamedTuple):
-    name: str
-    title: str
-    unit: str
-    measure: Callable[[], Sample]
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
-def drain(agent: Agent, ids: list[str]) -> None:
-    """`wait` fails unless every task of every job has succeeded."""
-    agent.ask("wait", "--timeout", "10m", *ids)
-
-
-def start_delay_ms(start: Callable[[list[str]], object]) -> float:
-    """From just before `start` is called until the clock as its command reads it."""
-    delays = []
-    with tempfile.TemporaryDirectory() as folder:
-        for index in range(LATENCY_SAMPLES):
-            stamp = Path(folder, str(index))
-            time.sleep(random.uniform(0.05, 0.25))  # so as not to lock on to a timer
-            began_ns = time.time_ns()
-            start(["/bin/sh", "-c", 'date +%s%N >"$0"', str(stamp)])
-            wait_until(lambda: stamp.exists() and stamp.stat().st_size, "a task to start")
-            delays.append((int(stamp.read_text()) - began_ns) / 1e6)
-    return statistics.median(delays)
-
-
-@dataclass
-class Bench:
-    build: Path
-    tasks: int
-
-    @property
-    def binary(self) -> Path:
-        return self.build / "shoal"
-
-    def spawn(self, count: int, slots: int, command: list[str]) -> None:
-        subprocess.run([str(self.build / "spawn_floor"), str(count), str(slots), *command],
-                       check=True, stdout=subprocess.DEVNULL)
-
-    def spawn_rate(self, count: int, slots: int, command: list[str]) -> float:
-        return count / seconds(lambda: self.spawn(count, slots, command))
-
-    def throughput(self, machines: int, as_array: bool) -> Sample:
-        floor = self.spawn_rate(self.tasks, SLOTS, [TRUE])
-        with cluster(self.binary, [SLOTS // machines] * machines) as (first, *_):
-            arguments = ["--array", f"1-{self.tasks}", "--", TRUE]
-            if not as_array:
-                file = first.folder.with_suffix(".jsonl")
-                file.write_text((json.dumps({"command": [TRUE]}) + "\n") * self.tasks)
-                arguments = ["-f", str(file)]
-            elapsed = seconds(lambda: drain(first, first.ask("submit", *arguments).split()))
-            done = sum(job["counts"].get("succeeded", 0) for job in first.json("jobs", "--all"))
-            if done != self.tasks + machines:
-                raise SystemExit(f"bench: {done - machines} of {self.tasks} tasks succeeded")
-        return Sample(self.tasks / elapsed, floor)
-
-    def latency(self) -> Sample:
-        floor = start_delay_ms(partial(self.spawn, 1, 1))
-        with cluster(self.binary, [0, SLOTS]) as (front, _):
-            return Sample(start_delay_ms(lambda task: front.ask("submit", "--", *task)), floor)
-
-    def submit_rate(self) -> Sample:
-        floor = self.spawn_rate(SUBMIT_COMMANDS, 1, [TRUE])
-        with cluster(self.binary, [0, SLOTS]) as (front, _):
-            command = front.command("submit", "--", TRUE)
-            return Sample(self.spawn_rate(SUBMIT_COMMANDS, 1, command), floor)
-
-    def idle_memory(self) -> Sample:
-        # Alone, since agents on one host would share their pages and look smaller.
-        with cluster(self.binary, [SLOTS]) as (agent,):
-            time.sleep(IDLE_S)
-            return Sample(pss_kib(agent.process.pid) / 1024, None)
-
-    def intake(self, as_array: bool, figure: Callable[[Cost], float]) -> Sample:
-        """One large submission, whose first tasks start meanwhile, to one of two machines."""
-        with cluster(self.binary, [SLOTS // 2] * 2) as (first, _):
-            arguments = ["--name", "big", "--array", f"1-{ARRAY_TASKS}", "--", "sleep", "600"]
-            if not as_array:
-                file = first.folder.with_suffix(".jsonl")
-                file.write_text("".join(
-                    json.dumps({"name": f"big-{i}", "command": ["sleep", str(600 + i)],
-                                "priority": i % 100, "require": f"memory > {i % 50}"}) + "\n"
-                    for i in range(FILE_JOBS)))
-                arguments = ["-f", str(file)]
-            cost, ids = first.measure("submit", *arguments)
-            if len(ids.split()) != (1 if as_array else FILE_JOBS):
-                raise SystemExit(f"bench: {len(ids.split())} jobs were accepted")
-        return Sample(figure(cost), None)
-
-    def metrics(self) -> list[Metric]:
-        throughputs = [
-            Metric(f"{form}-{machines}", f"{machines} x {SLOTS // machines} slots, {title}",
-                   "tasks/s", partial(self.throughput, machines, form == "array"))
-            for machines in (1, 4)
-            for form, title in (("array", "one array"), ("jobs", "separate jobs"))]
-        return throughputs + [
-            Metric("latency", "submit to start, two nodes", "ms", self.latency),
-            Metric("submit", "shoal submit, one at a time", "commands/s", self.submit_rate),
-            Metric("file", f"accept {FILE_JOBS:,} jobs", "ms",
-                   partial(self.intake, False, lambda cost: cost.wall_ms)),
-            Metric("file-cpu", "its CPU, client and agent", "ms",
-                   partial(self.intake, False, lambda cost: cost.cpu_ms)),
-            Metric("file-rss", "its peak, client and agent", "MiB",
-                   partial(self.intake, False, lambda cost: cost.peak_mib)),
-            Metric("million", f"accept {ARRAY_TASKS:,} tasks", "ms",
-                   partial(self.intake, True, lambda cost: cost.wall_ms)),
-            Metric("memory", "idle agent and runner, PSS", "MiB", self.idle_memory)]
-
-
-def print_row(*cells: str) -> None:
-    print("{:<8} {:<28} {:>8} {:<10} {:>17} {:>8} {:>6}".format(*cells).rstrip(), flush=True)
-
-
-def report(metric: Metric, samples: list[Sample]) -> None:
-    values = [sample.shoal for sample in samples]
-    floors = [sample.floor for sample in samples if sample.floor]
-    ratios = [value / floor for value, floor in zip(values, floors)]
-    print_row(metric.name, metric.title, f"{statistics.median(values):.1f}", metric.unit,
-              f"{min(values):.1f} - {max(values):.1f}",
-              f"{statistics.median(floors):.1f}" if floors else "",
-              f"{statistics.median(ratios):.2f}" if floors else "")
+SIZE_HELP = {
+    "runs": "runs of each row", "tasks": "tasks in an array", "jobs": "separate jobs in a batch",
+    "idle_s": "seconds over which idle CPU is counted", "members": "agents in `membership`",
+    "crowd": "agents in `crowd`", "crowd_tasks": "tasks in `crowd`"}
 
 
 def positive(text: str) -> int:
@@ -170,28 +30,79 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools/bench/run", description=__doc__)
+def parse_arguments() -> argparse.Namespace:
+    usual = [name for name, row in ROWS.items() if row.is_default]
+    others = [name for name in ROWS if name not in usual]
+    parser = argparse.ArgumentParser(prog="tools/bench/run", description=__doc__,
+                                     epilog="example: tools/bench/run --peers none array-1 jobs-4")
+    parser.add_argument("rows", nargs="*", metavar="ROW", default=usual,
+                        help=f"by default {', '.join(usual)}; on request {', '.join(others)}")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--tasks", type=positive, default=5000, help="tasks in a batch (5000)")
-    parser.add_argument("--runs", type=positive, default=3, help="runs of each metric (3)")
-    parser.add_argument("metric", nargs="*", help="as in the table's first column (all)")
-    options = parser.parse_args()
-    metrics = {m.name: m for m in Bench(options.build.resolve(), options.tasks).metrics()}
-    for name in set(options.metric) - set(metrics):
-        parser.error(f"no metric is called {name}: choose from {', '.join(metrics)}")
+    parser.add_argument("--peers", default=",".join(PEERS), metavar="LIST",
+                        help="which peers to run, or none (%(default)s)")
+    parser.add_argument("--out", type=Path, default=Path("build/measured"), metavar="FOLDER",
+                        help="where the figures and the plots go (%(default)s)")
+    parser.add_argument("--report", action="store_true",
+                        help="run nothing, and use the figures that are there")
+    for name, default in Sizes()._asdict().items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=positive, default=default,
+                            metavar="N", help=f"{SIZE_HELP[name]} ({default})")
+    options = parser.parse_intermixed_args()
+    options.peers = [] if options.peers == "none" else options.peers.lower().split(",")
+    for kind, names, known in ("row", options.rows, ROWS), ("peer", options.peers, PEERS):
+        for name in names:
+            if name not in known:
+                parser.error(f"no {kind} is called '{name}': choose from {', '.join(known)}")
+    if options.members < 2:
+        parser.error("--members must be at least 2")
+    return options
 
-    print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Linux {platform.release()},"
-          f" load {os.getloadavg()[0]:.1f}; data in {tempfile.gettempdir()};"
-          f" batches of {options.tasks} x {TRUE}; median of {options.runs}\n")
-    print_row("metric", "", "shoal", "", "range", "floor", "ratio")
-    for name in options.metric or metrics:
-        report(metrics[name], [metrics[name].measure() for _ in range(options.runs)])
-    print("\nThe floor is bare posix_spawn, and the ratio is shoal / floor.")
+
+def describe_machine() -> str:
+    return (f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Linux "
+            f"{platform.release()}, load {os.getloadavg()[0]:.1f} at the start, data in "
+            f"{tempfile.gettempdir()}")
+
+
+def measure_row(bench: Bench, row: str, results: Results) -> None:
+    """A row that fails is noted, and does not cost the others their figures."""
+    try:
+        for _ in range(bench.sizes.runs if ROWS[row].is_repeated else 1):
+            for sample in bench.runs()[row]():
+                results.add(*sample)
+    except (Failure, OSError, subprocess.CalledProcessError) as failure:
+        results.failed[row] = str(failure).strip()
+
+
+def measure(options: argparse.Namespace, file: Path) -> Results:
+    sizes = Sizes(*(getattr(options, name) for name in Sizes._fields))
+    bench = Bench(options.build.resolve(), sizes)
+    results = Results(describe_machine(), sizes._asdict(),
+                      [row for row in ROWS if row in options.rows])
+    results.versions[SHOAL] = subprocess.check_output([bench.binary, "--version"],
+                                                      text=True).split()[1]
+    began_s = time.monotonic()
+    for row in results.rows:
+        print(f"== {row}, at {time.monotonic() - began_s:.0f} s", file=sys.stderr, flush=True)
+        if row in bench.runs():
+            measure_row(bench, row, results)
+        results.save(file)
+    return results
+
+
+def main() -> int:
+    options = parse_arguments()
+    file = options.out / "figures.json"
+    if options.report and not file.exists():
+        raise SystemExit(f"bench: there is no {file}: run without --report first")
+    options.out.mkdir(parents=True, exist_ok=True)
+    results = load(file) if options.report else measure(options, file)
+    print(report(results))
+    return int(bool(results.failed))
 
 
 if __name__ == "__main__":
     try:
-        main()
+        sys.exit(main())
     except KeyboardInterrupt:
         sys.exit(130)
