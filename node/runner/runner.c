@@ -292,8 +292,6 @@ static void tear_down(struct runner *runner)
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)
             close(fds[i]);
-    /* Last, since the agent takes it to mean that another runner can start. */
-    wire_close(&runner->agent);
 }
 
 int runner_main(int argc, char **argv)
@@ -314,13 +312,16 @@ int runner_main(int argc, char **argv)
         do
             due_ms = turn(&runner, due_ms);
         while (is_needed(&runner));
-    } else {
+    }
+    /* The agent takes a refusal or a hang-up to mean that the lock is free. */
+    tear_down(&runner);
+    if (!ready) {
         struct buf *out = wire_begin(&runner.agent, RUNNER_REFUSAL);
         write_bool(out, busy);
         write_text(out, error.text);
         wire_end(&runner.agent);
         wire_flush(&runner.agent);
     }
-    tear_down(&runner);
+    wire_close(&runner.agent);
     return ready ? 0 : ERROR_FAILED;
 }

@@ -3,8 +3,11 @@
 
 #include "node/runner/contact.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define AWAIT_GO "until test -e go; do sleep 0.02; done;"
@@ -226,6 +229,59 @@ RIG_TEST(an_unusable_directory_is_explained)
     assert_contains(error.text, "other/runner: cannot open its lock");
 }
 
+/* The kernel stops the runner in the instant when it speaks, as if the agent had taken its cpu. */
+static struct wire spawn_halting_runner(const struct rig *rig, pid_t *runner)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    *runner = fork();
+    assert_true(*runner >= 0);
+    if (*runner == 0) {
+        fcntl(ends[0], F_SETOWN, getpid());
+        fcntl(ends[0], F_SETSIG, SIGSTOP);
+        fcntl(ends[0], F_SETFL, O_NONBLOCK | O_ASYNC);
+        dup2(ends[1], RUNNER_FIRST_FD);
+        execl("/proc/self/exe", "shoal", "runner", rig->data_dir, RUNNER_RESUME, NULL);
+        _exit(1);
+    }
+    close(ends[1]);
+    return (struct wire){ends[0]};
+}
+
+static void assert_refuses_with_the_lock_free(const struct rig *rig, int folder)
+{
+    pid_t runner;
+    struct wire wire = spawn_halting_runner(rig, &runner);
+    AWAIT(strchr("TZ", process_state(runner)));
+    bool busy;
+    int lock = contact_lock(folder, &busy, NULL);
+    kill(runner, SIGKILL);
+    waitpid(runner, NULL, 0);
+
+    uint64_t type;
+    struct reader body;
+    AWAIT(wire_take(&wire, &type, &body) || (wire_fill(&wire), false));
+    assert_int_equal(type, RUNNER_REFUSAL);
+    wire_close(&wire);
+    assert_true(lock >= 0);
+    close(lock);
+}
+
+RIG_TEST(a_runner_gives_up_the_lock_before_it_refuses)
+{
+    rig_leave_idle(rig);
+    int folder = contact_open_folder(rig->data_dir, NULL);
+    unlinkat(folder, RUNNER_SOCKET, 0);
+    assert_int_equal(mkdirat(folder, RUNNER_SOCKET, 0700), 0);
+    assert_refuses_with_the_lock_free(rig, folder);
+
+    assert_int_equal(unlinkat(folder, RUNNER_SOCKET, AT_REMOVEDIR), 0);
+    unlinkat(folder, "journal", 0);
+    assert_int_equal(symlinkat("journal", folder, "journal"), 0);
+    assert_refuses_with_the_lock_free(rig, folder);
+    close(folder);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +296,7 @@ int main(int argc, char **argv)
         RIG_CASE(a_cloned_directory_does_not_touch_the_originals_tasks),
         RIG_CASE(a_malformed_message_costs_only_the_connection),
         RIG_CASE(an_unusable_directory_is_explained),
+        RIG_CASE(a_runner_gives_up_the_lock_before_it_refuses),
     };
     return rig_main(argc, argv, tests, COUNT_OF(tests));
 }
