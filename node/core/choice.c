@@ -14,6 +14,7 @@ enum {
     STEPS_PER_PLAN = 128,   /* a step takes more than one task where there is more room than this */
     SLOTS_PER_LEEWAY = 100, /* in a large pool, the window may cover 1% even if less is free */
     MAX_PEERS_TO_COUNT_ROOM = 128,
+    EXCESS_LASTS_MS = 3000, /* results may wait this long for a slow disk */
 };
 
 struct option {
@@ -64,8 +65,9 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     struct view view = core_view(core);
     uint64_t own = MAX(claimer_room(core, class, &search->used), 1);
     uint64_t others = rank_count_room(&view, class, -INFINITY, swim_self(core->swim), UINT64_MAX);
-    /* An excess that lasts is a machine that has shrunk. */
-    int64_t until_ms = core->claimer.gained_room_ms + rivals_patience_ms(core);
+    /* An excess that lasts is a machine that has shrunk. Until then, no more cpus wait than it has
+     * in use beyond its own. */
+    int64_t until_ms = core->claimer.gained_room_ms + EXCESS_LASTS_MS;
     uint64_t unseen_cpus = until_ms > core_now_ms(core) ? rank_count_excess_cpus(&view) : 0;
     if (unseen_cpus == 0)
         until_ms = NEVER;

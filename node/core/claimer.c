@@ -123,12 +123,30 @@ static bool frees_a_cap(const struct core *core, const struct entrant *before,
            standing_is_capped(core, before);
 }
 
+static struct open_claim *find_claim(struct core *core, uint64_t nonce)
+{
+    vec_each (open, &core->claimer.claims)
+        if (open->claim.nonce == nonce)
+            return open;
+    return NULL;
+}
+
+static void note_own_grant(struct core *core, const struct entry *cause)
+{
+    bool is_own = cause && cause->kind == ENTRY_GRANT && cause->grant.holder == core->link.self;
+    struct open_claim *open = is_own ? find_claim(core, cause->grant.nonce) : NULL;
+    if (open)
+        open->is_granted = true;
+}
+
 void claimer_job_changed(struct core *core, const struct job_change *change)
 {
     struct claimer *claimer = &core->claimer;
     const struct entrant *before = &change->before.entrant;
     const struct entrant *after = &change->after.entrant;
+    const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
     int64_t delay_ms = rivals_delay_for_news_ms(core);
+    note_own_grant(core, cause);
     if (frees_a_cap(core, before, after)) {
         claimer->cap_freed_ms = core_now_ms(core);
         pick_within(core, delay_ms / 10);
@@ -145,7 +163,6 @@ void claimer_job_changed(struct core *core, const struct job_change *change)
     if (!(is_news || was_taken || before->priority != after->priority) ||
         !standing_is_local(core, was_taken ? before->class : after->class))
         return;
-    const struct entry *cause = change->cause ? entry_of(change->cause) : NULL;
     if (was_taken && cause && cause->kind == ENTRY_GRANT && cause->grant.holder != core->link.self)
         rivals_note_one(core);
     /* Also if it was taken: that machine's room may have been what other jobs were left for. */
@@ -176,14 +193,6 @@ void claimer_receive_invite(struct core *core, struct message *message, node_id 
         *word = (struct word){.invited_until_ms = core_now_ms(core) + INVITATION_MS};
         claimer_stir(core);
     }
-}
-
-static struct open_claim *find_claim(struct core *core, uint64_t nonce)
-{
-    vec_each (open, &core->claimer.claims)
-        if (open->claim.nonce == nonce)
-            return open;
-    return NULL;
 }
 
 static void close_claim(struct core *core, const struct open_claim *open)
@@ -231,7 +240,8 @@ static void note_refusal(struct core *core, const struct open_claim *open, struc
     const struct job *job = ledger_job(&core->ledger, open->claim.job);
     struct word *word = word_on(core, open->claim.job);
     uint32_t linger_ms = word && is_by_count(job, answer) ? linger_refused(core, job) : 0;
-    if (linger_ms > 0)
+    /* A job that has its share stays in the plan: without it, its rivals would be due all room. */
+    if (linger_ms > 0 && answer.kind != ANSWER_HAS_SHARE)
         answer = (struct answer){answer.nonce, answer.kind, linger_ms};
     if (word && job->term.steward == open->steward)
         *word =

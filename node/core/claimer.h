@@ -14,6 +14,7 @@ struct open_claim {
     bool sends_records;
     int64_t ask_at_ms;
     int64_t expires_ms;
+    bool is_granted; /* the ledger counts its tasks already, as with a grant of this node's own */
 };
 
 /* What a steward last said of a job that is still in the queue. */

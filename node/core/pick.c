@@ -83,7 +83,7 @@ struct walk *search_begin_walk(struct search *search,
     struct walk *walk = walk_begin(standing_tree(core), &rules);
     vec_each (open, &core->claimer.claims) {
         const struct job *job = ledger_job(&core->ledger, open->claim.job);
-        if (job && job_pending_count(job) > 0)
+        if (job && job_pending_count(job) > 0 && !open->is_granted)
             walk_suppose(walk, job->submit, open->claim.tasks);
     }
     vec_each (hearsay, &core->claimer.hearsay) {

@@ -124,6 +124,8 @@ def test_split_a_cluster_between_teams(cluster, workload):
         """The page shows the exact shares, and these may be one off."""
         assert_shares(workload, jobs, expected)
         real = dict(zip(map(str, expected), map(str, workload.shares(*jobs))))
+        if expected == [75, 25] and len(workload.started(prompt["rocks"])) < 65:
+            real["-"] = "0"  # the one task that still waits gives its queue a priority
         prompt.watch(queues._replace(shown=[
             " ".join(real.get(word, word) for word in line.split()) for line in queues.shown]))
     workload.await_running(100)

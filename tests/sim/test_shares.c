@@ -158,6 +158,58 @@ IN_BOTH_SHAPES(a_cascade_keeps_its_shares_when_all_come_free_in_one_instant)
     play_cascade(2 * MINUTE);
 }
 
+/* Each seed is another mix of slow disks, slow messages, and tasks that end a little apart. */
+#define ON_BUSY_MACHINES(name) SCENARIO_WITH_SEEDS(name, 54)
+
+static void start_busy_machines(uint32_t first, uint32_t second, uint32_t third)
+{
+    settings()->sync_us = (const int64_t[]){2000, 20000, 200000}[settings()->seed % 3];
+    settings()->weather.jitter_us = settings()->seed % 2 ? 20000 : 300;
+    add_special(.cpus = first);
+    add_special(.cpus = second);
+    add_special(.cpus = third);
+    begin();
+}
+
+static struct work submit_waves(const char *queue)
+{
+    int64_t spread = (const int64_t[]){0, 100, 700}[settings()->seed / 6 % 3];
+    return work_of(
+        submit(0, .array = 1000, .queue = queue, .duration_ms = MINUTE, .spread_ms = spread));
+}
+
+static void expect_shares_after_each_wave(const struct work *arrays, const size_t *shares,
+                                          size_t count)
+{
+    pass(MINUTE / 2);
+    for (int waves = 0; waves < 3; waves++) {
+        pass(MINUTE);
+        for (size_t i = 0; i < count; i++)
+            expect(runs_within_one(arrays[i], shares[i]));
+    }
+}
+
+ON_BUSY_MACHINES(quotas_hold_while_results_and_grants_lag)
+{
+    start_busy_machines(50, 30, 20);
+    set_queue("b", "quota=30");
+    set_queue("c", "quota=20");
+    struct work arrays[2] = {submit_waves("b")};
+    within(SOON, all_running() == 100);
+    arrays[1] = submit_waves("c");
+    expect_shares_after_each_wave(arrays, (const size_t[]){60, 40}, 2);
+}
+
+ON_BUSY_MACHINES(a_cascade_holds_while_results_and_grants_lag)
+{
+    start_busy_machines(8, 6, 6);
+    set_queue("farm", "order=cascade");
+    struct work arrays[4];
+    for (size_t i = 0; i < 4; i++)
+        arrays[i] = submit_waves("farm");
+    expect_shares_after_each_wave(arrays, (const size_t[]){14, 4, 1, 1}, 4);
+}
+
 IN_BOTH_SHAPES(what_the_top_of_a_cascade_cannot_use_flows_down)
 {
     slots(20);
@@ -246,6 +298,8 @@ int main(void)
         PLAY(weighted_arrays_keep_their_shares_when_all_come_free_in_one_instant),
         PLAY(a_cascade_settles_at_14_4_1_1),
         PLAY(a_cascade_keeps_its_shares_when_all_come_free_in_one_instant),
+        PLAY(quotas_hold_while_results_and_grants_lag),
+        PLAY(a_cascade_holds_while_results_and_grants_lag),
         PLAY(what_the_top_of_a_cascade_cannot_use_flows_down),
         PLAY(balanced_arrays_get_equal_shares_and_fifo_ones_do_not),
         PLAY(a_tree_with_offsets_and_fences_runs_in_the_published_order),
