@@ -240,7 +240,7 @@ static struct record_id reserve(struct log *log, struct own_stream *stream, bool
 }
 
 /* The open batch holds the only reference. */
-static const struct record *write_own(struct log *log, struct record draft)
+static const struct record *write_own(struct log *log, struct record draft, int64_t wait_ms)
 {
     draft.author = log->link->self;
     draft.time_us = next_stamp(log);
@@ -250,7 +250,8 @@ static const struct record *write_own(struct log *log, struct record draft)
     assert(record);
     buf_free(&bytes);
     holdings_add_id(&log->written, record->id);
-    commit_add(log, record, true);
+    commit_add(log, record, wait_ms == 0);
+    log->commit.write_at_ms = MIN(log->commit.write_at_ms, log_now_ms(log) + wait_ms);
     record_release(log->pool, record);
     return record;
 }
@@ -258,9 +259,15 @@ static const struct record *write_own(struct log *log, struct record draft)
 const struct record *log_append(struct log *log, uint32_t kind, struct record_id subject,
                                 struct slice body)
 {
+    return log_append_within(log, kind, subject, body, 0);
+}
+
+const struct record *log_append_within(struct log *log, uint32_t kind, struct record_id subject,
+                                       struct slice body, int64_t wait_ms)
+{
     assert(!log_is_retired(log, subject));
     struct record draft = {reserve(log, &log->changes, true), subject, .kind = kind, .body = body};
-    const struct record *record = write_own(log, draft);
+    const struct record *record = write_own(log, draft, wait_ms);
     log->listener.deliver(log->listener.context, record);
     return record;
 }
@@ -272,7 +279,7 @@ struct record_id log_reserve_subject(struct log *log, bool begins_batch)
 
 void log_open_subject(struct log *log, uint32_t kind, struct record_id id, struct slice body)
 {
-    write_own(log, (struct record){id, id, .kind = kind, .body = body});
+    write_own(log, (struct record){id, id, .kind = kind, .body = body}, 0);
 }
 
 static void receive_records(struct log *log, struct message *message)

@@ -80,7 +80,17 @@ struct resources claimer_usage(const struct core *core)
     struct resources used = core->holder.used;
     vec_each (open, &core->claimer.claims)
         resources_add(&used, &open->demand, open->claim.tasks);
+    stock_add_usage(core, &used);
     return used;
+}
+
+void claimer_suppose(const struct core *core, struct walk *walk)
+{
+    vec_each (open, &core->claimer.claims) {
+        const struct job *job = ledger_job(&core->ledger, open->claim.job);
+        if (job && job_pending_count(job) > 0 && !open->is_granted)
+ walk_suppose(walk, job->submit, open->claim.tasks);
+    }
 }
 
 uint32_t claimer_room(const struct core *core, const struct job_class *class,
@@ -202,18 +212,19 @@ static void close_claim(struct core *core, const struct open_claim *open)
     claimer_stir(core);
 }
 
-bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant)
+enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant)
 {
     const struct open_claim *open = find_claim(core, grant->nonce);
     if (!open || !record_id_equal(open->claim.job, id))
-        return false;
+        return NOT_CLAIMED;
+    enum redemption redemption = open->is_ahead ? CLAIMED_AHEAD : CLAIMED;
     bool covers = ranges_size(&grant->attempts.tasks) <= open->claim.tasks &&
                   open->expires_ms > core_now_ms(core);
     core->claimer.refusals_in_a_row = 0;
     holds_claimed(core, id, (uint32_t)ranges_size(&grant->attempts.tasks));
     linger_claimed(core, id, (uint32_t)ranges_size(&grant->attempts.tasks));
     close_claim(core, open);
-    return covers;
+    return covers ? redemption : NOT_CLAIMED;
 }
 
 static void note_hearsay(struct core *core, job_id id, uint32_t running)
@@ -354,7 +365,7 @@ static void follow_up(struct core *core)
             vec_remove(&claimer->capped, i);
 }
 
-static void open_claim(struct core *core, struct pick pick)
+static void open_claim(struct core *core, struct pick pick, bool is_ahead)
 {
     struct claimer *claimer = &core->claimer;
     const struct job *job = pick.job;
@@ -365,6 +376,7 @@ static void open_claim(struct core *core, struct pick pick)
                   pick.takes_repeats},
         .demand = job->class->demand,
         .steward = job->term.steward,
+        .is_ahead = is_ahead,
         /* After a lease, the grant may have lapsed or the steward been replaced. */
         .expires_ms = core_now_ms(core) + MIN(job->spec->lease_ms, MAX_CLAIM_MS),
     };
@@ -381,6 +393,16 @@ static bool awaits_own_results(const struct core *core, struct pick pick)
            (pick.ceiling || standing_is_capped(core, &entrant));
 }
 
+static void claim_ahead(struct core *core)
+{
+    uint32_t tasks = stock_shortfall(core);
+    ahead_vec picks = tasks > 0 ? ahead_choose(core, tasks) : (ahead_vec){0};
+    vec_each (pick, &picks)
+        if (core->claimer.claims.count < MAX_OPEN_CLAIMS)
+            open_claim(core, (struct pick){pick->job, pick->tasks}, true);
+    vec_free(&picks);
+}
+
 static void claim_while_there_is_room(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
@@ -394,8 +416,10 @@ static void claim_while_there_is_room(struct core *core)
             claimer->pick_at_ms = pick.again_at_ms;
             break;
         }
-        open_claim(core, pick);
+        open_claim(core, pick, false);
     }
+    if (!claimer->awaits_news)
+        claim_ahead(core);
     claimer->has_new_result = false;
 }
 

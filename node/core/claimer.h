@@ -2,6 +2,7 @@
  * has an answer. */
 #pragma once
 
+#include "match/queue/walk.h"
 #include "node/core/claim.h"
 #include "node/core/hold.h"
 #include "node/core/linger.h"
@@ -11,6 +12,7 @@ struct open_claim {
     struct resources demand; /* of each task; that much room is set aside meanwhile */
     node_id steward;
     uint32_t silent_tries;
+    bool is_ahead; /* for the stock: there is no room for it yet */
     bool sends_records;
     int64_t ask_at_ms;
     int64_t expires_ms;
@@ -81,12 +83,22 @@ void claimer_start_afresh(struct core *core);
 void claimer_job_changed(struct core *core, const struct job_change *change);
 void claimer_receive_invite(struct core *core, struct message *message, node_id via);
 void claimer_receive_answer(struct core *core, struct message *message, node_id via);
-/* Closes the claim that the grant answers. False unless that claim was open and covers it. */
-bool claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant);
+
+enum redemption {
+    NOT_CLAIMED, /* no claim that covers it was open */
+    CLAIMED,
+    CLAIMED_AHEAD,
+};
+
+/* Closes the claim that the grant answers. */
+enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant);
 int64_t claimer_step(struct core *core);
 
-/* What is taken by this machine's tasks and set aside for its open claims. */
+/* What is taken by this machine's tasks and set aside for its open claims. With what is claimed
+ * ahead, that is more than it has. */
 struct resources claimer_usage(const struct core *core);
+/* Makes the walk suppose that its open claims are granted. */
+void claimer_suppose(const struct core *core, struct walk *walk);
 /* How many of the class's tasks this machine could take beside `used`: 0 if it does not match. */
 uint32_t claimer_room(const struct core *core, const struct job_class *class,
                       const struct resources *used);

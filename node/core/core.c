@@ -61,6 +61,7 @@ void core_destroy(struct core *core)
     holdings_free(&core->catchup.claimable);
     leave_free(&core->leave);
     holder_free(core);
+    stock_free(core);
     claimer_free(core);
     health_free(&core->health);
     map_free_values(&core->preemption.debts);
@@ -98,9 +99,16 @@ uint64_t core_new_token(struct core *core, enum token_use use)
 
 const struct record *core_write(struct core *core, job_id id, const struct entry *entry)
 {
+    return core_write_within(core, id, entry, 0);
+}
+
+const struct record *core_write_within(struct core *core, job_id id, const struct entry *entry,
+                                       int64_t wait_ms)
+{
     struct buf body = {0};
     entry_encode(&body, entry);
-    const struct record *record = log_append(core->log, entry->kind, id, buf_slice(&body));
+    const struct record *record =
+        log_append_within(core->log, entry->kind, id, buf_slice(&body), wait_ms);
     buf_free(&body);
     core->stirred = true;
     return record;
@@ -290,9 +298,9 @@ static int64_t remember_peers_step(struct core *core)
 static int64_t settle(struct core *core)
 {
     static int64_t (*const parts[])(struct core *) = {
-        wiring_step,  catchup_step,    refresh_step,      submits_step, post_step,    holder_step,
-        health_step,  leases_step,     dependencies_step, steward_step, permits_step, invites_step,
-        claimer_step, preemption_step, retention_step,    leave_step,
+        wiring_step,  catchup_step, refresh_step,    submits_step,      post_step,    holder_step,
+        stock_step,   health_step,  leases_step,     dependencies_step, steward_step, permits_step,
+        invites_step, claimer_step, preemption_step, retention_step,    leave_step,
     };
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         int64_t next_ms = NEVER;

@@ -66,11 +66,7 @@ struct headroom headroom_for(const struct core *core, const struct job *job)
     struct tree *tree = standing_tree(core);
     struct walk *walk = walk_begin(
         tree, &(struct walk_rules){.now_us = core->link.time.wall_us, .shows_capped = true});
-    vec_each (open, &core->claimer.claims) {
-        const struct job *claimed = ledger_job(&core->ledger, open->claim.job);
-        if (claimed && job_pending_count(claimed) > 0)
-            walk_suppose(walk, claimed->submit, open->claim.tasks);
-    }
+    claimer_suppose(core, walk);
     uint64_t room = tree_cap(tree, &own).room;
     for (size_t count = 0; count < MAX_CLASSES_AHEAD && !headroom.wide; count++) {
         const struct entrant *next = walk_peek(walk);

@@ -1,5 +1,9 @@
 #include "node/core/state.h"
 
+enum {
+    RESULT_COMPANY_MS = 20, /* how long a result waits for others, while more are sure to come */
+};
+
 void holder_free(struct core *core)
 {
     struct holder *holder = &core->holder;
@@ -40,12 +44,10 @@ void holder_job_changed(struct core *core, job_id id)
         holder->must_review = record_id_equal(holder->tasks.items[i].assignment.id.job, id);
 }
 
-static void write_result(struct core *core, job_id id, const struct attempts *attempts,
-                         uint32_t number, const struct attempt_end *end, attempts_vec forgiven)
+static void write_result(struct core *core, job_id id, struct result_entry result, int64_t wait_ms)
 {
-    char *name = (char *)swim_self(core->swim)->identity->name;
-    core_write(core, id,
-               &(struct entry){ENTRY_RESULT, .result = {*attempts, number, name, *end, forgiven}});
+    result.node_name = (char *)swim_self(core->swim)->identity->name;
+    core_write_within(core, id, &(struct entry){ENTRY_RESULT, .result = result}, wait_ms);
 }
 
 /* False also once the job has been dropped. */
@@ -65,6 +67,8 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     if (!task)
         return;
     struct assignment ended = task->assignment;
+    stock_task_ended(core, task, end);
+    int64_t wait_ms = task->is_from_stock && core->stock.lots.count > 0 ? RESULT_COMPANY_MS : 0;
     size_t index = (size_t)(task - holder->tasks.items);
     vec_remove(&holder->tasks, index);
     resources_add(&holder->used, &ended.demand, -1);
@@ -76,7 +80,8 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
     struct attempts attempts = {ended.id.round, ranges_of(ended.id.task, ended.id.task)};
     attempts_vec forgiven = health_task_ended(core, &ended.id, end);
-    write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);
+    write_result(core, ended.id.job,
+                 (struct result_entry){attempts, ended.number, NULL, *end, forgiven}, wait_ms);
     attempts_vec_free(&forgiven);
 }
 
@@ -119,7 +124,10 @@ void holder_flushed(struct core *core, bool on_disk)
 static bool may_start(const struct core *core, const struct job *job, const struct attempt_id *id)
 {
     const struct run *run = job_find_run(job, id->task, id->round);
-    struct resources used = claimer_usage(core);
+    struct resources used = core->holder.used;
+    vec_each (open, &core->claimer.claims)
+        if (!open->is_ahead)
+            resources_add(&used, &open->demand, open->claim.tasks);
     return !core->leave.is_leaving && term_compare(id->round.term, job->term) >= 0 && run &&
            run_is_live(run) && !run->evicted && ranges_has(&job->running, id->task) &&
            !job_is_held(job) && !job_task_is_cancelled(job, id->task) &&
@@ -150,33 +158,66 @@ static uint64_t free_gpus(const struct core *core, uint32_t count)
     return chosen;
 }
 
+static bool is_unheld(struct core *core, const struct attempt_id *id)
+{
+    return lacks_result(core, id) && !find_task(core, id);
+}
+
+static bool start(struct core *core, const struct record *record, uint32_t task)
+{
+    const struct grant_entry *grant = &entry_of(record)->grant;
+    const struct job *job = ledger_job(&core->ledger, record->subject);
+    struct attempt_id id = {record->subject, task, grant->attempts.round};
+    if (!job || !is_unheld(core, &id) || !may_start(core, job, &id))
+        return false;
+    struct assignment assignment = {id, grant->number, job->class->demand,
+                                    free_gpus(core, job->spec->gpus)};
+    holder_adopt(core, &assignment,
+                 job->spec->timeout_ms ? core_now_ms(core) + job->spec->timeout_ms : 0);
+    core->host.start_task(core->host.context, &assignment, job->spec);
+    return true;
+}
+
+bool holder_start_from_stock(struct core *core, const struct record *grant, uint32_t task)
+{
+    if (!start(core, grant, task))
+        return false;
+    core->holder.tasks.items[core->holder.tasks.count - 1].is_from_stock = true;
+    core->stirred = true; /* for its review */
+    return true;
+}
+
+bool holder_hand_back(struct core *core, const struct record *record, const struct ranges *tasks)
+{
+    const struct grant_entry *grant = &entry_of(record)->grant;
+    struct attempts unheld = {grant->attempts.round};
+    for (struct ranges_walk walk = {tasks}; ranges_step(&walk);)
+        if (is_unheld(core, &(struct attempt_id){record->subject, walk.number, unheld.round}))
+            ranges_add(&unheld.tasks, walk.number, walk.number);
+    if (unheld.tasks.count == 0)
+        return false;
+    const struct job *job = ledger_job(&core->ledger, record->subject);
+    struct attempt_end end = {ending_of_unheld(core, job, grant), .exit_code = -1};
+    write_result(core, record->subject, (struct result_entry){unheld, grant->number, NULL, end}, 0);
+    ranges_free(&unheld.tasks);
+    return true;
+}
+
 static void act_on_grant(struct core *core, const struct record *record)
 {
     const struct grant_entry *grant = &entry_of(record)->grant;
     const struct job *job = ledger_job(&core->ledger, record->subject);
-    bool was_claimed = claimer_redeem(core, record->subject, grant);
-    struct attempts unheld = {grant->attempts.round};
-    for (struct ranges_walk walk = {&grant->attempts.tasks}; ranges_step(&walk);) {
-        struct attempt_id id = {record->subject, walk.number, grant->attempts.round};
-        if (!lacks_result(core, &id) || find_task(core, &id))
-            continue;
-        if (was_claimed && job && may_start(core, job, &id)) {
-            struct assignment assignment = {id, grant->number, job->class->demand,
-                                            free_gpus(core, job->spec->gpus)};
-            holder_adopt(core, &assignment,
-                         job->spec->timeout_ms ? core_now_ms(core) + job->spec->timeout_ms : 0);
-            core->host.start_task(core->host.context, &assignment, job->spec);
-        } else {
-            ranges_add(&unheld.tasks, walk.number, walk.number);
-        }
+    enum redemption redemption = claimer_redeem(core, record->subject, grant);
+    if (redemption == CLAIMED_AHEAD && job) {
+        stock_add(core, record, job);
+        return;
     }
-    if (unheld.tasks.count > 0) {
+    bool was_claimed = redemption != NOT_CLAIMED;
+    for (struct ranges_walk walk = {&grant->attempts.tasks}; was_claimed && ranges_step(&walk);)
+        start(core, record, walk.number);
+    if (holder_hand_back(core, record, &grant->attempts.tasks))
         link_reach(&core->link, was_claimed ? "holder: hands back a stale grant"
                                             : "holder: hands back an unclaimed grant");
-        struct attempt_end end = {ending_of_unheld(core, job, grant), .exit_code = -1};
-        write_result(core, record->subject, &unheld, grant->number, &end, (attempts_vec){0});
-    }
-    ranges_free(&unheld.tasks);
 }
 
 /* ENDING_COUNT if it should go on. */

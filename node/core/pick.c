@@ -81,11 +81,7 @@ struct walk *search_begin_walk(struct search *search,
     struct walk_rules rules = {true, admits, search, core->claimer.last_job,
                                core->link.time.wall_us};
     struct walk *walk = walk_begin(standing_tree(core), &rules);
-    vec_each (open, &core->claimer.claims) {
-        const struct job *job = ledger_job(&core->ledger, open->claim.job);
-        if (job && job_pending_count(job) > 0 && !open->is_granted)
-            walk_suppose(walk, job->submit, open->claim.tasks);
-    }
+    claimer_suppose(core, walk);
     vec_each (hearsay, &core->claimer.hearsay) {
         const struct job *job = ledger_job(&core->ledger, hearsay->job);
         if (job && job_pending_count(job) > 0 && hearsay->running > job->live_runs)

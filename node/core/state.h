@@ -22,6 +22,7 @@
 #include "node/core/retention.h"
 #include "node/core/standing.h"
 #include "node/core/steward.h"
+#include "node/core/stock.h"
 #include "node/core/submit.h"
 
 /* What the top byte of a token for swim_probe() or log_keep() says that it is for. */
@@ -80,6 +81,7 @@ struct core {
     struct leases leases;
     struct claimer claimer;
     struct holder holder;
+    struct stock stock;
     struct retention retention;
     struct leave leave;
 };
@@ -101,5 +103,9 @@ void core_publish_offer(struct core *core);
 struct view core_view(const struct core *core);
 /* Appends a record about the job, which takes effect at once: pointers to the job go stale. */
 const struct record *core_write(struct core *core, job_id id, const struct entry *entry);
+/* The same for one that nobody waits for, and that may wait that long for others to be synced with.
+ */
+const struct record *core_write_within(struct core *core, job_id id, const struct entry *entry,
+                                       int64_t wait_ms);
 /* Acts on a message of this layer. `via` is the member that relayed it, or 0. */
 void core_dispatch(struct core *core, struct message *message, node_id via);

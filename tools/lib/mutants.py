@@ -19,8 +19,8 @@ MUTANTS = [
     # The log.
     Mutant("send-before-sync", "A record leaves before it is on its author's disk.", [
         ("gossip/log/log.c",
-         "commit_add(log, record, true);",
-         "commit_add(log, record, true); spread_own(log, record);"),
+         "commit_add(log, record, wait_ms == 0);",
+         "commit_add(log, record, wait_ms == 0); spread_own(log, record);"),
     ]),
     Mutant("one-disk", "A submit is acknowledged on one disk.", [
         ("gossip/log/keep.c",
@@ -83,7 +83,7 @@ MUTANTS = [
          "resources_room(&machine->capacity, used ? &(struct resources){0} : used,"),
     ]),
     Mutant("no-nonce", "A task starts on a grant that answers no open claim.", [
-        ("node/core/holder.c", "was_claimed && job &&", "job &&"),
+        ("node/core/holder.c", "was_claimed && ranges_step(&walk)", "ranges_step(&walk)"),
     ]),
     Mutant("holder-ignores-term", "A task starts on a grant of a term that has ended.", [
         ("node/core/holder.c", "term_compare(id->round.term, job->term) >= 0", "true"),
@@ -99,10 +99,15 @@ MUTANTS = [
     ]),
     Mutant("forget-before-sync", "A journal entry goes before its result is on disk.", [
         ("node/core/holder.c",
-         "write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);",
-         "write_result(core, ended.id.job, &attempts, ended.number, end, forgiven);"
-         "core->host.forget_task(core->host.context, &ended.id);"),
+         "attempts_vec_free(&forgiven);",
+         "attempts_vec_free(&forgiven); core->host.forget_task(core->host.context, &ended.id);"),
     ]),
+    Mutant("stock-keeps", "Tasks that were claimed ahead wait for ever.", [
+        ("node/core/stock.c", "MIN(SHELF_LIFE_MS, job->spec->lease_ms / 4)", "1000000000"),
+    ], "stock_behind_long_tasks_goes_to_another_machine"),
+    Mutant("stock-goes-first", "Tasks that were claimed ahead start whatever has come since.", [
+        ("node/core/stock.c", "!job || !ahead_is_still_first(core, job)", "!job"),
+    ], "a_higher_priority_goes_before_what_is_in_stock"),
     Mutant("forget-before-drop", "A journal entry goes before its job's drop is on disk.", [
         ("node/core/holder.c", "vec_push(&holder->settled, ended.id);",
          "core->host.forget_task(core->host.context, &ended.id);"),

@@ -5,6 +5,7 @@ enum {
     MAX_BATCH = 12,
     RECENT_JOBS = 6,
     IDEMPOTENCY_KEYS = 3,
+    SEEDS_PER_BURSTY = 5,
 };
 
 struct sim_machine workload_draw_machine(struct rng *rng)
@@ -53,9 +54,21 @@ static void draw_behaviour(struct story *story, struct sim_plan *plan)
     }
 }
 
+/* Many tasks, quick enough to be claimed ahead, and now and then one that is not. */
+static struct sim_plan draw_burst(struct rng *rng)
+{
+    struct sim_plan plan = {0};
+    plan.array = (uint32_t)rng_between(rng, 100, 400);
+    plan.spread_ms = rng_between(rng, 5, 55);
+    plan.priority = (int32_t)rng_between(rng, 0, 2);
+    return plan;
+}
+
 static struct sim_plan draw_plan(struct story *story)
 {
     struct rng *rng = &story->rng;
+    if (story->config.seed % SEEDS_PER_BURSTY == SEEDS_PER_BURSTY - 1 && rng_chance(rng, 0.05))
+        return draw_burst(rng);
     struct sim_plan plan = {0};
     if (rng_chance(rng, 0.25))
         plan.array = (uint32_t)rng_between(rng, 1, rng_chance(rng, 0.2) ? 60 : 8);
