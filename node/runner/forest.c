@@ -188,6 +188,9 @@ static int64_t census_due_ms(const struct forest *forest)
     int64_t due_ms = NEVER;
     vec_each (item, &forest->trees) {
         const struct tree *tree = *item;
+        /* A short task is often reaped before its worker has said that it was launched. */
+        if (!tree->launched && !tree->killing)
+            continue;
         if (owes_term(tree) || tree->killing ||
             (tree->reaped && (forest->changed || tree->empty_censuses > 0)))
             return forest->census_ms + forest->census_gap_ms;
