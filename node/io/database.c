@@ -69,6 +69,15 @@ void sql_found_damage(struct database *database, const char *cause)
     error_failed(&database->failure, "the store %s is damaged: %s", database->path, cause);
 }
 
+void sql_found_full(struct database *database)
+{
+    if (database->failed)
+        return;
+    database->failed = true;
+    error_failed(&database->failure, "the disk that holds %s is full; free some space there",
+                 database->path);
+}
+
 static void check(struct database *database, int status)
 {
     if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE || database->failed)
@@ -80,12 +89,13 @@ static void check(struct database *database, int status)
         sql_found_damage(database, cause);
         return;
     }
+    if (status == SQLITE_FULL) {
+        sql_found_full(database);
+        return;
+    }
     database->failed = true;
     int fault = sqlite3_system_errno(database->sqlite);
-    if (status == SQLITE_FULL)
-        error_failed(&database->failure, "the disk that holds %s is full; free some space there",
-                     database->path);
-    else if (status == SQLITE_BUSY)
+    if (status == SQLITE_BUSY)
         error_failed(&database->failure, "another program has %s open; close it", database->path);
     else
         error_failed(&database->failure, "cannot use %s: %s; check that disk and its free space",

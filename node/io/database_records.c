@@ -77,6 +77,7 @@ bool database_read_identity(struct database *database, struct stored_identity *i
 bool database_write_identity(struct database *database, const struct stored_identity *identity,
                              struct error *error)
 {
+    wal_refuse_if_full(database);
     sql_step(database, sql_start(database, SQL_PUT_NODE, identity->id, identity->run,
                                  identity->fingerprint, sum_of_identity(identity)));
     return sql_finish(database, error);
@@ -164,6 +165,7 @@ static void retire(struct database *database, const holdings *subjects)
 
 bool database_write(struct database *database, const struct disk_batch *batch, struct error *error)
 {
+    wal_refuse_if_full(database);
     sql_step(database, sql_bind(database, SQL_BEGIN, NULL, 0));
     vec_each (record, &batch->records)
         put_record(database, *record);
@@ -172,6 +174,7 @@ bool database_write(struct database *database, const struct disk_batch *batch, s
     sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
     if (!sql_finish(database, error))
         return false;
+    wal_make_room(database);
     if (batch->records.count > 0)
         mark_written(database, batch->records.items[batch->records.count - 1]->id);
     return true;

@@ -29,7 +29,8 @@ enum statement {
 struct database {
     sqlite3 *sqlite;
     char *path;
-    int mark_fd; /* -1 until the first write */
+    int mark_fd;       /* -1 until the first write */
+    int64_t wal_bytes; /* as long as wal_make_room() last left it */
     sqlite3_stmt *statements[SQL_COUNT];
     bool failed;
     bool damaged;
@@ -45,6 +46,7 @@ sqlite3_stmt *sql_bind(struct database *database, enum statement name, const uin
 /* True if it gave a row. */
 bool sql_step(struct database *database, sqlite3_stmt *statement);
 void sql_found_damage(struct database *database, const char *cause);
+void sql_found_full(struct database *database);
 /* Ends every public call: resets the statements, and rolls back unless all went well. */
 bool sql_finish(struct database *database, struct error *error);
 
@@ -57,3 +59,7 @@ static inline uint64_t sql_column(sqlite3_stmt *statement, int column)
 void mark_written(struct database *database, struct record_id last);
 void mark_close(struct database *database);
 void mark_remove(const char *store_path);
+
+/* database_wal.c: before a write, and after it. */
+void wal_refuse_if_full(struct database *database);
+void wal_make_room(struct database *database);

@@ -15,6 +15,11 @@ def limit_file_size(agent, size):
     resource.prlimit(agent.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
+def frames_of(wal):
+    """Without the zeros that the agent writes ahead."""
+    return wal.read_bytes().rstrip(b"\0")
+
+
 def spoil(store, marker):
     """Changes, in place, one byte of each copy of the marker."""
     contents = store.read_bytes()
@@ -24,7 +29,7 @@ def spoil(store, marker):
 
 
 def test_a_disk_that_takes_no_more_refuses_jobs_and_recovers(solo, witness):
-    limit_file_size(solo, (solo.data_dir / "store.db-wal").stat().st_size)
+    limit_file_size(solo, len(frames_of(solo.data_dir / "store.db-wal")))
     padding = "PAD=" + "x" * 100_000
     result = solo.shoal("submit", "--env", padding, *witness.task("refused"), status=1)
     assert "disk" in result.stderr
@@ -124,7 +129,7 @@ def test_without_its_journal_a_node_keeps_its_jobs_under_a_new_id(solo):
 
 
 def flip_last_byte(path):
-    contents = bytearray(path.read_bytes())
+    contents = bytearray(frames_of(path))
     contents[-1] ^= 1
     with path.open("r+b") as file:
         file.write(contents)
@@ -132,7 +137,7 @@ def flip_last_byte(path):
 
 @pytest.mark.parametrize("damage", [
     pytest.param(flip_last_byte, id="one-bit"),
-    pytest.param(lambda wal: wal.write_bytes(wal.read_bytes()[:-1]), id="cut"),
+    pytest.param(lambda wal: wal.write_bytes(frames_of(wal)[:-1]), id="cut"),
     pytest.param(lambda wal: wal.unlink(), id="removed"),
 ])
 def test_a_wal_that_loses_a_result_gives_a_new_id_and_no_second_start(solo, witness, damage):
