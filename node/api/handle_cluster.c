@@ -4,67 +4,82 @@
 
 #include <unistd.h>
 
-static json_t *count_members(const member_vec *members)
-{
-    json_t *counts = json_object();
-    for (enum member_state state = MEMBER_ALIVE; state <= MEMBER_LEFT; state++) {
-        int64_t count = 0;
-        vec_each (member, members)
-            count += (*member)->state == state;
-        field_set_integer(counts, member_state_name(state), count);
-    }
-    return counts;
-}
+/* Wider than one machine's resources, and with their names. */
+struct totals {
+    int64_t cpus;
+    int64_t memory_mib;
+    int64_t disk_mib;
+    int64_t gpus;
+    json_t *named;
+};
 
-static void add_to(json_t *totals, const char *key, int64_t amount)
+/* Only named resources cost any JSON, since this runs for every machine. */
+static void add_resources(struct totals *totals, struct resources own,
+                          const struct machine *machine)
 {
-    field_set_integer(totals, key, field_integer(totals, key) + amount);
-}
-
-static void add_resources(json_t *totals, const json_t *resources)
-{
-    static const char *const keys[] = {"cpus", "memory", "disk", "gpus"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        add_to(totals, keys[i], field_integer(resources, keys[i]));
-    json_t *named = json_object_get(resources, "resources");
+    totals->cpus += own.cpus;
+    totals->memory_mib += own.memory_mib;
+    totals->disk_mib += own.disk_mib;
+    totals->gpus += own.gpus;
+    if (machine->capacity.named_count == 0)
+        return;
+    json_t *described = describe_resources(own, machine);
+    json_t *named = json_object_get(described, "resources");
     const char *name;
     json_t *amount;
     json_object_foreach (named, name, amount) {
-        add_to(json_object_get(totals, "resources"), name, json_integer_value(amount));
+        field_set_integer(totals->named, name,
+                          field_integer(totals->named, name) + json_integer_value(amount));
     }
+    json_decref(described);
 }
 
-/* Of the machines that are up. */
-static json_t *sum_resources(const struct core *core, const member_vec *members, bool in_use)
+/* Takes over the named ones. */
+static json_t *describe_totals(struct totals totals)
 {
-    json_t *totals = describe_resources((struct resources){0}, NULL);
-    vec_each (member, members) {
-        const struct machine *machine = member_is_up(*member) ? core_machine_of(*member) : NULL;
-        if (!machine)
-            continue;
-        json_t *own =
-            describe_resources(in_use ? core_usage_of(core, *member) : machine->capacity, machine);
-        add_resources(totals, own);
-        json_decref(own);
-    }
-    return totals;
+    return json_pack("{s:I,s:I,s:I,s:I,s:o}", "cpus", (json_int_t)totals.cpus, "memory",
+                     (json_int_t)totals.memory_mib, "disk", (json_int_t)totals.disk_mib, "gpus",
+                     (json_int_t)totals.gpus, "resources", totals.named);
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* The resources are those of the machines that are up. */
 static void add_machines(json_t *result, const struct core *core)
 {
-    member_vec members = known_members(core);
-    field_set(result, "members", count_members(&members));
-    field_set(result, "capacity", sum_resources(core, &members, false));
-    field_set(result, "used", sum_resources(core, &members, true));
-    json_t *drained = json_array();
-    vec_each (member, &members)
-        if (member_is_up(*member) && core_is_drained(core, (*member)->identity->id))
-            json_array_append_new(drained, field_of_text((*member)->identity->name));
-    field_set(result, "drained", drained);
+    int64_t in_state[MEMBER_LEFT + 1] = {0};
+    struct totals capacity = {.named = json_object()};
+    struct totals used = {.named = json_object()};
+    string_vec drained = {0};
+    size_t slot_count;
+    const struct member *members = swim_members(core_members(core), &slot_count);
+    for (const struct member *member = members; member < members + slot_count; member++) {
+        if (!member->identity)
+            continue;
+        in_state[member->state]++;
+        const struct machine *machine = member_is_up(member) ? core_machine_of(member) : NULL;
+        if (machine) {
+            add_resources(&capacity, machine->capacity, machine);
+            add_resources(&used, core_usage_of(core, member), machine);
+        }
+        if (member_is_up(member) && core_is_drained(core, member->identity->id))
+            vec_push(&drained, alloc_string(member->identity->name));
+    }
+    json_t *counts = json_object();
+    for (enum member_state state = MEMBER_ALIVE; state <= MEMBER_LEFT; state++)
+        field_set_integer(counts, member_state_name(state), in_state[state]);
+    field_set(result, "members", counts);
+    field_set(result, "capacity", describe_totals(capacity));
+    field_set(result, "used", describe_totals(used));
+    vec_sort(&drained, compare_names);
+    field_set(result, "drained", field_of_texts(&drained));
+    string_vec_free(&drained);
     bar_vec bars = core_bars(core, NULL);
     field_set(result, "bars", describe_bars(core, &bars, 0));
     vec_free(&bars);
-    vec_free(&members);
 }
 
 static json_t *count_jobs(const struct core *core)

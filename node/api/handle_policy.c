@@ -3,6 +3,10 @@
 
 #include <math.h>
 
+enum {
+    PAGE_QUEUES = 500
+};
+
 /* Every setting is at the top, but "quota" is in cpus there, as "usage" is. */
 static json_t *describe_queue(const struct tree *tree, const struct queue *queue)
 {
@@ -27,13 +31,28 @@ static json_t *describe_queue(const struct tree *tree, const struct queue *queue
     return object;
 }
 
+/* A request that has a name asks for that one alone. */
+static bool is_asked_for(const struct request *request, const char *name)
+{
+    return !*request->name || strcmp(request->name, name) == 0;
+}
+
 void handle_queues(struct call *call)
 {
+    const struct request *request = &call->request;
     const struct tree *tree = core_queues(call->service->core);
     json_t *queues = json_array();
-    for (const struct queue *queue = NULL; (queue = tree_next(tree, queue));)
-        json_array_append_new(queues, describe_queue(tree, queue));
-    call_answer(call, json_pack("{s:o}", "queues", queues));
+    int64_t total = 0;
+    for (const struct queue *queue = NULL; (queue = tree_next(tree, queue));) {
+        if (!is_asked_for(request, tree_state(tree, queue).name))
+            continue;
+        if (total++ >= request->from && json_array_size(queues) < PAGE_QUEUES)
+            json_array_append_new(queues, describe_queue(tree, queue));
+    }
+    json_t *result = json_pack("{s:o,s:I}", "queues", queues, "total", (json_int_t)total);
+    if (request->from + PAGE_QUEUES < total)
+        field_set_integer(result, "next", request->from + PAGE_QUEUES);
+    call_answer(call, result);
 }
 
 void handle_limits(struct call *call)
@@ -41,6 +60,8 @@ void handle_limits(struct call *call)
     json_t *limits = json_array();
     struct limit_state state;
     for (size_t cursor = 0; tree_next_limit(core_queues(call->service->core), &cursor, &state);) {
+        if (!is_asked_for(&call->request, state.name))
+            continue;
         json_t *object = json_object();
         field_set_text(object, "name", state.name);
         field_set_integer(object, "max", (int64_t)state.max);

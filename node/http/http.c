@@ -123,6 +123,14 @@ static size_t connection_limit(void)
     return MIN(files.rlim_cur / 8, MAX_VISITORS);
 }
 
+/* A NUL would end the text early, so that "a%00b" named "a". Left as it is, it names nothing. */
+static size_t unescape(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)connection;
+    const struct mhd *mhd = context;
+    return strstr(text, "%00") ? strlen(text) : mhd->http_unescape(text);
+}
+
 /* It takes over the socket. */
 static struct MHD_Daemon *start_daemon(struct visitors *visitors, const struct door *door, int fd)
 {
@@ -132,7 +140,8 @@ static struct MHD_Daemon *start_daemon(struct visitors *visitors, const struct d
         flags, 0, NULL, NULL, visitors_on_request, visitors, MHD_OPTION_LISTEN_SOCKET, fd,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(visitors->most + SPARE_CONNECTIONS),
         MHD_OPTION_NOTIFY_CONNECTION, visitors_on_connection, visitors, MHD_OPTION_NOTIFY_COMPLETED,
-        visitors_on_completed, visitors, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+        visitors_on_completed, visitors, MHD_OPTION_UNESCAPE_CALLBACK, unescape, &visitors->mhd,
+        MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
 }
 
 static void announce(const struct http_config *config, struct address bound)

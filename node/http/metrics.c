@@ -185,8 +185,7 @@ static void take_queues(struct exchange *exchange, json_t *result)
 {
     struct scrape *scrape = exchange->state;
     const json_t *queues = json_object_get(result, "queues");
-    write_one(&scrape->page, "queues", "Queues, parents included.",
-              (double)json_array_size(queues));
+    write_one(&scrape->page, "queues", "Queues, parents included.", field_real(result, "total"));
     write_list(&scrape->page, of_queue, "queue", queues);
     exchange_ask(exchange, json_pack("{s:s}", "op", "limits"), take_limits);
 }

@@ -11,6 +11,7 @@
     X(stop_daemon)                                                                                 \
     X(get_daemon_info)                                                                             \
     X(is_feature_supported)                                                                        \
+    X(http_unescape)                                                                               \
     X(run)                                                                                         \
     X(get_timeout)                                                                                 \
     X(get_connection_info)                                                                         \

@@ -2,6 +2,8 @@
 #include "gossip/base/text.h"
 #include "node/http/routes.h"
 
+#include <strings.h>
+
 void route_health(struct exchange *exchange, json_t *result)
 {
     (void)result;
@@ -52,41 +54,6 @@ void route_list(struct exchange *exchange, json_t *result)
     exchange_ask(exchange, request, route_list);
 }
 
-static void answer_named(struct exchange *exchange, const json_t *items, const char *kind)
-{
-    const char *name = text_trim_and_lower(exchange->subject);
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        if (strcmp(field_text(json_array_get(items, i), "name"), name) == 0) {
-            exchange_answer(exchange, json_incref(json_array_get(items, i)));
-            return;
-        }
-    }
-    exchange_refuse(exchange, STATUS_NOT_FOUND, "unknown %s '%.200s': /v1/%ss lists them", kind,
-                    name, kind);
-}
-
-static void answer_queue(struct exchange *exchange, json_t *result)
-{
-    answer_named(exchange, json_object_get(result, "queues"), "queue");
-}
-
-static void answer_limit(struct exchange *exchange, json_t *result)
-{
-    answer_named(exchange, json_object_get(result, "limits"), "limit");
-}
-
-void route_queue(struct exchange *exchange, json_t *result)
-{
-    (void)result;
-    exchange_ask(exchange, request_of("queues"), answer_queue);
-}
-
-static void show_limit(struct exchange *exchange, json_t *result)
-{
-    (void)result;
-    exchange_ask(exchange, request_of("limits"), answer_limit);
-}
-
 static json_t *request_naming(const struct exchange *exchange, const char *operation,
                               const char *key)
 {
@@ -95,11 +62,46 @@ static json_t *request_naming(const struct exchange *exchange, const char *opera
     return request;
 }
 
+/* The service lists what has the path's name, unless that is blank. */
+static void answer_named(struct exchange *exchange, json_t *result, const char *list,
+                         const char *kind)
+{
+    json_t *item = json_array_get(json_object_get(result, list), 0);
+    const char *name = text_trim_and_lower(exchange->subject);
+    if (item && *name)
+        exchange_answer(exchange, json_incref(item));
+    else
+        exchange_refuse(exchange, STATUS_NOT_FOUND, "unknown %s '%.200s': /v1/%s lists them", kind,
+                        name, list);
+}
+
+static void answer_queue(struct exchange *exchange, json_t *result)
+{
+    answer_named(exchange, result, "queues", "queue");
+}
+
+static void answer_limit(struct exchange *exchange, json_t *result)
+{
+    answer_named(exchange, result, "limits", "limit");
+}
+
+void route_queue(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    exchange_ask(exchange, request_naming(exchange, "queues", "name"), answer_queue);
+}
+
+void route_limit(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    exchange_ask(exchange, request_naming(exchange, "limits", "name"), answer_limit);
+}
+
 /* The body may repeat the path's name, as a line of the simulator's queue file does. */
 static json_t *read_settings(struct exchange *exchange)
 {
     json_t *settings = exchange_read_object(exchange);
-    if (strcmp(field_text(settings, "name"), exchange->subject) == 0)
+    if (strcasecmp(field_text(settings, "name"), exchange->subject) == 0)
         json_object_del(settings, "name");
     return settings;
 }
@@ -122,7 +124,7 @@ void route_set_limit(struct exchange *exchange, json_t *result)
     if (json_object_size(settings) == 1 && field_is_set(settings, "max")) {
         json_t *request = request_naming(exchange, "set_limit", "name");
         json_object_update(request, settings);
-        exchange_ask(exchange, request, show_limit);
+        exchange_ask(exchange, request, route_limit);
     } else if (settings) {
         exchange_refuse(exchange, STATUS_BAD_REQUEST, "the body: a limit is like {\"max\": 20}");
     }

@@ -16,6 +16,7 @@ static const struct route routes[] = {
     {"PUT", "/v1/queues/*", route_set_queue, ACCESS_WRITE},
     {"DELETE", "/v1/queues/*", route_remove, ACCESS_WRITE, "remove_queue"},
     {"GET", "/v1/limits", route_list, ACCESS_READ, "limits"},
+    {"GET", "/v1/limits/*", route_limit, ACCESS_READ},
     {"PUT", "/v1/limits/*", route_set_limit, ACCESS_WRITE},
     {"DELETE", "/v1/limits/*", route_remove, ACCESS_WRITE, "remove_limit"},
     {"GET", "/v1/jobs", route_jobs, ACCESS_READ,

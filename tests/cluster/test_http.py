@@ -10,8 +10,8 @@ import subprocess
 import jsonschema
 import pytest
 
-from harness import PATIENCE_S, wait_until
-from harness.pages import DOCS
+from harness import wait_until
+from harness.pages import DOCS, Prompt, read_page
 from harness.rest import Rest
 
 SOURCE = DOCS.parent / "node"
@@ -37,7 +37,8 @@ def test_the_routes_answer_as_the_commands_do(api):
     queue = api.ask("PUT", "/v1/queues/Film.final", {"quota": "50%", "offset": 7, "fence": True})
     assert queue.body == api.get("/v1/queues/film.final")
     assert (queue.body["quota"], queue.body["offset"], queue.body["fence"]) == (1, 7, True)
-    assert api.ask("PUT", "/v1/limits/maya", {"max": 3}).body["max"] == 3
+    assert api.ask("PUT", "/v1/limits/maya", {"name": "Maya", "max": 3}).body["max"] == 3
+    assert api.get("/v1/limits/MAYA") == solo.json("limits")[0]
     first, second = api.submit([
         {"name": AWKWARD, "command": ["echo", "hi"], "queue": "film.final", "limit": "maya",
          "env": "A=b", "label": "x=1", "memory": "64M", "require": "cpus > 0", "hold": True},
@@ -101,6 +102,11 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (404, "DELETE", "/v1/jobs/%ff", None, "not a job id"),
         (404, "PATCH", f"/v1/jobs/{unknown}", {"hold": True}, "unknown job"),
         (404, "GET", "/v1/queues/absent", None, "unknown queue"),
+        (404, "GET", "/v1/queues/%20", None, "unknown queue"),
+        (404, "GET", "/v1/limits/absent", None, "unknown limit"),
+        (404, "DELETE", f"/v1/jobs/{job}%00x", None, "not a job id"),
+        (404, "POST", "/v1/nodes/solo%00/drain", None, "unknown node"),
+        (400, "GET", "/v1/jobs?limit=1%00x", None, "limit"),
         (404, "DELETE", "/v1/queues/absent", None, "unknown queue"),
         (404, "DELETE", "/v1/limits/absent", None, "unknown limit"),
         (404, "POST", "/v1/nodes/absent/drain", None, "unknown node"),
@@ -182,6 +188,17 @@ def test_paging(api):
     assert [task for page in pages for task in page["tasks"]] == whole["tasks"][2000:]
     assert [page["id"] for page in pages] == [array] * 3
 
+    # The agent describes 500 queues at a time.
+    names = [".".join([f"q{n:02}", *"abcdef"[:depth]]) for n in range(72) for depth in range(7)]
+    for name in names[6::7]:
+        api.ask("PUT", f"/v1/queues/{name}", {})
+    queues = api.get("/v1/queues")
+    assert [queue["name"] for queue in queues] == ["default", *names]
+    assert queues == api.agent.json("queues")
+    samples = parse_metrics(api.get("/metrics").decode())[0]
+    assert samples["shoal_queues"] == 505
+    assert sum(series.startswith("shoal_queue_jobs") for series in samples) == 500
+
 
 def test_output_comes_from_another_machine(far_api, witness):
     api = far_api
@@ -243,17 +260,23 @@ def test_one_connection_carries_many_requests(api):
     assert len(api.get("/v1/jobs")) == 5
 
 
-def test_the_manuals_first_commands_work(api):
-    start, use = re.findall(r"(?:^    .*\n)+", (DOCS / "api.md").read_text(), re.MULTILINE)[:2]
-    assert start.split() == ["shoal", "agent", "--http", "8080"]
-    cluster = api.agent.cluster
-    environment = {**cluster.environment, "SHOAL_SOCKET": str(api.agent.socket),
-                   "PATH": f"{cluster.binary.parent}:{cluster.environment['PATH']}"}
-    ids, jobs, link = subprocess.check_output(
-        ["sh", "-ec", use.replace("localhost:8080", api.url.netloc)], env=environment, text=True,
-        timeout=PATIENCE_S).splitlines()
+def test_the_manuals_commands_work(api):
+    page, prompt = read_page("api.md"), Prompt(api.agent)
+    start, first = page["The HTTP API"]
+    assert start.script == "shoal agent --http 8080"
+    output = prompt.run(first, {"localhost:8080": api.url.netloc})
+    ids, jobs, link = output.splitlines()
     assert json.loads(ids)["ids"] == [job["id"] for job in json.loads(jobs)]
     assert link.startswith(f"{api.url.geturl()}/#token=shoal_")
+    for block in page["Examples"]:
+        prompt.run(block)
+
+    (block,) = read_page("dashboard.md")["The dashboard"]
+    links = prompt.run(block, {start.script: ""}).split()
+    tokens = [link.partition("#token=")[2] for link in links]
+    assert [api.get("/v1/token", token=token)["read_only"] for token in tokens] == [False, True]
+    api.agent.shoal("token", "revoke", links[0])
+    assert "revoked" in api.refusal(401, "GET", "/v1/token", token=tokens[0])
 
 
 def parse_metrics(page):
@@ -295,6 +318,14 @@ def test_metrics(api, witness):
     alerts = DOCS / "examples/alerts.yml"
     assert set(re.findall(r"shoal_\w+", alerts.read_text())) <= names
     assert set(re.findall(r"`(shoal_\w+)", (DOCS / "api.md").read_text())) == names
-    if shutil.which("promtool"):
-        subprocess.run(["promtool", "check", "metrics"], input=page, text=True, check=True)
-        subprocess.run(["promtool", "check", "rules", alerts], check=True)
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus's promtool on PATH")
+def test_promtool_accepts_the_metrics_and_the_examples(api):
+    api.ask("PUT", "/v1/queues/a.b", {"quota": 1})
+    api.ask("PUT", "/v1/limits/maya", {"max": 1})
+    subprocess.run(["promtool", "check", "metrics"], input=api.get("/metrics"), check=True)
+    subprocess.run(["promtool", "check", "rules", DOCS / "examples/alerts.yml"], check=True)
+    config = api.agent.cluster.work / "prometheus.yml"
+    config.write_text(read_page("api.md")["Metrics"][0].script)
+    subprocess.run(["promtool", "check", "config", config], check=True)

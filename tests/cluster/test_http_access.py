@@ -33,7 +33,8 @@ def is_good(api, token):
 
 
 def test_every_route_checks_the_token(cluster):
-    api = Rest(cluster.add("default", "--http", 0))  # so that one name is a queue's and a node's
+    api = Rest(cluster.add("default", "--http", 0))
+    api.ask("PUT", "/v1/limits/default", {"max": 1})  # so that one name fits every path
     (job,) = api.submit(HELD)
     read_only, expired = token_of(api.agent, "--read-only"), token_of(api.agent, "--expires=1ms")
     forged = api.token[:20] + ("A" if api.token[20] != "A" else "B") + api.token[21:]

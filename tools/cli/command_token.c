@@ -2,6 +2,8 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
 
+#define IN_LINK "#token="
+
 struct token_wish {
     bool read_only;
     int64_t life_ms; /* 0 for the agent's default */
@@ -59,9 +61,9 @@ bool command_dashboard(struct invocation *it, struct error *error)
     bool is_served = field_is_set(result, "http");
     if (is_served) {
         /* A browser sends no fragment, so the token reaches no proxy's log. */
-        field_set(
-            result, "link",
-            json_sprintf("%s/#token=%s", field_text(result, "http"), field_text(result, "token")));
+        field_set(result, "link",
+                  json_sprintf("%s/" IN_LINK "%s", field_text(result, "http"),
+                               field_text(result, "token")));
         print_result(it, result, "link");
     }
     json_decref(result);
@@ -87,8 +89,10 @@ bool command_revoke(struct invocation *it, struct error *error)
         ok = error_input(error, "give either tokens or --user, not both");
     if (ok && tokens->count == 0)
         ok = revoke_by(it, "user", wish.user, error);
-    vec_each (token, tokens)
-        ok = ok && revoke_by(it, "token", *token, error);
+    vec_each (word, tokens) {
+        const char *fragment = strstr(*word, IN_LINK);
+        ok = ok && revoke_by(it, "token", fragment ? fragment + strlen(IN_LINK) : *word, error);
+    }
     options_free(revoke_options, &wish);
     return ok;
 }
