@@ -10,13 +10,14 @@ from harness.browser import Browser
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 PAGE_JOBS = 50
 FIRST_TILE = "return [...arguments[0].getContext('2d').getImageData(2, 2, 1, 1).data]"
+COLOUR = "return getComputedStyle(document.body).getPropertyValue(arguments[0]).trim()"
 
 
 @pytest.fixture
 def page(cluster):
-    browser = Browser(cluster.work)
+    browser = Browser(cluster.root, cluster.port())
     yield browser
-    browser.driver.quit()
+    browser.quit()
 
 
 def sign_in(page, agent, *options):
@@ -37,7 +38,11 @@ def check_overview(page):
     assert page.run("return document.querySelector('.shares polygon').getBBox().height") > 0
     wait_until(lambda: [url for url in page.requests() if "shares?from=1" in url],
                "the chart has a sample, and asks only for later ones")
-    assert len([url for url in page.requests() if "names=true" in url]) == 1
+
+    def count(ending):
+        return sum(url.endswith(ending) for url in page.requests())
+
+    wait_until(lambda: count("/map") > count("/map?names=true"), "the names are not fetched anew")
 
 
 def check_queues(page):
@@ -51,14 +56,19 @@ def check_map(page, agent):
     page.follow("Machines")
     page.await_rows("Machines", [["big", "alive", "3 of 3"], ["small", "alive", "0 of 1"]])
     canvas = page.find("canvas")
-    full = page.run(FIRST_TILE, canvas)
+
+    def await_shade(name):
+        colour = [*bytes.fromhex(page.run(COLOUR, name)[1:]), 255]
+        wait_until(lambda: page.run(FIRST_TILE, canvas) == colour, f"big is painted {name}")
+        return colour
+
+    light = await_shade("--load-4")
     page.use_scheme("dark")
-    wait_until(lambda: page.run(FIRST_TILE, canvas) != full, "the map is dark")
+    assert await_shade("--load-4") != light
     page.use_scheme("light")
-    wait_until(lambda: page.run(FIRST_TILE, canvas) == full, "the map is light")
     agent.shoal("node", "drain", "big")
     page.await_rows("Machines", [["big", "drained"], ["small", "alive"]])
-    assert page.run(FIRST_TILE, canvas) != full
+    await_shade("--drained")
     agent.shoal("node", "resume", "big")
     canvas.send_keys(page.keys.ARROW_RIGHT, page.keys.ENTER)
     page.await_text("small: 0 of 1 cpus", ".caption")
@@ -91,20 +101,39 @@ def check_paging_and_search(page):
 
 
 def check_controls(page, agent, job):
-    page.control("Hold: render").click()
+    page.click(page.control("Hold: render"))
     wait_until(lambda: agent.show(job).get("hold"), "the job is held")
     page.control("Release: render").send_keys(page.keys.ENTER)
     wait_until(lambda: not agent.show(job).get("hold"), "the job is released")
     page.run("arguments[0].click(); arguments[0].click()", page.control("Raise priority: render"))
     await_field(agent, job, "priority", 7)
-    page.control("Lower cap: render").click()
+    page.click(page.control("Lower cap: render"))
     await_field(agent, job, "max_running", 2)
-    page.await_text("cap is now 2", "#notice")
+    page.await_notice("cap is now 2")
     cap = page.control("Set cap: render")
     page.type(cap, "many", page.keys.ENTER)
-    page.await_text("'many'", "#notice.trouble")
+    page.await_notice("'many'")
     page.type(cap, page.keys.ENTER)
     await_field(agent, job, "max_running", None)
+
+
+def check_tab_order(page):
+    page.click(page.control("Search"))
+    reached = []
+    for _ in range(10):
+        page.press(page.keys.TAB)
+        reached.append(page.run("const it = document.activeElement; "
+                                "return (it.ariaLabel ?? it.innerText).split(':')[0]"))
+    assert reached == ["State", "render", "Lower priority", "Set priority", "Raise priority",
+                       "Lower cap", "Set cap", "Raise cap", "Hold", "Cancel"]
+
+
+def check_narrow_window(page):
+    page.use_width(390)
+    script = """return [...document.querySelectorAll('tbody :is(.badge, button:not([hidden]))')]
+        .map(it => it.getBoundingClientRect()).every(it => it.width > 0 && it.right <= 390)"""
+    wait_until(lambda: page.run(script), "the states and the controls are in sight")
+    page.use_width(1280)
 
 
 def check_typing_survives_updates(page, agent, job):
@@ -117,17 +146,19 @@ def check_typing_survives_updates(page, agent, job):
     await_field(agent, job, "priority", -42)
 
 
-def check_job(page, gate):
+def check_job(page, tasks, gate):
     page.follow("render")
     page.await_text("running", "#why")
+    page.await_text("maya", "dl")
     page.await_text("1–12 of 14", ".pager")
-    assert [row[:3] for row in page.rows("Tasks")[2:4]] == [["3", "running", "big"],
-                                                            ["4", "pending", ""]]
-    page.control("Output of task 2").click()
-    page.await_text("<i>frame 2 é", ".output")
+    page.await_rows("Tasks", [[str(task["index"]), task["state"], task["node"] or ""]
+                              for task in tasks[:12]])
+    second = [task["index"] for task in tasks if task["state"] == "running"][1]
+    page.click(page.control(f"Output of task {second}"))
+    page.await_text(f"<i>frame {second} é", ".output")
     gate.open()
     page.await_text("more", ".output")
-    assert page.text(".output") == "<i>frame 2 é\nmore\n"
+    assert page.text(".output") == f"<i>frame {second} é\nmore\n"
     page.control("Stream").send_keys(page.keys.ARROW_DOWN)
     page.await_text("oops", ".output")
     page.follow("Next")
@@ -180,7 +211,8 @@ def test_dashboard(cluster, page, witness):
     small.shoal("queue", "set", "film.shots")
     small.shoal("limit", "set", "maya", 20)
     gate = witness.gate()
-    script = f'echo "<i>frame $SHOAL_TASK_INDEX é"; echo oops >&2; {gate}; echo more'
+    script = (f'echo "<i>frame $SHOAL_TASK_INDEX é"; echo oops >&2; {gate}; '
+              r'printf "10%%\r\033[1mmore\033[0m\r\n"')
     render = small.submit("--name", "render", "--queue", "film.shots", "--array", "1-14",
                           "--priority", 5, "--limit", "maya", "--require", "name=big",
                           *witness.task("render", f"{script}; {witness.gate()}"))
@@ -199,8 +231,10 @@ def test_dashboard(cluster, page, witness):
     check_matching(page)
     check_paging_and_search(page)
     check_controls(page, small, render)
+    check_tab_order(page)
+    check_narrow_window(page)
     check_typing_survives_updates(page, small, render)
-    check_job(page, gate)
+    check_job(page, small.show(render)["tasks"], gate)
     small.shoal("release", odd)
     check_markup_is_text(page, odd)
     check_hidden_tab_is_quiet(page)

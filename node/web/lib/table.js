@@ -36,8 +36,8 @@ export function textColumn(title, text, kind) {
  */
 function createRow(columns) {
   const cells = columns.map(column => column.create());
-  const element = el('tr', {},
-    ...cells.map((cell, i) => el('td', {class: columns[i].kind || false}, cell.element)));
+  const element = el('tr', {}, ...columns.map(({kind, title}, i) =>
+    el('td', {'class': kind || false, 'data-title': title}, cells[i].element)));
   return {element, cells};
 }
 

@@ -37,7 +37,7 @@ function prepare(control, context, job, label) {
 async function change(context, job, outcome, method, body, suffix = '') {
   try {
     const reply = await send(method, `jobs/${job.id}${suffix}`, body);
-    notify(`${job.name}: ${reply.warnings.join('; ') || outcome}`, reply.warnings.length > 0);
+    notify(`${job.name}: ${[outcome, ...reply.warnings].join('; ')}`, reply.warnings.length > 0);
     context.onChange(reply.body);
   } catch (error) {
     notify(`${job.name}: ${/** @type {Error} */ (error).message}`, true);

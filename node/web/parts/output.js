@@ -8,10 +8,21 @@ import {isFinal} from './gauges.js';
 
 const MAX_BYTES_PER_UPDATE = 4 << 20;
 const MAX_SHOWN_CHARACTERS = 100000;
+const ESCAPE_SEQUENCES = new RegExp(`${String.fromCharCode(0x1b)}\\[[0-?]*[ -/]*[@-~]`, 'g');
 const STREAMS = [['false', 'Standard output'], ['true', 'Standard error']];
 
 const newReading = () => ({offset: 0, text: '', decoder: new TextDecoder(), isCut: false,
   isWhole: false});
+
+/**
+ * Drops colours and other escape sequences, and of a line that was written over, as a progress bar
+ * is, keeps the last version.
+ * @param {string} text
+ */
+function asOnTerminal(text) {
+  const lastVersion = (/** @type {string} */ line) => line.split('\r').filter(Boolean).pop() || '';
+  return text.replace(ESCAPE_SEQUENCES, '').split('\n').map(lastVersion).join('\n');
+}
 
 /** @param {AbortSignal} lifetime @param {string} jobId */
 export function createOutput(lifetime, jobId) {
@@ -45,10 +56,11 @@ export function createOutput(lifetime, jobId) {
   function display() {
     const isAtEnd = text.scrollTop + text.clientHeight >= text.scrollHeight - 2;
     const shown = text.textContent || '';
-    if (!reading.text.startsWith(shown))
-      text.textContent = reading.text;
-    else if (reading.text !== shown)
-      text.append(reading.text.slice(shown.length));
+    const wanted = asOnTerminal(reading.text);
+    if (!wanted.startsWith(shown))
+      text.textContent = wanted;
+    else if (wanted !== shown)
+      text.append(wanted.slice(shown.length));
     if (isAtEnd)
       text.scrollTop = text.scrollHeight;
   }
@@ -74,6 +86,8 @@ export function createOutput(lifetime, jobId) {
     reading.isWhole = isAll && isFinal(asked.state);
     display();
     setText(note, describe(asked, isAll));
+    if (!isAll)
+      updates.soon();
   });
 
   return {element, show(/** @type {Task} */ latest) {

@@ -60,7 +60,7 @@ export function createQueueTree(isBrief) {
       const {element, show} = createMeter(true);
       return {element, show: queue => show(queue.usage, queue.quota, scale)};
     }},
-    textColumn('Pending', queue => number(queue.pending), 'number'),
+    textColumn('Pending', queue => number(queue.pending), isBrief ? 'number minor' : 'number'),
   ];
   /** @type {Column[]} */
   const details = [

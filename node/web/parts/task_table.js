@@ -40,7 +40,7 @@ export function createTaskTable(chosen, onChoose) {
     }},
     {title: 'State', create: createBadge},
     textColumn('Machine', task => listed(task.node), 'name'),
-    textColumn('Attempt', task => task.node ? String(task.attempt) : '', 'number'),
+    textColumn('Attempt', task => task.node ? String(task.attempt) : '', 'number minor'),
     textColumn('Time', describeTime, 'number'),
     textColumn('End', describeEnd, 'prose'),
   ];

@@ -1,7 +1,7 @@
 // One job: what it asked for, why it is where it is, its tasks, and one task's output.
 import {get} from '../lib/api.js';
 import {card, el, setFacts, setText} from '../lib/dom.js';
-import {command, counted, listed, number, since, size} from '../lib/format.js';
+import {command, counted, duration, listed, number, since, size} from '../lib/format.js';
 import {live} from '../lib/live.js';
 import {createPager} from '../lib/pager.js';
 import {createTable, textColumn} from '../lib/table.js';
@@ -20,12 +20,19 @@ const PAGE_TASKS = 12;
 /** @param {any} job as /v1/jobs/ID gives it */
 function factsOf(job) {
   const demands = [counted(job.cpus || 1, 'cpu'), job.memory && size(job.memory),
-    job.gpus && counted(job.gpus, 'gpu')];
+    job.disk && `${size(job.disk)} of disk`, job.gpus && counted(job.gpus, 'gpu'),
+    listed(job.resource)];
+  const conduct = [job.timeout && `timeout ${duration(job.timeout)}`,
+    job.retries && `retries ${job.retries}`, job.at_most_once && 'at most once',
+    job.preemptible && 'preemptible'];
   return [
     ['id', job.id], ['owner', job.owner], ['queue', job.queue],
     ['submitted', `${since(job.submitted)} ago`],
     ['command', command(job.command)],
     ['each task', listed(demands.filter(Boolean))],
+    ['runs with', listed(conduct.filter(Boolean))],
+    ['directory', listed(job.cwd || job.directory)],
+    ['limits', listed(job.limit)], ['labels', listed(job.label)],
     ['requires', listed(job.require, '\n')], ['prefers', listed(job.prefer, '\n')],
     ['after', listed(job.dependencies.map((/** @type {Job} */ other) => other.name || other.id))],
     ['tasks', describeCounts(job.counts)],

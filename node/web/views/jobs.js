@@ -32,17 +32,17 @@ function createJobTable(context) {
   /** @type {import('../lib/table.js').Column<Job>[]} */
   const columns = [
     {title: 'Job', kind: 'name', create: createName},
-    textColumn('Owner', job => job.owner),
-    textColumn('Queue', job => job.queue, 'name'),
-    {title: 'State', create: createBadge},
+    textColumn('Owner', job => job.owner, 'name minor'),
+    textColumn('Queue', job => job.queue, 'name minor'),
+    {title: 'State', kind: 'state', create: createBadge},
     {title: 'Tasks done', create: createProgress},
-    textColumn('Running', job => number(job.counts.running), 'number'),
-    textColumn('Age', job => since(job.submitted), 'number'),
+    textColumn('Running', job => number(job.counts.running), 'number minor'),
+    textColumn('Age', job => since(job.submitted), 'number age minor'),
     {title: 'Priority', create: () => createStepper(context, PRIORITY)},
     {title: 'Cap', create: () => createStepper(context, CAP)},
     {title: 'Actions', create: () => createActions(context, false)},
   ];
-  return createTable('Jobs', columns, job => job.id, "No such job. 'shoal submit' starts one.");
+  return createTable('Jobs', columns, job => job.id, "No jobs here. 'shoal submit' starts one.");
 }
 
 /** @param {import('../lib/types.js').Place} place */
@@ -83,6 +83,6 @@ export function jobsView({account, query, signal: lifetime}) {
 
   return el('div', {},
     el('div', {class: 'bar'}, el('h1', {}, queue ? `Jobs in ${queue}` : 'Jobs'), total),
-    el('section', {class: 'card'}, el('div', {class: 'bar filters'}, search, state), problem,
+    el('section', {class: 'card jobs'}, el('div', {class: 'bar filters'}, search, state), problem,
       table.element, pager.element));
 }
