@@ -257,13 +257,7 @@ static const struct record *write_own(struct log *log, struct record draft, int6
 }
 
 const struct record *log_append(struct log *log, uint32_t kind, struct record_id subject,
-                                struct slice body)
-{
-    return log_append_within(log, kind, subject, body, 0);
-}
-
-const struct record *log_append_within(struct log *log, uint32_t kind, struct record_id subject,
-                                       struct slice body, int64_t wait_ms)
+                                struct slice body, int64_t wait_ms)
 {
     assert(!log_is_retired(log, subject));
     struct record draft = {reserve(log, &log->changes, true), subject, .kind = kind, .body = body};

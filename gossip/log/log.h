@@ -59,12 +59,10 @@ int64_t log_step(struct log *log);
 
 /* Requests. */
 
-/* Returns the record, which stays valid until it has been reported durable. */
+/* Returns the record, which stays valid until it has been reported durable. Its write may wait that
+ * long for company. */
 const struct record *log_append(struct log *log, uint32_t kind, struct record_id subject,
-                                struct slice body);
-/* The same, but its write may wait that long for company. */
-const struct record *log_append_within(struct log *log, uint32_t kind, struct record_id subject,
-                                       struct slice body, int64_t wait_ms);
+                                struct slice body, int64_t wait_ms);
 /* Subjects are numbered in a stream of their own, so that retired ones form long ranges. The id
  * follows the last one, unless it begins a batch. */
 struct record_id log_reserve_subject(struct log *log, bool begins_batch);

@@ -107,8 +107,7 @@ const struct record *core_write_within(struct core *core, job_id id, const struc
 {
     struct buf body = {0};
     entry_encode(&body, entry);
-    const struct record *record =
-        log_append_within(core->log, entry->kind, id, buf_slice(&body), wait_ms);
+    const struct record *record = log_append(core->log, entry->kind, id, buf_slice(&body), wait_ms);
     buf_free(&body);
     core->stirred = true;
     return record;
