@@ -37,8 +37,10 @@ static void ask_to_step(void *agent)
 static void ask_to_leave(void *context)
 {
     struct agent *agent = context;
-    if (agent->leave == WISH_NONE)
+    if (agent->leave == WISH_NONE) {
         agent->leave = WISH_NOTED;
+        process_notify("STOPPING=1");
+    }
     agent_wake(agent);
 }
 
@@ -158,7 +160,11 @@ static bool start(struct agent *agent, struct life *life, struct error *error)
         return false;
     if (life->leaving)
         ask_to_leave(agent);
-    return open_control_socket(agent, error);
+    if (!open_control_socket(agent, error))
+        return false;
+    if (!life->leaving)
+        process_notify("READY=1");
+    return true;
 }
 
 static void close_runner(struct agent *agent)
@@ -236,6 +242,7 @@ static bool live(struct life *life, struct error *error)
             return true;
         case END_RESTART:
             report_info("restarting; tasks keep running");
+            process_notify("RELOADING=1");
             process_restart(life->argv, life->task_open_files, life->port, error);
             report_warning("%s; carrying on with the old program", error->text);
             break;

@@ -1,15 +1,20 @@
 #include "node/process.h"
 
+#include "node/io/report.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum {
-    WANTED_OPEN_FILES = 65536
+    WANTED_OPEN_FILES = 65536,
+    NOTIFY_WAIT_S = 5, /* for room in the manager's socket, which may be full at boot */
 };
 
 static const char port_variable[] = "SHOAL_RESTART_PORT";
@@ -40,6 +45,38 @@ void process_hold_signals(bool hold)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
+/* The protocol of sd_notify(3): one datagram, to a path or to an abstract name after an @. */
+static bool send_notice(const char *place, const char *text)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = strlen(place);
+    if (size > sizeof(address.sun_path)) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    size_t skipped = place[0] == '@';
+    memcpy(address.sun_path + skipped, place + skipped, size - skipped);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){NOTIFY_WAIT_S},
+               sizeof(struct timeval));
+    ssize_t sent = TEMP_FAILURE_RETRY(sendto(fd, text, strlen(text), 0, (struct sockaddr *)&address,
+                                             offsetof(struct sockaddr_un, sun_path) + size));
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return sent >= 0;
+}
+
+void process_notify(const char *assignments)
+{
+    const char *place = getenv("NOTIFY_SOCKET");
+    if (place && *place && !send_notice(place, assignments))
+        report_warning("cannot notify the service manager at NOTIFY_SOCKET=%s: %s", place,
+                       strerror(errno));
 }
 
 /* As it was given to exec. /proc/self/exe would lead to the old file after an upgrade, and would

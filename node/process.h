@@ -1,4 +1,5 @@
-/* The agent as a process: its limits, its signals, and executing itself again. */
+/* The agent as a process: its limits, its signals, its service manager, and executing itself again.
+ */
 #pragma once
 
 #include "gossip/base/error.h"
@@ -8,6 +9,8 @@ uint64_t process_raise_open_files(void);
 /* Holds back SIGTERM, SIGINT and SIGHUP while no loop is there to take them. This lasts through
  * process_restart(). */
 void process_hold_signals(bool hold);
+/* Sends assignments such as READY=1 to the service manager, if $NOTIFY_SOCKET names one. */
+void process_notify(const char *assignments);
 
 /* Whether there is a program at the path that this one was started by. */
 bool process_can_restart(struct error *error);
