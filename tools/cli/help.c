@@ -1,6 +1,7 @@
 /* Help, written from the tables of commands and options. */
+#include "tools/cli/help.h"
+
 #include "node/api/job_options.h"
-#include "tools/cli/commands.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -19,6 +20,19 @@ void help_describe_all(struct buf *out)
                            "  shoal run -- echo hello\n\n"
                            "'shoal COMMAND --help' describes a command, and 'shoal --version' "
                            "prints the version.\n");
+}
+
+option_list help_list_options(const struct command *command)
+{
+    option_list options = {0};
+    for (const struct option *option = command_own_options(command); option && option->name;
+         option++)
+        if (option->help)
+            vec_push(&options, option);
+    for (const struct option *option = command_options; option->name; option++)
+        if (command_takes(command, option))
+            vec_push(&options, option);
+    return options;
 }
 
 static void describe_option(struct buf *out, const struct option *option)
@@ -45,13 +59,10 @@ void help_describe(struct buf *out, const struct command *command)
             describe_option(out, option);
     }
     buf_append_string(out, "\nOptions:\n");
-    for (const struct option *option = command_own_options(command); option && option->name;
-         option++)
-        if (option->help)
-            describe_option(out, option);
-    for (const struct option *option = command_options; option->name; option++)
-        if (command_takes(command, option))
-            describe_option(out, option);
+    option_list options = help_list_options(command);
+    vec_each (option, &options)
+        describe_option(out, *option);
+    vec_free(&options);
     buf_append_string(out, "\nExample:\n");
     for (const char *line = command->example; *line;) {
         size_t size = strcspn(line, "\n");
