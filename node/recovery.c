@@ -4,10 +4,15 @@
  * discards the journal again. */
 #include "node/agent_state.h"
 
+#include "node/core/loader.h"
 #include "node/io/clock.h"
 #include "node/io/report.h"
 
 #include <sodium.h>
+
+enum {
+    WHOLE_FINISHED_JOBS = 4096
+};
 
 static uint64_t random_id(void)
 {
@@ -99,9 +104,54 @@ static void create_core(struct agent *agent, const struct stored_identity *ident
     buf_free(&peers);
 }
 
-static bool take_record(void *core, struct slice bytes)
+/* The core cannot go on without a job, so the agent starts over, which checks the whole store. */
+static bool recall_job(void *context, job_id id, struct buf *records)
 {
-    return core_load_record(core, bytes);
+    struct agent *agent = context;
+    struct disk_page page = {0};
+    struct error error;
+    bool damaged = false;
+    bool is_read = agent->store ? store_recall(agent->store, id, &page, &damaged, &error)
+                                : database_read_subject(agent->database, id, (struct record_id){0},
+                                                        SIZE_MAX, &page, &error);
+    buf_append(records, page.records.data, page.records.size);
+    buf_free(&page.records);
+    if (!is_read && agent->end == END_NONE)
+        report_warning("%s", error.text);
+    if (!is_read && agent->end == END_NONE && agent->store) {
+        agent->end = damaged ? END_DAMAGED : END_RESTART;
+        uv_stop(&agent->loop);
+    }
+    return is_read;
+}
+
+static void save_summaries(void *agent, struct slice summaries)
+{
+    store_write_summaries(((struct agent *)agent)->store, summaries);
+}
+
+static bool take_summary(void *loader, struct slice bytes)
+{
+    loader_take_summary(loader, bytes);
+    return true;
+}
+
+static bool take_record(void *loader, struct slice bytes)
+{
+    return loader_take_record(loader, bytes);
+}
+
+static bool load_jobs(struct agent *agent, struct error *error)
+{
+    struct loader *loader = loader_create(
+        agent->core, (struct archive_host){agent, recall_job, save_summaries, WHOLE_FINISHED_JOBS});
+    bool loaded =
+        database_load_summaries(agent->database, take_summary, loader, error) &&
+        database_load_records(agent->database, take_record, loader, error) &&
+        (loader_finish(loader) ||
+         error_failed(error, "cannot read a job from %s; check that disk", agent->dir->store_path));
+    loader_destroy(loader);
+    return loaded;
 }
 
 static bool load_core(struct agent *agent, struct error *error)
@@ -113,7 +163,7 @@ static bool load_core(struct agent *agent, struct error *error)
         core_load_sets(agent->core, &compacted, &retired);
     holdings_free(&compacted);
     holdings_free(&retired);
-    if (!loaded || !database_load_records(agent->database, take_record, agent->core, error))
+    if (!loaded || !load_jobs(agent, error))
         return false;
     size_t cursor = 0;
     for (const struct assignment *task; (task = runner_client_next(agent->runner, &cursor));)

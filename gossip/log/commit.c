@@ -71,6 +71,16 @@ void commit_remove_unwritten(const struct log *log, holdings *set)
     remove_batch(&log->commit.open, set);
 }
 
+holdings log_unwritten_subjects(const struct log *log)
+{
+    holdings subjects = {0};
+    vec_each (record, &log->commit.writing.records)
+        holdings_add_id(&subjects, (*record)->subject);
+    vec_each (record, &log->commit.open.records)
+        holdings_add_id(&subjects, (*record)->subject);
+    return subjects;
+}
+
 const char *log_disk_failure(const struct log *log)
 {
     return log->commit.failure;

@@ -97,6 +97,8 @@ bool log_is_retired(const struct log *log, struct record_id subject);
 bool log_is_own(const struct log *log, uint64_t stream);
 /* All that this run has written. The caller frees it. */
 holdings log_own_records(const struct log *log);
+/* The subjects of the records that are not on this node's disk yet. The caller frees them. */
+holdings log_unwritten_subjects(const struct log *log);
 /* Whether an exchange has found records to fetch, and is not done with them. */
 bool log_is_fetching(const struct log *log);
 /* NULL while writes succeed. */

@@ -1,6 +1,7 @@
 /* Jobs, machines and reasons as JSON, in the shapes that docs/commands.md gives. */
 #pragma once
 
+#include "node/core/listing.h"
 #include "node/core/why.h"
 
 #include <jansson.h>
@@ -10,6 +11,7 @@ enum {
 };
 
 /* As `jobs` lists it. */
+json_t *describe_listed_job(const struct core *core, struct listed_job job);
 json_t *describe_job(const struct core *core, const struct job *job);
 /* As `show` gives it, but for its tasks. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);

@@ -23,36 +23,42 @@ static json_t *describe_share(bool is_known, double share)
     return is_known ? field_of_real(round(share * 1000) / 1000) : json_null();
 }
 
-static void add_policy(json_t *object, const struct core *core, const struct job *job)
+static void add_policy(json_t *object, const struct core *core, struct listed_job listed)
 {
-    bool is_live = !job_is_finished(job);
+    const struct job *job = listed.job;
+    bool is_live = job && !job_is_finished(job);
     struct job_share share = is_live ? core_share_of(core, job) : (struct job_share){0};
     struct cap cap = is_live ? core_own_cap_of(core, job) : (struct cap){CAP_NONE};
     field_set(object, "weight", describe_share(share.has_weight, share.weight));
     field_set(object, "due", describe_share(share.has_due, share.due));
-    field_set(object, "max_running", job_options_write_cap(job_max_running(job)));
+    field_set(object, "max_running",
+              job_options_write_cap(job ? job_max_running(job) : listed.summary->max_running));
     field_set(object, "cap",
               cap.kind == CAP_NONE ? json_null() : json_integer((json_int_t)cap.max));
 }
 
-json_t *describe_job(const struct core *core, const struct job *job)
+json_t *describe_listed_job(const struct core *core, struct listed_job job)
 {
     uint64_t counts[STATE_COUNT] = {0};
-    job_count_tasks(job, counts);
+    listed_count_tasks(job, counts);
     json_t *object = json_object();
-    field_set_text(object, "id", job_id_format(job->id).text);
-    const struct job_spec *spec = job->spec;
-    char *name = spec_name(spec);
+    field_set_text(object, "id", job_id_format(listed_id(job)).text);
+    char *name = listed_name(job);
     field_set_text(object, "name", name);
     free(name);
-    field_set_text(object, "owner", spec->owner);
-    field_set_text(object, "queue", core_queue_of(core, job));
-    field_set_integer(object, "priority", job_priority(job));
-    field_set_text(object, "state", job_state_name(job_state(job)));
+    field_set_text(object, "owner", listed_owner(job));
+    field_set_text(object, "queue", listed_queue(core, job));
+    field_set_integer(object, "priority", job.job ? job_priority(job.job) : job.summary->priority);
+    field_set_text(object, "state", job_state_name(listed_state(job)));
     field_set(object, "counts", describe_counts(counts));
-    field_set_time(object, "submitted", job->submit->time_us);
+    field_set_time(object, "submitted", listed_submitted_us(job));
     add_policy(object, core, job);
     return object;
+}
+
+json_t *describe_job(const struct core *core, const struct job *job)
+{
+    return describe_listed_job(core, (struct listed_job){job});
 }
 
 static void add_indexes(json_t *object, enum job_state state, const struct ranges *indexes)
@@ -70,13 +76,14 @@ static void add_dependencies(json_t *list, const struct core *core, const string
 {
     vec_each (text, ids) {
         job_id id;
-        const struct job *other = job_id_parse(*text, &id) ? core_job(core, id) : NULL;
-        char *name = other ? spec_name(other->spec) : NULL;
+        struct listed_job other =
+            job_id_parse(*text, &id) ? core_listed_job(core, id) : (struct listed_job){0};
+        char *name = other.job || other.summary ? listed_name(other) : NULL;
         json_t *item = json_object();
         field_set_text(item, "id", *text);
         field_set_text(item, "kind", kind);
         field_set_text(item, "name", name);
-        field_set_text(item, "state", other ? job_state_name(job_state(other)) : NULL);
+        field_set_text(item, "state", name ? job_state_name(listed_state(other)) : NULL);
         json_array_append_new(list, item);
         free(name);
     }

@@ -84,10 +84,8 @@ static void add_machines(json_t *result, const struct core *core)
 
 static json_t *count_jobs(const struct core *core)
 {
-    uint64_t counts[STATE_COUNT] = {0};
-    size_t position = 0;
-    for (const struct job *job; (job = core_next_job(core, &position));)
-        counts[job_state(job)]++;
+    uint64_t counts[STATE_COUNT];
+    core_count_jobs(core, counts);
     return describe_counts(counts);
 }
 

@@ -5,6 +5,7 @@
 
 /* Each page costs a pass over all jobs, and holds no state between requests. */
 #define PAGE_JOBS ((size_t)5000)
+#define JOBS_PER_TURN ((size_t)32768) /* of the loop */
 
 static int compare_cursors(const void *left, const void *right)
 {
@@ -20,6 +21,7 @@ static int compare_backwards(const void *left, const void *right)
 }
 
 struct page {
+    struct job_walk walk;
     VEC(struct job_cursor) places;
     size_t most;
     int (*compare)(const void *left, const void *right);
@@ -27,53 +29,87 @@ struct page {
     int64_t total; /* on all pages, if they are counted */
 };
 
+static void page_destroy(void *page)
+{
+    vec_free(&((struct page *)page)->places);
+    free(page);
+}
+
 static void keep_first(struct page *page)
 {
     vec_sort(&page->places, page->compare);
-    page->more |= page->places.count > page->most;
-    page->places.count = MIN(page->places.count, page->most);
+    size_t distinct = 0;
+    vec_each (place, &page->places)
+        if (distinct == 0 || page->compare(place, &page->places.items[distinct - 1]) != 0)
+            page->places.items[distinct++] = *place;
+    page->more |= distinct > page->most;
+    page->places.count = MIN(distinct, page->most);
 }
 
-static struct page choose_page(const struct core *core, const struct request *request)
+static void consider(struct page *page, const struct call *call, struct listed_job job)
 {
-    struct page page = {.most = request->limit ? MIN((size_t)request->limit, PAGE_JOBS) : PAGE_JOBS,
-                        .compare = request->newest ? compare_backwards : compare_cursors};
-    size_t position = 0;
-    for (const struct job *job; (job = core_next_job(core, &position));) {
-        struct job_cursor place = {job->submit->time_us, job->id};
-        bool may_be_on_it =
-            (!request->after.id.seq || page.compare(&place, &request->after) > 0) &&
-            (!page.more || page.compare(&place, &page.places.items[page.most - 1]) < 0);
-        if (!(may_be_on_it || request->count) || !job_filter_passes(&request->filter, core, job))
-            continue;
-        page.total++;
-        if (may_be_on_it)
-            vec_push(&page.places, place);
-        if (page.places.count == 2 * page.most)
-            keep_first(&page);
+    const struct request *request = &call->request;
+    struct job_cursor place = {listed_submitted_us(job), listed_id(job)};
+    bool may_be_on_it =
+        (!request->after.id.seq || page->compare(&place, &request->after) > 0) &&
+        (!page->more || page->compare(&place, &page->places.items[page->most - 1]) < 0);
+    if (!(may_be_on_it || request->count) ||
+        !job_filter_passes(&request->filter, call->service->core, job))
+        return;
+    page->total++;
+    if (may_be_on_it)
+        vec_push(&page->places, place);
+    if (page->places.count == 2 * page->most)
+        keep_first(page);
+}
+
+static void answer_with_page(struct call *call, struct page *page)
+{
+    const struct core *core = call->service->core;
+    keep_first(page);
+    json_t *jobs = json_array();
+    json_t *result = json_pack("{s:o}", "jobs", jobs);
+    vec_each (place, &page->places) {
+        struct listed_job job = core_listed_job(core, place->id);
+        /* It may have changed, or gone, while the pass gave way. */
+        if ((job.job || job.summary) && job_filter_passes(&call->request.filter, core, job))
+            json_array_append_new(jobs, describe_listed_job(core, job));
+        if (page->more && place == &page->places.items[page->most - 1])
+            field_set(result, "next", job_cursor_to_json(*place));
     }
-    keep_first(&page);
-    return page;
+    if (call->request.count)
+        field_set_integer(result, "total", page->total);
+    call_answer(call, result);
+}
+
+static void go_on_with_page(struct call *call)
+{
+    struct page *page = call->state;
+    struct listed_job job;
+    for (size_t left = JOBS_PER_TURN; left > 0; left--) {
+        if (!core_walk_jobs(call->service->core, &page->walk, &job)) {
+            answer_with_page(call, page);
+            return;
+        }
+        consider(page, call, job);
+    }
+    call_then(call, go_on_with_page, 0);
 }
 
 void handle_jobs(struct call *call)
 {
-    const struct core *core = call->service->core;
-    vec_each (queue, &call->request.filter.queues)
-        if (!call->request.after.id.seq && !tree_find(core_queues(core), *queue))
+    const struct request *request = &call->request;
+    vec_each (queue, &request->filter.queues)
+        if (!request->after.id.seq && !tree_find(core_queues(call->service->core), *queue))
             call_warn(call, "there is no queue '%s' now: 'shoal queues' lists them", *queue);
-    struct page page = choose_page(core, &call->request);
-    json_t *jobs = json_array();
-    json_t *result = json_pack("{s:o}", "jobs", jobs);
-    vec_each (place, &page.places) {
-        json_array_append_new(jobs, describe_job(core, core_job(core, place->id)));
-        if (page.more && place == &page.places.items[page.most - 1])
-            field_set(result, "next", job_cursor_to_json(*place));
-    }
-    if (call->request.count)
-        field_set_integer(result, "total", page.total);
-    vec_free(&page.places);
-    call_answer(call, result);
+    struct page page = {
+        .walk = {job_filter_is_of_unfinished(&request->filter), request->newest},
+        .most = request->limit ? MIN((size_t)request->limit, PAGE_JOBS) : PAGE_JOBS,
+        .compare = request->newest ? compare_backwards : compare_cursors,
+    };
+    call->state = alloc_copy(&page, sizeof(page));
+    call->free_state = page_destroy;
+    go_on_with_page(call);
 }
 
 /* Outcomes are noted as they come, since a job may be dropped before the last one ends. */
@@ -104,14 +140,17 @@ static bool note_state(struct call *call, size_t position)
 /* The tasks of all the targets that are still here. */
 static json_t *count_tasks(const struct call *call)
 {
+    const struct waiting *waiting = call->state;
     uint64_t totals[STATE_COUNT] = {0};
     vec_each (target, &call->request.targets) {
-        const struct job *job = core_job(call->service->core, target->job);
+        struct listed_job job = core_listed_job(call->service->core, target->job);
+        if (!job.job && !job.summary)
+            continue;
         uint64_t counts[STATE_COUNT] = {0};
-        if (job && target->has_index)
-            counts[job_task_state(job, target->index)] = 1;
-        else if (job)
-            job_count_tasks(job, counts);
+        if (target->has_index)
+            counts[waiting->states[target - call->request.targets.items]] = 1;
+        else
+            listed_count_tasks(job, counts);
         for (size_t i = 0; i < STATE_COUNT; i++)
             totals[i] += counts[i];
     }

@@ -89,7 +89,7 @@ void job_filter_free(struct job_filter *filter)
 static bool has_user(const string_vec *users, const char *owner)
 {
     vec_each (user, users)
-        if (owner && strcmp(*user, owner) == 0)
+        if (strcmp(*user, owner) == 0)
             return true;
     return false;
 }
@@ -104,9 +104,9 @@ static bool has_queue(const string_vec *queues, const char *leaf)
     return false;
 }
 
-static bool has_name(const string_vec *patterns, const struct job_spec *spec)
+static bool has_name(const string_vec *patterns, struct listed_job job)
 {
-    char *name = spec_name(spec);
+    char *name = listed_name(job);
     bool found = false;
     vec_each (pattern, patterns)
         found = found || strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0;
@@ -114,22 +114,27 @@ static bool has_name(const string_vec *patterns, const struct job_spec *spec)
     return found;
 }
 
-static bool mentions(const char *text, const struct core *core, const struct job *job)
+static bool mentions(const char *text, const struct core *core, struct listed_job job)
 {
-    char *name = spec_name(job->spec);
-    bool found = strcasestr(name, text) || strcasestr(job_id_format(job->id).text, text) ||
-                 (job->spec->owner && strcasestr(job->spec->owner, text)) ||
-                 strcasestr(core_queue_of(core, job), text);
+    char *name = listed_name(job);
+    bool found = strcasestr(name, text) || strcasestr(listed_owner(job), text) ||
+                 strcasestr(listed_queue(core, job), text) ||
+                 strcasestr(job_id_format(listed_id(job)).text, text);
     free(name);
     return found;
 }
 
 bool job_filter_passes(const struct job_filter *filter, const struct core *core,
-                       const struct job *job)
+                       struct listed_job job)
 {
-    return filter->states & 1U << job_state(job) &&
-           (filter->users.count == 0 || has_user(&filter->users, job->spec->owner)) &&
-           (filter->queues.count == 0 || has_queue(&filter->queues, core_queue_of(core, job))) &&
-           (filter->names.count == 0 || has_name(&filter->names, job->spec)) &&
+    return filter->states & 1U << listed_state(job) &&
+           (filter->users.count == 0 || has_user(&filter->users, listed_owner(job))) &&
+           (filter->queues.count == 0 || has_queue(&filter->queues, listed_queue(core, job))) &&
+           (filter->names.count == 0 || has_name(&filter->names, job)) &&
            (!filter->search || mentions(filter->search, core, job));
+}
+
+bool job_filter_is_of_unfinished(const struct job_filter *filter)
+{
+    return (filter->states & ~(unsigned)UNFINISHED_STATES) == 0;
 }

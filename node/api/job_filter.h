@@ -1,7 +1,7 @@
 /* Which jobs a listing is of. */
 #pragma once
 
-#include "node/core/core.h"
+#include "node/core/listing.h"
 
 #include <jansson.h>
 
@@ -19,4 +19,6 @@ struct job_filter {
 bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error);
 void job_filter_free(struct job_filter *filter);
 bool job_filter_passes(const struct job_filter *filter, const struct core *core,
-                       const struct job *job);
+                       struct listed_job job);
+/* Whether only unfinished jobs pass. */
+bool job_filter_is_of_unfinished(const struct job_filter *filter);

@@ -123,15 +123,15 @@ void job_count_tasks(const struct job *job, uint64_t counts[STATE_COUNT])
 
 enum job_state job_state(const struct job *job)
 {
-    static const enum job_state precedence[] = {
-        STATE_RUNNING, STATE_HELD, STATE_PENDING, STATE_LOST, STATE_FAILED, STATE_CANCELLED,
-    };
-    uint64_t counts[STATE_COUNT];
-    job_count_tasks(job, counts);
-    for (size_t i = 0; i < COUNT_OF(precedence); i++)
-        if (counts[precedence[i]] > 0)
-            return precedence[i];
-    return STATE_SUCCEEDED;
+    if (job->running.count > 0)
+        return STATE_RUNNING;
+    if (uncancelled_waiting_count(job) > 0)
+        return job_is_held(job) ? STATE_HELD : STATE_PENDING;
+    if (job->lost.count > 0)
+        return STATE_LOST;
+    if (job->failed.count > 0)
+        return STATE_FAILED;
+    return job->killed.count > 0 || job->waiting.count > 0 ? STATE_CANCELLED : STATE_SUCCEEDED;
 }
 
 bool job_is_finished(const struct job *job)

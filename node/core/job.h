@@ -100,6 +100,7 @@ struct job {
     uint32_t live_runs;
     uint32_t reserved; /* tasks that some cap has permitted, and that may yet be granted */
     uint32_t errors;   /* failures that count */
+    bool has_parcels;  /* some result has outputs that travel */
 
     /* Derived. With `succeeded`, they part the job's tasks. */
     struct ranges running;

@@ -86,6 +86,7 @@ static bool hand_caps_over(struct core *core)
 /* With no heir, it stays the steward, and carries on if it comes back. */
 static void hand_over(struct core *core)
 {
+    ledger_restore_retriable(&core->ledger, core->link.self);
     vec_each (view, &core->ledger.jobs) {
         if (!needs_heir(core, view))
             continue;

@@ -1,10 +1,16 @@
 #include "node/core/ledger.h"
 
+enum {
+    CHANGED_S_MASK = (1 << 29) - 1
+};
+
 void ledger_free(struct ledger *ledger)
 {
     vec_each (view, &ledger->jobs)
         pool_release_state(ledger->pool, view->job);
     vec_free(&ledger->jobs);
+    ledger_forget_recalled(ledger);
+    archive_free(&ledger->archive);
     vec_free(&ledger->used);
     map_free_values(&ledger->extras_used);
     vec_free(&ledger->open_batches);
@@ -22,14 +28,70 @@ static struct job_view *find_view(const struct ledger *ledger, job_id id)
                                                                      : NULL;
 }
 
+static void renew_class(struct ledger *ledger, struct job_view *view)
+{
+    struct job_context *context = charter_context(&ledger->charter, spec_queue(view->job->spec));
+    view->job = pool_set_context(ledger->pool, view->job, context);
+}
+
+/* A reference, or NULL. */
+static const struct job *fold_from_disk(struct ledger *ledger, job_id id)
+{
+    const struct job *job = NULL;
+    struct buf records = {0};
+    bool is_read = ledger->archive_host.recall(ledger->archive_host.context, id, &records);
+    for (struct reader in = {buf_slice(&records)}; is_read && reader_more(&in);) {
+        const struct record *record = record_intern(&ledger->pool->records, read_bytes(&in));
+        if (record && entry_of(record))
+            job = pool_fold(ledger->pool, job, record);
+        record_release(&ledger->pool->records, record);
+    }
+    buf_free(&records);
+    if (job && job->submit)
+        return job;
+    pool_release_state(ledger->pool, job);
+    return NULL;
+}
+
+/* NULL if the disk fails, and the host is about to start over. */
+static const struct job_view *recall(struct ledger *ledger, const struct summary *summary)
+{
+    struct job_view *view = map_get(&ledger->recalled, record_id_key(summary->id));
+    const struct job *job = view ? NULL : fold_from_disk(ledger, summary->id);
+    if (!job)
+        return view;
+    view = alloc_one(struct job_view);
+    *view = (struct job_view){.job = job,
+                              .runnable_ms = (int64_t)summary->changed_s * 1000,
+                              .term_seen_ds = summary->changed_s * 10,
+                              .changed_s = summary->changed_s & CHANGED_S_MASK,
+                              .in_effect = true,
+                              .finished = true,
+                              .is_old = true};
+    renew_class(ledger, view);
+    map_put(&ledger->recalled, record_id_key(summary->id), view);
+    return view;
+}
+
+void ledger_forget_recalled(struct ledger *ledger)
+{
+    if (ledger->recalled.count == 0)
+        return;
+    map_each (entry, &ledger->recalled)
+        pool_release_state(ledger->pool, ((struct job_view *)entry->value)->job);
+    map_free_values(&ledger->recalled);
+}
+
 const struct job_view *ledger_view(const struct ledger *ledger, job_id id)
 {
-    return find_view(ledger, id);
+    const struct job_view *view = find_view(ledger, id);
+    const struct summary *summary = view ? NULL : archive_find(&ledger->archive, id);
+    return summary ? recall((struct ledger *)ledger, summary) : view;
 }
 
 const struct job *ledger_job(const struct ledger *ledger, job_id id)
 {
-    const struct job_view *view = find_view(ledger, id);
+    const struct job_view *view = ledger_view(ledger, id);
     return view && view->in_effect ? view->job : NULL;
 }
 
@@ -50,27 +112,30 @@ struct key idempotency_key_of(const struct job_spec *spec)
 
 const job_id_vec *ledger_twins(const struct ledger *ledger, const struct job_spec *spec)
 {
-    return spec->idempotency_key ? map_get(&ledger->by_idempotency_key, idempotency_key_of(spec))
-                                 : NULL;
+    const job_id_vec *twins = spec->idempotency_key
+                                  ? map_get(&ledger->by_idempotency_key, idempotency_key_of(spec))
+                                  : NULL;
+    for (size_t i = 0; twins && i < twins->count; i++)
+        if (!ledger_job(ledger, twins->items[i]))
+            return NULL; /* as for recall() */
+    return twins;
 }
 
-static void index_key(struct ledger *ledger, const struct job *job)
+static void index_key(struct ledger *ledger, struct key key, job_id id)
 {
-    struct key key = idempotency_key_of(job->spec);
     job_id_vec *twins = map_get(&ledger->by_idempotency_key, key);
     if (!twins) {
         twins = alloc_one(job_id_vec);
         map_put(&ledger->by_idempotency_key, key, twins);
     }
-    vec_push(twins, job->id);
+    vec_push(twins, id);
 }
 
-static void unindex_key(struct ledger *ledger, const struct job *job)
+static void unindex_key(struct ledger *ledger, struct key key, job_id id)
 {
-    struct key key = idempotency_key_of(job->spec);
     job_id_vec *twins = map_get(&ledger->by_idempotency_key, key);
     for (size_t i = twins->count; i-- > 0;)
-        if (record_id_equal(twins->items[i], job->id))
+        if (record_id_equal(twins->items[i], id))
             vec_remove(twins, i);
     if (twins->count == 0) {
         vec_free(twins);
@@ -127,17 +192,21 @@ static struct standing standing_of(const struct job *job)
     return (struct standing){entrant, entrant.pending > 0 || job_is_open(job), job->term};
 }
 
-static void add_use(struct ledger *ledger, const struct job *job, struct decayed use)
+static struct decayed use_of_cpus(const struct ledger *ledger, struct decayed use, uint32_t cpus)
 {
-    use.amount *= job->spec->cpus;
-    use.at_us = MIN(use.at_us, ledger->link->time.wall_us + MAX_USE_AHEAD_US);
-    past_use_add(&ledger->past_use, spec_queue(job->spec), job->spec->owner, use);
+    return (struct decayed){use.amount * cpus,
+                            MIN(use.at_us, ledger->link->time.wall_us + MAX_USE_AHEAD_US)};
 }
 
-static void renew_class(struct ledger *ledger, struct job_view *view)
+static void add_use(struct ledger *ledger, const struct job *job, struct decayed use)
 {
-    struct job_context *context = charter_context(&ledger->charter, spec_queue(view->job->spec));
-    view->job = pool_set_context(ledger->pool, view->job, context);
+    past_use_add(&ledger->past_use, spec_queue(job->spec), job->spec->owner,
+                 use_of_cpus(ledger, use, job->spec->cpus));
+}
+
+static uint32_t now_s(const struct ledger *ledger)
+{
+    return (uint32_t)((ledger->link->time.now_ms + 999) / 1000) & CHANGED_S_MASK;
 }
 
 void ledger_renew_classes(struct ledger *ledger)
@@ -157,7 +226,7 @@ static void announce(struct ledger *ledger, struct job_view *view, const struct 
         view->term_seen_ds = (uint32_t)((now_ms + 99) / 100);
     if (before.entrant.pending == 0)
         view->runnable_ms = now_ms;
-    view->changed_s = (uint32_t)((now_ms + 999) / 1000) & 0x1fffffff;
+    view->changed_s = now_s(ledger) & CHANGED_S_MASK;
     ledger->finished_count = ledger->finished_count + finished - view->finished;
     view->finished = finished;
     ledger->changed(ledger->context, &change);
@@ -171,7 +240,7 @@ static void take_effect(struct ledger *ledger, struct job_view *view, const stru
     add_use(ledger, view->job, view->job->use);
     account(ledger, view->job, ALL_TASKS, 1);
     if (view->job->spec->idempotency_key)
-        index_key(ledger, view->job);
+        index_key(ledger, idempotency_key_of(view->job->spec), view->job->id);
     announce(ledger, view, cause, (struct standing){0});
 }
 
@@ -191,9 +260,64 @@ static void note_submit(struct ledger *ledger, struct job_view *view, const stru
     vec_push(&ledger->open_batches, (struct open_batch){record->id.stream, seqs});
 }
 
+void ledger_adopt_archive(struct ledger *ledger, struct archive archive, struct archive_host host)
+{
+    ledger->archive = archive;
+    ledger->archive_host = host;
+    ledger->finished_count += archive.by_id.count;
+    vec_each (slot, &archive.slots) {
+        struct summary *summary = *slot;
+        if (!summary)
+            continue;
+        summary->changed_s = now_s(ledger);
+        past_use_add(&ledger->past_use, summary_queue(summary), summary_owner(summary),
+                     use_of_cpus(ledger, summary->use, summary->cpus));
+        if (summary->has_key)
+            index_key(ledger, summary_key(summary), summary->id);
+    }
+}
+
+const struct summary *ledger_archive(struct ledger *ledger, struct job_view *view)
+{
+    const struct job *job = view->job;
+    bool has_key = job->spec->idempotency_key != NULL;
+    struct key key = has_key ? idempotency_key_of(job->spec) : (struct key){0};
+    struct summary *summary = summary_of(job, pool_fingerprint(job), has_key ? &key : NULL);
+    summary->changed_s = view->changed_s;
+    archive_add(&ledger->archive, summary);
+    *view = (struct job_view){0};
+    pool_release_state(ledger->pool, job);
+    return summary;
+}
+
+/* False as for recall(). */
+static bool restore(struct ledger *ledger, struct summary *summary)
+{
+    const struct job_view *recalled = recall(ledger, summary);
+    if (!recalled)
+        return false;
+    uint32_t slot = pool_slot_of(recalled->job);
+    vec_cover(&ledger->jobs, (size_t)slot + 1);
+    ledger->jobs.items[slot] = *recalled;
+    pool_retain_state(recalled->job);
+    renew_class(ledger, &ledger->jobs.items[slot]);
+    archive_remove(&ledger->archive, summary);
+    return true;
+}
+
+void ledger_restore_retriable(struct ledger *ledger, node_id steward)
+{
+    vec_each (slot, &ledger->archive.slots)
+        if (*slot && (*slot)->steward == steward && (*slot)->state != STATE_SUCCEEDED)
+            restore(ledger, *slot);
+}
+
 void ledger_apply(struct ledger *ledger, const struct record *record)
 {
     const struct entry *entry = entry_of(record);
+    struct summary *summary = archive_find(&ledger->archive, record->subject);
+    if (summary && !restore(ledger, summary))
+        return;
     struct job_view *view = find_view(ledger, record->subject);
     if (view && view->in_effect) {
         struct standing before = standing_of(view->job);
@@ -240,7 +364,7 @@ static void drop(struct ledger *ledger, struct job_view *view)
     if (gone.in_effect) {
         account(ledger, gone.job, ALL_TASKS, -1);
         if (gone.job->spec->idempotency_key)
-            unindex_key(ledger, gone.job);
+            unindex_key(ledger, idempotency_key_of(gone.job->spec), gone.job->id);
         ledger->finished_count -= gone.finished;
         ledger->changed(ledger->context,
                         &(struct job_change){.id = gone.job->id, .before = standing_of(gone.job)});
@@ -248,9 +372,22 @@ static void drop(struct ledger *ledger, struct job_view *view)
     pool_release_state(ledger->pool, gone.job);
 }
 
+static void drop_summary(struct ledger *ledger, struct summary *summary)
+{
+    job_id id = summary->id;
+    if (summary->has_key)
+        unindex_key(ledger, summary_key(summary), id);
+    archive_remove(&ledger->archive, summary);
+    ledger->finished_count--;
+    ledger->changed(ledger->context, &(struct job_change){.id = id});
+}
+
 void ledger_drop(struct ledger *ledger, uint64_t stream, const struct ranges *seqs)
 {
-    if (ranges_size(seqs) > ledger->jobs.count) {
+    if (ranges_size(seqs) > ledger->jobs.count + ledger->archive.slots.count) {
+        vec_each (slot, &ledger->archive.slots)
+            if (*slot && (*slot)->id.stream == stream && ranges_has(seqs, (*slot)->id.seq))
+                drop_summary(ledger, *slot);
         vec_each (view, &ledger->jobs)
             if (view->job && view->job->id.stream == stream && ranges_has(seqs, view->job->id.seq))
                 drop(ledger, view);
@@ -258,7 +395,10 @@ void ledger_drop(struct ledger *ledger, uint64_t stream, const struct ranges *se
     }
     for (struct ranges_walk walk = {seqs}; ranges_step(&walk);) {
         struct job_view *view = find_view(ledger, (job_id){stream, walk.number});
+        struct summary *summary = archive_find(&ledger->archive, (job_id){stream, walk.number});
         if (view)
             drop(ledger, view);
+        else if (summary)
+            drop_summary(ledger, summary);
     }
 }

@@ -4,6 +4,7 @@
 #include "gossip/log/log.h"
 #include "match/place/rank.h"
 #include "match/queue/tree.h"
+#include "node/core/archive.h"
 #include "node/core/charter.h"
 #include "node/core/pool.h"
 
@@ -47,14 +48,18 @@ struct ledger {
     void *context;
 
     bool takes_history;         /* jobs that come now are marked old */
-    VEC(struct job_view) jobs;  /* by the pool's job slot */
+    VEC(struct job_view) jobs;  /* by the pool's job slot; all but those in the archive */
     VEC(struct basic_use) used; /* by member slot: the live runs' demands */
     struct map extras_used;     /* as in struct view */
     struct charter charter;
     struct past_use past_use;
     VEC(struct open_batch) open_batches;
     struct map by_idempotency_key;
-    size_t finished_count;
+    size_t finished_count; /* with those in the archive */
+
+    struct archive archive;
+    struct archive_host archive_host;
+    struct map recalled; /* views of jobs in the archive, which queries have asked for */
 };
 
 typedef VEC(job_id) job_id_vec;
@@ -67,7 +72,17 @@ void ledger_complete_batches(struct ledger *ledger, const struct log *log);
 void ledger_renew_classes(struct ledger *ledger);
 void ledger_drop(struct ledger *ledger, uint64_t stream, const struct ranges *seqs);
 
-/* NULL if no record of it is here. It may not be in effect. */
+/* At the end of loading, for jobs of which no record was applied. */
+void ledger_adopt_archive(struct ledger *ledger, struct archive archive, struct archive_host host);
+/* The job is not open, and all its records are on disk. The view is left unused. */
+const struct summary *ledger_archive(struct ledger *ledger, struct job_view *view);
+/* Takes out of the archive the jobs of that steward which could be retried. Views move. */
+void ledger_restore_retriable(struct ledger *ledger, node_id steward);
+/* Ends the views of jobs in the archive. */
+void ledger_forget_recalled(struct ledger *ledger);
+
+/* NULL if no record of it is here. It may not be in effect. For a job in the archive, this and the
+ * next read the disk, and move no other view. */
 const struct job_view *ledger_view(const struct ledger *ledger, job_id id);
 /* NULL unless it is in effect. */
 const struct job *ledger_job(const struct ledger *ledger, job_id id);

@@ -1,6 +1,7 @@
 #include "node/core/pool.h"
 
 #include "match/place/rank.h"
+#include "node/core/summary.h"
 
 #include <assert.h>
 
@@ -14,6 +15,7 @@ struct shared_state {
     struct key key;
     struct job_slot *slot;
     uint32_t references;
+    uint32_t records;
 };
 
 static void *decode_record(void *context, const struct record *record)
@@ -103,6 +105,23 @@ uint32_t pool_slot_of(const struct job *state)
     return ((const struct shared_state *)state)->slot->index;
 }
 
+uint64_t pool_fingerprint(const struct job *state)
+{
+    return ((const struct shared_state *)state)->key.high -
+           (state->context ? state->context->key.high : 0);
+}
+
+uint32_t pool_record_count(const struct job *state)
+{
+    return ((const struct shared_state *)state)->records;
+}
+
+const struct job *pool_retain_state(const struct job *state)
+{
+    ((struct shared_state *)state)->references++;
+    return state;
+}
+
 static struct shared_state *create_state(struct pool *pool, job_id id)
 {
     struct job_slot *slot = map_get(&pool->job_slots, record_id_key(id));
@@ -154,6 +173,7 @@ static struct shared_state *rename_state(struct pool *pool, struct shared_state 
         next = create_state(pool, id);
         if (old) {
             fold_copy(&next->job, &old->job);
+            next->records = old->records;
             old->references--;
         }
     }
@@ -173,7 +193,7 @@ const struct job *pool_fold(struct pool *pool, const struct job *state, const st
 {
     struct shared_state *old = (struct shared_state *)state;
     struct key key = old ? old->key : (struct key){0};
-    key.high += hash_pair(record->id.stream, record->id.seq);
+    key.high += record_fingerprint(record->id);
     key.low += hash_pair(record->id.seq, ~record->id.stream);
 
     struct shared_state *next = map_get(&pool->states, key);
@@ -183,6 +203,7 @@ const struct job *pool_fold(struct pool *pool, const struct job *state, const st
         return share(pool, state, next);
     }
     next = rename_state(pool, old, record->subject, key);
+    next->records++;
     fold_apply(&next->job, record, fold_pools_of(pool));
     return &next->job;
 }

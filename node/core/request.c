@@ -164,6 +164,7 @@ bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ti
                             member->identity->name, member_state_name(member->state));
     if (member)
         swim_expel(core->swim, id);
+    ledger_restore_retriable(&core->ledger, id);
     holdings written = {0};
     vec_each (view, &core->ledger.jobs)
         if (view->in_effect && view->job->term.steward == id && view->job->spec->at_most_once &&

@@ -1,3 +1,4 @@
+#include "node/core/least.h"
 #include "node/core/state.h"
 
 enum {
@@ -8,76 +9,100 @@ enum {
     MIN_WATCHED_MS = 3600 * 1000,
 };
 
-static int compare_stamps(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 /* Finished jobs with an earlier stamp are beyond the number that is kept. */
 static uint64_t excess_cutoff_us(const struct core *core)
 {
-    if (core->ledger.finished_count <= core->retention.max_finished)
+    const struct ledger *ledger = &core->ledger;
+    if (ledger->finished_count <= core->retention.max_finished)
         return 0;
-    VEC(uint64_t) stamps = {0};
-    vec_each (view, &core->ledger.jobs)
+    struct least stamps = {ledger->finished_count - core->retention.max_finished};
+    vec_each (slot, &ledger->archive.slots)
+        if (*slot)
+            least_offer(&stamps, (*slot)->updated_us);
+    vec_each (view, &ledger->jobs)
         if (view->finished)
-            vec_push(&stamps, view->job->updated_us);
-    vec_sort(&stamps, compare_stamps);
-    uint64_t cutoff_us = 0;
-    if (stamps.count > core->retention.max_finished)
-        cutoff_us = stamps.items[stamps.count - core->retention.max_finished - 1] + 1;
-    vec_free(&stamps);
-    return cutoff_us;
+            least_offer(&stamps, view->job->updated_us);
+    return least_take(&stamps, 0) + 1;
 }
+
+/* Of a job that is whole or in the archive. */
+struct finished_job {
+    job_id id;
+    node_id steward;
+    uint64_t updated_us;
+    uint32_t changed_s;
+};
+
+struct sweep {
+    struct map awaited;
+    uint64_t cutoff_us;
+    size_t dropped;
+};
 
 /* Only the wall clock spans restarts. It may be wrong, so it counts only for a job that this run
  * has itself seen finished for an hour. */
-static bool has_expired(const struct core *core, const struct job_view *view)
+static bool has_expired(const struct core *core, struct finished_job job)
 {
     int64_t retention_ms = core->retention.retention_ms;
-    int64_t watched_ms = core_now_ms(core) - (int64_t)view->changed_s * 1000;
+    int64_t watched_ms = core_now_ms(core) - (int64_t)job.changed_s * 1000;
     if (watched_ms >= retention_ms || watched_ms < MIN_WATCHED_MS)
         return watched_ms >= retention_ms;
-    return view->job->updated_us + (uint64_t)retention_ms * 1000 <= core->link.time.wall_us;
+    return job.updated_us + (uint64_t)retention_ms * 1000 <= core->link.time.wall_us;
 }
 
-static bool is_ours_to_drop(const struct core *core, const struct job *job)
+static bool is_ours_to_drop(const struct core *core, struct finished_job job)
 {
-    if (core_is_steward(core, job))
+    if (job.steward == core->link.self)
         return true;
     struct view members = core_view(core);
-    return !member_is_up(swim_find(core->swim, job->term.steward)) &&
-           rank_is_steward(&members, job_hash_of(job->id), swim_self(core->swim));
+    return !member_is_up(swim_find(core->swim, job.steward)) &&
+           rank_is_steward(&members, job_hash_of(job.id), swim_self(core->swim));
+}
+
+/* False if that must wait. */
+static bool drop_if_due(struct core *core, struct sweep *sweep, struct finished_job job)
+{
+    if (!(has_expired(core, job) || job.updated_us < sweep->cutoff_us) ||
+        map_get(&sweep->awaited, record_id_key(job.id)) || !is_ours_to_drop(core, job))
+        return true;
+    /* The other side of a cut may have retried it. */
+    if (sweep->dropped++ == MAX_DROPS_PER_SWEEP ||
+        quorum_check(core, MAX(core->lease_ms, INT64_C(4) * MIN_SWEEP_MS)) != QUORUM_YES)
+        return false;
+    link_reach(&core->link, "retention: dropped a job");
+    core_write(core, job.id, &(struct entry){ENTRY_DROP});
+    return true;
 }
 
 /* False if there is more to do. */
-static bool drop_expired(struct core *core, const struct map *awaited)
+static bool drop_expired(struct core *core, struct sweep *sweep)
 {
-    uint64_t cutoff_us = excess_cutoff_us(core);
-    size_t dropped = 0;
-    vec_each (view, &core->ledger.jobs) {
-        if (!view->finished || !(has_expired(core, view) || view->job->updated_us < cutoff_us) ||
-            map_get(awaited, record_id_key(view->job->id)) || !is_ours_to_drop(core, view->job))
-            continue;
-        /* The other side of a cut may have retried it. */
-        if (dropped++ == MAX_DROPS_PER_SWEEP ||
-            quorum_check(core, MAX(core->lease_ms, INT64_C(4) * MIN_SWEEP_MS)) != QUORUM_YES)
+    vec_each (slot, &core->ledger.archive.slots) {
+        const struct summary *job = *slot;
+        if (job && !drop_if_due(core, sweep,
+                                (struct finished_job){job->id, job->steward, job->updated_us,
+                                                      job->changed_s}))
             return false;
-        link_reach(&core->link, "retention: dropped a job");
-        core_write(core, view->job->id, &(struct entry){ENTRY_DROP});
+    }
+    vec_each (view, &core->ledger.jobs) {
+        const struct job *job = view->job;
+        if (view->finished && !drop_if_due(core, sweep,
+                                           (struct finished_job){job->id, job->term.steward,
+                                                                 job->updated_us, view->changed_s}))
+            return false;
     }
     return true;
 }
 
 static bool sweep(struct core *core)
 {
-    struct map awaited = dependencies_in_use(core);
-    bool is_done = drop_expired(core, &awaited);
-    map_free(&awaited);
+    struct sweep state = {dependencies_in_use(core), excess_cutoff_us(core)};
+    bool is_done = drop_expired(core, &state);
+    map_free(&state.awaited);
     return is_done;
 }
 
-int64_t retention_step(struct core *core)
+static int64_t drops_step(struct core *core)
 {
     struct retention *retention = &core->retention;
     if (core->ledger.finished_count == 0 || core->catchup.is_behind || core->leave.is_leaving ||
@@ -91,4 +116,11 @@ int64_t retention_step(struct core *core)
         retention->sweep_at_ms = core_now_ms(core) + (sweep(core) ? period_ms : MIN_SWEEP_MS);
     }
     return retention->sweep_at_ms;
+}
+
+int64_t retention_step(struct core *core)
+{
+    int64_t archive_ms = archiver_step(core);
+    int64_t drops_ms = drops_step(core);
+    return MIN(archive_ms, drops_ms);
 }

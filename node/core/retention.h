@@ -2,13 +2,14 @@
  * job's steward drops it, or its heir if the steward is gone. */
 #pragma once
 
-#include "node/core/ledger.h"
+#include "node/core/archiver.h"
 
 struct retention {
     int64_t retention_ms;
     size_t max_finished;
     int64_t sweep_at_ms;
     int64_t swept_ms;
+    struct archiver archiver;
 };
 
 int64_t retention_step(struct core *core);

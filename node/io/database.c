@@ -35,6 +35,11 @@ static const char schema[] =
     "CREATE TABLE spans (kind INTEGER, stream INTEGER, first INTEGER, last INTEGER NOT NULL,"
     " sum INTEGER NOT NULL, PRIMARY KEY (kind, stream, first)) WITHOUT ROWID;";
 
+/* A store may be older than this table. */
+static const char summaries_schema[] =
+    "CREATE TABLE IF NOT EXISTS summaries (stream INTEGER, seq INTEGER, sum INTEGER NOT NULL,"
+    " bytes BLOB NOT NULL, PRIMARY KEY (stream, seq)) WITHOUT ROWID;";
+
 #define SELECT_RECORDS "SELECT stream, seq, sum, bytes FROM records"
 #define SELECT_SPANS "SELECT kind, stream, first, last, sum FROM spans"
 #define OF_SUBJECTS " WHERE subject_stream = ? AND subject_seq BETWEEN ? AND ?"
@@ -59,6 +64,9 @@ static const char *const statement_texts[SQL_COUNT] = {
     [SQL_DELETE_SPANS] =
         "DELETE FROM spans WHERE kind = ? AND stream = ? AND first BETWEEN ? AND ?",
     [SQL_PUT_SPAN] = "INSERT INTO spans VALUES (?, ?, ?, ?, ?)",
+    [SQL_ALL_SUMMARIES] = "SELECT stream, seq, sum, bytes FROM summaries",
+    [SQL_PUT_SUMMARY] = "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?)",
+    [SQL_DELETE_SUMMARIES] = "DELETE FROM summaries WHERE stream = ? AND seq BETWEEN ? AND ?",
 };
 
 void sql_found_damage(struct database *database, const char *cause)
@@ -194,8 +202,8 @@ static void prepare_file(struct database *database)
 static void create_schema(struct database *database)
 {
     struct buf text = {0};
-    buf_printf(&text, "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT",
-               APPLICATION_ID, STORE_VERSION, schema);
+    buf_printf(&text, "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s COMMIT",
+               APPLICATION_ID, STORE_VERSION, schema, summaries_schema);
     execute(database, buf_text(&text));
     buf_free(&text);
 }
@@ -217,6 +225,8 @@ static void connect_to_file(struct database *database)
     execute(database, settings);
     if (empty)
         create_schema(database);
+    else
+        execute(database, summaries_schema);
     for (size_t i = 0; i < SQL_COUNT && !database->failed; i++)
         check(database,
               sqlite3_prepare_v3(database->sqlite, statement_texts[i], -1,

@@ -38,10 +38,17 @@ bool database_write_identity(struct database *database, const struct stored_iden
 
 bool database_load_sets(struct database *database, holdings *compacted, holdings *retired,
                         struct error *error);
-/* Hands over every record. If `take` returns false, the file counts as damaged. */
-bool database_load_records(struct database *database,
-                           bool (*take)(void *context, struct slice bytes), void *context,
+/* If it returns false, the file counts as damaged. */
+typedef bool database_take_fn(void *context, struct slice bytes);
+/* These two hand over every one, by stream and then by sequence number. */
+bool database_load_records(struct database *database, database_take_fn *take, void *context,
                            struct error *error);
+bool database_load_summaries(struct database *database, database_take_fn *take, void *context,
+                             struct error *error);
+/* Each is from write_bytes(), and begins with the id of its subject. It replaces that subject's
+ * last one, and goes when the subject is retired. */
+bool database_write_summaries(struct database *database, struct slice summaries,
+                              struct error *error);
 
 /* One synced transaction. */
 bool database_write(struct database *database, const struct disk_batch *batch, struct error *error);

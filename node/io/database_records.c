@@ -1,6 +1,6 @@
-/* The identity, the records, and the two sets of ids. A set is a row for each of its ranges, so a
- * change costs the same however broken up the set is. SQLite notices damage to its own structure
- * only, so every row carries a checksum. */
+/* The identity, the records, summaries of subjects, and the two sets of ids. A set is a row for
+ * each of its ranges, so a change costs the same however broken up the set is. SQLite notices
+ * damage to its own structure only, so every row carries a checksum. */
 #include "node/io/database_sql.h"
 
 #include "gossip/wire/pack.h"
@@ -28,7 +28,7 @@ static uint32_t sum_of_record(uint64_t stream, uint64_t seq, struct slice bytes)
     return (uint32_t)get_little(hash, 4);
 }
 
-/* These two step a statement that selects records or spans, and check the row. */
+/* These two step a statement that selects records (or summaries) or spans, and check the row. */
 
 static bool next_record(struct database *database, sqlite3_stmt *rows, struct slice *bytes)
 {
@@ -95,17 +95,44 @@ bool database_load_sets(struct database *database, holdings *compacted, holdings
     return sql_finish(database, error);
 }
 
-bool database_load_records(struct database *database,
-                           bool (*take)(void *context, struct slice bytes), void *context,
-                           struct error *error)
+static bool load_rows(struct database *database, enum statement all, database_take_fn *take,
+                      void *context, struct error *error)
 {
-    sqlite3_stmt *rows = sql_bind(database, SQL_ALL_RECORDS, NULL, 0);
+    sqlite3_stmt *rows = sql_bind(database, all, NULL, 0);
     for (struct slice bytes; next_record(database, rows, &bytes);)
         if (!take(context, bytes))
             sql_found_damage(database, "a record is malformed");
     bool loaded = sql_finish(database, error);
     sqlite3_db_release_memory(database->sqlite);
     return loaded;
+}
+
+bool database_load_records(struct database *database, database_take_fn *take, void *context,
+                           struct error *error)
+{
+    return load_rows(database, SQL_ALL_RECORDS, take, context, error);
+}
+
+bool database_load_summaries(struct database *database, database_take_fn *take, void *context,
+                             struct error *error)
+{
+    return load_rows(database, SQL_ALL_SUMMARIES, take, context, error);
+}
+
+bool database_write_summaries(struct database *database, struct slice summaries,
+                              struct error *error)
+{
+    sql_step(database, sql_bind(database, SQL_BEGIN, NULL, 0));
+    for (struct reader in = {summaries}; reader_more(&in);) {
+        struct slice bytes = read_bytes(&in);
+        struct record_id id = read_record_id(&(struct reader){bytes});
+        sqlite3_stmt *put = sql_start(database, SQL_PUT_SUMMARY, id.stream, id.seq,
+                                      sum_of_record(id.stream, id.seq, bytes));
+        sqlite3_bind_blob64(put, 4, bytes.data, bytes.size, SQLITE_STATIC);
+        sql_step(database, put);
+    }
+    sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
+    return sql_finish(database, error);
 }
 
 static void put_record(struct database *database, const struct record *record)
@@ -149,6 +176,8 @@ static void remove_records_about(struct database *database, uint64_t stream, str
                         (struct record_id){sql_column(rows, 0), (uint32_t)sql_column(rows, 1)});
     sql_step(database,
              sql_start(database, SQL_DELETE_SUBJECTS, stream, subjects.first, subjects.last));
+    sql_step(database,
+             sql_start(database, SQL_DELETE_SUMMARIES, stream, subjects.first, subjects.last));
 }
 
 static void retire(struct database *database, const holdings *subjects)

@@ -15,6 +15,7 @@ enum request_kind {
     REQUEST_READ,
     REQUEST_READ_SUBJECT,
     REQUEST_REPLACE_FILE,
+    REQUEST_WRITE_SUMMARIES,
 };
 
 struct request {
@@ -51,7 +52,8 @@ struct store {
     bool told_of_damage;
     bool told_of_failure; /* of a read or a small file, since the last one that worked */
 
-    uv_mutex_t lock; /* for all below */
+    uv_mutex_t database_lock; /* for store_recall() */
+    uv_mutex_t lock;          /* for all below */
     uv_cond_t work_ready;
     struct queue waiting;
     struct queue finished;
@@ -94,6 +96,8 @@ static bool carry_out(struct database *database, struct request *request, struct
     case REQUEST_READ_SUBJECT:
         return database_read_subject(database, request->subject, request->after,
                                      request->byte_budget, &request->page, error);
+    case REQUEST_WRITE_SUMMARIES:
+        return database_write_summaries(database, buf_slice(&request->contents), error);
     default:
         return file_replace(request->path, buf_slice(&request->contents), error);
     }
@@ -123,9 +127,11 @@ static void serve(void *context)
     struct store *store = context;
     for (struct request *request; (request = await_request(store));) {
         struct error error;
+        uv_mutex_lock(&store->database_lock);
         if (!carry_out(store->database, request, &error))
             request->failure = alloc_string(error.text);
         request->damaged = database_is_damaged(store->database);
+        uv_mutex_unlock(&store->database_lock);
         finish(store, request);
     }
 }
@@ -210,11 +216,33 @@ void store_replace_file(struct store *store, const char *path, struct slice cont
     submit(store, &request);
 }
 
+void store_write_summaries(struct store *store, struct slice summaries)
+{
+    struct request request = {.kind = REQUEST_WRITE_SUMMARIES};
+    buf_append(&request.contents, summaries.data, summaries.size);
+    submit(store, &request);
+}
+
+bool store_recall(struct store *store, struct record_id subject, struct disk_page *page,
+                  bool *damaged, struct error *error)
+{
+    uv_mutex_lock(&store->database_lock);
+    bool is_read = database_read_subject(store->database, subject, (struct record_id){0}, SIZE_MAX,
+                                         page, error);
+    *damaged = database_is_damaged(store->database);
+    uv_mutex_unlock(&store->database_lock);
+    uv_mutex_lock(&store->lock);
+    store->stopping |= !is_read;
+    uv_mutex_unlock(&store->lock);
+    return is_read;
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     struct store *store = handle->data;
     uv_cond_destroy(&store->work_ready);
     uv_mutex_destroy(&store->lock);
+    uv_mutex_destroy(&store->database_lock);
     free(store);
 }
 
@@ -225,6 +253,7 @@ struct store *store_create(uv_loop_t *loop, struct database *database,
     store->database = database;
     store->listener = listener;
     uv_mutex_init(&store->lock);
+    uv_mutex_init(&store->database_lock);
     uv_cond_init(&store->work_ready);
     uv_async_init(loop, &store->answers_ready, on_answers);
     store->answers_ready.data = store;

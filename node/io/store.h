@@ -3,6 +3,7 @@
  * loop's thread, and never from within the request. */
 #pragma once
 
+#include "gossip/base/error.h"
 #include "gossip/log/disk.h"
 
 #include <uv.h>
@@ -39,3 +40,9 @@ void store_read_subject(struct store *store, struct record_id subject, struct re
                         size_t byte_budget, store_page_fn *done, void *context);
 /* Replaces a small file atomically, off the loop. There is no answer. */
 void store_replace_file(struct store *store, const char *path, struct slice contents);
+/* Copies them, for database_write_summaries(). There is no answer. */
+void store_write_summaries(struct store *store, struct slice summaries);
+/* The one call that blocks: it waits for the request in progress, and fills a zeroed page with all
+ * the stored records about `subject`. After a failure the store carries out no more requests. */
+bool store_recall(struct store *store, struct record_id subject, struct disk_page *page,
+                  bool *damaged, struct error *error);

@@ -44,6 +44,42 @@ TEST(what_is_written_is_there_after_reopening_and_is_private)
     database_close(database);
 }
 
+static bool note_summary(void *text, struct slice bytes)
+{
+    struct reader in = {bytes};
+    uint32_t seq = read_record_id(&in).seq;
+    buf_printf(text, "%u:%u ", seq, read_u32(&in));
+    return true;
+}
+
+static void write_summary(struct database *database, uint32_t seq, uint32_t version)
+{
+    struct buf summary = {0};
+    struct buf all = {0};
+    write_record_id(&summary, (struct record_id){1, seq});
+    write_u64(&summary, version);
+    write_bytes(&all, buf_slice(&summary));
+    assert_true(database_write_summaries(database, buf_slice(&all), NULL));
+    buf_free(&summary);
+    buf_free(&all);
+}
+
+TEST(a_summary_stays_until_it_is_replaced_or_its_subject_is_retired)
+{
+    struct database *database = open_test_database();
+    for (uint32_t seq = 1; seq <= 4; seq++)
+        write_summary(database, seq, 1);
+    write_summary(database, 4, 2);
+    retire(database, 2, 3);
+    database_close(database);
+    database = open_test_database();
+    struct buf text = {0};
+    assert_true(database_load_summaries(database, note_summary, &text, NULL));
+    assert_string_equal(buf_text(&text), "1:1 4:2 ");
+    buf_free(&text);
+    database_close(database);
+}
+
 TEST(retiring_compacts_the_subjects_records_and_repeating_is_harmless)
 {
     struct database *database = open_test_database();
@@ -156,6 +192,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_IN_TEMP_DIR(what_is_written_is_there_after_reopening_and_is_private),
+        TEST_IN_TEMP_DIR(a_summary_stays_until_it_is_replaced_or_its_subject_is_retired),
         TEST_IN_TEMP_DIR(retiring_compacts_the_subjects_records_and_repeating_is_harmless),
         TEST_IN_TEMP_DIR(sets_hold_the_union_of_all_that_was_added),
         TEST_IN_TEMP_DIR(pages_come_in_order_and_stop_past_the_budget),

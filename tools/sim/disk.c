@@ -1,10 +1,9 @@
 /* A virtual disk is a set of record ids. The world keeps the one copy of each record. */
+#include "node/core/loader.h"
 #include "tools/sim/checker.h"
 #include "tools/sim/describe.h"
 
 #include <assert.h>
-
-typedef VEC(struct record_id) id_vec;
 
 struct sim_record *disk_find_record(const struct sim *sim, struct record_id id)
 {
@@ -32,9 +31,9 @@ static struct sim_record *archive(struct sim_node *node, const struct record *re
     assert(kept->record);
     map_put(&sim->records, record_id_key(record->id), kept);
 
-    id_vec *ids = map_get(&sim->subjects, record_id_key(record->subject));
+    record_id_vec *ids = map_get(&sim->subjects, record_id_key(record->subject));
     if (!ids) {
-        ids = alloc_one(id_vec);
+        ids = alloc_one(record_id_vec);
         map_put(&sim->subjects, record_id_key(record->subject), ids);
     }
     vec_push(ids, record->id);
@@ -63,7 +62,7 @@ static void store(struct sim_node *node, const struct record *record)
 
 static void retire(struct sim_node *node, struct record_id subject)
 {
-    const id_vec *ids = map_get(&node->sim->subjects, record_id_key(subject));
+    const record_id_vec *ids = map_get(&node->sim->subjects, record_id_key(subject));
     if (!ids)
         return;
     vec_each (id, ids) {
@@ -171,6 +170,7 @@ void disk_load(struct sim_node *node)
 {
     struct sim *sim = node->sim;
     core_load_sets(node->core, &node->disk.compacted, &node->disk.retired);
+    struct loader *loader = sim->config.archives ? disk_begin_loading(node) : NULL;
     VEC(const struct record *) records = {0};
     for (size_t slot = 0; slot < node->disk.stored.count; slot++) {
         for (struct ranges_walk walk = {&node->disk.stored.items[slot]}; ranges_step(&walk);) {
@@ -180,10 +180,14 @@ void disk_load(struct sim_node *node)
     }
     while (records.count > 0) {
         const struct record **drawn = &records.items[rng_below(&sim->rng, records.count)];
-        if (!core_load_record(node->core, (*drawn)->bytes))
+        if (!(loader ? loader_take_record(loader, (*drawn)->bytes)
+                     : core_load_record(node->core, (*drawn)->bytes)))
             world_fail(sim, node, "it cannot load %s", describe_record(sim, *drawn).text);
         *drawn = records.items[--records.count];
     }
+    if (loader && !loader_finish(loader))
+        world_fail(sim, node, "it cannot load its archive");
+    loader_destroy(loader);
     vec_free(&records);
 }
 
@@ -195,6 +199,7 @@ void disk_free(struct sim_disk *disk)
     holdings_free(&disk->compacted);
     holdings_free(&disk->retired);
     buf_free(&disk->peers);
+    buf_free(&disk->summaries);
     *disk = (struct sim_disk){0};
 }
 
@@ -203,7 +208,7 @@ void disk_free_records(struct sim *sim)
     map_each (entry, &sim->records)
         record_release(pool_records(sim->pool), ((struct sim_record *)entry->value)->record);
     map_each (entry, &sim->subjects)
-        vec_free((id_vec *)entry->value);
+        vec_free((record_id_vec *)entry->value);
     map_free_values(&sim->records);
     map_free_values(&sim->subjects);
 }

@@ -88,6 +88,8 @@ struct sim_config {
     int64_t lease_ms;
     int64_t retention_ms;
     uint32_t max_finished_jobs;
+    bool archives; /* finished jobs, but for the latest `whole_jobs` */
+    uint32_t whole_jobs;
     struct sim_weather weather;
     int64_t sync_us;      /* a write takes from half to twice this */
     bool checks_promises; /* which it cannot do for real machines and jobs */

@@ -20,11 +20,14 @@ struct sim_life {
     int64_t excused_until_us;
 };
 
+typedef VEC(struct record_id) record_id_vec;
+
 struct sim_disk {
     VEC(struct ranges) stored; /* by the stream's slot in the world's pool */
     holdings compacted;
     holdings retired;
     struct buf peers;
+    struct buf summaries;
     uint32_t runs;
     bool full;
     const struct disk_batch *writing;
@@ -168,6 +171,8 @@ void disk_finish_write(struct sim_node *node);
 /* The write in flight may or may not have been synced. */
 void disk_interrupt(struct sim_node *node);
 void disk_load(struct sim_node *node);
+/* A loader that has been given the summaries. */
+struct loader *disk_begin_loading(struct sim_node *node);
 bool disk_stores(const struct sim_node *node, struct record_id id);
 void disk_free(struct sim_disk *disk);
 /* NULL unless it has reached a disk. */

@@ -44,6 +44,8 @@ static void draw_config(struct story *story, size_t nodes)
     config->sync_us = DRAW_FROM(rng, syncs_us);
     config->separate_pools = nodes < 20 && rng_chance(rng, 0.25);
     config->verify_folds = nodes < 20;
+    config->archives = config->seed % 2 == 1;
+    config->whole_jobs = (uint32_t)(config->seed % 3);
 }
 
 static void start_machine(struct story *story, const struct sequel *sequel)

@@ -1,0 +1,53 @@
+/* Walking all jobs, those in the archive too, without reading the disk. */
+#pragma once
+
+#include "node/core/core.h"
+#include "node/core/summary.h"
+
+/* One of the two is set. */
+struct listed_job {
+    const struct job *job;
+    const struct summary *summary;
+};
+
+/* Set the first two fields. A walk may go on after the core has changed: it then visits each job
+ * that was there all along, perhaps twice, unless that has left the archive meanwhile. */
+struct job_walk {
+    bool skips_archive;
+    bool backwards; /* the order is of no use, but this tends to bring the latest first */
+    bool is_in_archive;
+    size_t place;
+    bool has_begun;
+};
+
+bool core_walk_jobs(const struct core *core, struct job_walk *walk, struct listed_job *next);
+/* Neither is set unless the job is in effect here. */
+struct listed_job core_listed_job(const struct core *core, job_id id);
+/* How many jobs are in each state. */
+void core_count_jobs(const struct core *core, uint64_t counts[STATE_COUNT]);
+
+static inline job_id listed_id(struct listed_job it)
+{
+    return it.job ? it.job->id : it.summary->id;
+}
+
+static inline uint64_t listed_submitted_us(struct listed_job it)
+{
+    return it.job ? it.job->submit->time_us : it.summary->submitted_us;
+}
+
+static inline enum job_state listed_state(struct listed_job it)
+{
+    return it.job ? job_state(it.job) : (enum job_state)it.summary->state;
+}
+
+static inline const char *listed_owner(struct listed_job it)
+{
+    return it.job ? it.job->spec->owner : summary_owner(it.summary);
+}
+
+/* As core_queue_of(). */
+const char *listed_queue(const struct core *core, struct listed_job it);
+/* The caller frees it. */
+NEVER_NULL char *listed_name(struct listed_job it);
+void listed_count_tasks(struct listed_job it, uint64_t counts[STATE_COUNT]);

@@ -1,0 +1,82 @@
+#include "node/core/loader.h"
+
+#include "node/core/state.h"
+
+struct loader {
+    struct core *core;
+    struct archive_host host;
+    struct archive archive;     /* the ledger gets it at the end, so it recalls nothing before */
+    VEC(uint64_t) fingerprints; /* of the records so far, by the archive's slot */
+    holdings passed_over;
+};
+
+struct loader *loader_create(struct core *core, struct archive_host host)
+{
+    struct loader *loader = alloc_one(struct loader);
+    *loader = (struct loader){core, host};
+    return loader;
+}
+
+void loader_destroy(struct loader *loader)
+{
+    if (!loader)
+        return;
+    archive_free(&loader->archive);
+    vec_free(&loader->fingerprints);
+    holdings_free(&loader->passed_over);
+    free(loader);
+}
+
+void loader_take_summary(struct loader *loader, struct slice bytes)
+{
+    struct summary *summary = summary_decode(bytes);
+    if (!summary || archive_find(&loader->archive, summary->id) ||
+        log_is_retired(loader->core->log, summary->id)) {
+        free(summary);
+        return;
+    }
+    archive_add(&loader->archive, summary);
+    vec_push(&loader->fingerprints, 0);
+}
+
+bool loader_take_record(struct loader *loader, struct slice bytes)
+{
+    struct reader in = {.rest = bytes};
+    struct record_id id = read_record_id(&in);
+    const struct summary *summary = archive_find(&loader->archive, read_record_id(&in));
+    if (!summary)
+        return core_load_record(loader->core, bytes);
+    loader->fingerprints.items[summary->slot] += record_fingerprint(id);
+    holdings_add_id(&loader->passed_over, id);
+    return true;
+}
+
+static bool load_whole(struct loader *loader, job_id id)
+{
+    link_reach(&loader->core->link, "archive: a summary was out of date");
+    struct buf records = {0};
+    bool is_loaded = loader->host.recall(loader->host.context, id, &records);
+    for (struct reader in = {buf_slice(&records)}; is_loaded && reader_more(&in);)
+        is_loaded = core_load_record(loader->core, read_bytes(&in));
+    buf_free(&records);
+    return is_loaded;
+}
+
+bool loader_finish(struct loader *loader)
+{
+    struct archive *archive = &loader->archive;
+    for (size_t slot = 0; slot < archive->slots.count; slot++) {
+        struct summary *summary = archive->slots.items[slot];
+        /* A drop among the records may have retired it since. */
+        if (summary->fingerprint == loader->fingerprints.items[slot] &&
+            !log_is_retired(loader->core->log, summary->id))
+            continue;
+        if (!load_whole(loader, summary->id))
+            return false;
+        archive_remove(archive, summary);
+    }
+    log_load_sets(loader->core->log, &loader->passed_over, &(holdings){0});
+    ledger_adopt_archive(&loader->core->ledger, *archive, loader->host);
+    *archive = (struct archive){0};
+    return true;
+}

@@ -1,0 +1,144 @@
+#include "node/core/summary.h"
+
+enum {
+    TEXT_COUNT = 3
+};
+
+static struct summary *assemble(const struct summary *head, const struct key *key,
+                                struct slice texts)
+{
+    size_t key_size = key ? sizeof(*key) : 0;
+    size_t size = offsetof(struct summary, texts) + key_size + texts.size;
+    struct summary *summary = alloc_zeroed(1, MAX(size, sizeof(*summary)));
+    *summary = *head;
+    summary->has_key = key != NULL;
+    if (key)
+        memcpy(summary->texts, key, key_size);
+    memcpy(summary->texts + key_size, texts.data, texts.size);
+    return summary;
+}
+
+struct summary *summary_of(const struct job *job, uint64_t fingerprint, const struct key *key)
+{
+    struct summary head = {
+        .id = job->id,
+        .fingerprint = fingerprint,
+        .submitted_us = job->submit->time_us,
+        .updated_us = job->updated_us,
+        .steward = job->term.steward,
+        .use = job->use,
+        .cpus = job->spec->cpus,
+        .priority = job_priority(job),
+        .max_running = job_max_running(job),
+        .state = (uint8_t)job_state(job),
+    };
+    uint64_t counts[STATE_COUNT];
+    job_count_tasks(job, counts);
+    for (size_t i = 0; i < FINAL_STATES; i++)
+        head.counts[i] = (uint32_t)counts[STATE_SUCCEEDED + i];
+
+    char *name = spec_name(job->spec);
+    const char *each[TEXT_COUNT] = {job->spec->owner, spec_queue(job->spec), name};
+    struct buf texts = {0};
+    for (size_t i = 0; i < TEXT_COUNT; i++)
+        buf_append(&texts, each[i], strlen(each[i]) + 1);
+    struct summary *summary = assemble(&head, key, buf_slice(&texts));
+    buf_free(&texts);
+    free(name);
+    return summary;
+}
+
+void summary_encode(struct buf *out, const struct summary *summary)
+{
+    write_record_id(out, summary->id);
+    write_u64(out, summary->fingerprint);
+    write_u64(out, summary->submitted_us);
+    write_u64(out, summary->updated_us);
+    write_u64(out, summary->steward);
+    write_real(out, summary->use.amount);
+    write_u64(out, summary->use.at_us);
+    write_u64(out, summary->cpus);
+    write_i64(out, summary->priority);
+    write_i64(out, summary->max_running);
+    for (size_t i = 0; i < FINAL_STATES; i++)
+        write_u64(out, summary->counts[i]);
+    write_u64(out, summary->state);
+    write_bool(out, summary->has_key);
+    if (summary->has_key) {
+        write_u64(out, summary_key(summary).high);
+        write_u64(out, summary_key(summary).low);
+    }
+    const char *first = summary_owner(summary);
+    const char *name = summary_name(summary);
+    write_bytes(out,
+                (struct slice){(const uint8_t *)first, (size_t)(name - first) + strlen(name) + 1});
+}
+
+static size_t count_texts(struct slice texts)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < texts.size; i++)
+        count += texts.data[i] == '\0';
+    return count;
+}
+
+struct summary *summary_decode(struct slice bytes)
+{
+    struct reader in = {.rest = bytes};
+    struct summary head = {.id = read_record_id(&in)};
+    head.fingerprint = read_u64(&in);
+    head.submitted_us = read_u64(&in);
+    head.updated_us = read_at_most(&in, INT64_MAX);
+    head.steward = read_u64(&in);
+    head.use.amount = read_real(&in);
+    head.use.at_us = read_u64(&in);
+    head.cpus = read_u32(&in);
+    head.priority = read_i32(&in);
+    head.max_running = read_i32(&in);
+    for (size_t i = 0; i < FINAL_STATES; i++)
+        head.counts[i] = read_u32(&in);
+    head.state = (uint8_t)read_at_most(&in, STATE_COUNT - 1);
+    bool has_key = read_bool(&in);
+    struct key key = {0};
+    if (has_key) {
+        key.high = read_u64(&in);
+        key.low = read_u64(&in);
+    }
+    struct slice texts = read_bytes(&in);
+    if (in.failed || head.state < STATE_SUCCEEDED || count_texts(texts) < TEXT_COUNT)
+        return NULL;
+    return assemble(&head, has_key ? &key : NULL, texts);
+}
+
+struct key summary_key(const struct summary *summary)
+{
+    struct key key;
+    memcpy(&key, summary->texts, sizeof(key));
+    return key;
+}
+
+const char *summary_owner(const struct summary *summary)
+{
+    return summary->texts + (summary->has_key ? sizeof(struct key) : 0);
+}
+
+static const char *text_after(const char *text)
+{
+    return text + strlen(text) + 1;
+}
+
+const char *summary_queue(const struct summary *summary)
+{
+    return text_after(summary_owner(summary));
+}
+
+const char *summary_name(const struct summary *summary)
+{
+    return text_after(summary_queue(summary));
+}
+
+void summary_count_tasks(const struct summary *summary, uint64_t counts[STATE_COUNT])
+{
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        counts[state] = state < STATE_SUCCEEDED ? 0 : summary->counts[state - STATE_SUCCEEDED];
+}
