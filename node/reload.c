@@ -3,10 +3,12 @@
 #include "node/agent_state.h"
 
 #include "node/io/key_file.h"
+#include "node/io/port.h"
 #include "node/io/report.h"
 #include "node/runner/enforcement.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const char *key_path(const struct agent *agent)
 {
@@ -94,13 +96,42 @@ void agent_reload(struct agent *agent)
     advert_ask_again(agent->advert);
 }
 
+/* These two try only a port that the agent does not hold itself. */
+static bool try_new_port(const struct agent *agent, const struct settings *fresh,
+                         struct error *error)
+{
+    const struct settings *old = agent->settings;
+    uint16_t held = old->advertise.port ? old->listen.port : agent->address.port;
+    if (fresh->may_pick_port || held == 0 || fresh->listen.port == held)
+        return true;
+    struct port port;
+    if (port_open(&port, &fresh->listen, error) != PORT_OPEN)
+        return false;
+    port_close(&port);
+    return true;
+}
+
+static bool try_new_door(const struct door *old, const struct door *fresh, struct error *error)
+{
+    if (!fresh->is_wanted ||
+        (old->is_wanted && (old->address.port == 0 || old->address.port == fresh->address.port)))
+        return true;
+    struct address bound;
+    int fd = door_open(fresh, &bound, error);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
 bool agent_could_start_again(const struct agent *agent, struct error *error)
 {
     struct agent_config fresh;
     struct settings settings = {0};
     bool ok = load_again(agent, &fresh, error) && settings_make(&settings, &fresh, error) &&
               (fresh.key_file || key_file_read(key_path(agent), &settings.keys, error)) &&
-              enforcement_check(fresh.cgroup, SYSTEM_CGROUP_VIEW, error);
+              enforcement_check(fresh.cgroup, SYSTEM_CGROUP_VIEW, error) &&
+              try_new_port(agent, &settings, error) &&
+              try_new_door(&agent->settings->door, &settings.door, error);
     settings_free(&settings);
     config_free(&fresh);
     return ok;

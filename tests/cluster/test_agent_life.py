@@ -4,6 +4,9 @@ import os
 import re
 import shlex
 import signal
+import socket
+
+import pytest
 
 from harness import BINARY, is_running, wait_until
 
@@ -58,6 +61,24 @@ def test_a_restart_that_would_fail_is_refused_and_old_keys_are_kept(cluster, fro
     reload_keys(front, "not a key\n", "keeping the old keys")
     assert "line 1" in front.shoal("restart", status=1).stderr
     front.shoal("run", "--", "true")
+
+
+@pytest.mark.parametrize("key", ["listen", "http"])
+def test_a_restart_is_refused_while_a_new_port_is_taken(cluster, key):
+    agent = cluster.define("solo")
+    file = cluster.root / "agent.conf"
+    file.write_text(f"listen = {agent.address}\n")
+    agent.launch([BINARY, "agent", "--config", file, "--data-dir", agent.data_dir,
+                  "--cgroup", "off"])
+    wait_until(agent.answers, "it answers")
+    with socket.create_server(("127.0.0.1", cluster.port())) as other:
+        address = f"127.0.0.1:{other.getsockname()[1]}"
+        file.write_text(f"{file.read_text()}{key} = {address}\n")
+        refusal = agent.shoal("restart", status=1).stderr
+        assert "would not start again" in refusal and address in refusal
+    agent.shoal("restart")
+    agent.shoal("restart")  # now it holds that port itself
+    assert address in agent.shoal("status").stdout
 
 
 def test_a_second_signal_exits_at_once(solo, witness):
