@@ -108,6 +108,7 @@ target_link_libraries(shoal PRIVATE shoal_cli)
 if(NOT SHOAL_SHARED_LIBRARIES AND NOT SHOAL_SANITIZE)
   set_property(TARGET shoal PROPERTY LINKS_ARCHIVES ON)
 endif()
+include(tools/packaging/package.cmake)
 
 if(NOT BUILD_TESTING)
   return()

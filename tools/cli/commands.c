@@ -2,6 +2,7 @@
 
 #include "gossip/base/text.h"
 #include "node/config.h"
+#include "tools/cli/help.h"
 #include "tools/cli/print.h"
 
 #include <stdio.h>
@@ -139,7 +140,14 @@ const struct command commands[] = {
      "shoal sim --machines pool.json --jobs week.json --queues policy.json",
      .options = sim_options},
     {"help", "[COMMAND]", command_help, WORDS_ANY, 0, "describe a command, with an example", NULL,
-     "shoal help submit"},
+     "shoal help submit", "Help"},
+    {"completion", "bash|zsh", command_completion, WORDS_ONE, GROUP_SOCKET,
+     "print a script with which a shell completes these commands",
+     "An installed Shoal has both already. To offer names, the scripts call this with jobs,\n"
+     "live (unfinished jobs), nodes, queues or limits.",
+     "shoal completion bash > shoal.bash && source shoal.bash"},
+    {"manual", "DIR", command_manual, WORDS_ONE, 0, "write the man pages into a folder",
+     "An installed Shoal has them already.", "shoal manual . && man ./shoal-submit.1"},
     {0},
 };
 

@@ -21,6 +21,8 @@ build  libjansson-dev                   has_library jansson
 build  libpcre2-dev                     has_library libpcre2-8
 build  libinih-dev                      has_library inih
 build  libmicrohttpd-dev                has_library libmicrohttpd
+deb    dpkg-dev                         has_program dpkg-shlibdeps
+deb    file                             has_program file
 demo   procps                           has_program pgrep
 test   libcmocka-dev                    has_library cmocka
 test   python3-pytest                   has_module pytest
@@ -36,6 +38,11 @@ test   xz-utils                         has_program xz
 test   python3-selenium                 has_module selenium
 test   chromium                         has_browser chromium
 test   chromium-driver                  has_browser chromedriver
+test   dpkg-dev                         has_program dpkg-shlibdeps
+test   file                             has_program file
+test   man-db                           has_program man
+test   zsh                              has_program zsh
+test   sudo                             has_program sudo
 lint   libcmocka-dev                    has_library cmocka
 lint   binutils                         has_program nm
 lint   clang-format                     has_program clang-format
@@ -51,6 +58,11 @@ fuzz   python3                          has_module hashlib
 fuzz   clang                            has_program clang
 fuzz   libclang-rt-dev|clang            has_libfuzzer
 fuzz   llvm                             has_program llvm-symbolizer
+trees  debootstrap                      has_program debootstrap
+trees  git                              has_program git
+trees  lintian                          has_program lintian
+trees  e2fsprogs                        has_program mkfs.ext4
+trees  user-mode-linux                  has_program linux.uml
 bench  python3                          has_module statistics
 bench  procps                           has_program pgrep
 '
