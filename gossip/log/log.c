@@ -94,6 +94,11 @@ bool log_is_retired(const struct log *log, struct record_id subject)
     return holdings_has(&log->retired, subject);
 }
 
+const struct ranges *log_retired_in(const struct log *log, uint64_t stream)
+{
+    return holdings_find(&log->retired, stream);
+}
+
 bool log_is_own(const struct log *log, uint64_t stream)
 {
     return holdings_find(&log->written, stream) != NULL;
@@ -207,11 +212,10 @@ static void retire(struct log *log, uint64_t stream, const struct ranges *seqs)
     ranges_free(&fresh);
 }
 
-void log_retire(struct log *log, struct record_id subject)
+void log_retire(struct log *log, uint64_t stream, const struct ranges *subjects)
 {
-    struct ranges seq = ranges_of(subject.seq, subject.seq);
-    if (subject.stream != 0)
-        retire(log, subject.stream, &seq);
+    if (stream != 0)
+        retire(log, stream, subjects);
 }
 
 void log_skip(struct log *log, const holdings *compacted, const holdings *retired)

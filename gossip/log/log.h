@@ -68,8 +68,9 @@ const struct record *log_append(struct log *log, uint32_t kind, struct record_id
 struct record_id log_reserve_subject(struct log *log, bool begins_batch);
 /* Writes the record that a reserved id names. If the disk fails, it is discarded. */
 void log_open_subject(struct log *log, uint32_t kind, struct record_id id, struct slice body);
-/* Its records go, here and, through whatever record caused this, everywhere. */
-void log_retire(struct log *log, struct record_id subject);
+/* These subjects' records go, here and, through whatever record caused this, everywhere. Stream 0
+ * has none. */
+void log_retire(struct log *log, uint64_t stream, const struct ranges *subjects);
 /* Sends a record that this node holds straight to a member that must act on it. */
 void log_send_to(struct log *log, node_id to, const struct record *record);
 
@@ -93,6 +94,8 @@ void log_doze(struct log *log, bool dozes);
 
 bool log_holds(const struct log *log, uint64_t stream, struct range seqs);
 bool log_is_retired(const struct log *log, struct record_id subject);
+/* NULL if none of the stream's subjects is. */
+const struct ranges *log_retired_in(const struct log *log, uint64_t stream);
 /* Whether this run of this node wrote the stream. */
 bool log_is_own(const struct log *log, uint64_t stream);
 /* All that this run has written. The caller frees it. */

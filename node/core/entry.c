@@ -208,6 +208,26 @@ static void free_retry(struct entry *entry)
     attempts_vec_free(&entry->retry.forgiven);
 }
 
+static void write_drop(struct buf *out, const struct entry *entry)
+{
+    write_u64(out, entry->drop.stream);
+    write_ranges(out, &entry->drop.jobs);
+    write_usage_accounts(out, &entry->drop.totals);
+}
+
+static void read_drop(struct reader *in, struct entry *entry)
+{
+    entry->drop.stream = read_at_most(in, MAX_STREAM_ID);
+    entry->drop.jobs = read_ranges(in);
+    read_usage_accounts(in, &entry->drop.totals);
+}
+
+static void free_drop(struct entry *entry)
+{
+    ranges_free(&entry->drop.jobs);
+    usage_accounts_free(&entry->drop.totals);
+}
+
 static void write_settings(struct buf *out, const struct entry *entry)
 {
     write_u64(out, entry->settings.count);
@@ -316,7 +336,7 @@ static void read_bar(struct reader *in, struct entry *entry)
     entry->barred_until_us = read_u64(in);
 }
 
-/* A kind with nothing to write, read or free leaves that out. */
+/* A kind with nothing to free leaves that out. */
 static const struct {
     void (*write)(struct buf *out, const struct entry *entry);
     void (*read)(struct reader *in, struct entry *entry);
@@ -332,7 +352,7 @@ static const struct {
     [ENTRY_EVICT] = {write_lease, read_lease, free_lease},
     [ENTRY_STEWARD] = {write_steward, read_steward, free_steward},
     [ENTRY_RETRY] = {write_retry, read_retry, free_retry},
-    [ENTRY_DROP] = {0},
+    [ENTRY_DROP] = {write_drop, read_drop, free_drop},
     [ENTRY_SETTING] = {write_settings, read_settings, free_settings},
     [ENTRY_PERMIT] = {write_permit, read_permit, free_permit},
     [ENTRY_RELEASE] = {write_release, read_release, free_release},
@@ -343,8 +363,7 @@ static const struct {
 
 void entry_encode(struct buf *out, const struct entry *entry)
 {
-    if (KINDS[entry->kind].write)
-        KINDS[entry->kind].write(out, entry);
+    KINDS[entry->kind].write(out, entry);
 }
 
 struct entry *entry_decode(uint32_t kind, struct slice body)
@@ -354,8 +373,7 @@ struct entry *entry_decode(uint32_t kind, struct slice body)
     struct entry *entry = alloc_one(struct entry);
     struct reader in = {.rest = body};
     entry->kind = (enum entry_kind)kind;
-    if (KINDS[kind].read)
-        KINDS[kind].read(&in, entry);
+    KINDS[kind].read(&in, entry);
     if (in.failed) {
         entry_destroy(entry);
         return NULL;

@@ -1,8 +1,10 @@
-/* The ledger's records: what each kind says. A record's subject is its job; a setting has none. */
+/* The ledger's records: what each kind says. A record's subject is its job. A setting has none,
+ * and a drop has one of its own. */
 #pragma once
 
 #include "match/place/spec.h"
 #include "node/core/attempt.h"
+#include "node/core/usage.h"
 
 /* The numbers are stored. A record of an unknown kind is kept and passed on. */
 enum entry_kind {
@@ -16,7 +18,7 @@ enum entry_kind {
     ENTRY_EVICT,   /* by the holder of an older run of the same task */
     ENTRY_STEWARD, /* a new term */
     ENTRY_RETRY,
-    ENTRY_DROP, /* by the steward: the job is over for good */
+    ENTRY_DROP, /* see drops.h */
     ENTRY_SETTING,
     ENTRY_PERMIT,  /* by a cap's steward: these attempts count against the cap */
     ENTRY_RELEASE, /* by the steward: these permitted attempts will never be granted */
@@ -135,7 +137,15 @@ struct gate_entry {
     job_id failed;  /* the one whose failure cancels this job; zero if it may run */
 };
 
-/* It owns all that it points to. */ struct entry {
+/* Its subject's number is how many jobs the totals count. */
+struct drop_entry {
+    uint64_t stream;
+    struct ranges jobs; /* over for good */
+    usage_account_vec totals;
+};
+
+/* It owns all that it points to. */
+struct entry {
     enum entry_kind kind;
     union {
         struct submit_entry submit;
@@ -151,6 +161,7 @@ struct gate_entry {
         struct attempts release;
         struct preempt_entry preempt;
         struct gate_entry gate;
+        struct drop_entry drop;
         uint64_t barred_until_us;
     };
 };

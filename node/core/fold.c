@@ -270,7 +270,7 @@ static void forgive(struct job *job, const attempts_vec *forgiven)
 static void apply_result(struct job *job, const struct record *record)
 {
     const struct result_entry *result = &entry_of(record)->result;
-    decayed_add(&job->use, use_of_run(result->end.elapsed_us, record->time_us));
+    job_use_add(&job->use, record);
     job->has_parcels |= result->end.has_parcel;
     if (attempt_failed(&result->end))
         extras_add_failure(job, record->author, &result->attempts);

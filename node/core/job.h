@@ -4,7 +4,6 @@
 
 #include "match/place/class.h"
 #include "node/core/entry.h"
-#include "node/core/past_use.h"
 
 /* Of a task, and of a job. */
 enum job_state {
@@ -95,7 +94,7 @@ struct job {
     VEC(struct run) runs;     /* sorted by task, then by round */
     struct ranges succeeded;
     struct job_extras *extras; /* may be NULL: read it through job_extras() */
-    struct decayed use;        /* by each cpu of its ended attempts */
+    struct job_use use;
 
     uint32_t live_runs;
     uint32_t reserved; /* tasks that some cap has permitted, and that may yet be granted */

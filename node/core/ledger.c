@@ -15,7 +15,7 @@ void ledger_free(struct ledger *ledger)
     map_free_values(&ledger->extras_used);
     vec_free(&ledger->open_batches);
     charter_free(&ledger->charter, &ledger->pool->records);
-    past_use_free(&ledger->past_use);
+    past_use_free(&ledger->past_use, &ledger->pool->records);
     map_each (entry, &ledger->by_idempotency_key)
         vec_free((job_id_vec *)entry->value);
     map_free_values(&ledger->by_idempotency_key);
@@ -173,10 +173,6 @@ static void account(struct ledger *ledger, const struct job *job, struct range s
     }
 }
 
-enum {
-    MAX_USE_AHEAD_US = 60000000 /* a stamp from further ahead would never decay */
-};
-
 struct entrant job_entrant(const struct job *job)
 {
     return (struct entrant){job->submit,          job->spec,
@@ -190,18 +186,6 @@ static struct standing standing_of(const struct job *job)
 {
     struct entrant entrant = job_entrant(job);
     return (struct standing){entrant, entrant.pending > 0 || job_is_open(job), job->term};
-}
-
-static struct decayed use_of_cpus(const struct ledger *ledger, struct decayed use, uint32_t cpus)
-{
-    return (struct decayed){use.amount * cpus,
-                            MIN(use.at_us, ledger->link->time.wall_us + MAX_USE_AHEAD_US)};
-}
-
-static void add_use(struct ledger *ledger, const struct job *job, struct decayed use)
-{
-    past_use_add(&ledger->past_use, spec_queue(job->spec), job->spec->owner,
-                 use_of_cpus(ledger, use, job->spec->cpus));
 }
 
 static uint32_t now_s(const struct ledger *ledger)
@@ -237,7 +221,8 @@ static void take_effect(struct ledger *ledger, struct job_view *view, const stru
     view->in_effect = true;
     view->is_old = ledger->takes_history;
     renew_class(ledger, view);
-    add_use(ledger, view->job, view->job->use);
+    past_use_add_job(&ledger->past_use, tariff_of(view->job->spec), &view->job->use,
+                     ledger->link->time.wall_us);
     account(ledger, view->job, ALL_TASKS, 1);
     if (view->job->spec->idempotency_key)
         index_key(ledger, idempotency_key_of(view->job->spec), view->job->id);
@@ -270,8 +255,8 @@ void ledger_adopt_archive(struct ledger *ledger, struct archive archive, struct 
         if (!summary)
             continue;
         summary->changed_s = now_s(ledger);
-        past_use_add(&ledger->past_use, summary_queue(summary), summary_owner(summary),
-                     use_of_cpus(ledger, summary->use, summary->cpus));
+        past_use_add_job(&ledger->past_use, summary_tariff(summary), &summary->use,
+                         ledger->link->time.wall_us);
         if (summary->has_key)
             index_key(ledger, summary_key(summary), summary->id);
     }
@@ -326,7 +311,8 @@ void ledger_apply(struct ledger *ledger, const struct record *record)
         view->job = pool_fold(ledger->pool, view->job, record);
         account(ledger, view->job, entry_span(entry), 1);
         if (entry->kind == ENTRY_RESULT)
-            add_use(ledger, view->job, use_of_run(entry->result.end.elapsed_us, record->time_us));
+            past_use_add_result(&ledger->past_use, tariff_of(view->job->spec), record,
+                                ledger->link->time.wall_us);
         announce(ledger, view, record, before);
         class_release(ledger->pool->classes, before.entrant.class);
         return;
@@ -363,6 +349,8 @@ static void drop(struct ledger *ledger, struct job_view *view)
     *view = (struct job_view){0};
     if (gone.in_effect) {
         account(ledger, gone.job, ALL_TASKS, -1);
+        past_use_remove_job(&ledger->past_use, tariff_of(gone.job->spec), &gone.job->use,
+                            ledger->link->time.wall_us);
         if (gone.job->spec->idempotency_key)
             unindex_key(ledger, idempotency_key_of(gone.job->spec), gone.job->id);
         ledger->finished_count -= gone.finished;
@@ -375,6 +363,8 @@ static void drop(struct ledger *ledger, struct job_view *view)
 static void drop_summary(struct ledger *ledger, struct summary *summary)
 {
     job_id id = summary->id;
+    past_use_remove_job(&ledger->past_use, summary_tariff(summary), &summary->use,
+                        ledger->link->time.wall_us);
     if (summary->has_key)
         unindex_key(ledger, summary_key(summary), id);
     archive_remove(&ledger->archive, summary);

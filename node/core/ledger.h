@@ -6,6 +6,7 @@
 #include "match/queue/tree.h"
 #include "node/core/archive.h"
 #include "node/core/charter.h"
+#include "node/core/past_use.h"
 #include "node/core/pool.h"
 
 /* What a node keeps of each job: 24 bytes. Times are rounded up. */

@@ -1,54 +1,82 @@
 #include "node/core/past_use.h"
 
-#include <math.h>
+#include "node/core/entry.h"
 
-#define HALF_LIFE_US (24 * 3600 * 1e6)
+enum {
+    MAX_AHEAD_US = 60000000 /* a stamp from further ahead would never decay */
+};
 
-static double left_after(uint64_t span_us)
+void past_use_free(struct past_use *use, struct record_pool *records)
 {
-    return exp2(-(double)span_us / HALF_LIFE_US);
+    usage_book_free(&use->book);
+    map_each (entry, &use->last_drops)
+        record_release(records, entry->value);
+    map_free(&use->last_drops);
 }
 
-static double amount_at(struct decayed use, uint64_t time_us)
+static void post(struct past_use *use, const char *queue, const char *user, struct usage usage,
+                 int sign, uint64_t now_us)
 {
-    return time_us > use.at_us ? use.amount * left_after(time_us - use.at_us) : use.amount;
+    usage.recent.at_us = MIN(usage.recent.at_us, now_us + MAX_AHEAD_US);
+    usage_add(usage_book_obtain(&use->book, queue, user), &usage, sign);
 }
 
-struct decayed use_of_run(uint64_t elapsed_us, uint64_t ended_us)
+void past_use_add_job(struct past_use *use, struct tariff tariff, const struct job_use *of_job,
+                      uint64_t now_us)
 {
-    return (struct decayed){1 - left_after(elapsed_us), ended_us};
+    post(use, tariff.queue, tariff.user, usage_of(tariff, of_job, 1), 1, now_us);
 }
 
-void decayed_add(struct decayed *sum, struct decayed more)
+void past_use_remove_job(struct past_use *use, struct tariff tariff, const struct job_use *of_job,
+                         uint64_t now_us)
 {
-    uint64_t at_us = MAX(sum->at_us, more.at_us);
-    *sum = (struct decayed){amount_at(*sum, at_us) + amount_at(more, at_us), at_us};
+    post(use, tariff.queue, tariff.user, usage_of(tariff, of_job, 1), -1, now_us);
 }
 
-static struct key account_key(const char *queue, const char *user)
+void past_use_add_result(struct past_use *use, struct tariff tariff, const struct record *result,
+                         uint64_t now_us)
 {
-    return (struct key){hash_text(queue), hash_text(user)};
+    struct job_use of_result = {0};
+    job_use_add(&of_result, result);
+    post(use, tariff.queue, tariff.user, usage_of(tariff, &of_result, 0), 1, now_us);
 }
 
-void past_use_free(struct past_use *use)
+static void post_totals(struct past_use *use, const struct record *drop, int sign, uint64_t now_us)
 {
-    map_free_values(&use->accounts);
+    vec_each (account, &entry_of(drop)->drop.totals)
+        post(use, account->queue, account->user, account->usage, sign, now_us);
 }
 
-void past_use_add(struct past_use *use, const char *queue, const char *user, struct decayed more)
+static bool outranks(const struct record *a, const struct record *b)
 {
-    if (more.amount == 0)
-        return;
-    struct key key = account_key(queue, user);
-    struct decayed *account = map_get(&use->accounts, key);
-    if (account)
-        decayed_add(account, more);
-    else
-        map_put(&use->accounts, key, alloc_copy(&more, sizeof(more)));
+    int order = COMPARE(a->subject.seq, b->subject.seq);
+    return (order ? order : record_id_compare(a->id, b->id)) > 0;
+}
+
+struct record_id past_use_add_drop(struct past_use *use, struct record_pool *records,
+                                   const struct record *drop, uint64_t now_us)
+{
+    uint64_t stream = entry_of(drop)->drop.stream;
+    const struct record *last = past_use_last_drop(use, stream);
+    if (last && !outranks(drop, last))
+        return drop->subject;
+    post_totals(use, drop, 1, now_us);
+    map_put(&use->last_drops, key_of(stream), (void *)record_retain(drop));
+    if (!last)
+        return (struct record_id){0};
+    post_totals(use, last, -1, now_us);
+    struct record_id subject = last->subject;
+    record_release(records, last);
+    return subject;
+}
+
+const struct record *past_use_last_drop(const struct past_use *use, uint64_t stream)
+{
+    return map_get(&use->last_drops, key_of(stream));
 }
 
 double past_use_of(const struct past_use *use, const char *queue, const char *user, uint64_t now_us)
 {
-    const struct decayed *account = map_get(&use->accounts, account_key(queue, user));
-    return account ? amount_at(*account, now_us) : 0;
+    const struct usage *usage = usage_book_find(&use->book, queue, user);
+    return usage ? decayed_at(usage->recent, now_us) : 0;
 }

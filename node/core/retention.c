@@ -1,3 +1,4 @@
+#include "node/core/drops.h"
 #include "node/core/least.h"
 #include "node/core/state.h"
 
@@ -28,7 +29,7 @@ static uint64_t excess_cutoff_us(const struct core *core)
 /* Of a job that is whole or in the archive. */
 struct finished_job {
     job_id id;
-    node_id steward;
+    node_id author;
     uint64_t updated_us;
     uint32_t changed_s;
 };
@@ -37,6 +38,7 @@ struct sweep {
     struct map awaited;
     uint64_t cutoff_us;
     size_t dropped;
+    struct drop_drafts drafts;
 };
 
 /* Only the wall clock spans restarts. It may be wrong, so it counts only for a job that this run
@@ -50,27 +52,23 @@ static bool has_expired(const struct core *core, struct finished_job job)
     return job.updated_us + (uint64_t)retention_ms * 1000 <= core->link.time.wall_us;
 }
 
-static bool is_ours_to_drop(const struct core *core, struct finished_job job)
+static bool is_due(const struct core *core, const struct sweep *sweep, struct finished_job job)
 {
-    if (job.steward == core->link.self)
-        return true;
-    struct view members = core_view(core);
-    return !member_is_up(swim_find(core->swim, job.steward)) &&
-           rank_is_steward(&members, job_hash_of(job.id), swim_self(core->swim));
+    return (has_expired(core, job) || job.updated_us < sweep->cutoff_us) &&
+           !map_get(&sweep->awaited, record_id_key(job.id)) &&
+           drops_is_ours(core, job.id, job.author);
 }
 
 /* False if that must wait. */
-static bool drop_if_due(struct core *core, struct sweep *sweep, struct finished_job job)
+static bool drop(struct core *core, struct sweep *sweep, job_id id, struct tariff tariff,
+                 const struct job_use *use)
 {
-    if (!(has_expired(core, job) || job.updated_us < sweep->cutoff_us) ||
-        map_get(&sweep->awaited, record_id_key(job.id)) || !is_ours_to_drop(core, job))
-        return true;
     /* The other side of a cut may have retried it. */
     if (sweep->dropped++ == MAX_DROPS_PER_SWEEP ||
         quorum_check(core, MAX(core->lease_ms, INT64_C(4) * MIN_SWEEP_MS)) != QUORUM_YES)
         return false;
     link_reach(&core->link, "retention: dropped a job");
-    core_write(core, job.id, &(struct entry){ENTRY_DROP});
+    drops_add(core, &sweep->drafts, id, tariff, use);
     return true;
 }
 
@@ -79,16 +77,19 @@ static bool drop_expired(struct core *core, struct sweep *sweep)
 {
     vec_each (slot, &core->ledger.archive.slots) {
         const struct summary *job = *slot;
-        if (job && !drop_if_due(core, sweep,
-                                (struct finished_job){job->id, job->steward, job->updated_us,
-                                                      job->changed_s}))
+        if (job &&
+            is_due(core, sweep,
+                   (struct finished_job){job->id, job->author, job->updated_us, job->changed_s}) &&
+            !drop(core, sweep, job->id, summary_tariff(job), &job->use))
             return false;
     }
     vec_each (view, &core->ledger.jobs) {
         const struct job *job = view->job;
-        if (view->finished && !drop_if_due(core, sweep,
-                                           (struct finished_job){job->id, job->term.steward,
-                                                                 job->updated_us, view->changed_s}))
+        if (view->finished &&
+            is_due(core, sweep,
+                   (struct finished_job){job->id, job->submit->author, job->updated_us,
+                                         view->changed_s}) &&
+            !drop(core, sweep, job->id, tariff_of(job->spec), &job->use))
             return false;
     }
     return true;
@@ -98,6 +99,7 @@ static bool sweep(struct core *core)
 {
     struct sweep state = {dependencies_in_use(core), excess_cutoff_us(core)};
     bool is_done = drop_expired(core, &state);
+    drops_write(core, &state.drafts);
     map_free(&state.awaited);
     return is_done;
 }

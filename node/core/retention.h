@@ -1,5 +1,5 @@
-/* Dropping finished jobs: after the retention, or the oldest sooner when there are too many. A
- * job's steward drops it, or its heir if the steward is gone. */
+/* Dropping finished jobs: after the retention, or the oldest sooner when there are too many.
+ * drops.h says who does it, and how. */
 #pragma once
 
 #include "node/core/archiver.h"

@@ -12,6 +12,7 @@
 #include "node/core/invite.h"
 #include "node/core/lease.h"
 #include "node/core/leave.h"
+#include "node/core/observer.h"
 #include "node/core/permit.h"
 #include "node/core/policy.h"
 #include "node/core/post.h"
@@ -45,6 +46,7 @@ struct probe_outcome {
 struct core {
     struct pool *pool;
     struct host host;
+    struct core_observer observer;
     struct link link;
     struct swim *swim;
     struct log *log;

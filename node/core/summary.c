@@ -26,8 +26,10 @@ struct summary *summary_of(const struct job *job, uint64_t fingerprint, const st
         .submitted_us = job->submit->time_us,
         .updated_us = job->updated_us,
         .steward = job->term.steward,
+        .author = job->submit->author,
         .use = job->use,
         .cpus = job->spec->cpus,
+        .gpus = job->spec->gpus,
         .priority = job_priority(job),
         .max_running = job_max_running(job),
         .state = (uint8_t)job_state(job),
@@ -55,9 +57,10 @@ void summary_encode(struct buf *out, const struct summary *summary)
     write_u64(out, summary->submitted_us);
     write_u64(out, summary->updated_us);
     write_u64(out, summary->steward);
-    write_real(out, summary->use.amount);
-    write_u64(out, summary->use.at_us);
+    write_u64(out, summary->author);
+    write_job_use(out, &summary->use);
     write_u64(out, summary->cpus);
+    write_u64(out, summary->gpus);
     write_i64(out, summary->priority);
     write_i64(out, summary->max_running);
     for (size_t i = 0; i < FINAL_STATES; i++)
@@ -90,9 +93,10 @@ struct summary *summary_decode(struct slice bytes)
     head.submitted_us = read_u64(&in);
     head.updated_us = read_at_most(&in, INT64_MAX);
     head.steward = read_u64(&in);
-    head.use.amount = read_real(&in);
-    head.use.at_us = read_u64(&in);
+    head.author = read_u64(&in);
+    head.use = read_job_use(&in);
     head.cpus = read_u32(&in);
+    head.gpus = read_u32(&in);
     head.priority = read_i32(&in);
     head.max_running = read_i32(&in);
     for (size_t i = 0; i < FINAL_STATES; i++)
@@ -135,6 +139,12 @@ const char *summary_queue(const struct summary *summary)
 const char *summary_name(const struct summary *summary)
 {
     return text_after(summary_queue(summary));
+}
+
+struct tariff summary_tariff(const struct summary *summary)
+{
+    return (struct tariff){summary_queue(summary), summary_owner(summary), summary->cpus,
+                           summary->gpus};
 }
 
 void summary_count_tasks(const struct summary *summary, uint64_t counts[STATE_COUNT])

@@ -14,8 +14,10 @@ struct summary {
     uint64_t submitted_us;
     uint64_t updated_us;
     node_id steward;
-    struct decayed use;
+    node_id author; /* of its submit record */
+    struct job_use use;
     uint32_t cpus;
+    uint32_t gpus;
     int32_t priority;
     int32_t max_running;
     uint32_t counts[FINAL_STATES]; /* of tasks, from STATE_SUCCEEDED on */
@@ -38,6 +40,7 @@ struct key summary_key(const struct summary *summary);
 const char *summary_owner(const struct summary *summary);
 const char *summary_queue(const struct summary *summary);
 const char *summary_name(const struct summary *summary);
+struct tariff summary_tariff(const struct summary *summary);
 void summary_count_tasks(const struct summary *summary, uint64_t counts[STATE_COUNT]);
 
 /* Their sum stands for a set of records. */

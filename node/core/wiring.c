@@ -1,5 +1,6 @@
 #include "node/core/wiring.h"
 
+#include "node/core/drops.h"
 #include "node/core/state.h"
 
 static enum token_use use_of(uint64_t token)
@@ -10,6 +11,8 @@ static enum token_use use_of(uint64_t token)
 static void member_changed(void *context, const struct member *member, const struct member *before)
 {
     struct core *core = context;
+    if (core->observer.member)
+        core->observer.member(core->observer.context, member, before);
     standings_member_changed(core, member, before);
     if (member->identity->id == core->link.self && member->profile != before->profile)
         core->claimer.gained_room_ms = core_now_ms(core);
@@ -104,12 +107,14 @@ static void deliver(void *context, const struct record *record)
     const struct entry *entry = entry_of(record);
     if (!entry)
         return;
+    if (core->observer.record)
+        core->observer.record(core->observer.context, record);
     if (entry->kind == ENTRY_SETTING) {
         apply_setting(core, record);
         return;
     }
     if (entry->kind == ENTRY_DROP) {
-        log_retire(core->log, record->subject);
+        drops_apply(core, record);
         return;
     }
     ledger_apply(&core->ledger, record);
@@ -242,6 +247,9 @@ struct log_listener wiring_for_log(struct core *core)
 void wiring_job_changed(void *core, const struct job_change *change)
 {
     const struct host *host = &((struct core *)core)->host;
+    const struct core_observer *observer = &((struct core *)core)->observer;
+    if (observer->job)
+        observer->job(observer->context, change);
     standings_job_changed(core, change);
     claimer_job_changed(core, change);
     permits_job_changed(core, change);

@@ -89,8 +89,8 @@ TEST(a_job_that_was_dropped_before_it_was_submitted_stays_dropped)
     job_id first;
     start_with_a_job(&puppet, &first);
     job_id next = {first.stream, first.seq + 1};
-    forge(&puppet, ACT_RECORD, (struct record_id){PEER_STREAM, 1}, next,
-          (struct entry){ENTRY_DROP});
+    forge(&puppet, ACT_RECORD, (struct record_id){PEER_STREAM, 1}, (struct record_id){1, 1},
+          (struct entry){ENTRY_DROP, .drop = {next.stream, ranges_of(next.seq, next.seq)}});
     assert_true(record_id_equal(submit(&puppet), next));
     assert_true(!core_job(puppet.core, next) && core_job_was_dropped(puppet.core, next));
     puppet_free(&puppet);

@@ -171,6 +171,14 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
         entry.gate =
             (struct gate_entry){small, rng_chance(rng, 0.3) ? draw_other_job(rng) : (job_id){0}};
         break;
+    case ENTRY_DROP:
+        entry.drop = (struct drop_entry){1 + small, draw_tasks(rng)};
+        for (uint32_t i = 0; i < small; i++)
+            vec_push(&entry.drop.totals,
+                     (struct usage_account){alloc_string("q"),
+                                            alloc_string("ann"),
+                                            {{[USAGE_GPU_MS] = draw_number(rng)}, {i / 4.0, i}}});
+        break;
     case ENTRY_BAR:
         entry.barred_until_us = draw_number(rng);
         break;

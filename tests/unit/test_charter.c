@@ -1,16 +1,13 @@
-/* The cluster's settings come out the same in any order, and past use decays as it should. */
+/* The cluster's settings come out the same in any order. */
 #include "node/core/charter.h"
 #include "node/core/pool.h"
 #include "tests/check.h"
 #include "tests/unit/draw.h"
 
-#include <math.h>
-
 enum {
     SEEDS = 300,
     RECORDS = 12,
 };
-#define DAY_US (UINT64_C(24) * 3600 * 1000000)
 
 static void describe_article(const struct article *article, struct buf *out)
 {
@@ -63,24 +60,10 @@ TEST(settings_fold_alike_in_any_order)
     pool_destroy(pool);
 }
 
-TEST(past_use_is_an_average_of_cpus_that_halves_each_day)
-{
-    struct past_use use = {0};
-    /* One cpu for a hundred days, told in the wrong order. */
-    for (uint64_t day = 100; day > 0; day--)
-        past_use_add(&use, "q", "ann", use_of_run(DAY_US, day * DAY_US));
-    assert_true(fabs(past_use_of(&use, "q", "ann", 100 * DAY_US) - 1) < 1e-9);
-    assert_true(fabs(past_use_of(&use, "q", "ann", 102 * DAY_US) - 0.25) < 1e-9);
-    assert_true(past_use_of(&use, "q", "bob", 100 * DAY_US) == 0);
-    assert_true(past_use_of(&use, "r", "ann", 100 * DAY_US) == 0);
-    past_use_free(&use);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(settings_fold_alike_in_any_order),
-        cmocka_unit_test(past_use_is_an_average_of_cpus_that_halves_each_day),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,6 +66,19 @@ static bool is_refused_or_older(const struct entry *entry, struct slice start)
     return is_older;
 }
 
+static bool accounts_equal(const usage_account_vec *left, const usage_account_vec *right)
+{
+    bool equal = left->count == right->count;
+    for (size_t i = 0; equal && i < left->count; i++) {
+        const struct usage_account *a = &left->items[i];
+        const struct usage_account *b = &right->items[i];
+        equal = strcmp(a->queue, b->queue) == 0 && strcmp(a->user, b->user) == 0 &&
+                SAME(usage.recent.amount) && SAME(usage.recent.at_us) &&
+                memcmp(a->usage.figures, b->usage.figures, sizeof(a->usage.figures)) == 0;
+    }
+    return equal;
+}
+
 static bool entries_equal(const struct entry *a, const struct entry *b)
 {
     if (!SAME(kind) || (entry_attempts(a) && !attempts_equal(entry_attempts(a), entry_attempts(b))))
@@ -98,10 +111,13 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
         return record_id_equal(a->preempt.for_job, b->preempt.for_job);
     case ENTRY_GATE:
         return SAME(gate.epoch) && record_id_equal(a->gate.failed, b->gate.failed);
+    case ENTRY_DROP:
+        return SAME(drop.stream) && ranges_equal(&a->drop.jobs, &b->drop.jobs) &&
+               accounts_equal(&a->drop.totals, &b->drop.totals);
     case ENTRY_BAR:
         return SAME(barred_until_us);
     default:
-        return a->kind == ENTRY_DROP || a->kind == ENTRY_RELEASE || SAME(lease.generation);
+        return a->kind == ENTRY_RELEASE || SAME(lease.generation);
     }
 }
 

@@ -35,7 +35,8 @@ static void draw_batch(struct rng *rng, struct history *history, struct range ba
                                                                     batch, &history->records);
         history->dropped[seq] = rng_chance(rng, 0.2);
         if (history->dropped[seq])
-            draw_record(rng, &history->pool->records, id, (struct entry){ENTRY_DROP},
+            draw_record(rng, &history->pool->records, (struct record_id){JOB_STREAM + seq, 1},
+                        (struct entry){ENTRY_DROP, .drop = {JOB_STREAM, ranges_of(seq, seq)}},
                         &history->records);
         if (rng_chance(rng, 0.1)) {
             vec_push(withheld, history->records.items[submit]);

@@ -111,10 +111,21 @@ static void note_grant(struct sim_node *node, struct sim_job *job, const struct 
     }
 }
 
+static void note_drop(const struct sim_node *node, const struct drop_entry *drop)
+{
+    for (struct ranges_walk walk = {&drop->jobs}; ranges_step(&walk);) {
+        struct sim_job *job = requests_find_job(node->sim, (job_id){drop->stream, walk.number});
+        if (job)
+            policy_note_drop(node, job);
+    }
+}
+
 void check_new_record(struct sim_node *node, const struct record *record)
 {
     const struct entry *entry = entry_of(record);
     struct sim_job *job = requests_find_job(node->sim, record->subject);
+    if (entry && entry->kind == ENTRY_DROP)
+        note_drop(node, &entry->drop);
     if (!entry || !job)
         return;
     if (entry->kind == ENTRY_STEWARD)
@@ -127,8 +138,6 @@ void check_new_record(struct sim_node *node, const struct record *record)
         note_grant(node, job, record);
     else if (entry->kind == ENTRY_BAR)
         node->sim->barred_us = node->sim->now_us;
-    else if (entry->kind == ENTRY_DROP)
-        policy_note_drop(node, job);
     else if (entry->kind == ENTRY_CANCEL)
         vec_push(&job->cancels, record);
     else if (entry->kind == ENTRY_RESULT && attempt_succeeded(&entry->result.end))

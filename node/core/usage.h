@@ -1,0 +1,95 @@
+/* What jobs have used: the figures of one job, and those of a user in a queue. They are whole
+ * numbers, so sums are the same in any order, and a job can be taken out of one again. */
+#pragma once
+
+#include "gossip/base/map.h"
+#include "gossip/base/vec.h"
+#include "match/place/spec.h"
+#include "node/core/attempt.h"
+
+/* An amount that halves each day, as of some time. Sums come out the same in any order, but for
+ * rounding. */
+struct decayed {
+    double amount;
+    uint64_t at_us;
+};
+
+/* What one cpu adds to the average number in use by running that long, until then. */
+struct decayed use_of_run(uint64_t elapsed_us, uint64_t ended_us);
+/* A negative amount takes away, but not below zero. */
+void decayed_add(struct decayed *sum, struct decayed more);
+double decayed_at(struct decayed use, uint64_t time_us);
+
+/* The numbers are stored. */
+enum usage_figure {
+    USAGE_SUCCEEDED, /* these four count attempts, by how they ended */
+    USAGE_FAILED,
+    USAGE_PREEMPTED,
+    USAGE_STOPPED,
+    USAGE_JOBS,
+    USAGE_RUN_MS,
+    USAGE_CPU_MS,           /* as measured */
+    USAGE_ALLOCATED_CPU_MS, /* these two are the run time by what was asked for */
+    USAGE_GPU_MS,
+    USAGE_FIGURE_COUNT,
+};
+
+/* Of a job's ended attempts. It needs no spec, since results may come before that. */
+struct job_use {
+    uint32_t attempts[USAGE_JOBS];
+    uint64_t run_ms;
+    uint64_t cpu_ms;
+    struct decayed recent; /* by each cpu */
+};
+
+void job_use_add(struct job_use *use, const struct record *result);
+void write_job_use(struct buf *out, const struct job_use *use);
+struct job_use read_job_use(struct reader *in);
+
+/* Whose account a job's attempts go to, and at what rate. It borrows its texts. */
+struct tariff {
+    const char *queue;
+    const char *user;
+    uint32_t cpus;
+    uint32_t gpus;
+};
+
+static inline struct tariff tariff_of(const struct job_spec *spec)
+{
+    return (struct tariff){spec_queue(spec), spec->owner, spec->cpus, spec->gpus};
+}
+
+struct usage {
+    uint64_t figures[USAGE_FIGURE_COUNT];
+    struct decayed recent; /* cpus in use, on average */
+};
+
+struct usage usage_of(struct tariff tariff, const struct job_use *use, uint32_t jobs);
+/* With `sign` -1, takes back what was added. */
+void usage_add(struct usage *sum, const struct usage *more, int sign);
+
+/* It owns its texts. */
+struct usage_account {
+    char *queue;
+    char *user;
+    struct usage usage;
+};
+
+typedef VEC(struct usage_account) usage_account_vec;
+
+/* Zero is empty. The order of the accounts is that in which they were opened. */
+struct usage_book {
+    usage_account_vec accounts;
+    struct map places; /* by queue and user: the index */
+};
+
+/* Pointers hold until an account is opened. NULL if there is none. */
+struct usage *usage_book_find(const struct usage_book *book, const char *queue, const char *user);
+/* Opens the account if need be. */
+struct usage *usage_book_obtain(struct usage_book *book, const char *queue, const char *user);
+void usage_book_free(struct usage_book *book);
+
+void write_usage_accounts(struct buf *out, const usage_account_vec *accounts);
+/* The caller frees them, also after a failure. */
+void read_usage_accounts(struct reader *in, usage_account_vec *accounts);
+void usage_accounts_free(usage_account_vec *accounts);
