@@ -59,8 +59,10 @@ static bool all_show_truth(void)
 
 static bool has_no_jobs(int at)
 {
-    size_t cursor = 0;
-    return !core_next_job(sim_core(node(at)), &cursor);
+    for (size_t i = 0; i < sim_job_count(world()); i++)
+        if (knows(at, sim_job_at(world(), i)))
+            return false;
+    return true;
 }
 
 /* Holds all along, since the jobs have ended and every node knows it. */
@@ -68,6 +70,12 @@ static bool has_dropped_all_and_never_miscounted(int at)
 {
     expect(all_show_truth());
     return has_no_jobs(at);
+}
+
+static void keep_for(int64_t retention)
+{
+    settings()->retention_ms = retention;
+    settings()->archives = settings()->seed % 2 == 1;
 }
 
 static void submit_some(int at, uint32_t zones)
@@ -81,7 +89,7 @@ static void submit_some(int at, uint32_t zones)
 
 SCENARIO(usage_outlives_drops_and_a_blackout_and_reaches_a_new_machine)
 {
-    settings()->retention_ms = 20 * SECOND;
+    keep_for(20 * SECOND);
     cluster(3, 4);
     submit_some(0, M(0) | M(1));
     submit_some(1, M(1) | M(2));
@@ -107,7 +115,7 @@ SCENARIO(usage_outlives_drops_and_a_blackout_and_reaches_a_new_machine)
 
 SCENARIO(a_machine_that_missed_many_drops_never_counts_a_job_twice)
 {
-    settings()->retention_ms = 20 * SECOND;
+    keep_for(20 * SECOND);
     cluster(3, 4);
     submit_some(0, M(0));
     submit_some(0, M(1));
@@ -124,7 +132,7 @@ SCENARIO(a_machine_that_missed_many_drops_never_counts_a_job_twice)
 
 SCENARIO(jobs_that_both_sides_of_an_even_cut_drop_count_once)
 {
-    settings()->retention_ms = 30 * SECOND;
+    keep_for(30 * SECOND);
     cluster(4, 4);
     submit_some(0, M(0) | M(3));
     submit_some(3, M(1) | M(2));
@@ -140,7 +148,7 @@ SCENARIO(jobs_that_both_sides_of_an_even_cut_drop_count_once)
 
 SCENARIO(an_heir_carries_on_the_totals_of_a_machine_that_is_gone)
 {
-    settings()->retention_ms = 20 * SECOND;
+    keep_for(20 * SECOND);
     cluster(4, 4);
     struct sim_job *first = submit(0, .owner = "ann", .duration_ms = 100, .require = {ZONES(M(1))});
     pass(15 * SECOND);
