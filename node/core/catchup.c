@@ -45,6 +45,7 @@ void catchup_fall_behind(struct core *core, node_id peer)
     }
     core->catchup.is_behind = true;
     core->catchup.behind_since_ms = MAX(core->catchup.behind_since_ms, core_now_ms(core));
+    core->catchup.tried_ms = 0;
     quorum_reset(core);
     log_sync_with(core->log, peer);
 }
@@ -70,8 +71,15 @@ void catchup_check_stall(struct core *core)
     if (!core->started || core_now_ms(core) - STALL_MS <= catchup->expected_step_ms)
         return;
     link_reach(&core->link, "catchup: stalled");
+    int64_t stall_ms = core_now_ms(core) - catchup->expected_step_ms;
+    int64_t tried_ms = catchup->is_behind ? catchup->tried_ms + catchup->expected_step_ms -
+                                                catchup->behind_since_ms
+                                          : 0;
     catchup->expected_step_ms = NEVER;
     catchup_fall_behind(core, 0);
+    /* Were each stall to start the lease anew, a busy node with no peer up would never run a job.
+     * But it goes on trying for as long as it was away. */
+    catchup->tried_ms = MAX(MIN(tried_ms, core->lease_ms - stall_ms), 0);
 }
 
 void catchup_exchanged(struct core *core, int64_t began_ms)
@@ -119,7 +127,7 @@ int64_t catchup_step(struct core *core)
     if (!catchup->is_behind)
         return NEVER;
     bool has_log = catchup->exchange_ms >= catchup->behind_since_ms;
-    int64_t give_up_ms = catchup->behind_since_ms + core->lease_ms;
+    int64_t give_up_ms = catchup->behind_since_ms + core->lease_ms - catchup->tried_ms;
     bool tried_enough = give_up_ms <= core_now_ms(core) && !log_is_fetching(core->log);
     if ((has_log && catchup->has_members) || tried_enough) {
         if (!has_log)

@@ -10,6 +10,7 @@ struct catchup {
     bool has_ever_synced;
     bool has_members; /* a peer's member list has been merged, or there are no peers */
     int64_t behind_since_ms;
+    int64_t tried_ms;    /* to catch up, before the stall that began this try */
     int64_t synced_ms;   /* leases count from here */
     int64_t exchange_ms; /* when the latest finished exchange began */
     int64_t ask_at_ms;

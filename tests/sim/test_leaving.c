@@ -91,6 +91,25 @@ SCENARIO(a_node_that_joins_while_its_only_peer_leaves_gets_its_results)
     join_during_a_leave(-SECOND);
 }
 
+SCENARIO(stalls_do_not_keep_the_last_machine_behind_for_ever)
+{
+    cluster(2, 1);
+    struct sim_job *job = submit(0, .held = true);
+    leave(1);
+    restart(0);
+    expect(outcome_of(sim_control(node(0), job, CONTROL_HELD, false)) == REQUEST_ONE_DISK);
+    int64_t stall = (int64_t)settings()->seed * 700;
+    for (int64_t deadline = now() + EVENTUALLY; starts(job) == 0; pass(LEASE / 2)) {
+        expect(now() < deadline);
+        bool was_behind = !core_is_synced(sim_core(node(0)));
+        sim_pause(node(0));
+        pass(stall);
+        sim_wake(node(0));
+        pass(stall / 2);
+        expect(!was_behind || !core_is_synced(sim_core(node(0))));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +118,7 @@ int main(void)
         PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
         PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
         PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),
+        PLAY(stalls_do_not_keep_the_last_machine_behind_for_ever),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
