@@ -4,6 +4,7 @@ import pytest
 
 from harness import Accounts, Cluster
 from harness.namespaces import Network
+from harness.stalls import Stalls
 from harness.workload import Workload
 
 
@@ -11,7 +12,8 @@ from harness.workload import Workload
 def cluster():
     os.umask(0o022)
     cluster = Cluster()
-    yield cluster
+    with Stalls(cluster):
+        yield cluster
     cluster.destroy()
 
 

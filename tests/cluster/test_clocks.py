@@ -73,7 +73,7 @@ def test_a_jump_back_delays_no_timeout_or_takeover(skewed, witness):
     right, future, past = skewed
     gate = witness.gate()
     moved = submit_stewarded_by(future, "--cpus", 2, "--prefer", "name=future",
-                                *witness.task("moved", gate))
+                                "--prefer-wait", "1h", *witness.task("moved", gate))
     (first,) = witness.await_starts("moved")
     timed = right.submit("--timeout", "3s", "--require", "name=past", *witness.task("timed", gate))
     witness.await_starts("timed")

@@ -4,12 +4,14 @@ import json
 import os
 import pwd
 import re
+import signal
 import socket
-from pathlib import Path
+import time
 
 import pytest
 
 from harness import PATIENCE_S, wait_until
+from harness.keeper import state_and_parent
 
 COMMANDS = ("keygen agent submit run wait jobs show logs cancel hold release set nodes status leave"
             " match eval why").split()
@@ -133,17 +135,27 @@ def test_nodes_shows_given_attributes_as_they_were_spelt(cluster):
 
 
 def test_a_command_waits_a_moment_for_its_agent(cluster):
-    """The moment is short, so a listener that is ready at once stands in for the agent."""
+    """The moment is a second, so a listener that is ready at once stands in for the agent."""
     path = cluster.root / "late.sock"
+
+    def catch_one_asleep():
+        began_s = time.monotonic()
+        command = cluster.offline.spawn("status", "--json", "--socket", path)
+        wait_until(lambda: state_and_parent(command.pid)[0] in b"SZ", "it has been refused")
+        command.send_signal(signal.SIGSTOP)
+        wait_until(lambda: state_and_parent(command.pid)[0] in b"TZX", "it is stopped")
+        if time.monotonic() < began_s + 0.9:  # or else it may rightly have given up
+            return command
+        command.kill()
+        return None
+
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
         listener.settimeout(PATIENCE_S)
-        command = cluster.offline.spawn("status", "--json", "--socket", path)
-        stat = Path(f"/proc/{command.pid}/stat")
-        wait_until(lambda: command.poll() is not None or ") S " in stat.read_text(),
-                   "it has been refused, and sleeps")
+        command = wait_until(catch_one_asleep, "a command is caught within its moment")
         assert command.poll() is None
         listener.listen()
+        command.send_signal(signal.SIGCONT)
         with listener.accept()[0] as connection:
             connection.sendall(b'{"result": {"name": "late"}}\n')
             assert "late" in command.communicate(timeout=PATIENCE_S)[0]

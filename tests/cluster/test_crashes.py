@@ -8,7 +8,6 @@ import random
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -17,12 +16,6 @@ from harness.checks import (await_dead, await_same_state, holds_for, node_id, re
                             submit_stewarded_by)
 
 LEASE_S = 3
-
-
-def runner_of(agent):
-    (pid,) = [pid for pid in agent.processes()
-              if Path(f"/proc/{pid}/comm").read_text() == "shoal-runner\n"]
-    return pid
 
 
 def test_10000_tasks_start_once_while_an_agent_is_killed_every_two_seconds(cluster, witness):
@@ -160,7 +153,7 @@ def test_a_killed_runners_tasks_are_swept_up_and_run_again(solo, witness):
     once = solo.submit("--at-most-once", *witness.task("once", gate))
     orphans = witness.await_starts(None, 2)
     solo.may_lose_runner = True
-    os.kill(runner_of(solo), signal.SIGKILL)
+    os.kill(solo.runner(), signal.SIGKILL)
     witness.await_starts("plain", 2)
     solo.await_job(once, "lost")
     assert not any(is_running(start.pid) for start in orphans)

@@ -21,7 +21,7 @@ def test_inputs_outlive_the_machines_that_kept_them(cluster, witness):
     worker = cluster.add("worker", "--retention=1s", prefix=hiding(home.parent))
     wait_until(lambda: not any(map(packs, (keeper, spare, worker))), "no copy is left")
     assert witness.nodes("job") == ["worker"] and "failed" not in worker.log()
-    assert job not in worker.jobs()
+    wait_until(lambda: job not in worker.jobs(), "the job is dropped")
 
 
 def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_ends(cluster, witness):

@@ -9,6 +9,7 @@ import pytest
 
 from harness import wait_until
 from harness.checks import await_attributes, await_log
+from harness.keeper import proc_file
 
 UUIDS = [f"GPU-{letter * 8}-0000-0000-0000-000000000000" for letter in "abd"]
 
@@ -74,15 +75,8 @@ def test_a_library_that_hangs_holds_nothing_up(agent, mode):
         agent.stop()
 
         agent.start().kill()
-        wait_until(lambda: not any(b"probe" in command_line(pid) for pid in agent.processes()),
-                   "no probe outlives the agent")
+        wait_until(lambda: not any(b"probe" in proc_file(pid, "cmdline")
+                                   for pid in agent.processes()), "no probe outlives the agent")
         agent.start()
     await_attributes(agent, gpus=2, gpu_memory=40960)
     assert devices_of(agent, 2) == UUIDS[:2]
-
-
-def command_line(pid):
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_bytes()
-    except OSError:
-        return b""

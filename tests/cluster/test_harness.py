@@ -40,8 +40,7 @@ def test_a_dead_agent_fails_the_test_and_detached_processes_are_ended(inner):
 
 def test_a_crash_of_a_runner_fails_the_test(inner):
     agent = inner.add("solo")
-    (runner,) = set(agent.processes()) - {agent.pid}
-    os.kill(runner, signal.SIGKILL)
+    os.kill(agent.runner(), signal.SIGKILL)
     agent.shoal("run", "--", "true")
     with pytest.raises(AssertionError, match="a runner died"):
         inner.finish()

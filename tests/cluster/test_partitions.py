@@ -74,8 +74,8 @@ def test_two_of_five_are_cut_off_for_five_leases(cluster, network, witness):
     holds_for(heal_at - time.monotonic(), lambda: not repeated(witness.starts()), "none repeats")
 
     network.heal()
-    await_same_state(agents, patience_s=15)
-    assert {node["state"] for node in agents[0].json("nodes")} == {"alive"}
+    cluster.await_converged()
+    await_same_state(agents)
     gate.open()
     for job in once:
         agents[0].await_job(job, "succeeded")

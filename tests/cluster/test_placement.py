@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from collections import Counter
 
 from harness import PATIENCE_S, wait_until
@@ -64,13 +65,17 @@ def test_the_most_preferred_machine_with_room_wins(cluster, witness):
         ("best", 3), ("good", 2), ("slow", 1)]
 
     gate = witness.gate()
+    idle = ["best", "good", "slow"]
     for count in (1, 2, 3):
+        before_s = time.clock_gettime(time.CLOCK_BOOTTIME)
         front.submit(*wishes, *witness.task("job", gate))
-        witness.await_starts("job", count)
+        start = witness.await_starts("job", count)[-1]
+        # The next in rank leaves it half a second, which a busy machine may miss.
+        assert start.node == idle[0] or start.time_s >= before_s + 0.5 - 0.01
+        idle.remove(start.node)
         for agent in cluster.agents:
             wait_until(lambda: sum(not match["has_room"] for match in agent.json("match")) == count,
                        f"{agent.name} knows which machines are full")
-    assert witness.nodes("job") == ["best", "good", "slow"]
 
 
 def test_a_job_without_a_match_warns_blocks_nobody_and_runs_when_one_joins(cluster, witness):

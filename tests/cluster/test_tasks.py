@@ -57,12 +57,16 @@ def test_retries_run_out(front, witness, options, starts):
 
 
 def test_a_timeout_fails_the_task_and_ends_its_whole_tree(cluster, front, witness):
-    job = front.submit("--timeout", "4s", "--grace", "500ms", *witness.task("job", DAEMONISE))
-    daemon = await_number(cluster.work / "daemon")
-    front.wait(job, status=1)
-    assert only_task(front, job)["state"] == "failed"
-    assert "time" in front.shoal("show", job).stdout
-    assert not is_running(daemon) and not is_running(witness.starts()[0].pid)
+    noted = cluster.work / "daemon"
+    for timeout_s in 1, 4, 16:  # on a busy machine, the time may be up before there is a daemon
+        job = front.submit("--timeout", timeout_s, "--grace", "500ms",
+                           *witness.task("job", DAEMONISE))
+        front.wait(job, status=1)
+        assert only_task(front, job)["state"] == "failed"
+        assert "time" in front.shoal("show", job).stdout
+        if noted.exists() and noted.read_text():
+            break
+    assert not is_running(int(noted.read_text())) and not is_running(witness.starts()[-1].pid)
 
 
 def test_cancel_ends_the_whole_tree_and_no_other(cluster, solo, witness):

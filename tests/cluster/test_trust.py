@@ -19,7 +19,7 @@ MAX_DATAGRAM_BYTES = 65507
 @pytest.fixture
 def recording(cluster, witness):
     """An agent, and all that a visitor sent it while it joined, gave it work and left."""
-    target = cluster.define("target")
+    target = cluster.define("target", lease="5s")  # after a restart, it looks for peers that long
     with Relay(target) as relay:
         target.start()
         visitor = cluster.define("visitor", cpus=0)
@@ -36,6 +36,7 @@ def recording(cluster, witness):
         visitor.stop()
         target.await_node("visitor", "left")
         target.await_job(held, "held")
+        wait_until(lambda: target.show(held)["steward"] == "target", "it has the visitor's job")
     streams = [bytes(stream) for stream in relay.streams if len(stream) > HANDSHAKE_BYTES]
     assert relay.datagrams and max(map(len, streams)) > 5000
     return target, relay.datagrams, streams

@@ -3,11 +3,6 @@
 from harness import wait_until
 
 
-def explain(agent, job, reason):
-    agent.await_reason(job, reason)
-    return agent.json("why", job)
-
-
 def matches(agent, *options):
     return [row["name"] for row in agent.json("match", *options)]
 
@@ -18,13 +13,13 @@ def test_clauses_are_counted_and_the_nearest_miss_is_named(cluster, witness):
     cluster.add("other", "--attr", "ram=63", "--attr", "pool=b", "--accept", "job.name != 'spam'")
 
     job = small.submit("--require", "pool == 'a' && ram >= 64", "--", "true")
-    why = explain(small, job, "no-match")
+    why = small.await_why(job, "no-match")
     assert [(row["clause"], row["rules_out"]) for row in why["clauses"]] == [
         ("pool == 'a'", 1), ("ram >= 64", 3)]
     miss = why["nearest_miss"]
     assert (miss["node"], miss["clause"], miss["value"]) == ("large", "ram >= 64", "ram = 48")
     assert "rules out 3" in why["detail"] and "large (ram = 48)" in why["detail"]
-    assert all(agent.json("why", job) == why for agent in cluster.agents)
+    assert all(agent.await_why(job, "no-match") == why for agent in cluster.agents)
 
     for demand, words in ((["--resource", "fpga=2"], "2 of the resource fpga"),
                           (["--gpus", "60"], "60 gpus"), (["--disk", "1000T"], "of disk")):
@@ -37,21 +32,21 @@ def test_clauses_are_counted_and_the_nearest_miss_is_named(cluster, witness):
     small.shoal("queue", "set", "lab.x", "--prefer", "ram")
     job = small.submit("--queue", "lab.x", "--prefer-wait", "1h",
                        *witness.task("lab", witness.gate()))
-    why = explain(small, job, "no-match")
+    why = small.await_why(job, "no-match")
     assert "added by queue lab)" in why["detail"] and why["clauses"][0]["queue"] == "lab"
     assert "added by queue lab)" in small.shoal("match", "--queue", "lab.x").stderr
     small.shoal("queue", "set", "lab", "--require", "pool=a")
     assert witness.await_starts("lab")[0].node == "large"
     assert matches(small, "--queue", "lab.x") == ["small", "large"]
-    assert explain(small, job, "running")["placement"] == {
+    assert small.await_why(job, "running")["placement"] == {
         "node": "large", "score": 48, "best_score": 48, "rank": 1, "matching": 2}
 
     patient = small.submit("--prefer", "fast", "--prefer-wait", "1h", "--", "true")
-    why = explain(small, patient, "prefer-wait")
+    why = small.await_why(patient, "prefer-wait")
     assert 3000 < why["wait_left"] <= 3600 and "large" in why["detail"]
     hasty = small.submit("--prefer", "fast", "--prefer-wait", "100ms",
                          *witness.task("hasty", witness.gate()))
-    why = explain(small, hasty, "running")
+    why = small.await_why(hasty, "running")
     assert why["placement"]["rank"] == 2 and "--prefer-wait" in why["detail"]
 
 
@@ -71,7 +66,7 @@ def test_caps_give_their_figures_and_the_command_that_moves_them(cluster, witnes
     for options, reason, kind, used, most, remedy in cases:
         job = agent.submit(*options, "--array", "1-3", *witness.task(kind, witness.gate()))
         witness.await_starts(kind)
-        why = explain(agent, job, reason)
+        why = agent.await_why(job, reason)
         assert (why["cap"]["kind"], why["cap"]["used"], why["cap"]["max"]) == (kind, used, most)
         assert remedy in why["detail"]
         if remedy.startswith("shoal"):
@@ -89,17 +84,17 @@ def test_a_waiting_job_is_told_what_it_waits_behind(cluster, witness):
     agent.submit("--priority", "9", "--require", "pool=b", "--", "true")
     last, first, second = (agent.submit("--priority", priority, "--", "true")
                            for priority in (0, 2, 1))
-    why = explain(agent, last, "busy")
+    why = agent.await_why(last, "busy")
     assert (why["ahead"]["count"], why["ahead"]["jobs"]) == (2, [first, second])
     assert first in why["detail"]
     agent.shoal("set", last, "--priority", "3")
-    assert "ahead" not in explain(agent, last, "busy")
+    assert "ahead" not in agent.await_why(last, "busy")
 
     after = agent.submit("--after", blocker, "--after-any", first, "--", "true")
-    why = explain(agent, after, "dependency")
+    why = agent.await_why(after, "dependency")
     assert why["waits_for"]["jobs"] == [blocker, first] and blocker in why["detail"]
     gate.open()
-    why = explain(agent, after, "finished")
+    why = agent.await_why(after, "finished")
     assert why["waits_for"]["jobs"] == [blocker] and blocker in why["detail"]
     agent.wait(first, second, last)
     (cluster.work / "mended").touch()
@@ -147,7 +142,7 @@ def test_a_machine_takes_what_it_accepts_and_first_what_it_favors(cluster, witne
     red = front.submit("--priority", "5", "--label", "team=red", *witness.task("red"))
     blue = front.submit("--label", "team=blue", *witness.task("blue"))
     assert matches(front, "--label", "team=blue") == ["picky"] and matches(front) == []
-    why = explain(cluster.agents[1], red, "busy")
+    why = cluster.agents[1].await_why(red, "busy")
     assert why["ahead"]["jobs"] == [blue] and "--favor" in why["detail"]
     gate.open()
     front.wait(red, blue)

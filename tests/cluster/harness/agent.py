@@ -1,11 +1,13 @@
 """One machine: an agent, its runner and tasks, its disk and its prompt."""
 
+import contextlib
 import os
 import select
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 
 from . import keeper
 from .client import Client
@@ -30,6 +32,8 @@ class Agent(Client):
         self.may_lose_runner = False  # for a test that kills it
         self.pid = None  # while it is meant to be running
         self._keepers = []
+        self._frozen_pid = None
+        self._freezing = threading.Lock()
 
     @property
     def address(self):
@@ -48,6 +52,11 @@ class Agent(Client):
     def processes(self):
         """All that runs on this machine, also what earlier starts left."""
         return [pid for process in self._keepers for pid in keeper.descendants(process.pid)]
+
+    def runner(self):
+        """Its process id. A child that is about to become a task has that name too."""
+        return next(pid for pid in self.processes()
+                    if keeper.proc_file(pid, "comm") == b"shoal-runner\n")
 
     def client(self, prefix):
         """Its prompt under another command prefix, such as another user's."""
@@ -99,10 +108,23 @@ class Agent(Client):
         self.await_exit()
 
     def freeze(self):
-        self.signal(signal.SIGSTOP)
+        with self._freezing:
+            self._frozen_pid = self.pid
+            self.signal(signal.SIGSTOP)
+        wait_until(lambda: keeper.is_stopped(self.pid), f"{self.name} is frozen")
 
     def thaw(self):
+        self._frozen_pid = None
         self.signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """For another thread than the test's, which may meanwhile freeze or end the agent."""
+        pids = {self.pid} - {None}
+        keeper.signal_all(pids, signal.SIGSTOP)
+        yield
+        with self._freezing:
+            keeper.signal_all(pids - {self._frozen_pid}, signal.SIGCONT)
 
     def power_off(self):
         """Everything on the machine ends at once."""

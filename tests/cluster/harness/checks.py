@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from .waiting import PATIENCE_S, wait_until
+from .waiting import wait_until
 
 
 def holds_for(seconds, condition, what):
@@ -20,14 +20,14 @@ def shown_state(agent):
     return agent.json("status")["log_digest"], members, agent.jobs()
 
 
-def await_same_state(agents, patience_s=PATIENCE_S):
+def await_same_state(agents):
     """The same records, members and jobs."""
     __tracebackhide__ = True
 
     def agree():
         first = shown_state(agents[0])
         return all(shown_state(agent) == first for agent in agents[1:])
-    wait_until(agree, "all show the same state", patience_s)
+    wait_until(agree, "all show the same state")
 
 
 def await_dead(observers, victims):

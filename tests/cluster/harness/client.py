@@ -74,9 +74,12 @@ class Client:
     def await_node(self, name, state):
         wait_until(lambda: self.nodes().get(name, {}).get("state") == state, f"{name} is {state}")
 
-    def await_reason(self, job, reason):
-        """Returns the detail."""
+    def await_why(self, job, reason):
         def answer():
             why = self.json("why", job)
             return why["reason"] == reason and why
-        return wait_until(answer, f"the reason for {job} is {reason}")["detail"]
+        return wait_until(answer, f"the reason for {job} is {reason}")
+
+    def await_reason(self, job, reason):
+        """Returns the detail."""
+        return self.await_why(job, reason)["detail"]

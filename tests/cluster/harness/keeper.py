@@ -15,17 +15,32 @@ import time
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def parent_if_running(pid):
+def proc_file(pid, name):
+    """Empty if the process has gone."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, parent = file.read().rpartition(b")")[2].split()[:2]
-    except (OSError, ValueError):
-        return None
-    return None if state in (b"Z", b"X") else int(parent)
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def state_and_parent(pid, name="stat"):
+    return proc_file(pid, name).rpartition(b")")[2].split()[:2] or [b"X", b"0"]
+
+
+def parent_if_running(pid):
+    state, parent = state_and_parent(pid)
+    return None if state in b"ZX" else int(parent)
 
 
 def is_running(pid):
     return parent_if_running(pid) is not None
+
+
+def is_stopped(pid):
+    """All of its threads, of which one may first have to finish a write."""
+    return all(state_and_parent(pid, f"task/{thread}/stat")[0] in b"TZX"
+               for thread in os.listdir(f"/proc/{pid}/task"))
 
 
 def descendants(root):
