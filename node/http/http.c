@@ -15,7 +15,8 @@ enum {
     TURN_MS = 5,
     SWEEP_MS = 1000,
     CATCH_UP_MS = 2000, /* after a start, for revocations that were made meanwhile */
-    CATCH_UP_POLL_MS = 20,
+    PAUSE_MS = 20,
+    MAX_FRUITLESS_RUNS = 8,
     SPARE_CONNECTIONS = 16, /* for newcomers, while those that make room for them are closed */
 };
 
@@ -61,6 +62,7 @@ static void on_idle(uv_idle_t *idle);
 static void wake(void *context)
 {
     struct http *http = context;
+    http->visitors.fruitless_runs = 0;
     uv_idle_start(&http->soon, on_idle);
 }
 
@@ -72,7 +74,8 @@ static void on_events(uv_poll_t *poll, int status, int events)
 
 static void on_pause_over(uv_timer_t *timer)
 {
-    wake(timer->data);
+    struct http *http = timer->data;
+    uv_idle_start(&http->soon, on_idle);
 }
 
 static void on_sweep(uv_timer_t *timer)
@@ -97,15 +100,18 @@ static void on_idle(uv_idle_t *idle)
     struct http *http = idle->data;
     struct visitors *visitors = &http->visitors;
     bool must_wait = is_catching_up(http);
-    if (must_wait)
-        uv_timer_start(&http->pause, on_pause_over, CATCH_UP_POLL_MS, 0);
-    else
+    if (!must_wait)
         advance_exchanges(http);
     vec_each (visitor, &visitors->all)
         visitor_attend(*visitor);
     visitors->mhd.run(http->daemon);
 
+    /* It claims work for as long as any client is in the middle of a TLS handshake. */
     bool has_work = library_has_work(http);
+    bool only_spins = has_work && ++visitors->fruitless_runs > MAX_FRUITLESS_RUNS;
+    if (must_wait || only_spins)
+        uv_timer_start(&http->pause, on_pause_over, PAUSE_MS, 0);
+    has_work &= !only_spins;
     vec_each (visitor, &visitors->all)
         has_work |= !must_wait && is_ready(*visitor);
     if (!has_work)

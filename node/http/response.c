@@ -43,6 +43,7 @@ static ssize_t read_body(void *context, uint64_t position, char *space, size_t m
     struct exchange *exchange = visitor->exchange;
     size_t size = MIN(most, exchange->out.size - visitor->sent);
     visitor->awaited_since_ms = clock_now_ms();
+    visitor->visitors->fruitless_runs = 0;
     if (size > 0) {
         memcpy(space, exchange->out.data + visitor->sent, size);
         visitor->sent += size;

@@ -21,6 +21,7 @@ static void resume(struct visitor *visitor)
     if (!visitor->is_suspended)
         return;
     visitor->is_suspended = false;
+    visitor->visitors->fruitless_runs = 0;
     visitor->awaited_since_ms = clock_now_ms();
     visitor->visitors->mhd.resume_connection(visitor->connection);
 }
@@ -205,7 +206,8 @@ enum MHD_Result visitors_on_request(void *context, struct MHD_Connection *connec
                                     const char *data, size_t *size, void **state)
 {
     (void)version;
-    const struct visitors *visitors = context;
+    struct visitors *visitors = context;
+    visitors->fruitless_runs = 0;
     struct visitor *visitor =
         visitors->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
             ->socket_context;

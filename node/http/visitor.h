@@ -30,6 +30,7 @@ struct visitors {
     struct site site;
     struct lingerers lingerers;
     size_t most;
+    size_t fruitless_runs; /* of the library, since anything last happened */
     VEC(struct visitor *) all;
 };
 

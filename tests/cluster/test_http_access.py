@@ -11,6 +11,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -144,6 +145,18 @@ def test_tls_and_faulty_flags(cluster):
     api = Rest(agent, ssl.create_default_context(cafile=certificate))
     assert api.url.scheme == "https" and len(api.submit(HELD)) == 1
     api.refusal(413, "POST", "/v1/jobs", b" " * 4 * MAX_BODY_BYTES)
+
+    def sleeps_during_a_handshake():
+        with api.connect() as end:
+            end.sendall(b"\x16\x03\x01")
+            api.get("/healthz")
+            for _ in range(50):
+                if ") S " in Path(f"/proc/{agent.pid}/stat").read_text():
+                    return True
+                time.sleep(0.01)
+            return False
+
+    wait_until(sleeps_during_a_handshake, "a client that stops halfway does not keep it spinning")
 
     tls = ["--http", 0, "--http-cert"]
     for status, flags, words in [
