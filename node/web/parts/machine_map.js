@@ -27,6 +27,7 @@ export function createMap(signal, height, onChoose) {
   let machines = [];
   /** @type {(machine: Machine) => boolean} */
   let isLit = () => true;
+  let isMarking = false;
   let grid = layOut(0, 0, height);
   /** @type {ReturnType<createPainter>} */
   let paint = () => {};
@@ -36,6 +37,7 @@ export function createMap(signal, height, onChoose) {
     'aria-label': 'Map of the machines. The arrow keys move, and Enter chooses.'});
   const cursor = el('div', {class: 'cursor', hidden: true});
   const caption = el('span', {class: 'caption', role: 'status'});
+  const key = createKey();
 
   /** @param {number} position -1 for none */
   function point(position) {
@@ -55,7 +57,7 @@ export function createMap(signal, height, onChoose) {
     laidOutWidth = canvas.clientWidth;
     grid = layOut(machines.length, laidOutWidth, height);
     paint = createPainter(canvas, grid, machines);
-    paint(isLit);
+    paint(isLit, isMarking);
     point(pointed);
   }
 
@@ -94,17 +96,23 @@ export function createMap(signal, height, onChoose) {
   signal.addEventListener('abort', () => observer.disconnect());
   matchMedia('(prefers-color-scheme: dark)').addEventListener('change', redraw, {signal});
 
-  /** @param {Machine[]} latest @param {(machine: Machine) => boolean} lights the rest are dim */
-  function show(latest, lights = () => true) {
+  /**
+   * @param {Machine[]} latest
+   * @param {(machine: Machine) => boolean} lights the rest are dim
+   * @param {boolean} marks whether finding the lit ones matters more than their load
+   */
+  function show(latest, lights = () => true, marks = false) {
     const isSame = latest === machines;
     machines = latest;
     isLit = lights;
+    isMarking = marks;
     if (!isSame)
       redraw();
-    paint(isLit);
+    paint(isLit, isMarking);
     point(pointed);
+    key.style.visibility = marks && !grid.hasLabels ? 'hidden' : '';
   }
 
-  const foot = el('div', {class: 'bar'}, caption, createKey());
+  const foot = el('div', {class: 'bar'}, caption, key);
   return {element: el('div', {class: 'map'}, canvas, cursor, foot), show};
 }

@@ -2,10 +2,11 @@
 
 /**
  * @typedef {import('../lib/types.js').Machine} Machine
- * @typedef {{columns: number, width: number, height: number, gap: number}} Grid of cells, in pixels
+ * @typedef {{columns: number, width: number, height: number, gap: number, hasLabels: boolean}} Grid
+ *   of cells, in pixels
  */
 
-const TILE = {width: 124, height: 54, gap: 6};
+const TILE = {width: 124, height: 54, gap: 6, hasLabels: true};
 const LARGEST_DOT = 34;
 const SMALLEST_DOT = 4;
 const LOAD_STEPS = 4;
@@ -20,7 +21,7 @@ export function layOut(count, width, height) {
   while (side > SMALLEST_DOT && Math.ceil(count / Math.floor(width / side)) * side > height)
     side--;
   return {columns: Math.max(Math.floor(width / side), 1), width: side, height: side,
-    gap: Math.min(Math.ceil((side - SMALLEST_DOT) / 10), 2)};
+    gap: side < LARGEST_DOT / 2 ? 1 : 2, hasLabels: false};
 }
 
 /**
@@ -63,12 +64,13 @@ function clear(canvas, height) {
 /**
  * Paints only the cells that look different from last time.
  * @param {HTMLCanvasElement} canvas @param {Grid} grid @param {Machine[]} machines
- * @returns {(isLit: (machine: Machine) => boolean) => void}
+ * @returns {(isLit: (machine: Machine) => boolean, marks: boolean) => void} with `marks`, lit dots
+ *   get one strong colour, since an idle one is too pale to be found among thousands
  */
 export function createPainter(canvas, grid, machines) {
   const pen = clear(canvas, Math.ceil(machines.length / grid.columns) * grid.height);
   const style = getComputedStyle(canvas);
-  const hasLabels = grid.height === TILE.height;
+  const {hasLabels} = grid;
   const [width, height] = [grid.width - grid.gap, grid.height - grid.gap];
   /** @type {Record<string, string>} */
   const colours = {};
@@ -95,8 +97,9 @@ export function createPainter(canvas, grid, machines) {
     }
   }
 
-  return isLit => machines.forEach((machine, i) => {
-    const shade = isLit(machine) ? shadeOf(machine) : 'dimmed';
+  return (isLit, marks) => machines.forEach((machine, i) => {
+    const lit = marks && !hasLabels ? 'accent' : shadeOf(machine);
+    const shade = isLit(machine) ? lit : 'dimmed';
     const look = hasLabels ? shade + describeLoad(machine) : shade;
     if (look === looks[i])
       return;

@@ -68,7 +68,7 @@ export function machinesView({signal: lifetime, query}) {
     const first = Number(pager.cursor());
     const end = first + PAGE_MACHINES;
     const page = all.slice(first, end);
-    map.show(machines, passes);
+    map.show(machines, passes, matching !== null);
     list.show(page);
     pager.show(page.length, all.length, end < all.length ? String(end) : null);
   }
