@@ -1,5 +1,6 @@
 #include "node/http/shares.h"
 
+#include "node/core/listing.h"
 #include "node/http/routes.h"
 #include "node/io/clock.h"
 
@@ -88,10 +89,10 @@ void shares_destroy(struct shares *shares)
 
 static void add_name(json_t *names, const struct core *core, job_id id)
 {
-    const struct job *job = core_job(core, id);
-    if (!job || json_object_get(names, job_id_format(id).text))
+    struct listed_job job = core_listed_job(core, id);
+    if (!(job.job || job.summary) || json_object_get(names, job_id_format(id).text))
         return;
-    char *name = spec_name(job->spec);
+    char *name = listed_name(job);
     field_set_text(names, job_id_format(id).text, name);
     free(name);
 }
