@@ -7,6 +7,7 @@ It prints each figure's median with its target, and saves the samples and the pl
 import argparse
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,10 @@ from pathlib import Path
 
 from agents import Failure
 from measure import Bench
+from peer_scripts import PeerScripts
+from plots import beside_peers, cpu_for_a_task
 from results import Results, load, report
-from rows import PEERS, ROWS, SHOAL, Sizes
+from rows import PEERS, ROWS, SHOAL, SLOTS, Sizes
 
 SIZE_HELP = {
     "runs": "runs of each row", "tasks": "tasks in an array", "jobs": "separate jobs in a batch",
@@ -64,6 +67,16 @@ def describe_machine() -> str:
             f"{tempfile.gettempdir()}")
 
 
+def progress(words: str) -> None:
+    print(f"== {words}", file=sys.stderr, flush=True)
+
+
+def metrics_by_peer(rows: list[str], peers: list[str]) -> dict[str, list[str]]:
+    metrics = {peer: [ROWS[row].metric for row in rows if peer in ROWS[row].peers]
+               for peer in peers}
+    return {peer: names for peer, names in metrics.items() if names}
+
+
 def measure_row(bench: Bench, row: str, results: Results) -> None:
     """A row that fails is noted, and does not cost the others their figures."""
     try:
@@ -81,16 +94,29 @@ def measure(options: argparse.Namespace, file: Path) -> Results:
                       [row for row in ROWS if row in options.rows])
     results.versions[SHOAL] = subprocess.check_output([bench.binary, "--version"],
                                                       text=True).split()[1]
+    scripts = PeerScripts(Path(__file__).with_name("peers"), {
+        "SHOAL_BINARY": str(bench.binary), "SLOTS": str(SLOTS), "RUNS": str(sizes.runs),
+        "IDLE_S": str(sizes.idle_s), "MEMBERS": str(sizes.members)}, results)
+    wanted = metrics_by_peer(results.rows, [SHOAL, *options.peers])
+    for peer in wanted:
+        progress(f"{peer}: installing what is missing")
+        scripts.run(peer, ["install"])
     began_s = time.monotonic()
     for row in results.rows:
-        print(f"== {row}, at {time.monotonic() - began_s:.0f} s", file=sys.stderr, flush=True)
+        progress(f"{row}, at {time.monotonic() - began_s:.0f} s")
         if row in bench.runs():
             measure_row(bench, row, results)
+        # A peer is started once, for all its metrics, beside the first row that shows it.
+        for peer in filter(wanted.__contains__, ROWS[row].peers):
+            progress(f"{peer}'s script, at {time.monotonic() - began_s:.0f} s")
+            scripts.run(peer, wanted.pop(peer))
         results.save(file)
+    progress(f"done in {time.monotonic() - began_s:.0f} s; the files are in {options.out}\n")
     return results
 
 
 def main() -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that a peer is stopped
     options = parse_arguments()
     file = options.out / "figures.json"
     if options.report and not file.exists():
@@ -98,6 +124,8 @@ def main() -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     results = load(file) if options.report else measure(options, file)
     print(report(results))
+    for name, draw in ("peers", beside_peers), ("cpu", cpu_for_a_task):
+        (options.out / f"{name}.svg").write_text(draw(results), encoding="utf-8")
     return int(bool(results.failed))
 
 

@@ -16,7 +16,7 @@ class Results:
     samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # figure, then whose
     versions: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # why, by peer
-    failed: dict[str, str] = field(default_factory=dict)  # why, by peer or row
+    failed: dict[str, str] = field(default_factory=dict)  # why, by row, or by peer for its script
 
     def add(self, figure: str, whose: str, value: float) -> None:
         self.samples.setdefault(figure, {}).setdefault(whose, []).append(round(value, 4))
@@ -40,8 +40,18 @@ class Results:
         reference = self.value(line, line.target.reference)
         return own / reference if reference else None
 
+    def bound(self, line: Line) -> float | None:
+        """The target in the figure's own unit."""
+        if not line.target:
+            return None
+        reference = self.value(line, line.target.reference) if line.target.reference else 1
+        return line.target.bound * reference if reference else None
+
+    def has_failed(self, row: str, whose: str) -> bool:
+        return (whose if whose in ROWS[row].peers else row) in self.failed
+
     def verdict(self, row: str, line: Line) -> str:
-        if row in self.failed:
+        if self.has_failed(row, SHOAL):
             return "FAILED"
         if not line.target:
             return ""
@@ -85,7 +95,7 @@ def cell(results: Results, row: str, line: Line, whose: str) -> str:
     if whose not in (SHOAL, FLOOR) and not is_wanted:
         return ""
     absence = ("skipped" if whose in results.skipped else
-               "failed" if whose in results.failed else "")
+               "failed" if results.has_failed(row, whose) else "")
     return show(results.value(line, whose)) or (absence if is_wanted else "")
 
 
@@ -120,7 +130,7 @@ def cpu_table(results: Results) -> str:
 
 def report(results: Results) -> str:
     notes = [f"{NAMES[peer]} was skipped: {why}" for peer, why in results.skipped.items()]
-    notes += [f"{NAMES.get(what, what)} failed: {why}" for what, why in results.failed.items()]
+    notes += [f"{what} failed: {why}" for what, why in results.failed.items()]
     versions = ", ".join(f"{NAMES[whose]} {text}" for whose, text in results.versions.items())
     parts = [f"{results.machine}\n{versions}".strip(), main_table(results), cpu_table(results),
              "\n".join(notes)]

@@ -74,6 +74,7 @@ ROWS = {
     "start-up": Row([Line("start-up", "an empty agent answers, ms")]),
     "membership": Row([
         Line("join", "{members} agents see a join, s", at_most(1, "serf")),
+        Line("newcomer", "of that, the newcomer's own start, s"),
         Line("kill", "{members} agents see a kill, s", at_most(1, "serf")),
         Line("freeze", "{members} agents see a silent crash, s", at_most(1, "serf")),
     ], (SHOAL, "serf"), "membership"),
