@@ -1,12 +1,20 @@
 /* How records cross a large cluster: along the members' tree (gossip/swim/tree.c). A node passes
  * what is new to it, from whatever source, to its other neighbours, so a body reaches each node
  * about once, in one message. Messages also name the records of the last few, so a neighbour that
- * lost one asks for it. Where the tree is broken, the announcements of spread.c bridge the gap. */
+ * lost one asks for it. Where the tree is broken, the announcements of spread.c bridge the gap.
+ *
+ * A message down costs one for each node below, and a message up only one. So records hurry up,
+ * and go down with the batch that the root sets off. */
 #include "gossip/log/state.h"
 
 enum {
-    GAP_MS = 100, /* records gather for this long after a batch */
-    REMIND_AFTER_MS = 3 * GAP_MS,
+    UP_GAP_MS = 20,
+    GAP_MS = 100,      /* records gather for this long after a batch */
+    LONG_GAP_MS = 250, /* in a very large cluster, while they are few */
+    MIN_PEERS_FOR_LONG_GAP = 256,
+    FEW_RECORDS = 8,
+    WAIT_FOR_PARENT_MS = 20, /* beyond the gap */
+    REMIND_AFTER_MS = 300,
     MAX_QUEUED_RECORDS = 1 << 17,
     MAX_INLINE_STREAMS = 40,
 };
@@ -28,7 +36,10 @@ static void find_neighbours(struct log *log)
         return;
     flood->table_digest = swim_table_digest(log->swim);
     struct swim_branch branch = swim_branch(log->swim);
-    flood->parent = branch.parent ? branch.parent->identity->id : 0;
+    node_id parent = branch.parent ? branch.parent->identity->id : 0;
+    if (parent != flood->parent)
+        flood->passed_up = 0;
+    flood->parent = parent;
     flood->neighbour_count = 0;
     for (size_t i = 0; i <= branch.child_count; i++) {
         const struct member *member = i < branch.child_count ? branch.children[i] : branch.parent;
@@ -45,15 +56,31 @@ void flood_add(struct log *log, const struct record *record, node_id from)
     if ((is_from_parent && flood->neighbour_count == 1) || flood->queue.count >= MAX_QUEUED_RECORDS)
         return;
     vec_push(&flood->queue, (struct fresh_record){record_retain(record), from});
-    /* The parent has gathered these already. */
-    if (is_from_parent)
-        flood->quiet_until_ms = 0;
+    flood->is_prompted |= is_from_parent;
 }
 
-static void send_to(struct log *log, struct neighbour *neighbour, size_t count, size_t limit,
+/* A stretch of the queue. */
+struct batch {
+    size_t first;
+    size_t end;
+    bool is_burst;
+};
+
+static const holdings none = {0};
+
+static struct batch batch_from(const struct flood *flood, size_t first)
+{
+    size_t end = first;
+    size_t bytes = 0;
+    while (end < flood->queue.count && bytes < MAX_PUSH_BYTES)
+        bytes += flood->queue.items[end++].record->bytes.size;
+    return (struct batch){first, end, bytes > MAX_BURST_BYTES};
+}
+
+static void send_to(struct log *log, struct neighbour *neighbour, struct batch batch,
                     const holdings *earlier)
 {
-    static const holdings none = {0};
+    size_t limit = batch.is_burst ? MAX_PUSH_BYTES : MAX_DATAGRAM_MESSAGE;
     const struct fresh_record *queue = log->flood.queue.items;
     const struct peer *peer = &neighbour->peer;
     const holdings *reminder = neighbour->reminders_left > 0 ? earlier : &none;
@@ -65,7 +92,7 @@ static void send_to(struct log *log, struct neighbour *neighbour, size_t count, 
     struct buf *out = link_begin(log->link, MESSAGE_FLOOD, peer->id);
     write_holdings(out, reminder);
     bool has_content = reminder->count > 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = batch.first; i < batch.end; i++) {
         if (queue[i].from == peer->id)
             continue;
         if (has_content && out->size + MAX_ITEM_HEADER + queue[i].record->bytes.size > limit) {
@@ -80,34 +107,40 @@ static void send_to(struct log *log, struct neighbour *neighbour, size_t count, 
         link_send(log->link, &peer->address);
 }
 
+static void pass_up(struct log *log)
+{
+    struct flood *flood = &log->flood;
+    struct batch batch = batch_from(flood, flood->passed_up);
+    send_to(log, &flood->neighbours[flood->neighbour_count - 1], batch, &none);
+    flood->passed_up = batch.end;
+    flood->pass_up_at_ms = log_now_ms(log) + (batch.is_burst ? GAP_MS : UP_GAP_MS);
+}
+
 static void flush(struct log *log)
 {
     struct flood *flood = &log->flood;
-    size_t count = 0;
-    size_t bytes = 0;
-    while (count < flood->queue.count && bytes < MAX_PUSH_BYTES)
-        bytes += flood->queue.items[count++].record->bytes.size;
-    bool is_burst = bytes > MAX_BURST_BYTES;
-
+    struct batch batch = batch_from(flood, 0);
     find_neighbours(log);
     holdings earlier = spread_turn_rounds(flood->sent);
-    for (size_t i = 0; i < flood->neighbour_count; i++)
-        send_to(log, &flood->neighbours[i], count, is_burst ? MAX_PUSH_BYTES : MAX_DATAGRAM_MESSAGE,
-                &earlier);
+    for (size_t i = 0; i < flood->neighbour_count; i++) {
+        batch.first = flood->neighbours[i].peer.id == flood->parent ? flood->passed_up : 0;
+        send_to(log, &flood->neighbours[i], batch, &earlier);
+    }
     holdings_free(&earlier);
 
-    for (size_t i = 0; i < count; i++) {
-        if (!is_burst) /* TCP needs no reminder */
+    for (size_t i = 0; i < batch.end; i++) {
+        if (!batch.is_burst) /* TCP needs no reminder */
             holdings_add_id(&flood->sent[0], flood->queue.items[i].record->id);
         record_release(log->pool, flood->queue.items[i].record);
     }
-    flood->queue.count -= count;
+    flood->queue.count -= batch.end;
+    flood->passed_up -= MIN(flood->passed_up, batch.end);
     for (size_t i = 0; i < flood->queue.count; i++)
-        flood->queue.items[i] = flood->queue.items[i + count];
-    if (is_burst && flood->queue.count == 0)
+        flood->queue.items[i] = flood->queue.items[i + batch.end];
+    if (batch.is_burst && flood->queue.count == 0)
         vec_free(&flood->queue);
     flood->flushed_ms = log_now_ms(log);
-    flood->quiet_until_ms = flood->flushed_ms + GAP_MS;
+    flood->is_prompted = false;
 }
 
 void flood_remind(struct log *log)
@@ -134,10 +167,29 @@ void flood_receive(struct log *log, struct message *message)
     holdings_free(&earlier);
 }
 
+static int64_t flush_due_ms(const struct log *log)
+{
+    const struct flood *flood = &log->flood;
+    if (flood->queue.count == 0)
+        return NEVER;
+    if (flood->is_prompted)
+        return 0;
+    bool waits_long =
+        flood->queue.count < FEW_RECORDS && swim_peer_count(log->swim) >= MIN_PEERS_FOR_LONG_GAP;
+    return flood->flushed_ms + (waits_long ? LONG_GAP_MS : GAP_MS) +
+           (flood->parent ? WAIT_FOR_PARENT_MS : 0);
+}
+
+static int64_t pass_up_due_ms(const struct flood *flood)
+{
+    return flood->parent && flood->passed_up < flood->queue.count ? flood->pass_up_at_ms : NEVER;
+}
+
 int64_t flood_step(struct log *log)
 {
-    struct flood *flood = &log->flood;
-    if (flood->queue.count > 0 && flood->quiet_until_ms <= log_now_ms(log))
+    if (flush_due_ms(log) <= log_now_ms(log))
         flush(log);
-    return flood->queue.count > 0 ? flood->quiet_until_ms : NEVER;
+    if (pass_up_due_ms(&log->flood) <= log_now_ms(log))
+        pass_up(log);
+    return MIN(flush_due_ms(log), pass_up_due_ms(&log->flood));
 }

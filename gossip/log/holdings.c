@@ -72,6 +72,19 @@ void holdings_remove(holdings *set, uint64_t stream, const struct ranges *seqs)
         vec_remove(set, index);
 }
 
+void holdings_remove_all(holdings *set, const holdings *other)
+{
+    size_t kept = 0;
+    vec_each (holding, set) {
+        const struct ranges *seqs = holdings_find(other, holding->stream);
+        if (seqs)
+            ranges_remove_all(&holding->seqs, seqs);
+        if (holding->seqs.count > 0)
+            set->items[kept++] = *holding;
+    }
+    set->count = kept;
+}
+
 uint64_t holdings_size(const holdings *set)
 {
     uint64_t size = 0;

@@ -118,8 +118,7 @@ void serve_receive_fetch(struct log *log, struct message *message)
     /* What is held now will be on disk after the barrier, so any that is not there was compacted.
      */
     holdings lacking = log_lacking(log, &errand->records);
-    vec_each (holding, &lacking)
-        holdings_remove(&errand->records, holding->stream, &holding->seqs);
+    holdings_remove_all(&errand->records, &lacking);
     holdings_free(&lacking);
     errand->has_barrier = true;
     /* A full disk may have the only copy of something, so it still gives what it has. */

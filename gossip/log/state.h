@@ -63,13 +63,15 @@ struct neighbour {
 /* flood.c */
 struct flood {
     VEC(struct fresh_record) queue;
-    int64_t quiet_until_ms;
+    size_t passed_up; /* so many of the queue have gone to the parent */
+    int64_t pass_up_at_ms;
+    bool is_prompted; /* by a batch from the parent */
     int64_t flushed_ms;
     holdings sent[GOSSIP_ROUNDS]; /* the last batches, the newest first */
     uint32_t table_digest;        /* for which the rest was worked out */
     node_id parent;
     size_t neighbour_count;
-    struct neighbour neighbours[SWIM_MAX_CHILDREN + 1];
+    struct neighbour neighbours[SWIM_MAX_CHILDREN + 1]; /* the parent last */
 };
 
 /* keep.c */

@@ -154,8 +154,7 @@ static bool is_awaited(const struct log *log, struct message *message, bool fetc
 static void announce_surplus(struct log *log, struct slice bitmap, const holdings *offered)
 {
     holdings surplus = digest_holdings(log, log->sync.buckets, bitmap.data);
-    vec_each (holding, offered)
-        holdings_remove(&surplus, holding->stream, &holding->seqs);
+    holdings_remove_all(&surplus, offered);
     spread_announce(log, &log->sync.peer, 1, &surplus);
     holdings_free(&surplus);
 }

@@ -82,6 +82,47 @@ SCENARIO_WITH_SEEDS(the_tree_brings_a_record_to_all_of_a_large_cluster_at_once, 
     within(200, count_unaware(job) == 0);
 }
 
+static void count_descent(void *count, size_t from, size_t to, struct slice bytes, size_t size)
+{
+    (void)size;
+    struct message message;
+    *(size_t *)count += message_open(bytes, &message) && message.type == MESSAGE_FLOOD &&
+                        sim_node_id(node((int)from)) < sim_node_id(node((int)to));
+}
+
+/* Under a steady flow each node gets the root's batches, and none from the nodes in between. */
+static void expect_batches(int nodes, size_t most_per_second)
+{
+    enum {
+        JOBS = 40,
+        JOB_GAP_MS = 2 * SECOND / JOBS
+    };
+    static size_t messages;
+    settings()->on_send = count_descent;
+    settings()->context = &messages;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(nodes, 1);
+    messages = 0;
+    for (int i = 0; i < JOBS; i++) {
+        sim_submit(node(i), &(struct sim_plan){.held = true}, 1);
+        pass(JOB_GAP_MS);
+    }
+    expect(messages <= 2 * most_per_second * (size_t)nodes);
+    pass(300);
+    for (size_t i = 0; i < JOBS; i++)
+        expect(count_unaware(sim_job_at(world(), i)) == 0);
+}
+
+SCENARIO_WITH_SEEDS(records_go_down_the_tree_in_the_roots_batches, 2)
+{
+    expect_batches(80, 12);
+}
+
+SCENARIO_WITH_SEEDS(a_very_large_cluster_has_fewer_batches, 1)
+{
+    expect_batches(300, 5);
+}
+
 SCENARIO_WITH_SEEDS(the_tree_carries_a_batch_that_is_too_large_to_push, 1)
 {
     static struct sim_plan plans[2500];
@@ -317,6 +358,8 @@ int main(void)
         PLAY(a_late_joiner_catches_up),
         PLAY(a_joiner_starts_waiting_work_before_it_has_a_long_history),
         PLAY(the_tree_brings_a_record_to_all_of_a_large_cluster_at_once),
+        PLAY(records_go_down_the_tree_in_the_roots_batches),
+        PLAY(a_very_large_cluster_has_fewer_batches),
         PLAY(the_tree_carries_a_batch_that_is_too_large_to_push),
         PLAY(a_record_crosses_a_tree_that_is_broken_and_lossy),
         PLAY(machines_that_start_together_find_each_other),
