@@ -7,7 +7,7 @@
 
 enum {
     MESH_WHEEL_MS = 1 << 13, /* above the longest delay */
-    MESH_MAX_TOKENS = 8,
+    MESH_MAX_TOKENS = 300,
 };
 
 struct mesh_packet {

@@ -222,6 +222,20 @@ TEST(helpers_bridge_a_broken_path)
     mesh_destroy(mesh);
 }
 
+TEST(a_helper_that_is_asked_too_much_refuses_and_stays_alive)
+{
+    struct mesh *mesh = mesh_create_converged(3, 3, 1);
+    mesh_power_off(mesh, 1);
+    for (uint64_t token = 0; token < MESH_MAX_TOKENS; token++)
+        swim_probe(mesh_agent(mesh, 0), mesh->hosts[1].id, token);
+    mesh_run(mesh, 1010);
+    assert_true(mesh_reached(mesh, "swim: too many relays"));
+    assert_int_equal(mesh->hosts[0].outcomes[0], MESH_UNANSWERED);
+    mesh_converge(mesh, 30000);
+    assert_int_equal(mesh->hosts[0].times_suspected + mesh->hosts[2].times_suspected, 0);
+    mesh_destroy(mesh);
+}
+
 TEST(a_short_pause_is_refuted)
 {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
@@ -346,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_left_member_expires_and_is_not_learnt_again),
         cmocka_unit_test(a_requested_probe_has_one_outcome),
         cmocka_unit_test(helpers_bridge_a_broken_path),
+        cmocka_unit_test(a_helper_that_is_asked_too_much_refuses_and_stays_alive),
         cmocka_unit_test(a_short_pause_is_refuted),
         cmocka_unit_test(a_stalled_node_accuses_nobody_and_learns_that_it_was_held_dead),
         cmocka_unit_test(sick_nodes_kill_no_healthy_one),

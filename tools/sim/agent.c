@@ -1,6 +1,8 @@
 /* Hosts one core: starts it from the disk and the journal, hands it events, and keeps its timer. */
 #include "tools/sim/checker.h"
 
+#include <inttypes.h>
+
 enum {
     STEP_AGAIN_US = 100,        /* for a core that wants another step at once */
     MAX_SPINS = 20000,          /* such steps in a row */
@@ -46,6 +48,12 @@ static struct host host_of(struct sim_node *node)
     };
 }
 
+void agent_enter(const struct sim_node *node)
+{
+    if (node->sim->config.on_enter)
+        node->sim->config.on_enter(node->index);
+}
+
 static void create_core(struct sim_node *node, bool has_seeds)
 {
     struct sim *sim = node->sim;
@@ -89,6 +97,7 @@ void agent_start(struct sim_node *node, bool use_seed)
 {
     node->timer_us = NEVER;
     node->spins = 0;
+    agent_enter(node);
     create_core(node, use_seed && node->seed);
     vec_each (run, &node->journal)
         if (!(*run)->running)
@@ -143,6 +152,7 @@ void agent_handle(struct event event)
 {
     struct sim_node *node = event.node;
     if (node->state == NODE_RUNNING) {
+        agent_enter(node);
         tell_core(node, event);
         agent_step(node);
         return;
@@ -173,9 +183,13 @@ static void arm_timer(struct sim_node *node)
 
 void agent_step(struct sim_node *node)
 {
+    agent_enter(node);
     struct instant time = machine_time(node);
     int64_t due_ms = core_step(node->core, time);
     check_changed_jobs(node);
+    if (++node->steps == node->sim->config.max_steps)
+        world_fail(node->sim, node, "livelock: its core has been stepped %" PRIu64 " times",
+                   node->steps);
     if (due_ms > time.now_ms) {
         bool never = due_ms > NEVER / (2 * US_PER_MS);
         node->step_due_us = never ? NEVER : node->booted_us + due_ms * US_PER_MS;

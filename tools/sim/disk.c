@@ -1,4 +1,4 @@
-/* A virtual disk is a set of record ids. The world keeps the one copy of each record. */
+/* Virtual disks. The world keeps one copy of each record, with the disks that have it. */
 #include "node/core/loader.h"
 #include "tools/sim/checker.h"
 #include "tools/sim/describe.h"
@@ -10,17 +10,29 @@ struct sim_record *disk_find_record(const struct sim *sim, struct record_id id)
     return map_get(&sim->records, record_id_key(id));
 }
 
-/* NULL if it has none of the stream. */
-static struct ranges *stored_of(const struct sim_node *node, uint64_t stream)
+static uint64_t bit_of(const struct sim_node *node)
 {
-    uint32_t slot = slots_find(&pool_records(node->sim->pool)->streams, stream);
-    return slot < node->disk.stored.count ? &node->disk.stored.items[slot] : NULL;
+    return UINT64_C(1) << node->index % 64;
+}
+
+static bool is_on_disk(const struct sim_record *kept, const struct sim_node *node)
+{
+    return kept && node->index / 64 < kept->disks.count &&
+           (kept->disks.items[node->index / 64] & bit_of(node));
+}
+
+/* False if it was not there. */
+static bool take_off_disk(struct sim_record *kept, const struct sim_node *node)
+{
+    if (!is_on_disk(kept, node))
+        return false;
+    kept->disks.items[node->index / 64] &= ~bit_of(node);
+    return true;
 }
 
 bool disk_stores(const struct sim_node *node, struct record_id id)
 {
-    const struct ranges *stored = stored_of(node, id.stream);
-    return stored && ranges_has(stored, id.seq);
+    return is_on_disk(disk_find_record(node->sim, id), node);
 }
 
 static struct sim_record *archive(struct sim_node *node, const struct record *record)
@@ -43,18 +55,17 @@ static struct sim_record *archive(struct sim_node *node, const struct record *re
     return kept;
 }
 
-static void store(struct sim_node *node, const struct record *record)
+void disk_store(struct sim_node *node, const struct record *record)
 {
-    if (disk_stores(node, record->id))
-        return;
     struct sim_record *kept = disk_find_record(node->sim, record->id);
+    if (is_on_disk(kept, node))
+        return;
     if (!kept)
         kept = archive(node, record);
     else if (kept->record != record && !slice_equal(kept->record->bytes, record->bytes))
         world_fail(node->sim, node, "two records are named %s", job_id_format(record->id).text);
-    uint32_t slot = kept->record->stream_slot;
-    vec_cover(&node->disk.stored, (size_t)slot + 1);
-    ranges_add(&node->disk.stored.items[slot], record->id.seq, record->id.seq);
+    vec_cover(&kept->disks, (node->sim->nodes.count + 63) / 64);
+    kept->disks.items[node->index / 64] |= bit_of(node);
     kept->disks_ever++;
     if (node->sim->config.on_store)
         node->sim->config.on_store(node->sim->config.context, kept->record, kept->disks_ever);
@@ -65,18 +76,15 @@ static void retire(struct sim_node *node, struct record_id subject)
     const record_id_vec *ids = map_get(&node->sim->subjects, record_id_key(subject));
     if (!ids)
         return;
-    vec_each (id, ids) {
-        if (disk_stores(node, *id)) {
-            ranges_remove(stored_of(node, id->stream), id->seq, id->seq);
+    vec_each (id, ids)
+        if (take_off_disk(disk_find_record(node->sim, *id), node))
             holdings_add_id(&node->disk.compacted, *id);
-        }
-    }
 }
 
 static void apply(struct sim_node *node, const struct disk_batch *batch)
 {
     vec_each (record, &batch->records)
-        store(node, *record);
+        disk_store(node, *record);
     holdings_add_all(&node->disk.compacted, &batch->compacted);
     holdings_add_all(&node->disk.retired, &batch->retired);
     vec_each (holding, &batch->retired) {
@@ -131,19 +139,16 @@ static void fill_page(const struct sim_node *node, const holdings *wanted, size_
 {
     page->complete = true;
     vec_each (holding, wanted) {
-        const struct ranges *stored = stored_of(node, holding->stream);
-        if (!stored)
-            continue;
-        struct ranges seqs = ranges_copy(stored);
-        ranges_intersect(&seqs, &holding->seqs);
-        for (struct ranges_walk walk = {&seqs}; page->complete && ranges_step(&walk);) {
-            struct record_id id = {holding->stream, walk.number};
+        for (struct ranges_walk walk = {&holding->seqs}; page->complete && ranges_step(&walk);) {
+            const struct sim_record *kept =
+                disk_find_record(node->sim, (struct record_id){holding->stream, walk.number});
+            if (!is_on_disk(kept, node))
+                continue;
             if (page->records.size > byte_budget)
                 page->complete = false;
             else
-                write_bytes(&page->records, disk_find_record(node->sim, id)->record->bytes);
+                write_bytes(&page->records, kept->record->bytes);
         }
-        ranges_free(&seqs);
     }
 }
 
@@ -166,18 +171,32 @@ void disk_remember_peers(void *host, struct slice peers)
     buf_append(&disk->peers, peers.data, peers.size);
 }
 
+static int compare_records(const void *a, const void *b)
+{
+    const struct record *left = *(const struct record *const *)a;
+    const struct record *right = *(const struct record *const *)b;
+    return left->stream_slot != right->stream_slot ? COMPARE(left->stream_slot, right->stream_slot)
+                                                   : COMPARE(left->id.seq, right->id.seq);
+}
+
+sim_record_vec disk_list_records(const struct sim *sim, const struct sim_node *node)
+{
+    sim_record_vec records = {0};
+    map_each (entry, &sim->records) {
+        const struct sim_record *kept = entry->value;
+        if (!node || is_on_disk(kept, node))
+            vec_push(&records, kept->record);
+    }
+    vec_sort(&records, compare_records);
+    return records;
+}
+
 void disk_load(struct sim_node *node)
 {
     struct sim *sim = node->sim;
     core_load_sets(node->core, &node->disk.compacted, &node->disk.retired);
     struct loader *loader = sim->config.archives ? disk_begin_loading(node) : NULL;
-    VEC(const struct record *) records = {0};
-    for (size_t slot = 0; slot < node->disk.stored.count; slot++) {
-        for (struct ranges_walk walk = {&node->disk.stored.items[slot]}; ranges_step(&walk);) {
-            struct record_id id = {pool_records(sim->pool)->streams.ids.items[slot], walk.number};
-            vec_push(&records, disk_find_record(sim, id)->record);
-        }
-    }
+    sim_record_vec records = disk_list_records(sim, node);
     while (records.count > 0) {
         const struct record **drawn = &records.items[rng_below(&sim->rng, records.count)];
         if (!(loader ? loader_take_record(loader, (*drawn)->bytes)
@@ -191,11 +210,15 @@ void disk_load(struct sim_node *node)
     vec_free(&records);
 }
 
+void disk_erase(struct sim_node *node)
+{
+    map_each (entry, &node->sim->records)
+        take_off_disk(entry->value, node);
+    disk_free(&node->disk);
+}
+
 void disk_free(struct sim_disk *disk)
 {
-    vec_each (seqs, &disk->stored)
-        ranges_free(seqs);
-    vec_free(&disk->stored);
     holdings_free(&disk->compacted);
     holdings_free(&disk->retired);
     buf_free(&disk->peers);
@@ -205,8 +228,11 @@ void disk_free(struct sim_disk *disk)
 
 void disk_free_records(struct sim *sim)
 {
-    map_each (entry, &sim->records)
-        record_release(pool_records(sim->pool), ((struct sim_record *)entry->value)->record);
+    map_each (entry, &sim->records) {
+        struct sim_record *kept = entry->value;
+        record_release(pool_records(sim->pool), kept->record);
+        vec_free(&kept->disks);
+    }
     map_each (entry, &sim->subjects)
         vec_free((record_id_vec *)entry->value);
     map_free_values(&sim->records);

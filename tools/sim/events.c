@@ -45,9 +45,14 @@ bool events_pop(struct event_queue *queue, int64_t until_us, struct event *event
                 best = child;
         heap[hole] = heap[best];
         if (best == count)
-            return true;
+            break;
         hole = best;
     }
+    /* Among thousands of nodes, the next one is seldom in the cache. */
+    __builtin_prefetch(heap[0].node);
+    __builtin_prefetch((const char *)heap[0].node + 64);
+    __builtin_prefetch(heap[0].data);
+    return true;
 }
 
 void events_free(struct event_queue *queue)

@@ -99,8 +99,10 @@ void sim_start_converged(struct sim *sim)
     }
     for (size_t i = 1; i < sim->nodes.count; i++)
         core_introduce(sim->nodes.items[0]->core, sim->nodes.items[i]->core);
-    for (size_t i = 1; i < sim->nodes.count; i++)
+    for (size_t i = 1; i < sim->nodes.count; i++) {
+        agent_enter(sim->nodes.items[i]);
         core_introduce(sim->nodes.items[i]->core, sim->nodes.items[0]->core);
+    }
     vec_each (node, &sim->nodes)
         agent_step(*node);
 }
@@ -130,7 +132,7 @@ static void end_life(struct sim_node *node)
 {
     sim_power_off(node);
     sim_set_disk_full(node, false);
-    disk_free(&node->disk);
+    disk_erase(node);
     node->journal.count = 0;
     node->life->gone = true;
     if (!node->life->left_cleanly)

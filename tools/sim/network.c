@@ -29,7 +29,9 @@ static struct sim_node *node_with(const struct sim *sim, const struct address *a
 
 static bool is_cut(const struct sim_node *from, const struct sim_node *to)
 {
-    const struct sim *sim = from->sim;
+    const struct sim *sim = to->sim;
+    if (!(sim->outbound_cuts | sim->inbound_cuts))
+        return false;
     uint32_t between = (from->cuts & ~to->cuts & sim->outbound_cuts) |
                        (to->cuts & ~from->cuts & sim->inbound_cuts);
     return (between & (~sim->link_cuts | from->far_ends | to->far_ends)) != 0;
@@ -107,6 +109,8 @@ void network_send(void *host, const struct address *to, enum channel channel, st
                    address_format(to).text);
         return;
     }
+    if (shortcut_drops(sim, message))
+        return;
     count_message(from, target, channel, message);
     if (sim->config.inspect_messages)
         check_message(from, message);

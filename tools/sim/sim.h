@@ -94,6 +94,7 @@ struct sim_config {
     int64_t sync_us;      /* a write takes from half to twice this */
     bool checks_promises; /* which it cannot do for real machines and jobs */
     bool may_doze;        /* leave out idle gossip while all agents agree: see doze.c */
+    uint64_t max_steps;   /* of one machine's cores, beyond which it is a livelock; 0 for any */
     bool verify_folds;
     bool separate_pools;   /* as real agents have */
     bool inspect_messages; /* look into each for records that left too early */
@@ -107,6 +108,7 @@ struct sim_config {
     void (*on_send)(void *context, size_t from, size_t to, struct slice message, size_t bytes);
     void (*on_store)(void *context, const struct record *record, uint32_t disks);
     void *context;
+    void (*on_enter)(size_t node); /* before a turn of its core; may be NULL */
 };
 
 struct sim_totals {
@@ -145,6 +147,15 @@ struct sim_totals sim_totals(const struct sim *sim);
 void sim_each_reach(const struct sim *sim,
                     void (*visit)(void *context, const char *branch, uint64_t count),
                     void *context);
+
+/* Shortcuts to a steady state, while every agent runs. Not with `checks_promises`. */
+
+/* Every agent has seen so many streams, of jobs that were dropped long ago. */
+void sim_give_past(struct sim *sim, size_t streams);
+/* From now on records reach only those who must act on them. */
+void sim_hush(struct sim *sim);
+/* Ends the hush, and gives every agent and disk all the records at once. */
+void sim_share_records(struct sim *sim);
 
 /* Machines. */
 

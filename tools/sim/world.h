@@ -23,7 +23,6 @@ struct sim_life {
 typedef VEC(struct record_id) record_id_vec;
 
 struct sim_disk {
-    VEC(struct ranges) stored; /* by the stream's slot in the world's pool */
     holdings compacted;
     holdings retired;
     struct buf peers;
@@ -37,7 +36,10 @@ struct sim_disk {
 struct sim_record {
     const struct record *record;
     uint32_t disks_ever;
+    VEC(uint64_t) disks; /* a bit for each machine that has it now */
 };
+
+typedef VEC(const struct record *) sim_record_vec;
 
 struct sim_node {
     struct sim *sim;
@@ -57,6 +59,7 @@ struct sim_node {
     int64_t step_due_us;
     int64_t timer_us; /* of the one timer event that counts */
     uint32_t spins;
+    uint64_t steps;
     int64_t absent_since_us;  /* NEVER while it runs */
     VEC(struct event) unread; /* while paused */
     struct sim_request *leave;
@@ -110,6 +113,7 @@ struct sim {
     bool offsets_asked;    /* likewise, or a fence */
     string_vec preempting; /* the queues that were ever asked to */
 
+    bool is_hushed;
     bool dozes;
     int64_t written_us; /* when a disk was last given anything */
     int64_t doze_review_us;
@@ -131,11 +135,16 @@ void world_reach(struct sim *sim, const char *branch);
 /* doze.c. Between events. */
 void doze_review(struct sim *sim);
 
+/* shortcut.c */
+bool shortcut_drops(const struct sim *sim, struct slice bytes);
+
 /* machine.c */
 struct instant machine_time(const struct sim_node *node);
 void machine_free(struct sim_node *node);
 
 /* agent.c */
+/* Before a call of its core. */
+void agent_enter(const struct sim_node *node);
 void agent_start(struct sim_node *node, bool use_seed);
 void agent_end(struct sim_node *node);
 void agent_use_seed(struct sim_node *node);
@@ -174,6 +183,10 @@ void disk_load(struct sim_node *node);
 /* A loader that has been given the summaries. */
 struct loader *disk_begin_loading(struct sim_node *node);
 bool disk_stores(const struct sim_node *node, struct record_id id);
+void disk_store(struct sim_node *node, const struct record *record);
+/* Those on the node's disk, or for NULL all that ever reached one. The caller frees the vector. */
+sim_record_vec disk_list_records(const struct sim *sim, const struct sim_node *node);
+void disk_erase(struct sim_node *node);
 void disk_free(struct sim_disk *disk);
 /* NULL unless it has reached a disk. */
 struct sim_record *disk_find_record(const struct sim *sim, struct record_id id);

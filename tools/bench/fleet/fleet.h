@@ -85,9 +85,16 @@ int meter_best_score(const struct meter *meter, const struct needs *needs);
 /* A while after the end, so that the window's last records have had time. */
 void meter_report(struct meter *meter, json_t *figures);
 void meter_free(struct meter *meter);
-/* Sorts them, and adds NAME_p50, NAME_p99 and NAME_max, unless there are none. */
+/* Sorts them, and adds NAME_p50, NAME_p99, NAME_max and the list NAME_curve of every other
+ * percentile, unless there are none. */
 void put_percentiles(json_t *figures, const char *name, samples *values);
 void put_number(json_t *figures, const char *name, double value);
+
+/* heap.c */
+
+void heap_prepare(size_t nodes);
+/* Small blocks now go beside the node's others. */
+void heap_enter(size_t node);
 
 /* ideal.c */
 
@@ -106,6 +113,8 @@ struct trial_options {
     double power_cut; /* the fraction of the machines that then lose power */
     double joiners;
     double array;
+    double task_s; /* of the array */
+    double past;   /* old streams for each machine */
     double seed;
     const char *json_path; /* may be NULL */
 };

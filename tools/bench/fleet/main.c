@@ -23,7 +23,9 @@ static const struct setting settings[] = {
     {"loss", FIELD(loss), 0.01, 0, 0.5, false, "the fraction of the packets that is lost"},
     {"joiners", FIELD(joiners), 0, 0, 50000, true, "machines that then join within a minute"},
     {"power-cut", FIELD(power_cut), 0.1, 0, 0.4, false, "the fraction that loses power at the end"},
-    {"array", FIELD(array), 0, 0, 1000000, true, "run only an array of so many one-second tasks"},
+    {"array", FIELD(array), 0, 0, 1000000, true, "run only an array of so many tasks"},
+    {"task-s", FIELD(task_s), 1, 0.01, 86400, false, "the seconds that each of those takes"},
+    {"past", FIELD(past), 1, 0, 100, false, "streams of dropped jobs, for each machine"},
     {"seed", FIELD(seed), 1, 0, 1e9, true, "the same seed gives the same figures"},
 };
 
@@ -70,8 +72,9 @@ static int run(struct trial_options *options)
     bool passed = trial_run(options, figures);
     for (void *at = json_object_iter(figures); at; at = json_object_iter_next(figures, at)) {
         const json_t *value = json_object_iter_value(at);
-        printf("%-28s %.*g\n", json_object_iter_key(at), json_is_integer(value) ? 15 : 5,
-               json_number_value(value));
+        if (json_is_number(value))
+            printf("%-28s %.*g\n", json_object_iter_key(at), json_is_integer(value) ? 15 : 5,
+                   json_number_value(value));
     }
     json_object_set_new(figures, "passed", json_boolean(passed));
     passed &= trial_save(options, figures);

@@ -118,12 +118,19 @@ void put_percentiles(json_t *figures, const char *name, samples *values)
         const char *suffix;
         size_t percent;
     } points[] = {{"p50", 50}, {"p99", 99}, {"max", 100}};
+    char key[64];
     vec_sort(values, compare_values);
     for (size_t i = 0; i < COUNT_OF(points) && values->count > 0; i++) {
-        char key[64];
         snprintf(key, sizeof(key), "%s_%s", name, points[i].suffix);
         put_number(figures, key, values->items[(values->count * points[i].percent - 1) / 100]);
     }
+    if (values->count == 0)
+        return;
+    json_t *curve = json_array();
+    for (size_t percent = 0; percent <= 100; percent += 2)
+        json_array_append_new(curve, json_real(values->items[(values->count - 1) * percent / 100]));
+    snprintf(key, sizeof(key), "%s_curve", name);
+    json_object_set_new(figures, key, curve);
 }
 
 static void report_traffic(const struct meter *meter, json_t *figures)

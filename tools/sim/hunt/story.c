@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+enum {
+    MAX_STEPS = 1000000 /* of one machine; a busy story takes about 20,000 */
+};
+
 void story_later(struct story *story, int64_t delay_ms, struct sequel sequel)
 {
     sequel.due_us = sim_now_us(story->sim) + delay_ms * 1000;
@@ -160,6 +164,7 @@ struct sim *story_run(uint64_t seed, FILE *trace)
     size_t nodes = draw_node_count(&story.rng);
     draw_config(&story, nodes);
     story.config.trace = trace;
+    story.config.max_steps = MAX_STEPS;
     story.config.on_start = spring_ambush;
     story.config.context = &story;
     if (trace)
