@@ -124,6 +124,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .store = agent->store,
             .files = agent->files,
             .keys = &agent->settings->keys,
+            .agent = config,
             .socket_path = path,
             .data_dir = agent->dir->path,
             .run_as = config->run_as,

@@ -6,6 +6,7 @@
 #include <uv.h>
 
 struct access_policy;
+struct agent_config;
 struct enforcement;
 struct files;
 struct keyring;
@@ -37,7 +38,8 @@ struct api_config {
     const string_vec *submitters;          /* system accounts that may submit, or NULL */
     const struct enforcement *enforcement; /* how tasks are held to their limits; outlives it too */
     struct files *files;
-    const struct keyring *keys; /* for tokens; outlives it too */
+    const struct keyring *keys;       /* for tokens; outlives it too */
+    const struct agent_config *agent; /* for the doctor; outlives it too */
     struct api_hooks hooks;
 };
 

@@ -32,6 +32,8 @@ struct service {
     char *data_dir;
     const struct enforcement *enforcement;
     const struct keyring *keys;
+    const struct agent_config *config;
+    struct events *events;
     char *http_url; /* or NULL */
     struct api_hooks hooks;
     void (*wake)(void *context);
@@ -39,6 +41,7 @@ struct service {
     uint64_t started_us;
 
     uint64_t next_serial;
+    size_t steps_run;    /* says whose turn it is */
     struct map calls;    /* by serial */
     struct map watchers; /* by job */
     VEC(struct note) notes;
@@ -80,6 +83,7 @@ struct call {
     uint32_t tickets_out;         /* the next step waits for all of them */
     enum request_outcome outcome; /* the worst of the tickets' */
     bool watching;
+    bool awaits_events;
     VEC(size_t) changed; /* positions of targets, since the last step */
 
     void *state; /* the handler's own */
@@ -126,12 +130,17 @@ step_fn handle_change;
 step_fn handle_queues, handle_limits, handle_setting;
 step_fn handle_nodes, handle_forget, handle_drain, handle_set_node;
 step_fn handle_token, handle_revoke;
+step_fn handle_events, handle_usage, handle_doctor;
 step_fn handle_status, handle_leave, handle_restart;
 
 void session_drop_staging(struct session *session);
 void session_drop_history(struct session *session);
 /* A peer asks for output, or sends some. */
 void handle_note(struct service *service, node_id from, struct slice note);
+/* False for a note that is not one of `shoal doctor`'s. */
+bool handle_checkup_note(struct service *service, node_id from, struct slice bytes);
+/* Wakes those who follow the service's events. */
+void handle_new_event(void *context);
 /* For jobs that core_submit() has just taken: reused keys, and what may never run. */
 void call_warn_of_jobs(struct call *call, const spec_vec *jobs, const job_id *ids);
 

@@ -111,6 +111,27 @@ static int append_piece(const char *piece, size_t size, void *out)
     return 0;
 }
 
+bool field_read_items(const json_t *request, const char *key, const char *separators,
+                      string_vec *items, struct error *error)
+{
+    const json_t *value = json_object_get(request, key);
+    size_t count = json_is_array(value) ? json_array_size(value) : field_is_set(request, key);
+    for (size_t i = 0; i < count; i++) {
+        const char *text =
+            json_is_array(value) ? field_item_text(value, i) : field_text(request, key);
+        for (bool more = true; more;) {
+            size_t size = strcspn(text, separators);
+            if (size == 0 || size > MAX_FILTER_ITEM_BYTES || items->count == MAX_FILTER_ITEMS)
+                return error_input(error, "--%s takes up to %d values, each of 1 to %d bytes", key,
+                                   MAX_FILTER_ITEMS, MAX_FILTER_ITEM_BYTES);
+            vec_push(items, alloc_text(text, size));
+            more = text[size];
+            text += size + more;
+        }
+    }
+    return true;
+}
+
 void field_append_json(struct buf *out, const json_t *value)
 {
     /* Fifteen digits print 0.1 as it was typed. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gossip/base/buf.h"
+#include "gossip/base/error.h"
 #include "gossip/base/vec.h"
 
 #include <jansson.h>
@@ -30,6 +31,16 @@ double field_real(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
 /* Whether it is there, and not null. */
 bool field_is_set(const json_t *object, const char *key);
+
+enum {
+    MAX_FILTER_ITEMS = 32, /* of each key; every job is compared with each */
+    MAX_FILTER_ITEM_BYTES = 256,
+};
+
+/* A filter's values: one text or an array of them, each of which is a list if there are
+ * `separators`. The caller frees them either way. */
+bool field_read_items(const json_t *request, const char *key, const char *separators,
+                      string_vec *items, struct error *error);
 
 /* On one line. */
 void field_append_json(struct buf *out, const json_t *value);

@@ -7,32 +7,9 @@
 #include <fnmatch.h>
 
 enum {
-    MAX_FILTER_ITEMS = 32, /* of each key; every job is compared with each */
     UNFINISHED_STATES = 1U << STATE_PENDING | 1U << STATE_HELD | 1U << STATE_RUNNING,
     ALL_STATES = (1U << STATE_COUNT) - 1,
 };
-
-/* One text or an array of them, each of which is a list if there are `separators`. */
-static bool read_items(const json_t *request, const char *key, const char *separators,
-                       string_vec *items, struct error *error)
-{
-    const json_t *value = json_object_get(request, key);
-    size_t count = json_is_array(value) ? json_array_size(value) : field_is_set(request, key);
-    for (size_t i = 0; i < count; i++) {
-        const char *text =
-            json_is_array(value) ? field_item_text(value, i) : field_text(request, key);
-        for (bool more = true; more;) {
-            size_t size = strcspn(text, separators);
-            if (size == 0 || size > MAX_JOB_NAME_BYTES || items->count == MAX_FILTER_ITEMS)
-                return error_input(error, "--%s takes up to %d values, each of 1 to %d bytes", key,
-                                   MAX_FILTER_ITEMS, MAX_JOB_NAME_BYTES);
-            vec_push(items, alloc_text(text, size));
-            more = text[size];
-            text += size + more;
-        }
-    }
-    return true;
-}
 
 static bool add_state(const char *name, unsigned *states, struct error *error)
 {
@@ -51,7 +28,7 @@ static bool add_state(const char *name, unsigned *states, struct error *error)
 static bool read_states(const json_t *request, unsigned *states, struct error *error)
 {
     string_vec names = {0};
-    bool ok = read_items(request, "state", ",", &names, error);
+    bool ok = field_read_items(request, "state", ",", &names, error);
     vec_each (name, &names)
         ok = ok && add_state(text_trim_and_lower(*name), states, error);
     if (names.count == 0)
@@ -63,9 +40,9 @@ static bool read_states(const json_t *request, unsigned *states, struct error *e
 bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error)
 {
     if (!read_states(request, &filter->states, error) ||
-        !read_items(request, "user", ",", &filter->users, error) ||
-        !read_items(request, "queue", ",", &filter->queues, error) ||
-        !read_items(request, "name", "", &filter->names, error))
+        !field_read_items(request, "user", ",", &filter->users, error) ||
+        !field_read_items(request, "queue", ",", &filter->queues, error) ||
+        !field_read_items(request, "name", "", &filter->names, error))
         return false;
     if (strlen(field_text(request, "search")) > MAX_JOB_NAME_BYTES)
         return error_input(error, "\"search\" takes up to %d bytes", MAX_JOB_NAME_BYTES);
@@ -104,12 +81,18 @@ static bool has_queue(const string_vec *queues, const char *leaf)
     return false;
 }
 
+static bool has_pattern(const string_vec *patterns, const char *name)
+{
+    vec_each (pattern, patterns)
+        if (strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
 static bool has_name(const string_vec *patterns, struct listed_job job)
 {
     char *name = listed_name(job);
-    bool found = false;
-    vec_each (pattern, patterns)
-        found = found || strcmp(*pattern, name) == 0 || fnmatch(*pattern, name, 0) == 0;
+    bool found = has_pattern(patterns, name);
     free(name);
     return found;
 }
@@ -132,6 +115,14 @@ bool job_filter_passes(const struct job_filter *filter, const struct core *core,
            (filter->queues.count == 0 || has_queue(&filter->queues, listed_queue(core, job))) &&
            (filter->names.count == 0 || has_name(&filter->names, job)) &&
            (!filter->search || mentions(filter->search, core, job));
+}
+
+bool job_filter_admits(const struct job_filter *filter, const char *owner, const char *queue,
+                       const char *name)
+{
+    return (filter->users.count == 0 || (owner && has_user(&filter->users, owner))) &&
+           (filter->queues.count == 0 || (queue && has_queue(&filter->queues, queue))) &&
+           (filter->names.count == 0 || (name && has_pattern(&filter->names, name)));
 }
 
 bool job_filter_is_of_unfinished(const struct job_filter *filter)

@@ -22,3 +22,6 @@ bool job_filter_passes(const struct job_filter *filter, const struct core *core,
                        struct listed_job job);
 /* Whether only unfinished jobs pass. */
 bool job_filter_is_of_unfinished(const struct job_filter *filter);
+/* By those three parts alone. What is NULL passes only an empty list. */
+bool job_filter_admits(const struct job_filter *filter, const char *owner, const char *queue,
+                       const char *name);

@@ -51,6 +51,9 @@ static const struct shape {
     [OP_REMOVE_LIMIT] = {"remove_limit", NO_TARGET, false, "name"},
     [OP_TOKEN] = {"token"},
     [OP_REVOKE] = {"revoke"},
+    [OP_EVENTS] = {"events"},
+    [OP_USAGE] = {"usage"},
+    [OP_DOCTOR] = {"doctor"},
 };
 
 const char *const output_stream_names[OUTPUT_STREAM_COUNT] = {"stdout", "stderr"};
@@ -260,6 +263,17 @@ static char *copy_if_set(const json_t *object, const char *key)
     return field_is_set(object, key) ? alloc_string(field_text(object, key)) : NULL;
 }
 
+static bool read_grouping(const json_t *object, struct request *request, struct error *error)
+{
+    char *by = text_trim_and_lower(alloc_string(field_text(object, "by")));
+    request->by_user = !*by || strcmp(by, "user") == 0;
+    request->by_queue = !*by || strcmp(by, "queue") == 0;
+    free(by);
+    return request->by_user || request->by_queue ||
+           error_input(error, "--by takes user or queue, and not '%.64s'",
+                       field_text(object, "by"));
+}
+
 /* The fields that only one or two operations take. */
 static bool read_particulars(const json_t *object, struct request *request, struct error *error)
 {
@@ -276,6 +290,16 @@ static bool read_particulars(const json_t *object, struct request *request, stru
         request->newest = field_flag(object, "newest");
         request->count = field_flag(object, "count");
         return job_filter_read(object, &request->filter, error);
+    case OP_EVENTS:
+        return job_filter_read(object, &request->filter, error) &&
+               field_read_items(object, "node", "", &request->nodes, error) &&
+               read_number(object, "last", 0, INT32_MAX, &request->events.last, error) &&
+               event_query_read(object, &request->events, error);
+    case OP_USAGE:
+        return job_filter_read(object, &request->filter, error) &&
+               read_grouping(object, request, error);
+    case OP_DOCTOR:
+        return field_read_items(object, "node", "", &request->nodes, error);
     case OP_SET:
         return read_job_changes(object, request, error);
     case OP_SET_NODE:
@@ -350,5 +374,7 @@ void request_free(struct request *request)
     string_vec_free(&request->attributes);
     queue_changes_free(&request->settings);
     job_filter_free(&request->filter);
+    string_vec_free(&request->nodes);
+    event_query_free(&request->events);
     *request = (struct request){0};
 }

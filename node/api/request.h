@@ -2,6 +2,7 @@
  * docs/commands.md describes the fields. */
 #pragma once
 
+#include "node/api/event_query.h"
 #include "node/api/job_filter.h"
 #include "node/api/queue_json.h"
 #include "node/runner/output.h"
@@ -45,6 +46,9 @@ enum operation {
     OP_REMOVE_LIMIT,
     OP_TOKEN,
     OP_REVOKE,
+    OP_EVENTS,
+    OP_USAGE,
+    OP_DOCTOR,
     OP_COUNT,
 };
 
@@ -78,6 +82,8 @@ struct request {
     bool newest; /* jobs are listed from the youngest */
     bool count;  /* and all that pass the filter are counted */
     bool read_only;
+    bool by_user; /* these two say what usage is not summed over */
+    bool by_queue;
     bool has_priority;
     bool has_max_running;
     int32_t priority;
@@ -97,6 +103,8 @@ struct request {
     string_vec attributes;
     queue_change_vec settings;
     struct job_filter filter;
+    string_vec nodes; /* to examine, or whose events are wanted */
+    struct event_query events;
 };
 
 extern const char *const output_stream_names[OUTPUT_STREAM_COUNT];

@@ -8,6 +8,7 @@
 enum {
     LOOK_AGAIN_MS = 500,
     MAX_QUEUED_NOTES = 1024,
+    TURN_MS = 5, /* after this, the calls that are still due wait for the loop's next turn */
 };
 
 enum right {
@@ -52,6 +53,9 @@ static const struct handler {
     [OP_REMOVE_LIMIT] = {handle_setting, RIGHT_ADMINISTRATOR, "remove a limit"},
     [OP_TOKEN] = {handle_token},
     [OP_REVOKE] = {handle_revoke},
+    [OP_EVENTS] = {handle_events},
+    [OP_USAGE] = {handle_usage},
+    [OP_DOCTOR] = {handle_doctor},
 };
 
 struct watcher {
@@ -325,7 +329,8 @@ int64_t service_run(struct service *service)
 {
     for (size_t i = 0; i < service->notes.count; i++) {
         struct note note = service->notes.items[i];
-        handle_note(service, note.from, buf_slice(&note.bytes));
+        if (!handle_checkup_note(service, note.from, buf_slice(&note.bytes)))
+            handle_note(service, note.from, buf_slice(&note.bytes));
         buf_free(&note.bytes);
     }
     service->notes.count = 0;
@@ -336,8 +341,8 @@ int64_t service_run(struct service *service)
     map_each (entry, &service->calls)
         if (due_at_ms(entry->value) <= now_ms)
             vec_push(&due, entry->value);
-    vec_each (call, &due)
-        run_step(*call);
+    for (size_t i = 0; i < due.count && (i == 0 || clock_now_ms() < now_ms + TURN_MS); i++)
+        run_step(due.items[service->steps_run++ % due.count]);
     vec_free(&due);
 
     int64_t next_ms = NEVER;
@@ -406,11 +411,13 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
                                 .data_dir = alloc_string(config->data_dir),
                                 .enforcement = config->enforcement,
                                 .keys = config->keys,
+                                .config = config->agent,
                                 .hooks = config->hooks,
                                 .wake = wake,
                                 .wake_context = context,
                                 .started_us = clock_now().wall_us,
                                 .next_serial = API_FIRST_TICKET >> TICKET_NUMBER_BITS};
+    service->events = events_create(service->core, handle_new_event, service);
     return service;
 }
 
@@ -422,6 +429,7 @@ void service_destroy(struct service *service)
     vec_each (note, &service->notes)
         buf_free(&note->bytes);
     vec_free(&service->notes);
+    events_destroy(service->events);
     map_free(&service->calls);
     map_free(&service->watchers);
     free(service->data_dir);

@@ -89,7 +89,7 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
                        dir->path);
     dir->store_path = paths_join(dir->path, "store.db");
     dir->peers_path = paths_join(dir->path, "peers");
-    dir->key_path = paths_join(dir->path, "cluster.key");
+    dir->key_path = paths_join(dir->path, KEY_FILE_NAME);
     return dir;
 }
 

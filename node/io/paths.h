@@ -4,6 +4,7 @@
 #define SYSTEM_DATA_DIR "/var/lib/shoal"
 #define SYSTEM_CONFIG_FILE "/etc/shoal/agent.conf"
 #define SOCKET_FILE_NAME "agent.sock"
+#define KEY_FILE_NAME "cluster.key"
 #define SYSTEM_SOCKET SYSTEM_DATA_DIR "/" SOCKET_FILE_NAME
 
 /* Where tasks get their scratch directories: $TMPDIR, or /tmp. */

@@ -7,8 +7,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_FREE_PORT_TRIES = 64,
-    UDP_BUFFER_BYTES = 4 << 20,
+    MAX_FREE_PORT_TRIES = 64
 };
 
 static bool set_option(int fd, int level, int name, int value)

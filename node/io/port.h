@@ -4,6 +4,10 @@
 #include "gossip/base/error.h"
 #include "gossip/wire/address.h"
 
+enum {
+    UDP_BUFFER_BYTES = 4 << 20 /* each way, if the kernel allows */
+};
+
 struct port {
     int udp_fd;
     int tcp_fd;

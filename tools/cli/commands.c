@@ -106,6 +106,26 @@ const struct command commands[] = {
     {"limit remove", "NAME", command_remove_limit, WORDS_ONE, GROUP_SOCKET, "remove a limit",
      "No unfinished job may name it.", "shoal limit remove maya"},
 
+    {"events", "[--follow] [FILTERS]", command_events, WORDS_NONE, GROUP_QUERY,
+     "print changes to jobs, tasks, machines and settings, as JSON Lines",
+     "The agent keeps the latest 32768 since it started. A reader that falls further behind,\n"
+     "or whose agent restarts, gets a line of type events.missed, and goes on.",
+     "shoal events --follow --type job.finished --user ann\n"
+     "shoal events --job k3f9x2m1q7-12",
+     "Watching and checking", events_options},
+    {"usage", "[--by user|queue] [FILTERS]", command_usage, WORDS_NONE, GROUP_QUERY,
+     "sum CPU and GPU time by user and queue",
+     "It counts every attempt that has ended, also of jobs that have been dropped. Allocated\n"
+     "time is run time by the cpus or GPUs asked for, and used time is measured. Times are\n"
+     "hours:minutes:seconds.",
+     "shoal usage --by user --queue render", .options = usage_options},
+    {"doctor", "[NODE]... [OPTIONS]", command_doctor, WORDS_ANY, GROUP_QUERY,
+     "check this machine and its ways to others, and name remedies",
+     "It tries UDP and TCP both ways to the nodes named, or to up to 16, and checks keys,\n"
+     "versions, clocks, the disk and the kernel's limits. If no agent answers, it checks what\n"
+     "one would start with. The status is 1 if it finds a problem.",
+     "shoal doctor\nshoal doctor --key-file cluster.key --join node1", .options = doctor_options},
+
     {"dashboard", "[--read-only] [--expires DURATION]", command_dashboard, WORDS_NONE, GROUP_QUERY,
      "print a link that signs you in to the dashboard",
      "The agent must have been started with --http. The link holds a token: keep it secret.",

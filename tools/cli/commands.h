@@ -62,6 +62,8 @@ void help_describe(struct buf *out, const struct command *command);
 command_fn command_help, command_keygen, command_agent, command_eval;
 command_fn command_token, command_revoke, command_dashboard;
 extern const struct option token_options[], revoke_options[];
+command_fn command_events, command_usage, command_doctor;
+extern const struct option events_options[], usage_options[], doctor_options[];
 command_fn command_sim;
 extern const struct option sim_options[];
 command_fn command_submit, command_match, command_run, command_logs;

@@ -1,0 +1,265 @@
+/* doctor: asks the agent about itself and has it try its peers, and then judges that and this
+ * machine. Without an agent, it judges what one would start with. */
+#include "node/api/checkup.h"
+#include "node/io/clock.h"
+#include "node/io/key_file.h"
+#include "node/io/paths.h"
+#include "node/io/port.h"
+#include "node/runner/enforcement.h"
+#include "node/settings.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/doctor.h"
+#include "tools/cli/print.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_TIMEOUT_MS = 3000,
+    MAX_TIMEOUT_MS = 100000,
+    AGENT_PATIENCE_MS = 10000, /* beyond the timeout */
+};
+
+struct doctor_wish {
+    int64_t timeout_ms;
+    char *config;
+    char *data_dir;
+    char *key_file;
+    char *listen;
+    string_vec joins;
+};
+
+#define FIELD(name) offsetof(struct doctor_wish, name)
+
+/* All but the first are the agent's flags. */
+const struct option doctor_options[] = {
+    {"timeout", "DURATION", "how long to wait for other machines (3s)", FIELD(timeout_ms),
+     OPTION_DURATION, 1, MAX_TIMEOUT_MS},
+    {"data-dir", "DIR", "the agent's; it also says where the socket is", FIELD(data_dir),
+     OPTION_TEXT},
+    {"config", "FILE", "if no agent answers: the configuration to check", FIELD(config),
+     OPTION_TEXT},
+    {"key-file", "FILE", "likewise: the key file", FIELD(key_file), OPTION_TEXT},
+    {"listen", "ADDRESS", "likewise: the address to listen on", FIELD(listen), OPTION_TEXT},
+    {"join", "ADDRESS", "a machine to try, beside those of the configuration", FIELD(joins),
+     OPTION_TEXTS},
+    {0},
+};
+
+struct visit {
+    struct invocation *it;
+    struct doctor_wish wish;
+    json_t *findings;
+    struct keyring keys;
+};
+
+static void judge_enforcement(json_t *findings, const char *mode, const char *detail)
+{
+    if (strcmp(mode, ENFORCEMENT_CGROUP) == 0) {
+        findings_add(findings, FINDING_OK, "cgroup", "%s", detail);
+        return;
+    }
+    findings_add(findings, FINDING_NOTE, "cgroup",
+                 "tasks get no cgroups, so their limits are only watched: %s", detail);
+    findings_remedy(findings, "run the agent in a systemd unit with Delegate=yes, or give --cgroup "
+                              "a cgroup v2 folder of its own");
+}
+
+static void judge_agent(json_t *findings, const json_t *status)
+{
+    findings_add(findings, FINDING_OK, "agent", "%s answers, at %s", field_text(status, "name"),
+                 field_text(status, "address"));
+    if (strcmp(field_text(status, "version"), SHOAL_VERSION) != 0) {
+        findings_add(findings, FINDING_NOTE, "version", "the agent runs %s, and this command %s",
+                     field_text(status, "version"), SHOAL_VERSION);
+        findings_remedy(findings, "run 'shoal restart': tasks keep running");
+    }
+    if (field_is_set(status, "disk_failure")) {
+        findings_add(findings, FINDING_PROBLEM, "disk", "the agent cannot write its store: %s",
+                     field_text(status, "disk_failure"));
+        findings_remedy(findings, "make room in %s; the agent recovers by itself",
+                        field_text(status, "data_dir"));
+    }
+    bool is_quorate = field_flag(status, "quorate");
+    findings_add(findings, is_quorate ? FINDING_OK : FINDING_PROBLEM, "quorum",
+                 "%" PRId64 " of %" PRId64 " on the roster up", field_integer(status, "roster_up"),
+                 field_integer(status, "roster"));
+    if (!is_quorate)
+        findings_remedy(findings, "older jobs wait: bring machines back, or run 'shoal node forget "
+                                  "NAME' for each that is gone for good");
+}
+
+/* `loaded` is the print of the keys that an agent has, or NULL. */
+static void check_key_file(struct visit *visit, const char *path, const char *loaded)
+{
+    struct error error;
+    if (!key_file_read(path, &visit->keys, &error)) {
+        findings_add_error(visit->findings, "key", error.text, "; ");
+    } else if (loaded &&
+               strtoull(loaded, NULL, 16) != checkup_key_print(&visit->keys, visit->keys.count)) {
+        findings_add(visit->findings, FINDING_PROBLEM, "key",
+                     "%s has changed since the agent read it", path);
+        findings_remedy(visit->findings, "send the agent SIGHUP, or put the old file back");
+    } else {
+        findings_add(visit->findings, FINDING_OK, "key", "%s is private, and holds %zu key%s", path,
+                     visit->keys.count, visit->keys.count == 1 ? "" : "s");
+    }
+}
+
+static void check_machine(json_t *findings, const char *data_dir, const struct kernel_facts *kernel,
+                          int64_t members)
+{
+    struct disk_facts disk = doctor_look_at_disk(data_dir);
+    doctor_judge_disk(findings, data_dir, &disk);
+    doctor_judge_kernel(findings, kernel, members);
+}
+
+static void check_from_agent(struct visit *visit, const json_t *status, const json_t *checkup)
+{
+    json_t *findings = visit->findings;
+    const json_t *states = json_object_get(status, "members");
+    int64_t members = field_integer(states, "alive") + field_integer(states, "suspect");
+    struct endpoint own = {0};
+    endpoint_parse(field_text(status, "address"), &own, NULL);
+    judge_agent(findings, status);
+    if (field_is_set(checkup, "key_file")) {
+        check_key_file(visit, field_text(checkup, "key_file"), field_text(checkup, "keys"));
+    } else {
+        findings_add(findings, FINDING_NOTE, "peer", "keys, peers and clocks were not checked");
+        findings_remedy(findings, "run this as root, or as the agent's own user");
+    }
+    struct doctor_network network = {field_text(status, "address"),
+                                     field_text(status, "version"),
+                                     own.address.port,
+                                     members > 1,
+                                     &visit->keys,
+                                     visit->wish.timeout_ms};
+    doctor_check_peers(findings, &network, json_object_get(checkup, "peers"));
+    doctor_check_joins(findings, &network, json_object_get(checkup, "joins"));
+    json_t *asked = field_of_texts(&visit->wish.joins);
+    network.own_address = NULL; /* the agent has not tried these */
+    doctor_check_joins(findings, &network, asked);
+    json_decref(asked);
+
+    struct kernel_facts kernel = doctor_look_at_kernel(own.address.ip_size == 16);
+    kernel.open_files = field_integer(checkup, "open_files");
+    kernel.is_root = field_flag(checkup, "root");
+    check_machine(findings, field_text(status, "data_dir"), &kernel, members);
+    judge_enforcement(findings, field_text(status, "enforcement"),
+                      field_text(status, "enforcement_detail"));
+}
+
+static void check_port(json_t *findings, const struct settings *settings)
+{
+    struct port port;
+    struct error error;
+    enum port_outcome outcome = port_open(&port, &settings->listen, &error);
+    if (outcome == PORT_OPEN) {
+        findings_add(findings, FINDING_OK, "port", "%s is free for UDP and TCP",
+                     address_format(&port.address).text);
+        port_close(&port);
+    } else if (outcome != PORT_IN_USE || !settings->may_pick_port) {
+        findings_add_error(findings, "port", error.text, "; ");
+    }
+}
+
+static typed_option_vec agent_flags(const struct arguments *arguments)
+{
+    typed_option_vec flags = {0};
+    vec_each (typed, &arguments->typed)
+        for (const struct option *option = agent_options; option->name; option++)
+            if (strcmp(option->name, typed->option->name) == 0)
+                vec_push(&flags, (struct typed_option){option, typed->text});
+    return flags;
+}
+
+static void check_settings(struct visit *visit, const struct agent_config *config,
+                           const struct settings *settings)
+{
+    json_t *findings = visit->findings;
+    findings_add(findings, FINDING_OK, "config", "%s is sound",
+                 config->file ? config->file : "the configuration, which has no file,");
+    char *own_key = paths_join(settings->data_dir, KEY_FILE_NAME);
+    if (config->key_file || access(own_key, F_OK) == 0)
+        check_key_file(visit, config->key_file ? config->key_file : own_key, NULL);
+    free(own_key);
+    check_port(findings, settings);
+    json_t *joins = field_of_texts(&config->joins);
+    doctor_check_joins(findings,
+                       &(struct doctor_network){.own_port = settings->listen.port,
+                                                .keys = &visit->keys,
+                                                .timeout_ms = visit->wish.timeout_ms},
+                       joins);
+    json_decref(joins);
+    struct kernel_facts kernel = doctor_look_at_kernel(false);
+    check_machine(findings, settings->data_dir, &kernel, 1);
+}
+
+static void check_without_agent(struct visit *visit)
+{
+    typed_option_vec flags = agent_flags(&visit->it->arguments);
+    struct agent_config config = {0};
+    struct settings settings = {0};
+    struct error error;
+    if (config_load(&config, &flags, &error) && settings_make(&settings, &config, &error))
+        check_settings(visit, &config, &settings);
+    else
+        findings_add_error(visit->findings, "config", error.text, "; ");
+    settings_free(&settings);
+    config_free(&config);
+    vec_free(&flags);
+}
+
+/* False only for a request that the agent refuses. */
+static bool examine(struct visit *visit, struct error *error)
+{
+    struct client *client = &visit->it->client;
+    if (visit->wish.data_dir && !visit->it->arguments.socket) {
+        free(client->path);
+        client->path = paths_join(visit->wish.data_dir, SOCKET_FILE_NAME);
+    }
+    client->deadline_ms = clock_now_ms() + visit->wish.timeout_ms + AGENT_PATIENCE_MS;
+    json_t *request = json_pack("{s:s,s:o,s:I}", "op", "doctor", "node",
+                                field_of_texts(&visit->it->arguments.words), "timeout_ms",
+                                (json_int_t)visit->wish.timeout_ms);
+    json_t *checkup = client_ask(client, request, ASK_QUERY, error);
+    json_t *status =
+        checkup ? client_ask(client, json_pack("{s:s}", "op", "status"), ASK_QUERY, error) : NULL;
+    bool ok = status || client->unanswered;
+    if (status) {
+        check_from_agent(visit, status, checkup);
+    } else if (ok && client->has_connected) {
+        findings_add(visit->findings, FINDING_PROBLEM, "agent",
+                     "the agent on %s takes connections, and does not answer", client->path);
+        findings_remedy(visit->findings, "see whether it is stopped or waits for a disk ('ps -o "
+                                         "stat,wchan,cmd -C shoal'), and read its log");
+    } else if (ok) {
+        findings_add_error(visit->findings, "agent", error->text, ": ");
+        check_without_agent(visit);
+    }
+    json_decref(status);
+    json_decref(checkup);
+    return ok;
+}
+
+bool command_doctor(struct invocation *it, struct error *error)
+{
+    struct visit visit = {it, {DEFAULT_TIMEOUT_MS}, json_array()};
+    bool ok = arguments_apply_own(&it->arguments, &visit.wish, error) &&
+              (sodium_init() >= 0 || error_failed(error, "the system gives no random numbers")) &&
+              examine(&visit, error);
+    bool is_well = findings_count_problems(visit.findings) == 0;
+    if (ok && it->arguments.json) {
+        json_t *report = json_pack("{s:b,s:O}", "ok", is_well, "findings", visit.findings);
+        print_json(report);
+        json_decref(report);
+    } else if (ok) {
+        findings_print(visit.findings);
+    }
+    it->exit_status = is_well ? 0 : ERROR_FAILED;
+    keyring_wipe(&visit.keys);
+    json_decref(visit.findings);
+    options_free(doctor_options, &visit.wish);
+    return ok;
+}

@@ -1,0 +1,20 @@
+/* What `shoal doctor` has found: a JSON array, as --json prints it. */
+#pragma once
+
+#include "node/api/fields.h"
+
+enum finding_level {
+    FINDING_OK,
+    FINDING_NOTE, /* worth knowing, and nothing is broken */
+    FINDING_PROBLEM,
+};
+
+PRINTF_LIKE(4)
+void findings_add(json_t *findings, enum finding_level level, const char *check, const char *format,
+                  ...);
+/* For the latest. All but those that are fine get one. */
+PRINTF_LIKE(2) void findings_remedy(json_t *findings, const char *format, ...);
+/* Adds an error's text. What follows `parting` in it is the remedy. */
+void findings_add_error(json_t *findings, const char *check, const char *text, const char *parting);
+size_t findings_count_problems(const json_t *findings);
+void findings_print(const json_t *findings);
