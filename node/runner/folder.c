@@ -59,7 +59,7 @@ static void remove_entry(struct removal *removal, int parent, const char *name, 
     if (status.st_dev != removal->device)
         return;
     if ((status.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        (void)!fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW); /* or the rest does its best */
     if (depth == MAX_OPEN_DEPTH) {
         hoist(removal, parent, name, status.st_ino);
         return;
