@@ -6,7 +6,7 @@ from typing import NamedTuple
 from results import Results, rows_with_cpu, show
 from rows import CPU_PARTS, FLOOR, NAMES, ROWS, SHOAL, Line
 
-PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, PITCH, HEADING = 450, 190, 200, 22, 34
+PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, PITCH, HEADING = 480, 220, 190, 22, 34
 OWN, OTHER, TARGET = "#26a", "#aaa", "#b33"
 PART_COLOURS = dict(zip(CPU_PARTS, (OTHER, "#7bd", OWN, "#d93")))
 BATCHES = {"array-1": "one agent", "jobs-1": "one agent, separate jobs", "array-4": "four agents",
