@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 PATIENCE_S = 120
+STARTS_AT_ONCE = 10
 
 
 class Failure(SystemExit):
@@ -161,8 +162,10 @@ def cluster(binary: Path, slots: list[int], flags: Sequence[str] = (),
                 options = ["--key-file", str(key), "--cpus", str(cpus), *flags]
                 options += ["--join", str(agents[0].address())] if agents else []
                 agents.append(Agent(binary, folder / f"n{index}", options, environment))
-                wait_until(agents[-1].address, "an agent to start")
+                if index % STARTS_AT_ONCE == 0:
+                    wait_until(agents[-1].address, "an agent to start")
             for agent in agents:
+                wait_until(agent.address, "an agent to start")
                 wait_until(lambda: agent.known_machines() == len(agents), "a join", 0.1)
             for agent, cpus in zip(agents, slots):
                 if cpus and warm:
