@@ -21,6 +21,19 @@ struct attrs {
     VEC(struct attr) all;
 };
 
+/* Its texts follow its items. */
+struct list {
+    struct map *shared_in; /* NULL while one set has it */
+    struct key digest;
+    size_t users;
+    struct value items[];
+};
+
+static struct list *list_of(const struct value *value)
+{
+    return (struct list *)((const char *)value->items - offsetof(struct list, items));
+}
+
 struct attrs *attrs_create(void)
 {
     return alloc_one(struct attrs);
@@ -28,7 +41,16 @@ struct attrs *attrs_create(void)
 
 static void free_value(const struct value *value)
 {
-    free((void *)(value->kind == VALUE_LIST ? (const void *)value->items : value->text));
+    if (value->kind != VALUE_LIST) {
+        free((void *)value->text);
+        return;
+    }
+    struct list *list = list_of(value);
+    if (--list->users > 0)
+        return;
+    if (list->shared_in)
+        map_remove(list->shared_in, list->digest);
+    free(list);
 }
 
 void attrs_destroy(struct attrs *attrs)
@@ -87,7 +109,6 @@ const struct value *attrs_get(const struct attrs *attrs, const char *name)
     return attr ? &attr->value : NULL;
 }
 
-/* A list's texts follow its items. */
 static struct value copy_value(struct value value)
 {
     if (value.kind != VALUE_LIST) {
@@ -97,7 +118,9 @@ static struct value copy_value(struct value value)
     size_t size = value.size * sizeof(value);
     for (uint32_t i = 0; i < value.size; i++)
         size += value.items[i].size + 1;
-    struct value *items = alloc_zeroed(1, size + 1);
+    struct list *list = alloc_zeroed(1, sizeof(*list) + size);
+    list->users = 1;
+    struct value *items = list->items;
     char *texts = (char *)(items + value.size);
     for (uint32_t i = 0; i < value.size; i++) {
         items[i] = value.items[i];
@@ -142,6 +165,27 @@ void attrs_set(struct attrs *attrs, const char *name, const struct value *value)
     } else {
         vec_push(&attrs->all, (struct attr){alloc_string(name), copy});
         vec_push(&attrs->fingerprints, fingerprint);
+    }
+}
+
+void attrs_share_lists(struct attrs *attrs, struct map *lists)
+{
+    for (size_t i = 0; i < attrs->all.count; i++) {
+        struct value *value = &attrs->all.items[i].value;
+        if (value->kind != VALUE_LIST)
+            continue;
+        struct key digest = attrs->fingerprints.items[i].digest;
+        struct list *list = map_get(lists, digest);
+        if (list) {
+            list->users++;
+            free_value(value);
+            value->items = list->items;
+        } else {
+            list = list_of(value);
+            list->shared_in = lists;
+            list->digest = digest;
+            map_put(lists, digest, list);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gossip/base/error.h"
-#include "gossip/base/hash.h"
+#include "gossip/base/map.h"
 #include "gossip/wire/codec.h"
 #include "match/expr/value.h"
 
@@ -32,6 +32,9 @@ void attrs_set_strings(struct attrs *attrs, const char *name, const char *const 
 bool attrs_set_typed(struct attrs *attrs, const char *name, const char *text, struct error *error);
 /* The same, from NAME=VALUE. */
 bool attrs_assign(struct attrs *attrs, const char *assignment, struct error *error);
+/* Keeps one copy of equal lists among all the sets that are given this map. It starts empty, and is
+ * empty again when they have been destroyed. Thousands of machines list the same cpu flags. */
+void attrs_share_lists(struct attrs *attrs, struct map *lists);
 /* Whether an expression could refer to an attribute of that name. */
 bool attr_name_check(const char *name, struct error *error);
 

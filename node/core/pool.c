@@ -44,14 +44,18 @@ static void release_entry(void *context, void *entry)
     entry_destroy(entry);
 }
 
-static void *decode_offer(void *classes, struct slice bytes)
+static void *decode_offer(void *context, struct slice bytes)
 {
-    return offer_decode(bytes, class_pool_next_serial(classes));
+    struct pool *pool = context;
+    struct offer *offer = offer_decode(bytes, class_pool_next_serial(pool->classes));
+    if (offer)
+        attrs_share_lists(offer->machine->attrs, &pool->lists);
+    return offer;
 }
 
-static void release_offer(void *classes, void *offer)
+static void release_offer(void *context, void *offer)
 {
-    (void)classes;
+    (void)context;
     offer_destroy(offer);
 }
 
@@ -60,8 +64,7 @@ struct pool *pool_create(void)
     struct pool *pool = alloc_one(struct pool);
     pool->records.decoder = (struct record_decoder){NULL, decode_record, release_entry};
     pool->classes = class_pool_create();
-    pool->members =
-        member_pool_create((struct profile_decoder){pool->classes, decode_offer, release_offer});
+    pool->members = member_pool_create((struct profile_decoder){pool, decode_offer, release_offer});
     return pool;
 }
 
@@ -75,6 +78,7 @@ void pool_destroy(struct pool *pool)
     vec_free(&pool->free_slots);
     record_pool_free(&pool->records);
     member_pool_destroy(pool->members);
+    map_free(&pool->lists);
     class_pool_destroy(pool->classes);
     free(pool);
 }

@@ -10,6 +10,7 @@ struct pool {
     struct record_pool records;
     struct member_pool *members;
     struct class_pool *classes;
+    struct map lists;     /* among the attributes of machines */
     struct map states;    /* by the sum of their records' hashes */
     struct map job_slots; /* by job id */
     VEC(uint32_t) free_slots;

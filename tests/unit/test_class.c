@@ -117,6 +117,26 @@ TEST(machines_round_trip_and_survive_damage)
     buf_free(&first_format);
 }
 
+TEST(equal_lists_are_shared_until_their_last_set_goes)
+{
+    static const char *const lists[] = {"[a, 1.50]", "[a, 1.5]", "[a, 1.50]"};
+    struct map shared = {0};
+    struct attrs *sets[COUNT_OF(lists)];
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        sets[i] = attrs_create();
+        assert_true(attrs_set_typed(sets[i], "l", lists[i], NULL));
+        attrs_share_lists(sets[i], &shared);
+    }
+    assert_int_equal(shared.count, 2);
+    assert_ptr_equal(attrs_get(sets[0], "l")->items, attrs_get(sets[2], "l")->items);
+    attrs_set_integer(sets[0], "l", 1);
+    assert_string_equal(attrs_get(sets[2], "l")->items[1].text, "1.50");
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        attrs_destroy(sets[i]);
+    assert_int_equal(shared.count, 0);
+    map_free(&shared);
+}
+
 TEST(room_is_the_scarcer_resource)
 {
     struct resources capacity = {8, 1000};
@@ -417,6 +437,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         POOL_TEST(machines_round_trip_and_survive_damage),
+        POOL_TEST(equal_lists_are_shared_until_their_last_set_goes),
         POOL_TEST(room_is_the_scarcer_resource),
         POOL_TEST(classes_differ_by_only_what_they_read),
         POOL_TEST(verdicts_and_scores),
