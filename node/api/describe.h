@@ -11,8 +11,9 @@ enum {
 };
 
 /* As `jobs` lists it. */
-json_t *describe_listed_job(const struct core *core, struct listed_job job);
 json_t *describe_job(const struct core *core, const struct job *job);
+/* The same. A brief one lacks its nulls and its counts of zero, which are half of its cost. */
+json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
 /* As `show` gives it, but for its tasks. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
 json_t *describe_counts(const uint64_t counts[STATE_COUNT]);

@@ -9,12 +9,18 @@ enum {
     MAX_LISTED_RANGES = 100
 };
 
-json_t *describe_counts(const uint64_t counts[STATE_COUNT])
+static json_t *describe_counts_from(const uint64_t counts[STATE_COUNT], uint64_t least)
 {
     json_t *object = json_object();
     for (enum job_state state = 0; state < STATE_COUNT; state++)
-        field_set_integer(object, job_state_name(state), (int64_t)counts[state]);
+        if (counts[state] >= least)
+            field_set_integer(object, job_state_name(state), (int64_t)counts[state]);
     return object;
+}
+
+json_t *describe_counts(const uint64_t counts[STATE_COUNT])
+{
+    return describe_counts_from(counts, 0);
 }
 
 /* A thousandth is more than anybody needs, and prints short. */
@@ -23,21 +29,29 @@ static json_t *describe_share(bool is_known, double share)
     return is_known ? field_of_real(round(share * 1000) / 1000) : json_null();
 }
 
-static void add_policy(json_t *object, const struct core *core, struct listed_job listed)
+static void add_policy(json_t *object, const struct core *core, struct listed_job listed,
+                       bool brief)
 {
     const struct job *job = listed.job;
     bool is_live = job && !job_is_finished(job);
     struct job_share share = is_live ? core_share_of(core, job) : (struct job_share){0};
     struct cap cap = is_live ? core_own_cap_of(core, job) : (struct cap){CAP_NONE};
-    field_set(object, "weight", describe_share(share.has_weight, share.weight));
-    field_set(object, "due", describe_share(share.has_due, share.due));
-    field_set(object, "max_running",
-              job_options_write_cap(job ? job_max_running(job) : listed.summary->max_running));
-    field_set(object, "cap",
-              cap.kind == CAP_NONE ? json_null() : json_integer((json_int_t)cap.max));
+    const struct {
+        const char *key;
+        json_t *value;
+    } fields[] = {
+        {"weight", describe_share(share.has_weight, share.weight)},
+        {"due", describe_share(share.has_due, share.due)},
+        {"max_running",
+         job_options_write_cap(job ? job_max_running(job) : listed.summary->max_running)},
+        {"cap", cap.kind == CAP_NONE ? json_null() : json_integer((json_int_t)cap.max)},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!brief || !json_is_null(fields[i].value))
+            field_set(object, fields[i].key, fields[i].value);
 }
 
-json_t *describe_listed_job(const struct core *core, struct listed_job job)
+json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief)
 {
     uint64_t counts[STATE_COUNT] = {0};
     listed_count_tasks(job, counts);
@@ -50,15 +64,15 @@ json_t *describe_listed_job(const struct core *core, struct listed_job job)
     field_set_text(object, "queue", listed_queue(core, job));
     field_set_integer(object, "priority", job.job ? job_priority(job.job) : job.summary->priority);
     field_set_text(object, "state", job_state_name(listed_state(job)));
-    field_set(object, "counts", describe_counts(counts));
+    field_set(object, "counts", describe_counts_from(counts, brief ? 1 : 0));
     field_set_time(object, "submitted", listed_submitted_us(job));
-    add_policy(object, core, job);
+    add_policy(object, core, job, brief);
     return object;
 }
 
 json_t *describe_job(const struct core *core, const struct job *job)
 {
-    return describe_listed_job(core, (struct listed_job){job});
+    return describe_listed_job(core, (struct listed_job){job}, false);
 }
 
 static void add_indexes(json_t *object, enum job_state state, const struct ranges *indexes)

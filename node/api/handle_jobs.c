@@ -73,7 +73,7 @@ static void answer_with_page(struct call *call, struct page *page)
         struct listed_job job = core_listed_job(core, place->id);
         /* It may have changed, or gone, while the pass gave way. */
         if ((job.job || job.summary) && job_filter_passes(&call->request.filter, core, job))
-            json_array_append_new(jobs, describe_listed_job(core, job));
+            json_array_append_new(jobs, describe_listed_job(core, job, call->request.brief));
         if (page->more && place == &page->places.items[page->most - 1])
             field_set(result, "next", job_cursor_to_json(*place));
     }

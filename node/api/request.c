@@ -288,6 +288,7 @@ static bool read_particulars(const json_t *object, struct request *request, stru
         return true;
     case OP_JOBS:
         request->newest = field_flag(object, "newest");
+        request->brief = field_flag(object, "brief");
         request->count = field_flag(object, "count");
         return job_filter_read(object, &request->filter, error);
     case OP_EVENTS:

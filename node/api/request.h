@@ -81,6 +81,7 @@ struct request {
     bool follow;
     bool newest; /* jobs are listed from the youngest */
     bool count;  /* and all that pass the filter are counted */
+    bool brief;  /* and their nulls and zero counts are left out */
     bool read_only;
     bool by_user; /* these two say what usage is not summed over */
     bool by_queue;

@@ -71,6 +71,7 @@ bool command_jobs(struct invocation *it, struct error *error)
         "{s:s,s:b,s:o,s:o,s:o,s:o}", "op", "jobs", "all", arguments->all, "state",
         field_of_texts(&arguments->states), "user", field_of_texts(&arguments->users), "queue",
         field_of_texts(&arguments->queues), "name", field_of_texts(&arguments->names));
+    field_set_flag(request, "brief", !arguments->json);
     return listing_print(&listing, &it->client, request, "after", error);
 }
 
