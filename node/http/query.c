@@ -12,7 +12,7 @@ static const struct option parameters[] = {
     {"user", .type = OPTION_TEXTS},   {"queue", .type = OPTION_TEXTS},
     {"name", .type = OPTION_TEXTS},   {"search", .type = OPTION_TEXT},
     {"after", .type = OPTION_TEXT},   {"format", .type = OPTION_TEXT},
-    {"names", .type = OPTION_FLAG},
+    {"names", .type = OPTION_FLAG},   {"by", .type = OPTION_TEXT},
 };
 
 static bool is_listed(const char *list, const char *name)

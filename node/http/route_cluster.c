@@ -50,6 +50,7 @@ void route_list(struct exchange *exchange, json_t *result)
         return;
     }
     json_t *request = request_of(operation);
+    json_object_update(request, exchange->query);
     field_set_integer(request, "from", field_integer(result, "next"));
     exchange_ask(exchange, request, route_list);
 }

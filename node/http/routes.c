@@ -19,6 +19,7 @@ static const struct route routes[] = {
     {"GET", "/v1/limits/*", route_limit, ACCESS_READ},
     {"PUT", "/v1/limits/*", route_set_limit, ACCESS_WRITE},
     {"DELETE", "/v1/limits/*", route_remove, ACCESS_WRITE, "remove_limit"},
+    {"GET", "/v1/usage", route_list, ACCESS_READ, "usage", "by user queue "},
     {"GET", "/v1/jobs", route_jobs, ACCESS_READ,
      .parameters = "all state user queue name search newest limit after "},
     {"POST", "/v1/jobs", route_submit, ACCESS_WRITE},

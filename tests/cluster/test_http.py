@@ -60,6 +60,9 @@ def test_the_routes_answer_as_the_commands_do(api):
     solo.wait(second, status=1)
     assert api.get(f"/v1/jobs/{second}") == solo.show(second)
     assert api.get(f"/v1/jobs/{first}/logs") == solo.json("logs", first)
+    assert api.get("/v1/usage") == solo.json("usage")
+    (used,) = api.get("/v1/usage?by=queue&queue=film")
+    assert (used["user"], used["queue"], used["succeeded"]) == (None, "film.final", 1)
 
     api.ask("POST", "/v1/nodes/solo/drain")
     assert api.get("/v1/status")["drained"] == ["solo"]
@@ -118,6 +121,7 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (400, "POST", "/v1/jobs", {"name": '",' * 200001}, "no command"),
         (400, "GET", "/v1/jobs?stat=held", None, "unknown parameter 'stat'"),
         (400, "GET", "/v1/nodes?op=leave", None, "takes none"),
+        (400, "GET", "/v1/usage?by=day", None, "user or queue"),
         (400, "GET", "/v1/jobs?limit=many", None, "limit"),
         (400, "GET", "/v1/jobs?limit=0", None, "limit"),
         (400, "GET", "/v1/jobs?all=perhaps", None, "perhaps"),
