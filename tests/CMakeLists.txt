@@ -55,6 +55,7 @@ foreach(target wire records expr control import)
   target_link_libraries(fuzzer-${target} PRIVATE fuzz_helpers)
 endforeach()
 
-# Its tests build it themselves. This gives it the warnings, and the linters its flags.
+# Their users build these themselves. This gives them the warnings, and the linters their flags.
+add_library(slow_sync OBJECT ../tools/bench/slow_sync.c)
 add_library(nvml_stand_in OBJECT cluster/nvml_stand_in.c)
 target_compile_options(nvml_stand_in PRIVATE -Wno-missing-prototypes) # all are found by dlsym
