@@ -1,8 +1,10 @@
 /* The sums behind `shoal usage`, and the decaying average behind fair shares. */
+#include "node/core/drops.h"
 #include "node/core/past_use.h"
 #include "tests/check.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #define DAY_US (UINT64_C(24) * 3600 * 1000000)
 
@@ -63,6 +65,32 @@ TEST(the_use_of_a_job_comes_back_whole_unless_it_is_no_number)
     buf_free(&bytes);
 }
 
+TEST(accounts_beyond_what_a_drop_holds_are_summed_as_one)
+{
+    enum {
+        USERS = 20000
+    };
+    struct pool *pool = pool_create();
+    struct core *core = core_create(pool, &(struct core_config){.id = 1, .run = 1, .name = "here"},
+                                    (struct host){0}, (struct instant){1000, 1000});
+    struct drop_drafts drafts = {0};
+    for (uint32_t seq = 1; seq <= USERS; seq++) {
+        char user[16];
+        snprintf(user, sizeof(user), "user%u", seq);
+        drops_add(core, &drafts, (job_id){8, seq}, (struct tariff){"queue", user, 1},
+                  &(struct job_use){0});
+    }
+    drops_write(core, &drafts);
+    const usage_account_vec *accounts = core_usage(core);
+    const struct usage_account *last = &accounts->items[accounts->count - 1];
+    assert_in_range(accounts->count, 7000, 8000);
+    assert_string_equal(last->user, "(others)");
+    assert_int_equal(last->usage.figures[USAGE_JOBS], USERS - (accounts->count - 1));
+    assert_true(core_job_was_dropped(core, (job_id){8, USERS}));
+    core_destroy(core);
+    pool_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -70,6 +98,7 @@ int main(void)
         cmocka_unit_test(a_job_counts_by_what_it_asked_for_and_can_be_taken_out_again),
         cmocka_unit_test(a_stamp_from_the_far_future_decays_too),
         cmocka_unit_test(the_use_of_a_job_comes_back_whole_unless_it_is_no_number),
+        cmocka_unit_test(accounts_beyond_what_a_drop_holds_are_summed_as_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

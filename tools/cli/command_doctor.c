@@ -42,7 +42,7 @@ const struct option doctor_options[] = {
      OPTION_TEXT},
     {"key-file", "FILE", "likewise: the key file", FIELD(key_file), OPTION_TEXT},
     {"listen", "ADDRESS", "likewise: the address to listen on", FIELD(listen), OPTION_TEXT},
-    {"join", "ADDRESS", "a machine to try, beside those of the configuration", FIELD(joins),
+    {"join", "ADDRESS", "a machine to try by TCP, with or without an agent", FIELD(joins),
      OPTION_TEXTS},
     {0},
 };
