@@ -6,7 +6,8 @@
 /* A stamp further ahead than this comes from a wrong clock, and is not followed. */
 #define MAX_CLOCK_LEAD_US (60 * UINT64_C(1000000))
 enum {
-    MAX_STREAM_RECORDS = 2000000000
+    MAX_STREAM_RECORDS = 2000000000,
+    FRESH_US = 3000000,
 };
 
 struct log *log_create(struct link *link, struct swim *swim, struct record_pool *pool,
@@ -175,7 +176,8 @@ void log_ingest(struct log *log, struct slice bytes, bool is_news, node_id from)
     const struct record *record = take(log, bytes);
     if (!record)
         return;
-    if (is_news)
+    /* A burst may be fetched like a history, ahead of the tree. Those below still need it. */
+    if (is_news || record->time_us + FRESH_US > log->link->time.wall_us)
         spread_foreign(log, record, from);
     if (log_is_retired(log, record->subject)) {
         link_reach(log->link, "log: record of a dropped job");

@@ -134,6 +134,44 @@ SCENARIO_WITH_SEEDS(the_tree_carries_a_batch_that_is_too_large_to_push, 1)
     within(SECOND, count_unaware(batch->jobs.items[0]) == 0);
 }
 
+static void add_tree_bytes(void *sent, size_t from, size_t to, struct slice bytes, size_t size)
+{
+    (void)to;
+    struct message message;
+    if (message_open(bytes, &message) && message.type == MESSAGE_FLOOD)
+        ((size_t *)sent)[from] += size;
+}
+
+/* The machine with the lowest id above that one. */
+static int next_by_id(node_id above)
+{
+    int next = -1;
+    for (int i = 0; i < (int)sim_node_count(world()); i++)
+        if (sim_node_id(node(i)) > above &&
+            (next < 0 || sim_node_id(node(i)) < sim_node_id(node(next))))
+            next = i;
+    return next;
+}
+
+SCENARIO_WITH_SEEDS(a_burst_that_is_fetched_goes_on_along_the_tree, 3)
+{
+    static struct sim_plan plans[600];
+    static size_t sent[16];
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i].held = true;
+    memset(sent, 0, sizeof(sent));
+    settings()->on_send = add_tree_bytes;
+    settings()->context = sent;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(COUNT_OF(sent), 1);
+    int root = next_by_id(0);
+    int child = next_by_id(sim_node_id(node(root)));
+    sim_sever(node(root), node(child));
+    const struct sim_request *batch = sim_submit(node(root), plans, COUNT_OF(plans));
+    within(SOON, knows(child, batch->jobs.items[0]));
+    within(200, sent[child] > 20 * COUNT_OF(plans));
+}
+
 SCENARIO_WITH_SEEDS(a_record_crosses_a_tree_that_is_broken_and_lossy, 3)
 {
     settings()->weather.loss = 0.1;
@@ -361,6 +399,7 @@ int main(void)
         PLAY(records_go_down_the_tree_in_the_roots_batches),
         PLAY(a_very_large_cluster_has_fewer_batches),
         PLAY(the_tree_carries_a_batch_that_is_too_large_to_push),
+        PLAY(a_burst_that_is_fetched_goes_on_along_the_tree),
         PLAY(a_record_crosses_a_tree_that_is_broken_and_lossy),
         PLAY(machines_that_start_together_find_each_other),
         PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
