@@ -122,6 +122,10 @@ shoal_library(shoal_fleet FOLDERS tools/bench/fleet LINKS shoal_sim PkgConfig::j
 add_executable(bench-fleet tools/bench/fleet/main.c)
 target_link_libraries(bench-fleet PRIVATE shoal_fleet)
 
+shoal_library(shoal_crowd FOLDERS tools/bench/crowd LINKS shoal_fleet shoal_node)
+add_executable(bench-crowd tools/bench/crowd/main.c)
+target_link_libraries(bench-crowd PRIVATE shoal_crowd)
+
 shoal_library(shoal_hunt FOLDERS tools/sim/hunt LINKS shoal_sim)
 add_executable(shoal-hunt tools/sim/hunt/main.c)
 target_link_libraries(shoal-hunt PRIVATE shoal_hunt)
