@@ -22,7 +22,7 @@ endfunction()
 shoal_tests(unit shoal_cli)
 shoal_tests(sim shoal_hunt)
 
-# Fixed seeds of the fault hunt, in parts that run side by side. Longer hunts: docs/simulator.md.
+# Fixed seeds of the fault hunt, in parts that run side by side. Longer hunts: docs/hunting.md.
 foreach(seeds 1-75 76-150 151-225 226-300)
   add_test(NAME sim_hunt_${seeds} COMMAND shoal-hunt --seeds ${seeds})
   set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)

@@ -1,4 +1,4 @@
-/* Jobs, machines and reasons as JSON, in the shapes that docs/commands.md gives. */
+/* Jobs, machines and reasons as JSON, in the shapes that docs/json.md gives. */
 #pragma once
 
 #include "node/core/listing.h"

@@ -1,5 +1,5 @@
 /* A request to the agent: one JSON object, named by its "op". Parsing is pure, and takes any bytes.
- * docs/commands.md describes the fields. */
+ * docs/formats.md describes the fields. */
 #pragma once
 
 #include "node/api/event_query.h"

@@ -1,4 +1,4 @@
-/* shoal-hunt: looks for broken promises in simulated clusters. See docs/simulator.md. */
+/* shoal-hunt: looks for broken promises in simulated clusters. See docs/hunting.md. */
 #include "gossip/base/error.h"
 #include "tools/sim/hunt/hunt.h"
 
