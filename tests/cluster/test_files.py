@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 from harness import needs_root, wait_until
-from harness.files import (hiding, leftovers, make_home, only_task, packs, tree, write,
-                           write_noise)
+from harness.checks import only_task
+from harness.files import hiding, leftovers, make_home, packs, tree, write, write_noise
 from harness.namespaces import Namespace
 
 ASK = """import socket, sys

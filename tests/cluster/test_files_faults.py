@@ -1,8 +1,8 @@
 """Inputs and outputs while machines go away, restart and damage what they store."""
 
 from harness import is_running, wait_until
-from harness.files import (hiding, leftovers, make_home, only_task, packs, tree, write,
-                           write_noise)
+from harness.checks import only_task
+from harness.files import hiding, leftovers, make_home, packs, tree, write, write_noise
 
 
 def test_inputs_outlive_the_machines_that_kept_them(cluster, witness):

@@ -3,11 +3,7 @@
 import pytest
 
 from harness import needs_root, wait_until
-from harness.checks import await_log, await_same_state, holds_for
-
-
-def by_name(agent, command):
-    return {item["name"]: item for item in agent.json(command)}
+from harness.checks import await_log, await_same_state, by_name, holds_for
 
 
 def test_a_wide_job_starts_when_the_tasks_that_ran_before_it_have_ended(cluster, workload):

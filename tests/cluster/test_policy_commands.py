@@ -3,14 +3,11 @@
 import json
 
 from harness import needs_root, wait_until
+from harness.checks import by_name
 
 SETTINGS = [["queue", "set", "mine"], ["queue", "remove", "theirs"], ["limit", "set", "maya", "9"],
             ["limit", "remove", "maya"], ["node", "drain", "solo"], ["node", "resume", "solo"],
             ["node", "set", "solo", "pool=mine"]]
-
-
-def by_name(agent, command):
-    return {item["name"]: item for item in agent.json(command)}
 
 
 def refusal(agent, *arguments):

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import is_running, wait_until
+from harness.checks import only_task
 
 # Leaves a grandchild with no parent, in a session of its own, and deaf to SIGTERM.
 DAEMONISE = """(setsid sh -c 'trap "" TERM; echo $$ >daemon; exec sleep 600' &); sleep 600"""
@@ -12,11 +13,6 @@ DAEMONISE = """(setsid sh -c 'trap "" TERM; echo $$ >daemon; exec sleep 600' &);
 
 def await_number(path):
     return int(wait_until(lambda: path.exists() and path.read_text(), f"{path.name} is written"))
-
-
-def only_task(agent, job):
-    (task,) = agent.show(job)["tasks"]
-    return task
 
 
 @pytest.mark.parametrize("array, indexes", [

@@ -1,4 +1,4 @@
-"""What many tests of faults ask."""
+"""What many tests ask."""
 
 import time
 from collections import Counter
@@ -47,6 +47,15 @@ def repeated(starts):
     """The tasks that started more than once, each with all its starts."""
     counts = Counter((start.job, start.index) for start in starts)
     return sorted(start for start in starts if counts[start.job, start.index] > 1)
+
+
+def only_task(client, job):
+    (task,) = client.show(job)["tasks"]
+    return task
+
+
+def by_name(agent, command):
+    return {item["name"]: item for item in agent.json(command)}
 
 
 def node_id(agent):

@@ -50,8 +50,3 @@ def leftovers(cluster):
     """Scratch directories, and the records of them."""
     records = [path for agent in cluster.agents for path in agent.data_dir.glob("stages/*")]
     return [*records, *(cluster.root / "tmp").glob("shoal-task-*")]
-
-
-def only_task(client, job):
-    (task,) = client.show(job)["tasks"]
-    return task

@@ -3,10 +3,13 @@
 A block is a run of lines that are indented by four spaces. If some start with `$ `, those are the
 commands and the rest is their output. Otherwise all are commands. In shown output, a job id stands
 for any id, `...` stands for any text, and lines may be left out.
+
+A page may show a file of the reader's as `$ cat NAME` and its lines. `shown_files` finds those.
 """
 
 import re
 import subprocess
+import textwrap
 from collections import namedtuple
 from pathlib import Path
 
@@ -31,6 +34,13 @@ def read_page(path):
     _, *parts = re.split(r"^#+ (.*)\n", (DOCS / path).read_text(), flags=re.MULTILINE)
     return {heading: [parse_block(text) for text in re.findall(r"(?<=\n)(?:    .*\n)+", body)]
             for heading, body in zip(parts[::2], parts[1::2])}
+
+
+def shown_files(path):
+    """The text of each, by name."""
+    found = re.findall(r"^    \$ cat (\S+)\n((?:    (?!\$ ).*\n)+)", (DOCS / path).read_text(),
+                       flags=re.MULTILINE)
+    return {name: textwrap.dedent(text) for name, text in found}
 
 
 def shows(output, shown):
