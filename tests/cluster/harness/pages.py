@@ -16,6 +16,7 @@ from pathlib import Path
 from .waiting import PATIENCE_S, wait_until
 
 DOCS = Path(__file__).parents[3] / "docs"
+BLOCK = r"(?<=\n)    .*\n(?:\n?    .*\n)*"
 JOB_ID = r"\b[0-9a-z]{10}-\d+\b"
 
 Block = namedtuple("Block", "script shown")
@@ -26,13 +27,13 @@ def parse_block(text):
     if not lines[0].startswith("$ "):
         return Block("\n".join(lines), [])
     return Block("\n".join(line[2:] for line in lines if line.startswith("$ ")),
-                 [line for line in lines if not line.startswith("$ ")])
+                 [line for line in lines if line and not line.startswith("$ ")])
 
 
 def read_page(path):
     """The blocks under each heading of a file in docs/."""
     _, *parts = re.split(r"^#+ (.*)\n", (DOCS / path).read_text(), flags=re.MULTILINE)
-    return {heading: [parse_block(text) for text in re.findall(r"(?<=\n)(?:    .*\n)+", body)]
+    return {heading: [parse_block(text) for text in re.findall(BLOCK, body)]
             for heading, body in zip(parts[::2], parts[1::2])}
 
 
