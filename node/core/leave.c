@@ -126,6 +126,15 @@ static void ask_peers_to_keep(struct core *core)
     holdings_free(&written);
 }
 
+/* Peers' records may still wait for company, and this disk may be somebody's backup. Once is
+ * enough: in a busy cluster, more keep coming. */
+static void flush(struct core *core)
+{
+    core->leave.has_flushed = true;
+    core->leave.open_keeps++;
+    log_keep(core->log, &(struct keep_request){core_new_token(core, TOKEN_LEAVE)});
+}
+
 static bool has_loose_ends(const struct core *core)
 {
     return core->claimer.claims.count > 0 || core->permits.applications.count > 0 ||
@@ -150,6 +159,8 @@ int64_t leave_step(struct core *core)
     if (leave->deadline_ms == 0)
         leave->deadline_ms = core_now_ms(core) + LINGER_MS;
     bool awaits_sync = core->catchup.is_behind && swim_peer_count(core->swim) > 0;
+    if (!has_loose_ends(core) && !awaits_sync && !leave->has_flushed)
+        flush(core);
     if ((has_loose_ends(core) || awaits_sync) && leave->deadline_ms > core_now_ms(core))
         return core_now_ms(core) + RECHECK_MS;
     vec_each (ticket, &leave->tickets)

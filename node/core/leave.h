@@ -1,5 +1,6 @@
 /* Leaving gracefully. The node says that it has left, so that nobody gives it more, and then stays
- * until its tasks have stopped, its jobs have heirs, and all that it wrote is on other disks. */
+ * until its tasks have stopped, its jobs have heirs, all that it wrote is on other disks, and all
+ * that it had received is on its own. */
 #pragma once
 
 #include "node/core/nominee.h"
@@ -7,6 +8,7 @@
 struct leave {
     bool is_leaving;
     bool must_hand_over;
+    bool has_flushed;
     VEC(uint64_t) tickets;
     struct nominees nominees;
     uint32_t nominations;

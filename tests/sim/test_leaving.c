@@ -91,6 +91,26 @@ SCENARIO(a_node_that_joins_while_its_only_peer_leaves_gets_its_results)
     join_during_a_leave(-SECOND);
 }
 
+/* That is how a backup is made. Peers' records wait for company before they are written. */
+SCENARIO(a_node_that_has_left_has_on_its_disk_all_that_it_showed)
+{
+    cluster(2, 1);
+    struct sim_job *job = submit(0, .array = 3);
+    settle();
+    for (int64_t stay = 0; stay <= 300; stay += 60) {
+        int backup = add_machine((struct sim_machine){0});
+        sim_set_seed(node(backup), node(0));
+        sim_start(node(backup));
+        within(SOON, shows(backup, job, STATE_SUCCEEDED));
+        pass(stay);
+        leave(backup);
+        cut_off(M(backup));
+        sim_start(node(backup));
+        expect(shows(backup, job, STATE_SUCCEEDED));
+        heal();
+    }
+}
+
 SCENARIO(stalls_do_not_keep_the_last_machine_behind_for_ever)
 {
     cluster(2, 1);
@@ -118,6 +138,7 @@ int main(void)
         PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
         PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
         PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),
+        PLAY(a_node_that_has_left_has_on_its_disk_all_that_it_showed),
         PLAY(stalls_do_not_keep_the_last_machine_behind_for_ever),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
