@@ -4,6 +4,8 @@
 #include "node/core/core.h"
 #include "node/core/summary.h"
 
+#include <assert.h>
+
 /* One of the two is set. */
 struct listed_job {
     const struct job *job;
@@ -26,24 +28,30 @@ struct listed_job core_listed_job(const struct core *core, job_id id);
 /* How many jobs are in each state. */
 void core_count_jobs(const struct core *core, uint64_t counts[STATE_COUNT]);
 
+static inline bool listed_is_whole(struct listed_job it)
+{
+    assert(it.job || it.summary);
+    return it.job;
+}
+
 static inline job_id listed_id(struct listed_job it)
 {
-    return it.job ? it.job->id : it.summary->id;
+    return listed_is_whole(it) ? it.job->id : it.summary->id;
 }
 
 static inline uint64_t listed_submitted_us(struct listed_job it)
 {
-    return it.job ? it.job->submit->time_us : it.summary->submitted_us;
+    return listed_is_whole(it) ? it.job->submit->time_us : it.summary->submitted_us;
 }
 
 static inline enum job_state listed_state(struct listed_job it)
 {
-    return it.job ? job_state(it.job) : (enum job_state)it.summary->state;
+    return listed_is_whole(it) ? job_state(it.job) : (enum job_state)it.summary->state;
 }
 
 static inline const char *listed_owner(struct listed_job it)
 {
-    return it.job ? it.job->spec->owner : summary_owner(it.summary);
+    return listed_is_whole(it) ? it.job->spec->owner : summary_owner(it.summary);
 }
 
 /* As core_queue_of(). */
