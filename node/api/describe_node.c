@@ -2,10 +2,18 @@
 #include "node/api/fields.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 json_t *describe_hex(uint64_t number)
 {
     return json_sprintf("%016" PRIx64, number);
+}
+
+bool member_goes_by(const struct member *member, const char *word)
+{
+    char id[2 * sizeof(node_id) + 1];
+    snprintf(id, sizeof(id), "%016" PRIx64, member->identity->id);
+    return strcasecmp(member->identity->name, word) == 0 || strcasecmp(id, word) == 0;
 }
 
 json_t *describe_node(const struct core *core, node_id id)

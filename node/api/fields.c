@@ -37,6 +37,18 @@ json_t *field_of_bytes(struct slice bytes)
     return value;
 }
 
+bool field_append_bytes(struct buf *out, const json_t *object, const char *key)
+{
+    const char *text = field_text(object, key);
+    size_t before = out->size;
+    size_t most = strlen(text);
+    size_t size = 0;
+    int status = sodium_base642bin(buf_extend(out, most), most, text, most, NULL, &size, NULL,
+                                   sodium_base64_VARIANT_ORIGINAL);
+    buf_truncate(out, before + size);
+    return status == 0;
+}
+
 json_t *field_of_real(double value)
 {
     if (!isfinite(value))

@@ -29,6 +29,8 @@ NEVER_NULL const char *field_item_text(const json_t *array, size_t index);
 int64_t field_integer(const json_t *object, const char *key);
 double field_real(const json_t *object, const char *key);
 bool field_flag(const json_t *object, const char *key);
+/* Undoes field_of_bytes(). False if the text is not base 64. */
+bool field_append_bytes(struct buf *out, const json_t *object, const char *key);
 /* Whether it is there, and not null. */
 bool field_is_set(const json_t *object, const char *key);
 

@@ -3,8 +3,6 @@
 
 #include "gossip/base/text.h"
 
-#include <strings.h>
-
 enum {
     ECHO_WAIT_MS = 5000,
     ECHO_POLL_MS = 20,
@@ -29,15 +27,6 @@ void handle_nodes(struct call *call)
     call_answer(call, result);
 }
 
-static bool goes_by(const struct member *member, const char *word)
-{
-    json_t *id = describe_hex(member->identity->id);
-    bool same = strcasecmp(member->identity->name, word) == 0 ||
-                strcasecmp(json_string_value(id), word) == 0;
-    json_decref(id);
-    return same;
-}
-
 typedef VEC(node_id) node_id_vec;
 
 /* A reused name may stand for several members. */
@@ -53,12 +42,13 @@ static struct named_nodes find_nodes(const struct core *core, const char *word)
     member_vec members = known_members(core);
     struct spelling spelling = {.word = word};
     vec_each (member, &members) {
-        if (!goes_by(*member, word))
+        node_id id = (*member)->identity->id;
+        if (!member_goes_by(*member, word))
             spelling_offer(&spelling, (*member)->identity->name);
         else if (member_is_up(*member))
-            vec_push(&named.up, (*member)->identity->id);
+            vec_push(&named.up, id);
         else
-            vec_push(&named.absent, (*member)->identity->id);
+            vec_push(&named.absent, id);
     }
     vec_free(&members);
     named.nearest = spelling.best;

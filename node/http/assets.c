@@ -21,8 +21,6 @@ const char *asset_media_type(const struct asset *asset)
         {".js", "text/javascript; charset=utf-8"},
         {".json", "application/json"},
         {".svg", "image/svg+xml"},
-        {".png", "image/png"},
-        {".ico", "image/x-icon"},
     };
     const char *suffix = strrchr(asset->path, '.');
     for (size_t i = 0; suffix && i < COUNT_OF(types); i++)

@@ -23,7 +23,7 @@ static bool take_address(struct door *door, const char *text, struct error *erro
     if (!ok)
         return error_prefix(error, "--http");
     if (!endpoint.has_port)
-        return error_input(error, "--http: '%.200s' has no port; give PORT or HOST:PORT", text);
+        return error_input(error, "--http: '%.200s' has no port: give PORT or HOST:PORT", text);
     if (!endpoint.host[0]) {
         door->address = (struct address){{127, 0, 0, 1}, endpoint.address.port, 4};
         return true;
@@ -44,13 +44,13 @@ static bool read_pem(const char *flag, const char *path, const char *label, stru
     if (!text_file_read(path, MAX_PEM_BYTES, text, error))
         return error_prefix(error, "%s", flag);
     return strstr(buf_text(text), label) ||
-           error_input(error, "%s: %s holds no %s; give a file in PEM format", flag, path, label);
+           error_input(error, "%s: %s holds no %s: give a file in PEM format", flag, path, label);
 }
 
 static bool take_tls(struct door *door, const struct agent_config *config, struct error *error)
 {
     if (!config->http_cert != !config->http_key)
-        return error_input(error, "--http-cert and --http-key go together; give both");
+        return error_input(error, "--http-cert and --http-key go together: give both");
     if (config->http_cert)
         return read_pem("--http-cert", config->http_cert, "CERTIFICATE", &door->certificate,
                         error) &&
@@ -59,7 +59,7 @@ static bool take_tls(struct door *door, const struct agent_config *config, struc
         return true;
     return error_input(error,
                        "--http: %s is not loopback, so tokens would cross the network in the "
-                       "clear; add --http-cert and --http-key for TLS, or --http-insecure",
+                       "clear: add --http-cert and --http-key for TLS, or --http-insecure",
                        address_format(&door->address).text);
 }
 
@@ -99,7 +99,7 @@ static bool try_library(const struct door *door, const struct agent_config *conf
     if (door->key.size == 0)
         return true;
     if (mhd.is_feature_supported(MHD_FEATURE_TLS) != MHD_YES)
-        return error_failed(error, "--http-cert: this libmicrohttpd was built without TLS; serve "
+        return error_failed(error, "--http-cert: this libmicrohttpd was built without TLS: serve "
                                    "on loopback behind a proxy instead");
     struct MHD_OptionItem options[DOOR_OPTION_COUNT];
     unsigned flags = door_options(door, options) | MHD_USE_NO_LISTEN_SOCKET;
@@ -107,7 +107,7 @@ static bool try_library(const struct door *door, const struct agent_config *conf
                                                 MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!trial)
         return error_input(error,
-                           "--http-cert: %s and %s are not a certificate and its key; give a "
+                           "--http-cert: %s and %s are not a certificate and its key: give a "
                            "matching pair, with no password on the key",
                            config->http_cert, config->http_key);
     mhd.stop_daemon(trial);
@@ -119,7 +119,7 @@ bool door_make(struct door *door, const struct agent_config *config, struct erro
     *door = (struct door){.is_wanted = config->http != NULL};
     if (!config->http)
         return !(config->http_cert || config->http_key || config->http_insecure) ||
-               error_input(error, "--http-cert, --http-key and --http-insecure do nothing alone; "
+               error_input(error, "--http-cert, --http-key and --http-insecure do nothing alone: "
                                   "add --http HOST:PORT");
     return take_address(door, config->http, error) && take_tls(door, config, error) &&
            try_library(door, config, error);

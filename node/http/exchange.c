@@ -1,12 +1,9 @@
 #include "node/http/exchange.h"
 
-#include "node/core/revocation.h"
-#include "node/io/clock.h"
 #include "node/io/text_file.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <strings.h>
 
 enum {
     SEND_AT_BYTES = 64 << 10,
@@ -100,58 +97,6 @@ bool exchange_refuse(struct exchange *exchange, enum status status, const char *
     exchange_answer(exchange,
                     json_pack("{s:o,s:i}", "error", field_of_text(error.text), "status", status));
     return false;
-}
-
-bool exchange_refuse_input(struct exchange *exchange, const struct error *error)
-{
-    return exchange_refuse(exchange, STATUS_BAD_REQUEST, "%s", error->text);
-}
-
-/* The caller. */
-
-bool exchange_check_token(struct exchange *exchange)
-{
-    if (!exchange->bearer)
-        return true;
-    const struct site *site = exchange->site;
-    const struct token *token = &exchange->token;
-    struct error error;
-    if (!token_open(exchange->bearer, site->keys, &exchange->token, &error))
-        return exchange_refuse(exchange, STATUS_UNAUTHORIZED, "%s", error.text);
-    bool has_expired = clock_now().wall_us >= token->expires_us;
-    if (has_expired ||
-        core_token_is_revoked(site->core, token->user, token->generation, token->serial))
-        return exchange_refuse(exchange, STATUS_UNAUTHORIZED,
-                               "the token %s: 'shoal token' prints a new one",
-                               has_expired ? "has expired" : "was revoked");
-    return true;
-}
-
-bool exchange_admit(struct exchange *exchange, const char *authorization)
-{
-    static const char scheme[] = "Bearer ";
-    enum access access = exchange->route ? exchange->route->access : ACCESS_READ;
-    if (access == ACCESS_OPEN) {
-        exchange->caller =
-            (struct caller){(uid_t)-1, alloc_string(""), .submit_right = SUBMIT_NAMELESS};
-        return true;
-    }
-    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return exchange_refuse(exchange, STATUS_UNAUTHORIZED,
-                               "this needs a token: send the header 'Authorization: Bearer TOKEN', "
-                               "with one from 'shoal token'");
-    const char *bearer = authorization + strlen(scheme);
-    exchange->bearer = alloc_string(bearer + strspn(bearer, " "));
-    if (!exchange_check_token(exchange))
-        return false;
-    struct error error;
-    if (!caller_admit_by_name(exchange->site->policy, exchange->token.user, &exchange->caller,
-                              &error))
-        return exchange_refuse(exchange, STATUS_FORBIDDEN, "%s", error.text);
-    return access != ACCESS_WRITE || !exchange->token.read_only ||
-           exchange_refuse(exchange, STATUS_FORBIDDEN,
-                           "permission denied: the token is read-only; 'shoal token' prints one "
-                           "that may change things");
 }
 
 /* The service. */

@@ -123,9 +123,8 @@ void exchange_add_items(struct exchange *exchange, const json_t *items);
 void exchange_finish(struct exchange *exchange, const char *tail);
 /* Takes over the value, which is the whole body. */
 void exchange_answer(struct exchange *exchange, json_t *value);
-/* These return false. */
+/* Returns false. */
 PRINTF_LIKE(3)
 bool exchange_refuse(struct exchange *exchange, enum status status, const char *format, ...);
-bool exchange_refuse_input(struct exchange *exchange, const struct error *error);
 /* The body, which must be one JSON object; an empty one counts as {}. NULL if it refused. */
 json_t *exchange_read_object(struct exchange *exchange);

@@ -177,7 +177,7 @@ static bool start(struct http *http, const struct http_config *config, struct er
     if (!info || uv_poll_init(config->loop, &http->events, info->epoll_fd) != 0) {
         if (http->daemon)
             visitors->mhd.stop_daemon(http->daemon);
-        return error_failed(error, "--http: libmicrohttpd cannot start; check the limit on open "
+        return error_failed(error, "--http: libmicrohttpd cannot start: check the limit on open "
                                    "files, and that the library was built with epoll");
     }
     announce(config, bound);

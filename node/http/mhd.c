@@ -27,5 +27,5 @@ bool mhd_load(struct mhd *mhd, struct error *error)
         missing = function ? NULL : symbols[i].name;
     }
     dlclose(library);
-    return !missing || error_failed(error, "--http: " LIBRARY " has no %s; upgrade it", missing);
+    return !missing || error_failed(error, "--http: " LIBRARY " has no %s: upgrade it", missing);
 }

@@ -28,15 +28,10 @@ void route_token(struct exchange *exchange, json_t *result)
     exchange_answer(exchange, object);
 }
 
-static json_t *request_of(const char *operation)
-{
-    return json_pack("{s:s}", "op", operation);
-}
-
 void route_status(struct exchange *exchange, json_t *result)
 {
     (void)result;
-    exchange_ask(exchange, request_of("status"), route_pass_result);
+    exchange_ask(exchange, route_request("status"), route_pass_result);
 }
 
 /* All the pages of a list, as one array. */
@@ -49,7 +44,7 @@ void route_list(struct exchange *exchange, json_t *result)
         exchange_finish(exchange, "]\n");
         return;
     }
-    json_t *request = request_of(operation);
+    json_t *request = route_request(operation);
     json_object_update(request, exchange->query);
     field_set_integer(request, "from", field_integer(result, "next"));
     exchange_ask(exchange, request, route_list);
@@ -58,7 +53,7 @@ void route_list(struct exchange *exchange, json_t *result)
 static json_t *request_naming(const struct exchange *exchange, const char *operation,
                               const char *key)
 {
-    json_t *request = request_of(operation);
+    json_t *request = route_request(operation);
     field_set_text(request, key, exchange->subject);
     return request;
 }
@@ -127,7 +122,8 @@ void route_set_limit(struct exchange *exchange, json_t *result)
         json_object_update(request, settings);
         exchange_ask(exchange, request, route_limit);
     } else if (settings) {
-        exchange_refuse(exchange, STATUS_BAD_REQUEST, "the body: a limit is like {\"max\": 20}");
+        exchange_refuse(exchange, STATUS_BAD_REQUEST,
+                        "the body: a limit has only a size: give one like {\"max\": 20}");
     }
     json_decref(settings);
 }

@@ -15,6 +15,22 @@ json_t *route_request_about_job(const struct exchange *exchange, const char *ope
     return json_pack("{s:s,s:[o]}", "op", operation, "ids", field_of_text(exchange->subject));
 }
 
+/* The service has found it, but it may have been dropped since: then NULL. */
+static const struct job *named_job(const struct exchange *exchange)
+{
+    struct target target;
+    target_parse(exchange->subject, &target, NULL);
+    return core_job(exchange->site->core, target.job);
+}
+
+static void refuse_dropped(struct exchange *exchange)
+{
+    exchange_refuse(exchange, STATUS_NOT_FOUND,
+                    "job %.64s finished and has been dropped; the agent's --retention says how "
+                    "long finished jobs are kept",
+                    exchange->subject);
+}
+
 static void answer_jobs(struct exchange *exchange, json_t *page)
 {
     field_set(exchange->headers, "Shoal-Total",
@@ -53,15 +69,13 @@ static void add_tasks(struct exchange *exchange, json_t *page)
 /* The job is written without its closing brace, so that its tasks can follow. */
 static void begin_job(struct exchange *exchange, json_t *page)
 {
-    struct target target;
-    target_parse(exchange->subject, &target, NULL);
-    const struct job *job = core_job(exchange->site->core, target.job);
+    const struct job *job = named_job(exchange);
     json_t *object = json_incref(json_object_get(page, "job"));
     if (!object && job)
         object = describe_whole_job(exchange->site->core, job,
                                     caller_acts_for(&exchange->caller, job->spec->owner));
     if (!object) {
-        exchange_refuse(exchange, STATUS_NOT_FOUND, "the job has just been dropped");
+        refuse_dropped(exchange);
         return;
     }
     field_append_json(&exchange->out, object);
@@ -88,13 +102,11 @@ void route_why(struct exchange *exchange, json_t *result)
 static void answer_changed(struct exchange *exchange, json_t *result)
 {
     (void)result;
-    struct target target;
-    target_parse(exchange->subject, &target, NULL);
-    const struct job *job = core_job(exchange->site->core, target.job);
+    const struct job *job = named_job(exchange);
     if (job)
         exchange_answer(exchange, describe_job(exchange->site->core, job));
     else
-        exchange_refuse(exchange, STATUS_NOT_FOUND, "the job has finished and been dropped");
+        refuse_dropped(exchange);
 }
 
 void route_change_job(struct exchange *exchange, json_t *result)
@@ -132,7 +144,7 @@ static bool read_changes(json_t *body, json_t *changes, struct error *error)
         else if (json_is_boolean(value))
             json_object_set(changes, "hold", value);
         else
-            return error_input(error, "\"hold\" is true or false");
+            return error_input(error, "\"hold\" must be true or false");
     }
     return json_object_size(changes) > 0 || error_input(error, "it holds no change");
 }
@@ -152,7 +164,7 @@ void route_patch_job(struct exchange *exchange, json_t *result)
     struct error error;
     if (!read_changes(body, changes, &error)) {
         exchange_refuse(exchange, STATUS_BAD_REQUEST,
-                        "the body: %s; give \"priority\", \"max_running\" or \"hold\"", error.text);
+                        "the body: %s: give \"priority\", \"max_running\" or \"hold\"", error.text);
     } else if (json_object_size(changes) == field_is_set(changes, "hold")) {
         hold_or_release(exchange, result);
     } else {

@@ -5,7 +5,6 @@
 #include "node/http/routes.h"
 
 #include <inttypes.h>
-#include <sodium.h>
 
 enum {
     MAX_JSON_OUTPUT_BYTES = 1 << 20, /* of one task, which is gathered to see whether it is text */
@@ -104,27 +103,16 @@ static void ask_for_bytes(struct exchange *exchange)
     exchange_ask(exchange, request, take_bytes);
 }
 
-static size_t append_decoded(struct buf *out, const char *base64)
-{
-    size_t before = out->size;
-    size_t most = strlen(base64);
-    size_t size = 0;
-    if (sodium_base642bin(buf_extend(out, most), most, base64, most, NULL, &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) != 0)
-        size = 0;
-    buf_truncate(out, before + size);
-    return size;
-}
-
 static void take_bytes(struct exchange *exchange, json_t *result)
 {
     struct reading *reading = exchange->state;
     json_t *unavailable = json_object_get(result, "unavailable");
     if (field_flag(result, "away"))
         json_object_set(reading->away, field_text(reading->attempt, "node"), unavailable);
-    reading->offset +=
-        (int64_t)append_decoded(reading->as_text ? &exchange->out : &reading->gathered,
-                                field_text(result, reading->stream));
+    struct buf *out = reading->as_text ? &exchange->out : &reading->gathered;
+    size_t before = out->size;
+    field_append_bytes(out, result, reading->stream);
+    reading->offset += (int64_t)(out->size - before);
     bool is_done = field_flag(result, "done");
     if (is_done || reading->gathered.size >= MAX_JSON_OUTPUT_BYTES)
         end_attempt(exchange, unavailable, !is_done);
@@ -206,7 +194,7 @@ void route_logs(struct exchange *exchange, json_t *result)
     bool as_text = *format ? strcmp(format, "text") == 0 : follows || exchange->prefers_text;
     if (!as_text && *format && (follows || strcmp(format, "json") != 0)) {
         exchange_refuse(exchange, STATUS_BAD_REQUEST,
-                        "the parameter 'format' is json or text, and only text can follow");
+                        "the parameter 'format': give json or text, and only text with 'follow'");
         return;
     }
     struct target target;

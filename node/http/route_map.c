@@ -2,9 +2,6 @@
 #include "node/api/describe.h"
 #include "node/http/routes.h"
 
-#include <inttypes.h>
-#include <strings.h>
-
 /* In the order of their slots, which costs no sorting. */
 static member_vec list_members(const struct core *core)
 {
@@ -75,13 +72,6 @@ void route_map(struct exchange *exchange, json_t *result)
     exchange_answer(exchange, map);
 }
 
-static bool goes_by(const struct identity *identity, const char *word)
-{
-    char id[2 * sizeof(node_id) + 1];
-    snprintf(id, sizeof(id), "%016" PRIx64, identity->id);
-    return strcasecmp(identity->name, word) == 0 || strcasecmp(id, word) == 0;
-}
-
 /* Of members that share a name, one that is up wins. */
 void route_node(struct exchange *exchange, json_t *result)
 {
@@ -90,7 +80,7 @@ void route_node(struct exchange *exchange, json_t *result)
     member_vec members = list_members(core);
     const struct member *found = NULL;
     vec_each (member, &members)
-        if (!member_is_up(found) && goes_by((*member)->identity, exchange->subject))
+        if (!member_is_up(found) && member_goes_by(*member, exchange->subject))
             found = *member;
     vec_free(&members);
     if (!found) {

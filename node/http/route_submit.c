@@ -89,7 +89,7 @@ static void stage_jobs(struct exchange *exchange, json_t *result)
         struct error error;
         if (!check_job(upload, job, &error)) {
             json_decref(jobs);
-            exchange_refuse_input(exchange, &error);
+            exchange_refuse(exchange, STATUS_BAD_REQUEST, "%s", error.text);
             return;
         }
         json_array_append_new(jobs, job->object);

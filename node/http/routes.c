@@ -92,6 +92,11 @@ bool routes_choose(struct exchange *exchange, const char *method, const char *au
     return ok;
 }
 
+json_t *route_request(const char *operation)
+{
+    return json_pack("{s:s}", "op", operation);
+}
+
 void route_pass_result(struct exchange *exchange, json_t *result)
 {
     exchange_answer(exchange, json_incref(result));

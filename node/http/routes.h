@@ -11,7 +11,8 @@ bool query_add(struct exchange *exchange, const char *name, const char *value);
 /* Sets the Link header to this request again, with `name` set to `cursor`, which is borrowed. */
 void query_link_next(struct exchange *exchange, const char *name, json_t *cursor);
 
-/* A request of that kind about the job that the path names. */
+/* A request to the service. The second is about the job that the path names. */
+json_t *route_request(const char *operation);
 json_t *route_request_about_job(const struct exchange *exchange, const char *operation);
 /* The result is the body. */
 exchange_step route_pass_result;

@@ -1,14 +1,8 @@
 #include "node/http/visitor.h"
 
-#include "node/http/routes.h"
 #include "node/io/clock.h"
 
 #include <poll.h>
-
-enum {
-    MAX_HELD_BYTES = 128 << 20, /* of requests and responses, over all connections */
-    MAX_USER_HELD_BYTES = 32 << 20,
-};
 
 void visitor_suspend(struct visitor *visitor)
 {
@@ -42,8 +36,6 @@ void visitor_cut(struct visitor *visitor)
     shutdown(visitor->fd, SHUT_RDWR);
     resume(visitor);
 }
-
-/* Connections. */
 
 /* So that connections which only sit there cannot keep others out. */
 static void make_room(struct visitors *visitors)
@@ -106,140 +98,4 @@ void visitors_sweep(struct visitors *visitors)
             visitor_cut(visitor);
     }
     lingerers_sweep(&visitors->lingerers, now_ms);
-}
-
-/* Requests. */
-
-static const char *header_of(const struct visitor *visitor, const char *name)
-{
-    return visitor->visitors->mhd.lookup_connection_value(visitor->connection, MHD_HEADER_KIND,
-                                                          name);
-}
-
-static enum MHD_Result take_parameter(void *exchange, enum MHD_ValueKind kind, const char *name,
-                                      const char *value)
-{
-    (void)kind;
-    return query_add(exchange, name, value) ? MHD_YES : MHD_NO;
-}
-
-static void refuse_size(struct exchange *exchange)
-{
-    exchange_refuse(exchange, STATUS_TOO_LARGE,
-                    "the body is larger than %d bytes: split it, or use 'shoal submit -f'",
-                    MAX_BODY_BYTES);
-}
-
-static bool follows(const struct exchange *exchange)
-{
-    return field_flag(exchange->query, "follow");
-}
-
-/* Followers may take half of the connections, and one user's half of those. */
-static bool check_load(const struct visitors *visitors, struct exchange *exchange)
-{
-    size_t bytes = 0;
-    size_t own_bytes = 0;
-    size_t followers = 0;
-    size_t own_followers = 0;
-    vec_each (visitor, &visitors->all) {
-        const struct exchange *other = (*visitor)->exchange;
-        if (!other || !other->bearer)
-            continue;
-        bool is_own = other->caller.uid == exchange->caller.uid;
-        bytes += other->body.size + other->out.size;
-        own_bytes += is_own ? other->body.size + other->out.size : 0;
-        followers += follows(other);
-        own_followers += is_own && follows(other);
-    }
-    if (follows(exchange) && (followers > visitors->most / 2 || own_followers > visitors->most / 4))
-        return exchange_refuse(exchange, STATUS_UNAVAILABLE,
-                               "too many requests follow output here: end some, or ask another "
-                               "node");
-    return (bytes <= MAX_HELD_BYTES && own_bytes <= MAX_USER_HELD_BYTES) ||
-           exchange_refuse(exchange, STATUS_UNAVAILABLE,
-                           "the agent has too much data under way: try again soon");
-}
-
-static enum MHD_Result take_headers(struct visitor *visitor, const char *path, const char *method)
-{
-    struct visitors *visitors = visitor->visitors;
-    struct exchange *exchange = visitor->exchange = exchange_create(&visitors->site, path);
-    visitor->awaited_since_ms = clock_now_ms();
-    visitor->sent = 0;
-    const char *accept = header_of(visitor, MHD_HTTP_HEADER_ACCEPT);
-    exchange->prefers_text = accept && strstr(accept, "text/plain") && !strstr(accept, "json");
-    const char *length_text = header_of(visitor, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    unsigned long long length = length_text ? strtoull(length_text, NULL, 10) : 0;
-
-    if (routes_choose(exchange, method, header_of(visitor, MHD_HTTP_HEADER_AUTHORIZATION)))
-        visitors->mhd.get_connection_values(visitor->connection, MHD_GET_ARGUMENT_KIND,
-                                            take_parameter, exchange);
-    if (!exchange->is_complete && length > MAX_BODY_BYTES)
-        refuse_size(exchange);
-    if (!exchange->is_complete && exchange->bearer)
-        check_load(visitors, exchange);
-
-    /* An answer before the body costs the connection, so one without a body waits a moment. */
-    if (!exchange->is_complete ||
-        (length == 0 && !header_of(visitor, MHD_HTTP_HEADER_TRANSFER_ENCODING)))
-        return MHD_YES;
-    lingerers_add(&visitors->lingerers, visitor->fd, clock_now_ms());
-    exchange->phase = EXCHANGE_SENDING;
-    return visitor_respond(visitor);
-}
-
-/* The library takes no response in the middle of a body, so a refused one is read to its end. */
-static void take_body(const struct visitor *visitor, struct slice bytes)
-{
-    struct exchange *exchange = visitor->exchange;
-    if (exchange->is_complete || !exchange->bearer)
-        return;
-    if (exchange->body.size + bytes.size > MAX_BODY_BYTES)
-        refuse_size(exchange);
-    else if (check_load(visitor->visitors, exchange))
-        buf_append(&exchange->body, bytes.data, bytes.size);
-}
-
-enum MHD_Result visitors_on_request(void *context, struct MHD_Connection *connection,
-                                    const char *path, const char *method, const char *version,
-                                    const char *data, size_t *size, void **state)
-{
-    (void)version;
-    struct visitors *visitors = context;
-    visitors->fruitless_runs = 0;
-    struct visitor *visitor =
-        visitors->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-            ->socket_context;
-    if (visitor->is_cut)
-        return MHD_NO;
-    if (!*state) {
-        *state = visitor;
-        return take_headers(visitor, path, method);
-    }
-    if (*size > 0) {
-        take_body(visitor, (struct slice){(const uint8_t *)data, *size});
-        *size = 0;
-        return MHD_YES;
-    }
-    struct exchange *exchange = visitor->exchange;
-    if (exchange->phase == EXCHANGE_RECEIVING)
-        exchange->phase = exchange->is_complete ? EXCHANGE_SENDING : EXCHANGE_READY;
-    if (exchange->phase == EXCHANGE_SENDING)
-        return visitor_respond(visitor);
-    visitor_suspend(visitor);
-    return MHD_YES;
-}
-
-void visitors_on_completed(void *context, struct MHD_Connection *connection, void **state,
-                           enum MHD_RequestTerminationCode cause)
-{
-    (void)context, (void)connection, (void)cause;
-    struct visitor *visitor = *state;
-    if (!visitor)
-        return;
-    exchange_destroy(visitor->exchange);
-    visitor->exchange = NULL;
-    visitor->awaited_since_ms = clock_now_ms();
-    *state = NULL;
 }

@@ -7,24 +7,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <sodium.h>
 #include <unistd.h>
 
 json_t *stream_request(const struct stream *stream, const char *operation, uint32_t index)
 {
     json_t *id = json_sprintf("%s:%" PRIu32, job_id_format(stream->job).text, index);
     return json_pack("{s:s,s:[o]}", "op", operation, "ids", id);
-}
-
-static bool append_base64(struct buf *out, const char *text, struct error *error)
-{
-    size_t before = out->size;
-    size_t text_size = strlen(text);
-    size_t size = 0;
-    int status = sodium_base642bin(buf_extend(out, text_size), text_size, text, text_size, NULL,
-                                   &size, NULL, sodium_base64_VARIANT_ORIGINAL);
-    buf_truncate(out, before + size);
-    return status == 0 || error_failed(error, "the agent sent output that cannot be decoded");
 }
 
 static bool write_all(struct stream *stream, int fd, struct slice bytes, struct error *error)
@@ -92,7 +80,8 @@ static bool copy_chunk(struct stream *stream, const json_t *task, struct copy *c
     struct buf *pending = &copy->pending;
     for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
         size_t before = pending->size;
-        ok = append_base64(pending, field_text(result, output_stream_names[i]), error);
+        ok = field_append_bytes(pending, result, output_stream_names[i]) ||
+             error_failed(error, "the agent sent output that cannot be decoded");
         copy->offsets[i] += pending->size - before;
         if (!stream->as_json) {
             ok = ok && write_all(stream, stream->fds[i], buf_slice(pending), error);

@@ -42,9 +42,23 @@ export function createPager(pageSize, onTurn) {
     element.hidden = trail.length === 0 && !nextCursor && !element.contains(document.activeElement);
   }
 
+  /**
+   * For a list that is here whole: returns the part of it that is on this page.
+   * @template T
+   * @param {T[]} all
+   */
+  function cut(all) {
+    trail = trail.slice(0, Math.max(Math.ceil(all.length / pageSize) - 1, 0));
+    const first = trail.length * pageSize;
+    const page = all.slice(first, first + pageSize);
+    show(page.length, all.length, first + pageSize < all.length ? 'more' : null);
+    return page;
+  }
+
   return {
     element,
     show,
+    cut,
     /** Empty on the first page. */
     cursor: () => trail[trail.length - 1] || '',
     rewind() {

@@ -64,13 +64,8 @@ export function machinesView({signal: lifetime, query}) {
     const passes = (/** @type {Machine} */ machine) =>
       (!matching || (matching.has(machine.name) && !['dead', 'left'].includes(machine.state))) &&
       (!wanted || machine.state === wanted) && machine.name.toLowerCase().includes(word);
-    const all = machines.filter(passes);
-    const first = Number(pager.cursor());
-    const end = first + PAGE_MACHINES;
-    const page = all.slice(first, end);
     map.show(machines, passes, matching !== null);
-    list.show(page);
-    pager.show(page.length, all.length, end < all.length ? String(end) : null);
+    list.show(pager.cut(machines.filter(passes)));
   }
 
   function narrow() {

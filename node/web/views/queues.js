@@ -37,12 +37,7 @@ export function queuesView({signal: lifetime}) {
 
   const updates = live(lifetime, problem, async signal => {
     const replies = await Promise.all([get('queues', signal), get('limits', signal)]);
-    const all = inTreeOrder(replies[0].body);
-    const first = Number(pager.cursor());
-    const end = first + PAGE_QUEUES;
-    const page = all.slice(first, end);
-    tree.show(page);
-    pager.show(page.length, all.length, end < all.length ? String(end) : null);
+    tree.show(pager.cut(inTreeOrder(replies[0].body)));
     limits.show(replies[1].body);
   });
 
