@@ -240,8 +240,7 @@ def test_output_comes_from_another_machine(far_api, witness):
 def test_static_files_are_compiled_in_and_need_no_token(api):
     files = {f"/{path.relative_to(SOURCE / 'web')}": path
              for path in (SOURCE / "web").rglob("[!.]*.*")}
-    if files:
-        files["/"] = files["/index.html"]
+    files["/"] = files["/index.html"]
     for path, source in {**files, "/openapi.json": SOURCE / "http/openapi.json"}.items():
         with api.open("GET", path, token="") as response:
             assert response.read() == source.read_bytes()
@@ -324,7 +323,7 @@ def test_metrics(api, witness):
     assert set(re.findall(r"`(shoal_\w+)", (DOCS / "api.md").read_text())) == names
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus's promtool on PATH")
+@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool, which tools/test fetches")
 def test_promtool_accepts_the_metrics_and_the_examples(api):
     api.ask("PUT", "/v1/queues/a.b", {"quota": 1})
     api.ask("PUT", "/v1/limits/maya", {"max": 1})

@@ -134,6 +134,16 @@ install_missing() { # GROUP...
         die "could not install ${names[*]}: see apt's message above"
 }
 
+# Debian 12 has promtool only in Prometheus's package, and installing that would start a server.
+unpack_promtool() { # FOLDER
+    has_program promtool >/dev/null || [[ -x $1/promtool ]] || (
+        rm -rf "$1/deb" && mkdir -p "$1/deb" && cd "$1/deb" &&
+            apt-get download -qq "$(apt_name 'promtool|prometheus')" &&
+            dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool &&
+            mv usr/bin/promtool .. && rm -r ../deb
+    ) &>/dev/null || echo "Could not fetch promtool, so its test will be skipped." >&2
+}
+
 configure() { # FOLDER [CMAKE_OPTION]...
     cmake -S . -B "$@" -DCMAKE_RULE_MESSAGES=OFF --log-level=WARNING >/dev/null ||
         die "could not configure $1"
