@@ -3,15 +3,12 @@
 `tools/packaging/check readme` makes the clone and runs this. It builds, so it is not part of CI.
 """
 
-import contextlib
-import ctypes
 import subprocess
 import time
 
 import pytest
 
 from harness import BINARY
-from harness.browser import Browser
 from harness.installed import NAMES, Machine
 from harness.pages import Block, read_page
 
@@ -24,22 +21,6 @@ def build_s():
     start_s = time.monotonic()
     subprocess.run(["sh", "-ec", BUILD.script], cwd=CLONE, check=True)
     return time.monotonic() - start_s
-
-
-def enter_network(namespace):
-    assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-
-
-@contextlib.contextmanager
-def browser_on(machine, folder):
-    with open("/proc/self/ns/net") as own, machine.network.open() as other:
-        enter_network(other)
-        try:
-            page = Browser(folder)
-            with page.driver:
-                yield page
-        finally:
-            enter_network(own)
 
 
 def test_three_machines_run_a_job_that_the_dashboard_shows(build_s, cluster, network):
@@ -55,8 +36,7 @@ def test_three_machines_run_a_job_that_the_dashboard_shows(build_s, cluster, net
         machine.run(Block(join, []))
     output = machines[1].run(TRY_OUT)
     print(output)
-    with browser_on(machines[1], cluster.work) as page:
-        page.driver.get(output.split()[-1])
+    with machines[1].browse(output.split()[-1]) as page:
         page.follow("Machines")
         page.await_rows("Machines", [[name, "alive"] for name in NAMES])
         page.follow("Jobs")

@@ -104,8 +104,11 @@ def test_the_package_makes_a_cluster_as_the_page_says(cluster):
     remove_and_purge(cedar, alder)
     submit, dashboard = PAGE["Use the API and the dashboard"]
     assert '{"ids": ["' in alder.run(submit)
-    alder.run(dashboard)
     birch.watch(Block("shoal jobs --all", ["... naps ada ..."]))
+    with birch.browse(birch.run(dashboard).strip()) as page:
+        page.follow("Jobs")
+        page.follow("naps")
+        page.await_text("1–12 of 100", ".pager")
 
 
 def test_the_readme_installs_and_submits_with_the_same_commands():

@@ -4,6 +4,8 @@ Each has a network, a host name and a root of its own: an overlay on this machin
 with the test. None has a /sys, so none sees a cgroup.
 """
 
+import contextlib
+import ctypes
 import functools
 import os
 import re
@@ -14,6 +16,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from .browser import Browser
 from .namespaces import PATH, SUBNET, can_make_networks
 from .pages import Prompt
 from .waiting import PATIENCE_S
@@ -56,6 +59,19 @@ def can_make_machines():
                                   env=PATH, capture_output=True).returncode
 
 
+@contextlib.contextmanager
+def inside_network(path):
+    def enter(namespace):
+        assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    with open("/proc/thread-self/ns/net") as own, open(path) as other:
+        enter(other)
+        try:
+            yield
+        finally:
+            enter(own)
+
+
 class Machine(Prompt):
     """The shell of an ordinary user who has sudo. `root` and `home` are paths for the test."""
 
@@ -76,7 +92,7 @@ class Machine(Prompt):
             f"{'127.0.1.1' if each == name else f'{SUBNET}.{number}'} {each}\n"
             for number, each in enumerate(NAMES, 1)))
 
-        self.network = Path(f"/proc/{host.pid}/ns/net")
+        self._network = Path(f"/proc/{host.pid}/ns/net")
         self.agent = cluster.define(name, host=address)
         self.agent.agent_env = {"NOTIFY_SOCKET": "/run/notify", "TMPDIR": "/tmp", "HOME": "/root"}
         self._as_root = [*host.prefix, "chroot", folder / "root"]
@@ -99,3 +115,15 @@ class Machine(Prompt):
             command = re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1]
             self.agent.launch([*self._as_root, *shlex.split(command)])
             assert manager.recv(100) == b"READY=1"
+
+    @contextlib.contextmanager
+    def browse(self, link):
+        """Opens it in a browser whose loopback is this machine's."""
+        cluster = self.agent.cluster
+        with inside_network(self._network):
+            page = Browser(cluster.root, cluster.port())
+            try:
+                page.driver.get(link)
+                yield page
+            finally:
+                page.quit()
