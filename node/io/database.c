@@ -10,6 +10,7 @@
 enum {
     APPLICATION_ID = 0x53686f6c, /* "Shol" */
     MAX_SET_ASIDE = 9,
+    READ_AHEAD_BYTES = 128 << 10,
     /* Places in SQLite's file header. */
     HEADER_USER_VERSION = 60,
     HEADER_APPLICATION_ID = 68,
@@ -181,6 +182,15 @@ static int64_t header_number(const uint8_t *at)
     return (int64_t)at[0] << 24 | at[1] << 16 | at[2] << 8 | at[3];
 }
 
+/* A start reads all of it, in an order of keys that is scattered over the file. From a cold disk,
+ * one pass is many times quicker. Linux cuts each request down to its window for reading ahead. */
+static void read_ahead(int fd)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    for (off_t at = 0; at < size; at += READ_AHEAD_BYTES)
+        posix_fadvise(fd, at, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+}
+
 /* Makes the file, so that it and its log are private, and looks at it before SQLite does. */
 static void prepare_file(struct database *database)
 {
@@ -196,6 +206,7 @@ static void prepare_file(struct database *database)
     if (read(fd, header, sizeof(header)) == HEADER_SIZE)
         refuse_if_newer(database, header_number(header + HEADER_APPLICATION_ID),
                         header_number(header + HEADER_USER_VERSION));
+    read_ahead(fd);
     close(fd);
 }
 

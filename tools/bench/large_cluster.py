@@ -110,6 +110,15 @@ class Trial:
         return bool(status["synced"] and status["members"]["alive"] > self.options.machines
                     and len(agent.json("match")) > self.options.machines)
 
+    def measure_cold_start(self, join: str) -> None:
+        """As after a reboot: the store is not in the page cache."""
+        with (self.folder / "store.db").open("rb") as store:
+            os.posix_fadvise(store.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        began_s = time.monotonic()
+        with self.agent("--join", join) as agent:
+            report("start-up from a cold disk, until it answers", time.monotonic() - began_s, "s")
+            agent.process.kill()
+
     def measure_start(self, stack: ExitStack, join: str) -> Agent:
         """After a crash, with the members remembered."""
         with self.agent("--join", join) as agent:
@@ -195,6 +204,7 @@ def main() -> None:
         trial = Trial(options, folder)
         trial.prepare()
         crowd = stack.enter_context(trial.playing())
+        trial.measure_cold_start(trial.last_news()["address"])
         agent = trial.measure_start(stack, trial.last_news()["address"])
         if options.stay:
             input(f"the agent is process {agent.process.pid}, at {trial.folder}/agent.sock\n")
