@@ -1,88 +1,122 @@
-"""Runs trials of bench-fleet, and makes a table and a plot from the files that they leave.
+"""Runs trials of bench-fleet, and makes tables and plots from the files that they leave.
 
-The full set takes hours of one core, nearly all of it at 11,000 nodes.
+The full set takes about an hour of one core and 13 GiB, most of both at 11,000 nodes.
 """
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-Figures = dict[str, float]
+from simulate_plots import Figures, draw, show
 
 TRIALS = {
     "farm-100": "--nodes 100",
     "farm-1000": "--nodes 1000",
     "farm-11000": "--nodes 11000",
-    "rate-100x": "--nodes 1000 --rate 578.7 --minutes 0.05 --power-cut 0",
-    "busy": "--nodes 100 --load 0.9 --power-cut 0",
+    "rate-10x": "--nodes 1000 --rate 57.87 --minutes 0.5 --power-cut 0",
+    "rate-100x": "--nodes 1000 --rate 578.7 --minutes 0.1 --power-cut 0",
+    "busy-100": "--nodes 100 --load 0.9 --power-cut 0",
+    "busy-1000": "--nodes 1000 --load 0.9 --power-cut 0",
+    "array": "--nodes 32 --array 1000000 --minutes 1440",
+    "array-wide": "--nodes 1000 --array 1000000 --task-s 10 --minutes 0.4",
     "joins": "--nodes 100 --joiners 1000 --minutes 0.1 --power-cut 0",
-    "array": "--nodes 12 --array 1000000",
 }
-# A title, the figure's name, and its target.
-PLOTTED = [
-    ("submit to start, median, ms", "submit_to_start_ms_p50", 50),
-    ("submit to start, p99, ms", "submit_to_start_ms_p99", 1000),
-    ("a record on every disk, p99, ms", "on_every_disk_ms_p99", 2000),
-    ("sent and received by a node, KB/s", "traffic_kb_s", 20),
-    ("the busiest node, times the mean", "busiest_to_mean", 10),
-    ("refused claims for each start", "refused_per_start", 0.5),
-]
-PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 280, 180, 3
 # The simulator waits for memory most of the time, and huge pages shorten that.
 MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=1000"
 
+# A title, the figure's name, and its target: at most that, or at least its size if it is negative.
+Row = tuple[str, str, float | None]
+FLOW: list[Row] = [
+    ("minutes measured", "minutes", None),
+    ("tasks running at first", "running_at_first", None),
+    ("starts", "starts", None),
+    ("submit to start, if a machine had room: median, ms", "submit_to_start_ms_p50", 50),
+    ("the same: p99, ms", "submit_to_start_ms_p99", 1000),
+    ("a record is on every node's disk: p99, ms", "on_every_disk_ms_p99", 2000),
+    ("sent plus received by a node: mean, KB/s", "traffic_kb_s", 20),
+    ("the busiest node, times the mean", "busiest_to_mean", 10),
+    ("refused claims for each start", "refused_per_start", 0.5),
+    ("starts with preferences on a best machine that had room, %", "on_best_percent", -99),
+]
+CUT: list[Row] = [
+    ("a tenth lose power: tasks cut", "tasks_cut", None),
+    ("those that ran again", "tasks_run_again", None),
+    ("until the last did, s", "cut_to_rerun_s_max", 90),
+    ("other tasks that restarted", "needless_restarts", 0),
+]
+BUSY: list[Row] = [
+    ("cpus in use, %", "use_percent", None),
+    ("the same, ideal", "ideal_use_percent", None),
+    ("less by, %", "use_shortfall_percent", 2),
+    ("mean wait, s", "mean_wait_s", None),
+    ("the same, ideal", "ideal_mean_wait_s", None),
+    ("mean time from submit to end, s", "mean_completion_s", None),
+    ("the same, ideal", "ideal_mean_completion_s", None),
+    ("longer by, %", "completion_excess_percent", 5),
+]
+ARRAY: list[Row] = [
+    ("nodes", "nodes", None),
+    ("a task takes, s", "task-s", None),
+    ("seconds measured", "array_s", None),
+    ("tasks started", "starts", None),
+    ("90% of the cpus are busy after, s", "nearly_full_after_s", None),
+    ("cpus in use, %", "use_percent", None),
+    ("refused claims for each start", "refused_per_start", None),
+    ("a record is on every node's disk: p99, ms", "on_every_disk_ms_p99", None),
+    ("sent plus received by a node: mean, KB/s", "traffic_kb_s", None),
+]
+JOINS: list[Row] = [
+    ("nodes at first", "nodes", None),
+    ("nodes that join in a minute", "joiners", None),
+    ("from the last join until all know all and have the log, s", "last_join_to_all_synced_s",
+     None),
+    ("sent plus received by a node meanwhile: mean, KB/s", "traffic_while_joining_kb_s", None),
+    ("tasks that restarted", "needless_restarts", 0),
+]
+COST: list[Row] = [
+    ("the simulator's CPU time, s", "simulator_cpu_s", None),
+    ("the simulator's memory, MiB", "simulator_mib", 20 << 10),
+]
+# How the names of a table's trials begin, and its rows.
+TABLES: list[tuple[str, list[Row]]] = [
+    ("farm-", FLOW + CUT + COST),
+    ("rate-", [(title, name, None) for title, name, _ in FLOW]),
+    ("busy-", BUSY),
+    ("array", ARRAY),
+    ("joins", JOINS),
+]
 
-def show(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+def load(path: Path) -> Figures:
+    run: Figures = json.loads(path.read_text())
+    if run.get("ideal_use_percent") and run.get("ideal_mean_completion_s"):
+        run["use_shortfall_percent"] = 100 - 100 * run["use_percent"] / run["ideal_use_percent"]
+        run["completion_excess_percent"] = (
+            100 * run["mean_completion_s"] / run["ideal_mean_completion_s"] - 100)
+    return run
 
 
-def table(runs: dict[str, Figures]) -> str:
-    names = list(dict.fromkeys(name for figures in runs.values() for name in figures))
-    rows = [["simulated", *runs]]
-    rows += [[name, *(show(run[name]) if name in run else "" for run in runs.values())]
-             for name in names]
-    return "\n".join(row[0].ljust(28) + "".join(cell.rjust(14) for cell in row[1:]) for row in rows)
+def cell(value: float | None, target: float | None) -> str:
+    if value is None:
+        return "not measured"
+    is_met = target is None or (value >= -target if target < 0 else value <= target)
+    return show(value) if is_met else f"{show(value)} (missed)"
 
 
-def panel(title: str, points: list[tuple[float, float]], target: float) -> str:
-    """Nodes from 100 to 11,000 on a logarithmic axis, against a linear one from zero."""
-    left, right, top, bottom = 40, PANEL_WIDTH - 40, 45, PANEL_HEIGHT - 35
-    most = max([target] + [value for _, value in points])
-
-    def place(nodes: float, value: float) -> tuple[int, int]:
-        return (round(left + (right - left) * math.log(nodes / 100, 110)),
-                round(bottom - (bottom - top) * value / most))
-
-    limit = place(100, target)[1]
-    line = " ".join("%d,%d" % place(*point) for point in points)
-    parts = [f'<text x="{PANEL_WIDTH // 2}" y="20" font-weight="bold">{title}</text>',
-             f'<path d="M{left} {bottom}H{right}" stroke="#888"/>',
-             f'<path d="M{left} {limit}H{right}" stroke="#b33" stroke-dasharray="4"/>',
-             f'<text x="{PANEL_WIDTH // 2}" y="{limit - 5}" fill="#b33">'
-             f'target {show(target)}</text>',
-             f'<polyline points="{line}" fill="none" stroke="#26a" stroke-width="2"/>']
-    for nodes, value in points:
-        x, y = place(nodes, value)
-        parts += [f'<circle cx="{x}" cy="{y}" r="3" fill="#26a"/>',
-                  f'<text x="{x}" y="{y - 8}">{show(value)}</text>',
-                  f'<text x="{x}" y="{bottom + 16}" fill="#555">{show(nodes)} nodes</text>']
-    return "\n".join(parts)
-
-
-def plot(runs: list[Figures]) -> str:
-    width, height = COLUMNS * PANEL_WIDTH, math.ceil(len(PLOTTED) / COLUMNS) * PANEL_HEIGHT
-    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-             'font-family="sans-serif" font-size="12" text-anchor="middle">',
-             '<rect width="100%" height="100%" fill="white"/>']
-    for index, (title, name, target) in enumerate(PLOTTED):
-        points = sorted((run["nodes"], run[name]) for run in runs if name in run)
-        x, y = index % COLUMNS * PANEL_WIDTH, index // COLUMNS * PANEL_HEIGHT
-        parts += [f'<g transform="translate({x} {y})">', panel(title, points, target), "</g>"]
-    return "\n".join([*parts, "</svg>\n"])
+def table(rows: list[Row], runs: dict[str, Figures]) -> str:
+    """In Markdown, with the columns lined up."""
+    lines = [["figure, simulated", "target", *runs]]
+    lines += [[title, "" if target is None else show(abs(target)),
+               *(cell(run.get(name), target) for run in runs.values())]
+              for title, name, target in rows]
+    if all(target is None for _, _, target in rows):
+        lines = [[line[0], *line[2:]] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
 
 
 def main() -> int:
@@ -91,7 +125,7 @@ def main() -> int:
                         help=f"any of {', '.join(TRIALS)} (all)")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--out", type=Path, default=Path("build/simulated"),
-                        help="where the figures and the plot go (%(default)s)")
+                        help="where the figures and the plots go (%(default)s)")
     parser.add_argument("--minutes", help="measure each trial for this long instead")
     parser.add_argument("--report", action="store_true",
                         help="run nothing, and use the figures that are there")
@@ -111,10 +145,12 @@ def main() -> int:
                                  env={"GLIBC_TUNABLES": MALLOC, **os.environ}).returncode != 0
 
     paths = {name: options.out / f"{name}.json" for name in TRIALS}
-    runs = {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
-    print(table(runs))
-    farms = [figures for name, figures in runs.items() if name.startswith("farm-")]
-    (options.out / "growth.svg").write_text(plot(farms))
+    runs = {name: load(path) for name, path in paths.items() if path.exists()}
+    for prefix, rows in TABLES:
+        if chosen := {name: run for name, run in runs.items() if name.startswith(prefix)}:
+            print(table(rows, chosen))
+    for name, drawing in draw(runs).items():
+        (options.out / name).write_text(drawing)
     return int(failed)
 
 
