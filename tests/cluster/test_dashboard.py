@@ -75,6 +75,24 @@ def check_map(page, agent):
     page.await_text("<b>oslo</b>", "dl")
 
 
+def check_long_names_stay_apart(page):
+    script = """
+        const [names, done] = arguments;
+        import('/parts/map_paint.js').then(({createPainter, layOut}) => {
+            const canvas = document.createElement('canvas');
+            const texts = [];
+            canvas.getContext('2d').fillText = text => texts.push(text);
+            const machines = names.map(name => ({name, state: 'dead'}));
+            createPainter(canvas, layOut(names.length, 1240, 300), machines)(() => true, false);
+            done(texts.filter(text => text !== 'dead'));
+        })"""
+    whole, host, *tails = page.driver.execute_async_script(script, [
+        "a.lab", "n7.rack1.oslo.example.org", "the-long-name-of-node-12.oslo.example.org",
+        "the-long-name-of-node-2.13"])
+    assert (whole, host) == ("a.lab", "n7")
+    assert [(tail[0], tail.rpartition("-")[2]) for tail in tails] == [("…", "12"), ("…", "2.13")]
+
+
 def check_matching(page):
     box = page.control("Expression")
     box.send_keys("cpus < 2")
@@ -150,6 +168,7 @@ def check_job(page, tasks, gate):
     page.follow("render")
     page.await_text("running", "#why")
     page.await_text("maya", "dl")
+    page.await_text("running indexes", "dl")
     page.await_text("1–12 of 14", ".pager")
     page.await_rows("Tasks", [[str(task["index"]), task["state"], task["node"] or ""]
                               for task in tasks[:12]])
@@ -170,6 +189,22 @@ def check_markup_is_text(page, job):
     page.await_rows("Clauses", [['site == "<u>"', "2"]])
     assert page.text("h1") == MARKUP
     assert not page.run("return document.querySelector('main :is(script, img, u)')")
+
+
+def check_a_lone_task_has_no_index(page, agent):
+    """Its index, 0, would read as a count."""
+    page.run("location.hash = arguments[0]", f"#/jobs/{agent.submit('--', 'false')}")
+    page.await_text("1 failed", "dl")
+    assert page.text("dl").count("failed") == 1
+
+
+def check_shares_tell_jobs_apart(page, agent, gate):
+    job = agent.submit("--name", "render", "--require", "name=small", "--", "sh", "-c", str(gate))
+    page.follow("Overview")
+    page.await_text(f"render …{job[-5:]}", 'table[aria-label="Shares"]')
+    script = "import('/lib/format.js').then(it => arguments[0](it.percent(4, 22000)))"
+    assert page.driver.execute_async_script(script) == "<0.1%"
+    gate.open()
 
 
 def check_hidden_tab_is_quiet(page):
@@ -228,6 +263,7 @@ def test_dashboard(cluster, page, witness):
     check_overview(page)
     check_queues(page)
     check_map(page, small)
+    check_long_names_stay_apart(page)
     check_matching(page)
     check_paging_and_search(page)
     check_controls(page, small, render)
@@ -240,6 +276,8 @@ def test_dashboard(cluster, page, witness):
     check_hidden_tab_is_quiet(page)
     page.follow("Cancel")
     small.await_job(odd, "cancelled")
+    check_shares_tell_jobs_apart(page, small, witness.gate())
+    check_a_lone_task_has_no_index(page, small)
     check_read_only(page, small, render)
     check_expired_link(page, small)
 

@@ -13,7 +13,10 @@ export const number = value => NUMBERS.format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 /** @param {number} part @param {number} whole */
-export const percent = (part, whole) => `${number(whole ? 100 * part / whole : 0)}%`;
+export function percent(part, whole) {
+  const value = whole ? 100 * part / whole : 0;
+  return value > 0 && value < 0.1 ? '<0.1%' : `${number(value)}%`;
+}
 
 /** @param {number} time in seconds since 1970 */
 export const clock = time => CLOCK.format(1000 * time);

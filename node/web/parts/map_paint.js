@@ -43,11 +43,16 @@ export function describeLoad({state, cpus, used}) {
   return cpus === 0 ? 'submits only' : `${used} of ${cpus} cpus`;
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} width */
-function shorten(pen, text, width) {
-  let shown = text;
-  for (let kept = text.length - 1; kept > 0 && pen.measureText(shown).width > width; kept--)
-    shown = `…${text.slice(-kept)}`;
+/**
+ * Machines share their domain and the start of their names, so those go first.
+ * @param {CanvasRenderingContext2D} pen @param {string} name @param {number} width
+ */
+function shorten(pen, name, width) {
+  const fits = (/** @type {string} */ text) => pen.measureText(text).width <= width;
+  const host = fits(name) ? name : name.replace(/(.)\.[a-z].*/i, '$1');
+  let shown = host;
+  for (let kept = host.length - 1; kept > 0 && !fits(shown); kept--)
+    shown = `…${host.slice(-kept)}`;
   return shown;
 }
 

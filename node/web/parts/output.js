@@ -40,7 +40,7 @@ export function createOutput(lifetime, jobId) {
   function startOver() {
     reading = newReading();
     text.replaceChildren();
-    note.replaceChildren();
+    setText(note, 'Reading…');
     updates.now();
   }
 
@@ -68,7 +68,7 @@ export function createOutput(lifetime, jobId) {
   /** @param {Task} asked @param {boolean} isAll whether the last read reached the end */
   function describe({index, node}, isAll) {
     if (!isAll)
-      return 'Still reading…';
+      return 'Reading…';
     if (reading.isCut)
       return `This is the last part. 'shoal logs ${jobId}:${index}' prints it all.`;
     if (reading.offset > 0)

@@ -12,6 +12,7 @@ import {drawShares} from './share_plot.js';
  */
 
 const NAMED_JOBS = 7;
+const ID_END = 5;
 const HOUR_S = 3600;
 const PERIODS = [['900', 'Last 15 minutes'], ['300', 'Last 5 minutes'], [`${HOUR_S}`, 'Last hour']];
 
@@ -43,8 +44,16 @@ function reseat(places, ids) {
 
 /** @param {string[]} places @param {Record<string, string>} names @returns {Band[]} */
 function bandsOf(places, names) {
+  /**
+   * Jobs that share a name get the end of their id.
+   * @param {string} id
+   */
+  function labelOf(id) {
+    const isShared = places.some(other => other !== id && names[other] === names[id]);
+    return names[id] && isShared ? `${names[id]} …${id.slice(-ID_END)}` : names[id] || id;
+  }
   /** @type {Band[]} */
-  const named = places.map((id, i) => ({id, label: names[id] || id, colour: `series-${i}`,
+  const named = places.map((id, i) => ({id, label: labelOf(id), colour: `series-${i}`,
     cpus: (/** @type {Sample} */ sample) => sample.jobs[id] || 0})).filter(band => band.id);
   return [...named, {id: '', label: 'other jobs', colour: 'series-rest',
     cpus: sample => named.reduce((rest, band) => rest - band.cpus(sample), sample.used)}];

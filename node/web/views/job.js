@@ -36,8 +36,8 @@ function factsOf(job) {
     ['requires', listed(job.require, '\n')], ['prefers', listed(job.prefer, '\n')],
     ['after', listed(job.dependencies.map((/** @type {Job} */ other) => other.name || other.id))],
     ['tasks', describeCounts(job.counts)],
-    ['running tasks', job.indexes.running],
-    ['failed tasks', job.indexes.failed], ['lost tasks', job.indexes.lost],
+    ...(countTasks(job.counts) > 1 ? ['running', 'failed', 'lost'] : [])
+      .map(state => [`${state} indexes`, job.indexes[state]]),
   ];
 }
 
