@@ -168,6 +168,13 @@ bool log_load_record(struct log *log, struct slice bytes)
     return true;
 }
 
+/* To a clock that is far behind, a whole history lies in the future. */
+static bool is_fresh(const struct log *log, const struct record *record)
+{
+    uint64_t wall_us = log->link->time.wall_us;
+    return record->time_us + FRESH_US > wall_us && record->time_us <= wall_us + MAX_CLOCK_LEAD_US;
+}
+
 void log_ingest(struct log *log, struct slice bytes, bool is_news, node_id from)
 {
     uint64_t stream = read_record_id(&(struct reader){bytes}).stream;
@@ -177,7 +184,7 @@ void log_ingest(struct log *log, struct slice bytes, bool is_news, node_id from)
     if (!record)
         return;
     /* A burst may be fetched like a history, ahead of the tree. Those below still need it. */
-    if (is_news || record->time_us + FRESH_US > log->link->time.wall_us)
+    if (is_news || is_fresh(log, record))
         spread_foreign(log, record, from);
     if (log_is_retired(log, record->subject)) {
         link_reach(log->link, "log: record of a dropped job");

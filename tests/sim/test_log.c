@@ -172,6 +172,27 @@ SCENARIO_WITH_SEEDS(a_burst_that_is_fetched_goes_on_along_the_tree, 3)
     within(200, sent[child] > 20 * COUNT_OF(plans));
 }
 
+SCENARIO_WITH_SEEDS(a_joiner_passes_no_history_on_whatever_its_clock_says, 3)
+{
+    static struct sim_plan plans[600];
+    static size_t sent[13];
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i].held = true;
+    memset(sent, 0, sizeof(sent));
+    settings()->on_send = add_tree_bytes;
+    settings()->context = sent;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(COUNT_OF(sent) - 1, 1);
+    const struct sim_request *batch = sim_submit(node(0), plans, COUNT_OF(plans));
+    pass(SOON);
+    int joiner = add_machine((struct sim_machine){.cpus = 1});
+    sim_set_clock_error(node(joiner), ((int64_t)(settings()->seed % 3) - 1) * HOUR);
+    sim_start(node(joiner));
+    within(SOON, knows(joiner, batch->jobs.items[0]));
+    pass(SECOND);
+    expect(sent[joiner] < COUNT_OF(plans));
+}
+
 SCENARIO_WITH_SEEDS(a_record_crosses_a_tree_that_is_broken_and_lossy, 3)
 {
     settings()->weather.loss = 0.1;
@@ -400,6 +421,7 @@ int main(void)
         PLAY(a_very_large_cluster_has_fewer_batches),
         PLAY(the_tree_carries_a_batch_that_is_too_large_to_push),
         PLAY(a_burst_that_is_fetched_goes_on_along_the_tree),
+        PLAY(a_joiner_passes_no_history_on_whatever_its_clock_says),
         PLAY(a_record_crosses_a_tree_that_is_broken_and_lossy),
         PLAY(machines_that_start_together_find_each_other),
         PLAY(a_cluster_that_loses_power_finds_its_jobs_and_its_peers),
