@@ -49,7 +49,7 @@ static void pass_on_wishes(struct agent *agent)
     }
     if (agent->restart == WISH_NOTED) {
         agent->restart = WISH_ASKED;
-        core_flush(agent->core, clock_now(), TICKET_RESTART);
+        core_prepare_restart(agent->core, clock_now(), TICKET_RESTART);
     }
 }
 

@@ -80,6 +80,19 @@ void resources_add(struct resources *sum, const struct resources *each, int64_t 
     }
 }
 
+void resources_limit(struct resources *resources, const struct resources *most)
+{
+    resources->cpus = MIN(resources->cpus, most->cpus);
+    resources->memory_mib = MIN(resources->memory_mib, most->memory_mib);
+    resources->disk_mib = MIN(resources->disk_mib, most->disk_mib);
+    resources->gpus = MIN(resources->gpus, most->gpus);
+    for (uint32_t i = resources->named_count; i-- > 0;) {
+        struct named_amount own = resources->named[i];
+        uint32_t limit = resources_amount(most, own.kind);
+        set_amount(resources, own.kind, MIN(own.amount, limit));
+    }
+}
+
 uint32_t resources_room(const struct resources *capacity, const struct resources *used,
                         const struct resources *demand)
 {

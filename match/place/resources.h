@@ -37,6 +37,8 @@ static inline bool resources_have_extras(const struct resources *resources)
 
 /* A negative `times` takes back what was added. */
 void resources_add(struct resources *sum, const struct resources *each, int64_t times);
+/* Lowers each amount to that in `most`. */
+void resources_limit(struct resources *resources, const struct resources *most);
 /* How many tasks that each need `demand` fit beside what is used. A demand has at least one cpu. */
 uint32_t resources_room(const struct resources *capacity, const struct resources *used,
                         const struct resources *demand);

@@ -1,7 +1,7 @@
 /* Which tasks may be claimed before there is room for them. A task in stock is one that no other
  * machine can start, so it must not matter who starts it, or exactly when: its job has no cap and
- * no preference, usage does not decide the order, and enough tasks of its priority stay behind to
- * fill every machine. Nobody then starts a lower priority in its place. */
+ * no preference, usage decides the order on no machine, and enough tasks of its priority stay
+ * behind to fill every machine. */
 #include "node/core/search.h"
 
 enum {
@@ -52,6 +52,22 @@ bool ahead_is_still_first(struct core *core, const struct job *job)
     return is_first;
 }
 
+static bool could_run_anywhere(void *core, const struct job_class *class)
+{
+    return standing_supply(core, class).slots > 0;
+}
+
+/* Other machines count stock as running, so it would skew their shares and their sums of room. */
+static bool is_contested_anywhere(struct core *core)
+{
+    struct walk_rules rules = {
+        .admits = could_run_anywhere, .context = core, .now_us = core->link.time.wall_us};
+    struct walk *walk = walk_begin(standing_tree(core), &rules);
+    bool is_contested = walk_is_contested(walk);
+    walk_end(walk);
+    return is_contested;
+}
+
 /* A machine takes the jobs that it stewards first: those cost no message, and have no rival. */
 static uint64_t weight_of(const struct core *core, const struct job *job)
 {
@@ -64,7 +80,7 @@ static bool gather(struct core *core, struct walk *walk, uint32_t wanted,
                    candidate_ahead_vec *found)
 {
     const struct entrant *entrant = walk_peek(walk);
-    if (!entrant || walk_is_contested(walk))
+    if (!entrant)
         return false;
     int32_t priority = entrant->priority;
     uint64_t needed = standing_supply(core, entrant->class).slots + wanted;
@@ -121,7 +137,7 @@ static void keep_best(candidate_ahead_vec *found, uint32_t wanted, bool has_riva
 ahead_vec ahead_choose(struct core *core, uint32_t tasks)
 {
     ahead_vec picks = {0};
-    if (has_choices_of_its_own(core))
+    if (has_choices_of_its_own(core) || is_contested_anywhere(core))
         return picks;
     struct search search = {core};
     candidate_ahead_vec found = {0};

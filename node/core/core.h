@@ -154,6 +154,9 @@ bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ti
                  struct error *error);
 /* Done when all that this node knows now is on its own disk. */
 void core_flush(struct core *core, struct instant time, uint64_t ticket);
+/* The same, after it has handed back the tasks that it claimed ahead: the next run could not tell
+ * that they never started. */
+void core_prepare_restart(struct core *core, struct instant time, uint64_t ticket);
 /* Stops the tasks, hands the jobs over and says goodbye. When it is done, the host may exit. It is
  * done at most about ten seconds after the last task has ended. */
 void core_leave(struct core *core, struct instant time, uint64_t ticket);
@@ -172,7 +175,8 @@ const struct job *core_next_job(const struct core *core, size_t *cursor);
 const struct swim *core_members(const struct core *core);
 /* NULL until its profile is known. */
 const struct machine *core_machine_of(const struct member *member);
-/* What the log shows to be granted to a member. */
+/* What the log shows to be granted to a member, up to what it has: the rest is claimed ahead, or
+ * has ended and its result is on its way. */
 struct resources core_usage_of(const struct core *core, const struct member *member);
 bool core_is_synced(const struct core *core);
 /* Equal on nodes that have seen the same records. */

@@ -43,7 +43,10 @@ const struct machine *core_machine_of(const struct member *member)
 struct resources core_usage_of(const struct core *core, const struct member *member)
 {
     struct view view = core_view(core);
-    return view_usage(&view, member->identity->slot);
+    struct resources used = view_usage(&view, member->identity->slot);
+    if (core_machine_of(member))
+        resources_limit(&used, &core_machine_of(member)->capacity);
+    return used;
 }
 
 bool core_is_synced(const struct core *core)

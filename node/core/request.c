@@ -38,7 +38,13 @@ void request_kept(struct core *core, uint64_t token, enum keep_outcome outcome)
 void core_flush(struct core *core, struct instant time, uint64_t ticket)
 {
     core_set_time(core, time);
-    stock_give_up(core); /* the next run could not tell that they never started */
+    request_await(core, ticket, NULL, 0);
+}
+
+void core_prepare_restart(struct core *core, struct instant time, uint64_t ticket)
+{
+    core_set_time(core, time);
+    stock_give_up(core);
     request_await(core, ticket, NULL, 0);
 }
 

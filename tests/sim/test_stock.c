@@ -11,6 +11,7 @@ enum {
 };
 
 #define STARTS_FROM_STOCK "stock: starts a task"
+#define HANDS_BACK "stock: hands tasks back"
 
 static void slow_cluster(int machines)
 {
@@ -99,7 +100,7 @@ SCENARIO(a_higher_priority_goes_before_what_is_in_stock)
     struct sim_job *high = submit(0, .priority = 1, .array = 50, .duration_ms = TASK_MS);
     int64_t known_us = sim_now_us(world());
     settle();
-    expect(reached("stock: hands tasks back"));
+    expect(reached(HANDS_BACK));
     expect(starts_between(low, known_us, last_start_us(high) - 1000) == 0);
     expect(all_show(low, STATE_SUCCEEDED) && starts(low) == TASKS);
 }
@@ -114,9 +115,9 @@ SCENARIO(no_lower_priority_starts_while_a_higher_one_lies_in_stock)
     expect(last_start_us(high) < run(low, 0)->started_us + SECOND * 1000 / 10);
 }
 
-SCENARIO(stock_behind_long_tasks_goes_to_another_machine)
+/* Returns a job of long tasks, some of which fill the machine while others lie in its stock. */
+static const struct sim_job *get_stock_stuck(void)
 {
-    slow_cluster(1);
     struct sim_plan plans[] = {{.array = 100, .duration_ms = TASK_MS},
                                {.array = 40, .duration_ms = HOUR}};
     const struct sim_request *request = sim_submit(node(0), plans, COUNT_OF(plans));
@@ -124,6 +125,13 @@ SCENARIO(stock_behind_long_tasks_goes_to_another_machine)
     const struct sim_job *slow = request->jobs.items[1];
     within(SOON, live_runs(slow) == SLOTS);
     expect(view(0, slow)->live_runs > SLOTS);
+    return slow;
+}
+
+SCENARIO(stock_behind_long_tasks_goes_to_another_machine)
+{
+    slow_cluster(1);
+    const struct sim_job *slow = get_stock_stuck();
     within(SECOND, view(0, slow)->live_runs == SLOTS);
     sim_start(node(add_machine((struct sim_machine){.cpus = 64})));
     within(2 * SOON, live_runs(slow) == 40);
@@ -159,6 +167,61 @@ SCENARIO(jobs_whose_place_or_count_matters_are_never_claimed_ahead)
     submit(0, .array = 100, .duration_ms = TASK_MS, .prefer = {ZONES(M(1))});
     settle();
     expect(!reached(STARTS_FROM_STOCK) && sim_totals(world()).starts == 300);
+}
+
+/* Stock counts as usage, and as more than there is room for. */
+SCENARIO(quick_tasks_on_one_machine_do_not_stall_the_shares_of_another)
+{
+    enum {
+        SLOW_MS = 50,
+        ROUNDS = 10
+    };
+    slow_cluster(2);
+    submit(0, .array = TASKS, .duration_ms = TASK_MS, .require = {ZONES(M(0))});
+    within(SOON, reached(STARTS_FROM_STOCK));
+    struct sim_plan plan = {.array = 4 * ROUNDS, .duration_ms = SLOW_MS, .require = {ZONES(M(1))}};
+    plan.owner = "ann";
+    const struct sim_job *anns = submit_plan(1, plan);
+    plan.owner = "bob";
+    const struct sim_job *bobs = submit_plan(1, plan);
+    within(2 * (int64_t)ROUNDS * SLOW_MS, starts(anns) + starts(bobs) >= (size_t)ROUNDS * SLOTS);
+}
+
+SCENARIO(a_job_that_no_machine_matches_is_no_reason_not_to_claim_ahead)
+{
+    slow_cluster(1);
+    submit(0, .owner = "ann", .require = {ZONES(M(5))});
+    start_quick_array();
+}
+
+SCENARIO(a_machine_never_shows_more_in_use_than_it_has)
+{
+    slow_cluster(1);
+    start_quick_array();
+    const struct core *core = sim_core(node(0));
+    expect(core_usage_of(core, swim_self(core_members(core))).cpus == SLOTS);
+}
+
+SCENARIO(the_stock_goes_back_before_a_restart_but_not_for_a_query)
+{
+    slow_cluster(1);
+    get_stock_stuck();
+    expect(outcome_of(sim_flush(node(0))) == REQUEST_DONE && !reached(HANDS_BACK));
+    expect(outcome_of(sim_prepare_restart(node(0))) == REQUEST_DONE && reached(HANDS_BACK));
+}
+
+SCENARIO(a_cancel_or_a_drain_applies_to_the_stock_too)
+{
+    slow_cluster(1);
+    struct sim_job *job = start_quick_array();
+    bool drains = settings()->seed % 2;
+    if (drains)
+        sim_drain(node(0), node(0), true);
+    else
+        sim_cancel(node(0), job, NULL);
+    size_t before = starts(job);
+    within(SECOND, view(0, job)->live_runs == 0);
+    expect(starts(job) == before && shows(0, job, drains ? STATE_PENDING : STATE_CANCELLED));
 }
 
 SCENARIO(a_crash_or_a_departure_with_stock_loses_and_repeats_nothing)
@@ -197,6 +260,11 @@ int main(void)
         PLAY(stock_behind_long_tasks_goes_to_another_machine),
         PLAY(a_hold_or_a_cap_applies_to_the_stock_too),
         PLAY(jobs_whose_place_or_count_matters_are_never_claimed_ahead),
+        PLAY(quick_tasks_on_one_machine_do_not_stall_the_shares_of_another),
+        PLAY(a_job_that_no_machine_matches_is_no_reason_not_to_claim_ahead),
+        PLAY(a_machine_never_shows_more_in_use_than_it_has),
+        PLAY(the_stock_goes_back_before_a_restart_but_not_for_a_query),
+        PLAY(a_cancel_or_a_drain_applies_to_the_stock_too),
         PLAY(a_crash_or_a_departure_with_stock_loses_and_repeats_nothing),
         PLAY(a_machine_that_wakes_after_its_lease_starts_nothing_from_its_stock),
     };

@@ -229,6 +229,22 @@ struct sim_request *sim_forget(struct sim_node *node, node_id gone)
     return requests_follow_up(node, taken);
 }
 
+struct sim_request *sim_flush(struct sim_node *node)
+{
+    if (!requests_begin(node, "flush", "the log"))
+        return NULL;
+    core_flush(node->core, machine_time(node), requests_next_ticket(node));
+    return requests_follow_up(node, true);
+}
+
+struct sim_request *sim_prepare_restart(struct sim_node *node)
+{
+    if (!requests_begin(node, "prepare", "a restart"))
+        return NULL;
+    core_prepare_restart(node->core, machine_time(node), requests_next_ticket(node));
+    return requests_follow_up(node, true);
+}
+
 struct sim_request *sim_leave(struct sim_node *node)
 {
     if (!takes_requests(node))

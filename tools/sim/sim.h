@@ -228,6 +228,9 @@ struct sim_request *sim_cancel(struct sim_node *node, struct sim_job *job,
                                const struct ranges *tasks);
 struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job);
 struct sim_request *sim_forget(struct sim_node *node, node_id gone);
+struct sim_request *sim_flush(struct sim_node *node);
+/* The agent goes on running. */
+struct sim_request *sim_prepare_restart(struct sim_node *node);
 /* The agent exits when it is done. */
 struct sim_request *sim_leave(struct sim_node *node);
 struct sim_request *sim_change_queue(struct sim_node *node, const char *name,
