@@ -1,5 +1,7 @@
 #include "gossip/base/ranges.h"
 
+#include "gossip/base/bisect.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -7,16 +9,9 @@
 static uint32_t first_reaching(const struct ranges *set, uint32_t number)
 {
     const struct range *items = ranges_items(set);
-    uint32_t low = 0;
-    uint32_t high = set->count;
-    while (low < high) {
-        uint32_t middle = low + (high - low) / 2;
-        if (items[middle].last < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    uint32_t index;
+    bisect(index, set->count, items[index].last < number);
+    return index;
 }
 
 /* Replaces the ranges from `start` up to `end` with `added` new ones. */

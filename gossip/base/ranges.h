@@ -29,6 +29,11 @@ static inline struct ranges ranges_of(uint32_t first, uint32_t last)
     return (struct ranges){.count = 1, .one = {first, last}};
 }
 
+static inline struct ranges ranges_of_one(uint32_t number)
+{
+    return ranges_of(number, number);
+}
+
 void ranges_free(struct ranges *set);
 struct ranges ranges_copy(const struct ranges *set);
 /* How many numbers. */

@@ -59,10 +59,8 @@ uint64_t commit_barrier(struct log *log)
 
 static void remove_batch(const struct disk_batch *batch, holdings *set)
 {
-    vec_each (record, &batch->records) {
-        struct ranges seq = ranges_of((*record)->id.seq, (*record)->id.seq);
-        holdings_remove(set, (*record)->id.stream, &seq);
-    }
+    vec_each (record, &batch->records)
+        holdings_remove_id(set, (*record)->id);
 }
 
 void commit_remove_unwritten(const struct log *log, holdings *set)
@@ -129,12 +127,10 @@ static void keep_for_retry(struct log *log, const struct disk_batch *batch)
 {
     vec_each (each, &batch->records) {
         const struct record *record = *each;
-        if (is_own(log, record) && opens_subject(record)) {
-            struct ranges seq = ranges_of(record->id.seq, record->id.seq);
-            holdings_remove(&log->written, record->id.stream, &seq);
-        } else {
+        if (is_own(log, record) && opens_subject(record))
+            holdings_remove_id(&log->written, record->id);
+        else
             commit_add(log, record, false);
-        }
     }
     holdings_add_all(&log->commit.open.compacted, &batch->compacted);
     holdings_add_all(&log->commit.open.retired, &batch->retired);

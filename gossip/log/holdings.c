@@ -1,18 +1,13 @@
 #include "gossip/log/holdings.h"
 
+#include "gossip/base/bisect.h"
+
 /* The index of the stream's holding, or of the place for it. */
 static size_t locate(const holdings *set, uint64_t stream)
 {
-    size_t low = 0;
-    size_t high = set->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->items[middle].stream < stream)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t index;
+    bisect(index, set->count, set->items[index].stream < stream);
+    return index;
 }
 
 static bool is_at(const holdings *set, size_t index, uint64_t stream)
@@ -52,7 +47,7 @@ void holdings_add(holdings *set, uint64_t stream, const struct ranges *seqs)
 
 void holdings_add_id(holdings *set, struct record_id id)
 {
-    struct ranges one = ranges_of(id.seq, id.seq);
+    struct ranges one = ranges_of_one(id.seq);
     holdings_add(set, id.stream, &one);
 }
 
@@ -70,6 +65,12 @@ void holdings_remove(holdings *set, uint64_t stream, const struct ranges *seqs)
     ranges_remove_all(&set->items[index].seqs, seqs);
     if (set->items[index].seqs.count == 0)
         vec_remove(set, index);
+}
+
+void holdings_remove_id(holdings *set, struct record_id id)
+{
+    struct ranges one = ranges_of_one(id.seq);
+    holdings_remove(set, id.stream, &one);
 }
 
 void holdings_remove_all(holdings *set, const holdings *other)

@@ -19,6 +19,7 @@ void holdings_add(holdings *set, uint64_t stream, const struct ranges *seqs);
 void holdings_add_id(holdings *set, struct record_id id);
 void holdings_add_all(holdings *set, const holdings *other);
 void holdings_remove(holdings *set, uint64_t stream, const struct ranges *seqs);
+void holdings_remove_id(holdings *set, struct record_id id);
 void holdings_remove_all(holdings *set, const holdings *other);
 uint64_t holdings_size(const holdings *set);
 void write_holdings(struct buf *out, const holdings *set);

@@ -54,7 +54,7 @@ const struct ranges *log_held(const struct log *log, uint64_t stream)
     return slot < log->held.count ? &log->held.items[slot] : &none;
 }
 
-void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs)
+static void mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs)
 {
     vec_cover(&log->held, (size_t)stream_slot + 1);
     log->stream_count += log->held.items[stream_slot].count == 0;
@@ -63,8 +63,8 @@ void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *s
 
 void log_hold(struct log *log, const struct record *record)
 {
-    struct ranges seq = ranges_of(record->id.seq, record->id.seq);
-    log_mark_held(log, record->stream_slot, &seq);
+    struct ranges seq = ranges_of_one(record->id.seq);
+    mark_held(log, record->stream_slot, &seq);
     if (record->subject.stream == 0)
         holdings_add_id(&log->subjectless, record->id);
 }
@@ -72,6 +72,11 @@ void log_hold(struct log *log, const struct record *record)
 bool log_holds(const struct log *log, uint64_t stream, struct range seqs)
 {
     return ranges_covers(log_held(log, stream), seqs.first, seqs.last);
+}
+
+bool log_holds_record(const struct log *log, struct record_id id)
+{
+    return ranges_has(log_held(log, id.stream), id.seq);
 }
 
 holdings log_lacking(const struct log *log, const holdings *wanted)
@@ -153,7 +158,7 @@ static const struct record *take(struct log *log, struct slice bytes)
 void log_load_sets(struct log *log, const holdings *compacted, const holdings *retired)
 {
     vec_each (holding, compacted)
-        log_mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
+        mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
     holdings_add_all(&log->retired, retired);
 }
 
@@ -234,7 +239,7 @@ void log_skip(struct log *log, const holdings *compacted, const holdings *retire
     holdings lacking = log_lacking(log, compacted);
     vec_each (holding, &lacking) {
         link_reach(log->link, "log: skipped compacted records");
-        log_mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
+        mark_held(log, slots_intern(&log->pool->streams, holding->stream), &holding->seqs);
         holdings_add(&log->commit.open.compacted, holding->stream, &holding->seqs);
         commit_touch(log);
     }

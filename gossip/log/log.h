@@ -92,7 +92,9 @@ void log_doze(struct log *log, bool dozes);
 
 /* Queries. */
 
+/* This node's own records count only once they are on its disk. */
 bool log_holds(const struct log *log, uint64_t stream, struct range seqs);
+bool log_holds_record(const struct log *log, struct record_id id);
 bool log_is_retired(const struct log *log, struct record_id subject);
 /* NULL if none of the stream's subjects is. */
 const struct ranges *log_retired_in(const struct log *log, uint64_t stream);

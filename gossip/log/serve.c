@@ -135,8 +135,7 @@ static bool leave_compacted(holdings *asked, const struct disk_page *page)
     for (struct reader in = {.rest = buf_slice(&page->records)}; reader_more(&in);) {
         if (!record_parse(read_bytes(&in), &last))
             return false;
-        struct ranges seq = ranges_of(last.id.seq, last.id.seq);
-        holdings_remove(asked, last.id.stream, &seq);
+        holdings_remove_id(asked, last.id);
     }
     if (page->complete)
         return true;

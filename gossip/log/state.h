@@ -174,7 +174,6 @@ static inline struct peer peer_of_member(const struct member *member)
 /* log.c */
 /* Never NULL. */
 const struct ranges *log_held(const struct log *log, uint64_t stream);
-void log_mark_held(struct log *log, uint32_t stream_slot, const struct ranges *seqs);
 void log_hold(struct log *log, const struct record *record);
 /* Those of `wanted` that this node lacks. The caller frees them. */
 holdings log_lacking(const struct log *log, const holdings *wanted);

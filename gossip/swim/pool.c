@@ -1,5 +1,7 @@
 #include "gossip/swim/pool.h"
 
+#include "gossip/base/bisect.h"
+
 struct member_pool {
     struct profile_decoder decoder;
     struct slots slots;
@@ -47,15 +49,9 @@ struct slots *member_pool_slots(struct member_pool *pool)
 
 static size_t count_below(const struct member_pool *pool, node_id id)
 {
-    size_t low = 0;
-    for (size_t high = pool->sorted.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (pool->sorted.items[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count;
+    bisect(count, pool->sorted.count, pool->sorted.items[count].id < id);
+    return count;
 }
 
 const struct placed_id *swim_pool_ids_from(struct member_pool *pool, node_id first, size_t *count)

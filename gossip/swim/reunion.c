@@ -2,6 +2,8 @@
  * cluster only some nodes do it, so that no address gets more than a few packets a second. */
 #include "gossip/swim/internal.h"
 
+#include "gossip/base/bisect.h"
+
 enum {
     MAX_FORMER = 64,
     DEAD_PER_ROUND = 3,
@@ -38,15 +40,9 @@ void swim_reunion_remember(struct swim *swim, const struct address *address)
 static const struct member *next_dead(const struct swim *swim, uint32_t *cursor)
 {
     const struct range *ranges = ranges_items(&swim->table.dead);
-    size_t low = 0;
-    for (size_t high = swim->table.dead.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges[middle].last <= *cursor)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *cursor = low < swim->table.dead.count ? MAX(ranges[low].first, *cursor + 1) : ranges[0].first;
+    size_t at;
+    bisect(at, swim->table.dead.count, ranges[at].last <= *cursor);
+    *cursor = at < swim->table.dead.count ? MAX(ranges[at].first, *cursor + 1) : ranges[0].first;
     return swim_slot(swim, *cursor);
 }
 

@@ -2,6 +2,8 @@
  * nodes confirm the suspicion (Lifeguard's dogpile), so one sick accuser cannot hurry it. */
 #include "gossip/swim/internal.h"
 
+#include "gossip/base/bisect.h"
+
 #include <math.h>
 
 enum {
@@ -21,15 +23,9 @@ enum {
 /* The index of the first suspicion whose slot is not lower. */
 static size_t position_of(const struct swim *swim, uint32_t slot)
 {
-    size_t low = 0;
-    for (size_t high = swim->suspicions.active.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (swim->suspicions.active.items[middle].slot < slot)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t at;
+    bisect(at, swim->suspicions.active.count, swim->suspicions.active.items[at].slot < slot);
+    return at;
 }
 
 struct suspicion *swim_suspicion_find(const struct swim *swim, uint32_t slot)

@@ -2,25 +2,21 @@
  * that are watched, which its key covers, so they cannot tell its jobs apart. */
 #include "match/place/class_private.h"
 
+#include "gossip/base/bisect.h"
+
 #include <strings.h>
 
 /* Where the name is, or else where it belongs. */
 static size_t find_watched(const string_vec *watched, const char *name, bool *found)
 {
-    size_t low = 0;
-    size_t high = watched->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcasecmp(watched->items[middle], name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *found = low < watched->count && strcasecmp(watched->items[low], name) == 0;
-    return low;
+    size_t at;
+    bisect(at, watched->count, strcasecmp(watched->items[at], name) < 0);
+    *found = at < watched->count && strcasecmp(watched->items[at], name) == 0;
+    return at;
 }
 
-bool machine_reads_job(const struct machine *machine, const struct reference *read)
+/* Whether this place in the machine's own expression reads the job. */
+static bool machine_reads_job(const struct machine *machine, const struct reference *read)
 {
     return read->of_job ||
            (!reference_is_load(read) && !attrs_find(machine->attrs, read->name, read->name_hash));

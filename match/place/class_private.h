@@ -79,7 +79,5 @@ void rules_release(struct map *interned, struct rules *rules);
 
 /* A copy of those that are watched, or NULL if none is. Either may be NULL. */
 struct attrs *attrs_watched(const struct attrs *job, const string_vec *watched);
-/* Whether this place in the machine's own expression reads the job. */
-bool machine_reads_job(const struct machine *machine, const struct reference *read);
 bool machine_accepts(const struct machine *machine, const struct class_body *class,
                      uint16_t load_centi);

@@ -1,5 +1,7 @@
 #include "match/queue/heap.h"
 
+#include "gossip/base/sift.h"
+
 int bid_compare(const struct bid *a, const struct bid *b)
 {
     if (a->rank != b->rank)
@@ -9,18 +11,16 @@ int bid_compare(const struct bid *a, const struct bid *b)
     return a->submit ? compare_ages(a->submit, b->submit) : strcmp(a->queue->name, b->queue->name);
 }
 
+static bool goes_before(const void *a, const void *b)
+{
+    return bid_compare(a, b) < 0;
+}
+
+static const struct heap_shape shape = {sizeof(struct bid), 2, goes_before};
+
 static void sink(bid_heap *heap, size_t index, struct bid bid)
 {
-    for (size_t child = 2 * index + 1; child < heap->count; child = 2 * index + 1) {
-        if (child + 1 < heap->count &&
-            bid_compare(&heap->items[child + 1], &heap->items[child]) < 0)
-            child++;
-        if (bid_compare(&bid, &heap->items[child]) <= 0)
-            break;
-        heap->items[index] = heap->items[child];
-        index = child;
-    }
-    heap->items[index] = bid;
+    sift_down(shape, heap->items, heap->count, index, &bid);
 }
 
 void heap_arrange(bid_heap *heap)
@@ -31,12 +31,8 @@ void heap_arrange(bid_heap *heap)
 
 void heap_push(bid_heap *heap, struct bid bid)
 {
-    size_t index = heap->count;
     vec_push(heap, bid);
-    for (; index > 0 && bid_compare(&bid, &heap->items[(index - 1) / 2]) < 0;
-         index = (index - 1) / 2)
-        heap->items[index] = heap->items[(index - 1) / 2];
-    heap->items[index] = bid;
+    sift_up(shape, heap->items, heap->count - 1, &bid);
 }
 
 void heap_pop(bid_heap *heap)

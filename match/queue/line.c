@@ -1,5 +1,7 @@
 #include "match/queue/line.h"
 
+#include "gossip/base/bisect.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -35,22 +37,11 @@ void line_free(struct line *line)
 static struct line_place locate(const struct line *line, const struct ticket *ticket,
                                 tie_breaker tie)
 {
-    struct line_place place = {0};
-    for (uint32_t high = line->block_count - 1; place.block < high;) {
-        uint32_t middle = high - (high - place.block) / 2;
-        if (compare(&line->blocks[middle]->tickets[0], ticket, tie) <= 0)
-            place.block = middle;
-        else
-            high = middle - 1;
-    }
+    struct line_place place;
+    bisect(place.block, line->block_count - 1,
+           compare(&line->blocks[place.block + 1]->tickets[0], ticket, tie) <= 0);
     const struct line_block *block = line->blocks[place.block];
-    for (uint32_t high = block->count; place.index < high;) {
-        uint32_t middle = place.index + (high - place.index) / 2;
-        if (compare(&block->tickets[middle], ticket, tie) < 0)
-            place.index = middle + 1;
-        else
-            high = middle;
-    }
+    bisect(place.index, block->count, compare(&block->tickets[place.index], ticket, tie) < 0);
     return place;
 }
 

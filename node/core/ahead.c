@@ -109,21 +109,21 @@ static int by_weight(const void *a, const void *b)
 {
     const struct candidate_ahead *first = a;
     const struct candidate_ahead *second = b;
-    return (first->weight < second->weight) - (first->weight > second->weight);
+    return COMPARE(second->weight, first->weight);
 }
 
 static int by_place(const void *a, const void *b)
 {
     const struct candidate_ahead *first = a;
     const struct candidate_ahead *second = b;
-    return (first->place > second->place) - (first->place < second->place);
+    return COMPARE(first->place, second->place);
 }
 
 /* Keeps as many tasks as are wanted. Without rivals they are the first, so order is exact. */
 static void keep_best(candidate_ahead_vec *found, uint32_t wanted, bool has_rivals)
 {
     if (has_rivals)
-        qsort(found->items, found->count, sizeof(*found->items), by_weight);
+        vec_sort(found, by_weight);
     size_t kept = 0;
     for (; kept < found->count && wanted > 0; kept++) {
         struct ahead_pick *pick = &found->items[kept].pick;
@@ -131,7 +131,7 @@ static void keep_best(candidate_ahead_vec *found, uint32_t wanted, bool has_riva
         wanted -= pick->tasks;
     }
     found->count = kept;
-    qsort(found->items, found->count, sizeof(*found->items), by_place);
+    vec_sort(found, by_place);
 }
 
 ahead_vec ahead_choose(struct core *core, uint32_t tasks)

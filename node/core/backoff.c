@@ -1,5 +1,6 @@
 #include "node/core/backoff.h"
 
+#include "gossip/base/sift.h"
 #include "gossip/wire/link.h"
 
 enum {
@@ -28,30 +29,24 @@ void backoffs_free(struct backoffs *backoffs)
     vec_free(&backoffs->heap);
 }
 
+static bool ends_sooner(const void *a, const void *b)
+{
+    return ((const struct backoff *)a)->until_ms < ((const struct backoff *)b)->until_ms;
+}
+
+static const struct heap_shape shape = {sizeof(struct backoff), 2, ends_sooner};
+
 static void heap_push(struct backoffs *backoffs, struct backoff added)
 {
     vec_push(&backoffs->heap, added);
-    struct backoff *heap = backoffs->heap.items;
-    size_t index = backoffs->heap.count - 1;
-    for (; index > 0 && heap[(index - 1) / 2].until_ms > added.until_ms; index = (index - 1) / 2)
-        heap[index] = heap[(index - 1) / 2];
-    heap[index] = added;
+    sift_up(shape, backoffs->heap.items, backoffs->heap.count - 1, &added);
 }
 
 static struct backoff heap_pop(struct backoffs *backoffs)
 {
-    struct backoff *heap = backoffs->heap.items;
-    struct backoff top = heap[0];
-    size_t count = --backoffs->heap.count;
-    size_t index = 0;
-    for (size_t child = 1; child < count; child = 2 * index + 1) {
-        child += child + 1 < count && heap[child + 1].until_ms < heap[child].until_ms;
-        if (heap[count].until_ms <= heap[child].until_ms)
-            break;
-        heap[index] = heap[child];
-        index = child;
-    }
-    heap[index] = heap[count];
+    struct backoff top = backoffs->heap.items[0];
+    struct backoff last = backoffs->heap.items[--backoffs->heap.count];
+    sift_down(shape, backoffs->heap.items, backoffs->heap.count, 0, &last);
     return top;
 }
 

@@ -75,6 +75,11 @@ void claimer_gained_room(struct core *core, job_id id, enum ending ending)
     claimer_stir(core);
 }
 
+bool claimer_takes_work(const struct core *core)
+{
+    return !core->leave.is_leaving && !core->offered_as_draining && !log_disk_failure(core->log);
+}
+
 struct resources claimer_usage(const struct core *core)
 {
     struct resources used = core->holder.used;
@@ -89,7 +94,7 @@ void claimer_suppose(const struct core *core, struct walk *walk)
     vec_each (open, &core->claimer.claims) {
         const struct job *job = ledger_job(&core->ledger, open->claim.job);
         if (job && job_pending_count(job) > 0 && !open->is_granted)
- walk_suppose(walk, job->submit, open->claim.tasks);
+            walk_suppose(walk, job->submit, open->claim.tasks);
     }
 }
 
@@ -407,7 +412,7 @@ static void claim_while_there_is_room(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
     claimer->pick_at_ms = NEVER;
-    if (core->leave.is_leaving || core->offered_as_draining || log_disk_failure(core->log))
+    if (!claimer_takes_work(core))
         return;
     while (claimer->claims.count < MAX_OPEN_CLAIMS) {
         struct pick pick = pick_job(core);

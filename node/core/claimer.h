@@ -6,6 +6,7 @@
 #include "node/core/claim.h"
 #include "node/core/hold.h"
 #include "node/core/linger.h"
+#include "node/core/pace.h"
 
 struct open_claim {
     struct claim claim;
@@ -65,8 +66,7 @@ struct claimer {
     /* The contention window grows with these. */
     uint32_t refusals_in_a_row;
     int64_t refused_ms;
-    uint32_t taken_by_others[2]; /* in this period and the one before */
-    int64_t period;
+    struct pace taken_by_others;
 
     uint64_t claim_count;
     uint64_t refusal_count;
@@ -94,6 +94,8 @@ enum redemption {
 enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant);
 int64_t claimer_step(struct core *core);
 
+/* Unless it is leaving, is drained, or cannot write its disk. */
+bool claimer_takes_work(const struct core *core);
 /* What is taken by this machine's tasks and set aside for its open claims. With what is claimed
  * ahead, that is more than it has. */
 struct resources claimer_usage(const struct core *core);
@@ -117,6 +119,7 @@ struct pick {
 };
 
 struct pick pick_job(struct core *core);
+
 /* rivals.c */
 
 /* Roughly how long a grant takes to reach everybody. */

@@ -170,7 +170,8 @@ bool core_send_note(struct core *core, struct instant time, node_id to, struct s
 /* NULL unless the job is in effect here. */
 const struct job *core_job(const struct core *core, job_id id);
 bool core_job_was_dropped(const struct core *core, job_id id);
-/* Every job in effect, in no useful order: start `*cursor` at 0, and stop at NULL. */
+/* The jobs in effect outside the archive, in no useful order: start `*cursor` at 0, and stop at
+ * NULL. */
 const struct job *core_next_job(const struct core *core, size_t *cursor);
 const struct swim *core_members(const struct core *core);
 /* NULL until its profile is known. */

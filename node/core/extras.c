@@ -26,23 +26,12 @@ void extras_add_permit(struct job *job, const struct permit_entry *entry)
     ranges_add_all(&extras->permits.items[at].attempts.tasks, &entry->attempts.tasks);
 }
 
-/* A run that is known only from an order to stop it does not count against a cap yet. */
-static void remove_seen(const struct job *job, struct attempts *attempts)
-{
-    const struct round *round = job_find_round(job, attempts->round);
-    if (round)
-        ranges_remove_all(&attempts->tasks, &round->ended);
-    vec_each (run, &job->runs)
-        if ((run->holder || run->lapsed) && round_id_compare(run->round, attempts->round) == 0)
-            ranges_remove(&attempts->tasks, run->task, run->task);
-}
-
 void extras_close_permits(struct job *job)
 {
     struct job_extras *extras = job->extras;
     for (size_t i = extras ? extras->permits.count : 0; i-- > 0;) {
         struct attempts *attempts = &extras->permits.items[i].attempts;
-        remove_seen(job, attempts);
+        job_remove_seen(job, attempts);
         if (attempts->tasks.count == 0) {
             ranges_free(&attempts->tasks);
             vec_remove(&extras->permits, i);

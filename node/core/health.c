@@ -262,7 +262,7 @@ static attempts_vec failures_to_forgive(const struct core *core, const struct jo
         failures += ranges_has(&round->failed, id->task);
     if (job->spec->retries == 0 || failures > job->spec->retries + MAX_FORGIVEN)
         return forgiven;
-    struct ranges task = ranges_of(id->task, id->task);
+    struct ranges task = ranges_of_one(id->task);
     vec_each (failer, &job_extras(job)->failers)
         vec_each (attempts, &failer->attempts)
             if (failer->barred_until_us && ranges_has(&attempts->tasks, id->task))

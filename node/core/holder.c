@@ -78,7 +78,7 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
         return;
     }
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
-    struct attempts attempts = {ended.id.round, ranges_of(ended.id.task, ended.id.task)};
+    struct attempts attempts = {ended.id.round, ranges_of_one(ended.id.task)};
     attempts_vec forgiven = health_task_ended(core, &ended.id, end);
     write_result(core, ended.id.job,
                  (struct result_entry){attempts, ended.number, NULL, *end, forgiven}, wait_ms);
@@ -250,7 +250,7 @@ static bool uphold_run(struct core *core, const struct attempt_id *id)
     if (!own)
         return false;
     struct entry entry = {ENTRY_RESUME,
-                          .lease = {{id->round, ranges_of(id->task, id->task)}, own->lapsed}};
+                          .lease = {{id->round, ranges_of_one(id->task)}, own->lapsed}};
     if (own->lapsed > own->resumed) {
         link_reach(&core->link, "holder: resumes a lapsed run");
         core_write(core, id->job, &entry);

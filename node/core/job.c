@@ -1,6 +1,8 @@
 /* Questions about a job's state. fold.c builds it. */
 #include "node/core/job.h"
 
+#include "gossip/base/bisect.h"
+
 const char *job_state_name(enum job_state state)
 {
     static const char *const names[STATE_COUNT] = {
@@ -158,16 +160,9 @@ struct ranges job_pending_tasks(const struct job *job)
 
 size_t job_first_run_from(const struct job *job, uint32_t task)
 {
-    size_t low = 0;
-    size_t high = job->runs.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (job->runs.items[middle].task < task)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t index;
+    bisect(index, job->runs.count, job->runs.items[index].task < task);
+    return index;
 }
 
 const struct run *job_task_runs(const struct job *job, uint32_t task, size_t *count)
@@ -301,7 +296,7 @@ static attempts_vec seen_attempts(const struct job *job)
     vec_each (round, &job->rounds)
         attempts_vec_add(&seen, round->id, &round->ended);
     vec_each (run, &job->runs) {
-        struct ranges task = ranges_of(run->task, run->task);
+        struct ranges task = ranges_of_one(run->task);
         attempts_vec_add(&seen, run->round, &task);
     }
     return seen;
@@ -316,22 +311,26 @@ attempts_vec job_granted_attempts(const struct job *job)
     return granted;
 }
 
+void job_remove_seen(const struct job *job, struct attempts *attempts)
+{
+    const struct round *round = job_find_round(job, attempts->round);
+    if (round)
+        ranges_remove_all(&attempts->tasks, &round->ended);
+    vec_each (run, &job->runs)
+        if ((run->holder || run->lapsed) && round_id_compare(run->round, attempts->round) == 0)
+            ranges_remove(&attempts->tasks, run->task, run->task);
+}
+
 attempts_vec job_unseen_attempts(const struct job *job)
 {
     attempts_vec unseen = {0};
     if (!job->steward_change)
         return unseen;
     vec_each (named, &entry_of(job->steward_change)->steward.granted) {
-        struct ranges tasks = ranges_copy(&named->tasks);
-        const struct round *round = job_find_round(job, named->round);
-        if (round)
-            ranges_remove_all(&tasks, &round->ended);
-        /* An eviction alone does not say whether the run is alive. */
-        vec_each (run, &job->runs)
-            if ((run->holder || run->lapsed) && round_id_compare(run->round, named->round) == 0)
-                ranges_remove(&tasks, run->task, run->task);
-        attempts_vec_add(&unseen, named->round, &tasks);
-        ranges_free(&tasks);
+        struct attempts attempts = {named->round, ranges_copy(&named->tasks)};
+        job_remove_seen(job, &attempts);
+        attempts_vec_add(&unseen, attempts.round, &attempts.tasks);
+        ranges_free(&attempts.tasks);
     }
     return unseen;
 }

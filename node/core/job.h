@@ -177,6 +177,9 @@ struct attempt_numbers job_next_attempt(const struct job *job, uint32_t task);
 struct ranges job_pending_tasks(const struct job *job);
 /* Every attempt known to have been granted, by its own records or by the last hand-over. */
 attempts_vec job_granted_attempts(const struct job *job);
+/* Takes out those of which a record has come. An order to stop a run does not count: it does not
+ * say whether the run is alive. */
+void job_remove_seen(const struct job *job, struct attempts *attempts);
 /* The attempts that the last hand-over named, and of which no record has come. */
 attempts_vec job_unseen_attempts(const struct job *job);
 /* Whether the two show the same state, derived parts included. */

@@ -198,7 +198,7 @@ static void lapse_runs(struct core *core, const struct job_view *view)
             return;
         }
         link_reach(&core->link, "lease: lapsed");
-        struct attempts attempts = {run.round, ranges_of(run.task, run.task)};
+        struct attempts attempts = {run.round, ranges_of_one(run.task)};
         core_write(core, view->job->id,
                    &(struct entry){ENTRY_LAPSE, .lease = {attempts, run.resumed + 1}});
     }

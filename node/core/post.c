@@ -9,8 +9,7 @@ void post_free(struct post *post)
 
 void post_attach(struct core *core, const struct record *record)
 {
-    if (record &&
-        log_holds(core->log, record->id.stream, (struct range){record->id.seq, record->id.seq}))
+    if (record && log_holds_record(core->log, record->id))
         write_bytes(&core->link.draft, record->bytes);
 }
 

@@ -181,7 +181,7 @@ static void order_evictions(struct core *core)
             continue;
         const struct occupant *victim = &census.occupants.items[eviction->occupant];
         struct attempts attempts = {census.rounds.items[eviction->occupant],
-                                    ranges_of(victim->task, victim->task)};
+                                    ranges_of_one(victim->task)};
         link_reach(&core->link, "preempt: ordered an eviction");
         add_debt(core, eviction->for_job->id);
         core_write(core, victim->submit->id,

@@ -119,7 +119,7 @@ static attempts_vec attempts_to_forgive(const struct job *job)
         ranges_free(&tasks);
     }
     vec_each (run, &job->runs) {
-        struct ranges task = ranges_of(run->task, run->task);
+        struct ranges task = ranges_of_one(run->task);
         if (run->lapsed > 0 && ranges_has(&ended, run->task))
             attempts_vec_add(&forgiven, run->round, &task);
     }

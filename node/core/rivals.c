@@ -31,30 +31,22 @@ int64_t rivals_delay_for_news_ms(const struct core *core)
     return swim_peer_count(core->swim) > MAX_PEERS_TO_RANK_AT_ONCE ? FIRST_RANK_DELAY_MS : 0;
 }
 
-static void advance_period(struct core *core)
+static int64_t period_now(const struct core *core)
 {
-    struct claimer *claimer = &core->claimer;
-    int64_t period = core_now_ms(core) / rivals_gossip_delay_ms(core);
-    if (period == claimer->period)
-        return;
-    claimer->taken_by_others[1] = period == claimer->period + 1 ? claimer->taken_by_others[0] : 0;
-    claimer->taken_by_others[0] = 0;
-    claimer->period = period;
+    return core_now_ms(core) / rivals_gossip_delay_ms(core);
 }
 
 void rivals_note_one(struct core *core)
 {
-    advance_period(core);
-    core->claimer.taken_by_others[0]++;
+    pace_note(&core->claimer.taken_by_others, period_now(core));
 }
 
 uint64_t rivals_window(struct core *core)
 {
     struct claimer *claimer = &core->claimer;
-    advance_period(core);
     if (core_now_ms(core) - claimer->refused_ms > REFUSALS_COUNT_MS)
         claimer->refusals_in_a_row = 0;
-    uint64_t rivals = (uint64_t)claimer->taken_by_others[0] + claimer->taken_by_others[1];
+    uint64_t rivals = pace_count(&claimer->taken_by_others, period_now(core));
     uint64_t window = 1 + WINDOW_PER_RIVAL * MIN(rivals, swim_peer_count(core->swim));
     return MIN(window << MIN(claimer->refusals_in_a_row, 8), MAX_WINDOW);
 }

@@ -105,8 +105,7 @@ void core_publish_offer(struct core *core);
 struct view core_view(const struct core *core);
 /* Appends a record about the job, which takes effect at once: pointers to the job go stale. */
 const struct record *core_write(struct core *core, job_id id, const struct entry *entry);
-/* The same for one that nobody waits for, and that may wait that long for others to be synced with.
- */
+/* The same for one that nobody waits for: its sync may wait that long for other records. */
 const struct record *core_write_within(struct core *core, job_id id, const struct entry *entry,
                                        int64_t wait_ms);
 /* Acts on a message of this layer. `via` is the member that relayed it, or 0. */

@@ -26,22 +26,10 @@ void stock_free(struct core *core)
     vec_free(&core->stock.lots);
 }
 
-static void advance_period(struct core *core)
-{
-    struct stock *stock = &core->stock;
-    int64_t period = core_now_ms(core) / PERIOD_MS;
-    if (period == stock->period)
-        return;
-    stock->ended[1] = period == stock->period + 1 ? stock->ended[0] : 0;
-    stock->ended[0] = 0;
-    stock->period = period;
-}
-
 void stock_task_ended(struct core *core, const struct held_task *task,
                       const struct attempt_end *end)
 {
     struct stock *stock = &core->stock;
-    advance_period(core);
     if (!attempt_succeeded(end)) {
         stock_give_up(core); /* the machine may be sick */
     } else if (core_now_ms(core) - task->started_ms >= QUICK_MS) {
@@ -49,7 +37,7 @@ void stock_task_ended(struct core *core, const struct held_task *task,
     } else {
         stock->demand = task->assignment.demand;
         stock->streak = MIN(stock->streak + 1, MIN_STREAK);
-        stock->ended[0]++;
+        pace_note(&stock->ended, core_now_ms(core) / PERIOD_MS);
     }
 }
 
@@ -83,24 +71,19 @@ void stock_add_usage(const struct core *core, struct resources *used)
         resources_add(used, &lot->demand, (int64_t)ranges_size(&lot->tasks));
 }
 
-static bool takes_work(const struct core *core)
-{
-    return !core->leave.is_leaving && !core->offered_as_draining && !log_disk_failure(core->log);
-}
-
 /* It waits until half is gone, so that one claim, one sync and one message serve several tasks. */
 uint32_t stock_shortfall(struct core *core)
 {
     struct stock *stock = &core->stock;
     const struct machine *machine = core_machine_of(swim_self(core->swim));
-    if (stock->streak < MIN_STREAK || !machine || !takes_work(core))
+    if (stock->streak < MIN_STREAK || !machine || !claimer_takes_work(core))
         return 0;
     struct resources used = claimer_usage(core);
     if (resources_room(&machine->capacity, &used, &stock->demand) > 0)
         return 0;
-    advance_period(core);
     uint64_t slots = resources_room(&machine->capacity, &(struct resources){0}, &stock->demand);
-    uint64_t wanted = MIN((uint64_t)stock->ended[0] + stock->ended[1], MAX_PER_SLOT * slots);
+    uint64_t ended = pace_count(&stock->ended, core_now_ms(core) / PERIOD_MS);
+    uint64_t wanted = MIN(ended, MAX_PER_SLOT * slots);
     uint64_t had = 0;
     vec_each (lot, &stock->lots)
         had += ranges_size(&lot->tasks);
@@ -123,7 +106,7 @@ static uint32_t room_for(const struct core *core, const struct lot *lot)
 /* False if its tasks should go back. */
 static bool start_from(struct core *core, struct lot *lot)
 {
-    if (lot->until_ms <= core_now_ms(core) || !takes_work(core))
+    if (lot->until_ms <= core_now_ms(core) || !claimer_takes_work(core))
         return false;
     uint32_t room = room_for(core, lot);
     if (room == 0)

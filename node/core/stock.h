@@ -4,6 +4,7 @@
 #pragma once
 
 #include "node/core/holder.h"
+#include "node/core/pace.h"
 
 /* A grant's tasks that have not started. */
 struct lot {
@@ -19,8 +20,7 @@ struct stock {
     /* The pace: tasks that succeeded quickly, with no other in between. */
     struct resources demand; /* of each */
     uint32_t streak;
-    uint32_t ended[2]; /* in this period and the one before */
-    int64_t period;
+    struct pace ended;
 };
 
 void stock_free(struct core *core);

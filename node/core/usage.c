@@ -22,7 +22,8 @@ struct decayed use_of_run(uint64_t elapsed_us, uint64_t ended_us)
     return (struct decayed){1 - left_after(elapsed_us), ended_us};
 }
 
-void decayed_add(struct decayed *sum, struct decayed more)
+/* A negative amount takes away, but not below zero. */
+static void decayed_add(struct decayed *sum, struct decayed more)
 {
     if (more.amount == 0)
         return;

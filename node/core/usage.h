@@ -16,8 +16,6 @@ struct decayed {
 
 /* What one cpu adds to the average number in use by running that long, until then. */
 struct decayed use_of_run(uint64_t elapsed_us, uint64_t ended_us);
-/* A negative amount takes away, but not below zero. */
-void decayed_add(struct decayed *sum, struct decayed more);
 double decayed_at(struct decayed use, uint64_t time_us);
 
 /* The numbers are stored. */

@@ -1,4 +1,6 @@
-/* Maps, buffers and text, against plain arrays and a plain decoder. */
+/* Maps, searches, heaps, buffers and text, against plain arrays and a plain decoder. */
+#include "gossip/base/bisect.h"
+#include "gossip/base/sift.h"
 #include "gossip/base/text.h"
 #include "tests/check.h"
 #include "tests/unit/draw.h"
@@ -63,6 +65,48 @@ TEST(a_map_follows_an_array)
             check_map(seed, &map, cells);
         }
         map_free(&map);
+    }
+}
+
+TEST(a_search_finds_every_boundary)
+{
+    for (size_t count = 0; count <= KEYS; count++) {
+        for (size_t boundary = 0; boundary <= count; boundary++) {
+            size_t found;
+            bisect(found, count, found < boundary || found >= count);
+            assert_int_equal(found, boundary);
+        }
+    }
+}
+
+static bool is_less(const void *a, const void *b)
+{
+    return *(const uint64_t *)a < *(const uint64_t *)b;
+}
+
+TEST(a_heap_of_any_fanout_gives_its_least_first)
+{
+    for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+        struct rng rng = {seed};
+        struct heap_shape shape = {sizeof(uint64_t), 2 + seed % 3, is_less};
+        uint64_t heap[STEPS];
+        size_t copies[KEYS] = {0};
+        size_t count = 0;
+        for (size_t step = 0; step < STEPS; step++) {
+            if (count == 0 || rng_chance(&rng, step < STEPS / 2 ? 0.8 : 0.2)) {
+                uint64_t added = rng_below(&rng, KEYS);
+                copies[added]++;
+                sift_up(shape, heap, count++, &added);
+                continue;
+            }
+            uint64_t least = 0;
+            while (least < KEYS - 1 && copies[least] == 0)
+                least++;
+            assert_for_seed(seed, heap[0] == least);
+            copies[least]--;
+            uint64_t last = heap[--count];
+            sift_down(shape, heap, count, 0, &last);
+        }
     }
 }
 
@@ -175,6 +219,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_map_follows_an_array),
+        cmocka_unit_test(a_search_finds_every_boundary),
+        cmocka_unit_test(a_heap_of_any_fanout_gives_its_least_first),
         cmocka_unit_test(a_buffer_follows_an_array_and_stays_terminated),
         cmocka_unit_test(every_short_text_of_boundary_bytes_is_judged_and_printed_safely),
         cmocka_unit_test(a_word_with_one_slip_is_recognised),

@@ -1,13 +1,16 @@
 #include "tools/sim/world.h"
 
-enum {
-    FANOUT = 4 /* a shallower heap misses the cache less */
-};
+#include "gossip/base/sift.h"
 
-static bool earlier(const struct event *a, const struct event *b)
+static inline bool is_earlier(const void *first, const void *second)
 {
+    const struct event *a = first;
+    const struct event *b = second;
     return a->time_us != b->time_us ? a->time_us < b->time_us : a->order < b->order;
 }
+
+/* A shallower heap misses the cache less. */
+static const struct heap_shape shape = {sizeof(struct event), .fanout = 4, is_earlier};
 
 void event_discard(struct event event)
 {
@@ -22,11 +25,7 @@ void events_push(struct event_queue *queue, struct event event)
     event.order = queue->pushed++;
     if (queue->heap.count == queue->heap.capacity)
         vec_reserve(&queue->heap, queue->heap.count + 1);
-    struct event *heap = queue->heap.items;
-    size_t hole = queue->heap.count++;
-    for (; hole > 0 && earlier(&event, &heap[(hole - 1) / FANOUT]); hole = (hole - 1) / FANOUT)
-        heap[hole] = heap[(hole - 1) / FANOUT];
-    heap[hole] = event;
+    sift_up(shape, queue->heap.items, queue->heap.count++, &event);
 }
 
 bool events_pop(struct event_queue *queue, int64_t until_us, struct event *event)
@@ -35,19 +34,8 @@ bool events_pop(struct event_queue *queue, int64_t until_us, struct event *event
     if (queue->heap.count == 0 || heap[0].time_us > until_us)
         return false;
     *event = heap[0];
-    size_t count = --queue->heap.count;
-    size_t hole = 0;
-    for (;;) {
-        size_t best = count; /* the last event, which needs a new place */
-        size_t first_child = FANOUT * hole + 1;
-        for (size_t child = first_child; child < MIN(first_child + FANOUT, count); child++)
-            if (earlier(&heap[child], &heap[best]))
-                best = child;
-        heap[hole] = heap[best];
-        if (best == count)
-            break;
-        hole = best;
-    }
+    struct event last = heap[--queue->heap.count];
+    sift_down(shape, heap, queue->heap.count, 0, &last);
     /* Among thousands of nodes, the next one is seldom in the cache. */
     __builtin_prefetch(heap[0].node);
     __builtin_prefetch((const char *)heap[0].node + 64);

@@ -17,7 +17,7 @@ static struct resources with_dongles(struct resources resources, uint32_t dongle
     return resources;
 }
 
-struct resources sim_machine_capacity(const struct sim_machine *machine)
+static struct resources capacity_of(const struct sim_machine *machine)
 {
     if (machine->real)
         return machine->real->capacity;
@@ -49,7 +49,7 @@ void sim_machine_encode(struct buf *out, const struct sim_machine *machine, cons
             tools[tool_count++] = tool_names[tool];
 
     struct machine real = {.attrs = attrs_create(),
-                           .capacity = sim_machine_capacity(machine),
+                           .capacity = capacity_of(machine),
                            .accept = owner_test(machine->accepts),
                            .favor = owner_test(machine->favors)};
     attrs_set_string(real.attrs, "name", name);

@@ -92,7 +92,6 @@ struct sim_plan {
     int64_t linger_ms;         /* from SIGTERM to its exit */
 };
 
-struct resources sim_machine_capacity(const struct sim_machine *machine);
 void sim_machine_encode(struct buf *out, const struct sim_machine *machine, const char *name);
 
 /* The caller frees the spec. */

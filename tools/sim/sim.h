@@ -8,6 +8,9 @@
 
 #include <stdio.h>
 
+#define US_PER_MS INT64_C(1000)
+#define US_PER_S INT64_C(1000000)
+
 struct sim;
 struct sim_node;
 

@@ -4,8 +4,6 @@
 #include "tools/sim/events.h"
 #include "tools/sim/sim.h"
 
-#define US_PER_MS INT64_C(1000)
-#define US_PER_S INT64_C(1000000)
 #define LONG_AGO (INT64_MIN / 2)
 
 /* One node id: a machine between two losses of its disk. See excuses.c. */

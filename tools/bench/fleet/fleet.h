@@ -5,8 +5,6 @@
 
 #include <jansson.h>
 
-#define US_PER_S INT64_C(1000000)
-
 /* farm.c: machines and jobs. Each is described twice, as what the core reads and as bits, so that
  * placement is judged without the matcher. */
 

@@ -5,11 +5,6 @@
 
 #include <inttypes.h>
 
-enum {
-    US_PER_MS = 1000,
-    US_PER_S = 1000000,
-};
-
 static uint64_t tasks_that_succeeded(const struct sim_job *job)
 {
     uint64_t count = 0;

@@ -7,7 +7,6 @@
 #include <math.h>
 
 enum {
-    US_PER_MS = 1000,
     PERIODS = 12,
     MAX_JOB_NAMES = 100, /* with more, there are no figures by job */
 };

@@ -4,7 +4,6 @@
 #include "gossip/base/units.h"
 
 enum {
-    US_PER_MS = 1000,
     POLL_MS = 100,
     SET_UP_MS = 600000, /* for the agents to agree, before time 0 */
     SHORTEST_STRIDE_MS = 5000,
