@@ -3,6 +3,7 @@
 #include "node/advert.h"
 
 #include "gossip/base/units.h"
+#include "node/io/closing.h"
 #include "node/io/probe.h"
 #include "node/io/report.h"
 
@@ -177,11 +178,6 @@ struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
     return advert;
 }
 
-static void on_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 void advert_destroy(struct advert *advert)
 {
     if (!advert)
@@ -194,7 +190,7 @@ void advert_destroy(struct advert *advert)
     offer_free(&advert->offer);
     buf_free(&advert->logged_amounts);
     buf_free(&advert->logged_node_set);
-    uv_close((uv_handle_t *)&advert->start_timer, on_closed);
+    uv_close((uv_handle_t *)&advert->start_timer, closing_free_data);
 }
 
 /* Takes `text` over, and says whether it differs from what was logged before. */

@@ -29,11 +29,6 @@ struct life {
 
 /* The operator's requests. */
 
-static void ask_to_step(void *agent)
-{
-    agent_wake(agent);
-}
-
 static void ask_to_leave(void *context)
 {
     struct agent *agent = context;
@@ -130,7 +125,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .run_as = config->run_as,
             .submitters = &config->allowed_users,
             .enforcement = runner_client_enforcement(agent->runner),
-            .hooks = {agent, ask_to_step, ask_to_leave, ask_to_restart},
+            .hooks = {agent, agent_wake, ask_to_leave, ask_to_restart},
         },
         error);
     bool ok = agent->api && serve_http(agent, error);

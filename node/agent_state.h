@@ -101,4 +101,4 @@ void agent_renew_seeds(struct agent *agent);
 /* For the advert, and for the core's `attrs_changed`. */
 void agent_note_stale_offer(void *context);
 /* Has the core stepped in this turn of the loop, after its I/O. */
-void agent_wake(struct agent *agent);
+void agent_wake(void *context);

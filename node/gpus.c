@@ -12,11 +12,6 @@ struct choice {
     uint64_t taken_indexes; /* a bit for each */
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void add_name(struct choice *choice, const char *name, uint32_t index)
 {
     struct buf text = {0};
@@ -43,7 +38,8 @@ static const struct gpu *find_gpu(const struct nvml_answer *answer, const char *
     const struct gpu *match = NULL;
     size_t matches = 0;
     for (const struct gpu *gpu = answer->gpus; gpu < answer->gpus + answer->count; gpu++) {
-        if (gpu->index == index || (starts_with(entry, "GPU-") && starts_with(gpu->uuid, entry))) {
+        if (gpu->index == index ||
+            (text_starts_with(entry, "GPU-") && text_starts_with(gpu->uuid, entry))) {
             match = gpu;
             matches++;
         }
@@ -68,14 +64,14 @@ static bool add_entry(struct choice *choice, const struct nvml_answer *answer, c
         index = MAX_GPUS;
     /* Nothing is known of a MIG slice but its name. */
     const struct gpu slice = {.index = MAX_GPUS};
-    const struct gpu *gpu = starts_with(entry, "MIG-") ? &slice
-                            : answer                   ? find_gpu(answer, entry, index)
-                                                       : NULL;
+    const struct gpu *gpu = text_starts_with(entry, "MIG-") ? &slice
+                            : answer                        ? find_gpu(answer, entry, index)
+                                                            : NULL;
     if (is_taken(choice, entry, gpu ? gpu->index : (uint32_t)index))
         return false;
     if (answer && gpu)
         add_gpu(choice, entry, gpu);
-    else if (!answer && (gpu || is_index || starts_with(entry, "GPU-")))
+    else if (!answer && (gpu || is_index || text_starts_with(entry, "GPU-")))
         add_name(choice, entry, (uint32_t)index);
     else
         return false;

@@ -21,8 +21,9 @@ static void on_idle(uv_idle_t *idle)
     (void)idle;
 }
 
-void agent_wake(struct agent *agent)
+void agent_wake(void *context)
 {
+    struct agent *agent = context;
     /* An active idle handle keeps the loop from sleeping in its poll. */
     if (agent->end == END_NONE)
         uv_idle_start(&agent->stay_awake, on_idle);
@@ -275,7 +276,7 @@ static void job_changed(void *context, job_id id, bool dropped)
     if (dropped)
         janitor_remove_output(&agent->janitor, id);
     files_jobs_changed(agent->files);
-    api_job_changed(agent->api, id, dropped);
+    api_job_changed(agent->api, id);
 }
 
 static void parcel_left(void *context, const struct record *result)
@@ -335,11 +336,6 @@ struct runner_config agent_runner_config(struct agent *agent)
     };
 }
 
-static void wake(void *agent)
-{
-    agent_wake(agent);
-}
-
 struct files_config agent_files_config(struct agent *agent)
 {
     return (struct files_config){
@@ -348,7 +344,7 @@ struct files_config agent_files_config(struct agent *agent)
         .run_as = agent->config->run_as,
         .retention_ms = agent->config->retention_ms,
         .context = agent,
-        .step = wake,
+        .step = agent_wake,
         .ended = on_task_ended,
     };
 }

@@ -1,5 +1,6 @@
 #include "node/process.h"
 
+#include "node/io/file.h"
 #include "node/io/report.h"
 
 #include <errno.h>
@@ -65,9 +66,7 @@ static bool send_notice(const char *place, const char *text)
                sizeof(struct timeval));
     ssize_t sent = TEMP_FAILURE_RETRY(sendto(fd, text, strlen(text), 0, (struct sockaddr *)&address,
                                              offsetof(struct sockaddr_un, sun_path) + size));
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    file_close_keeping_errno(fd);
     return sent >= 0;
 }
 

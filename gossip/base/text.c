@@ -93,6 +93,11 @@ void spelling_offer(struct spelling *spelling, const char *candidate)
     }
 }
 
+bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 char *text_trim(char *text)
 {
     const char *start = text + strspn(text, " \t");

@@ -7,6 +7,8 @@ bool text_is_utf8(struct slice text);
 /* Appends the text with control characters and invalid UTF-8 written as \xNN. */
 void text_append_printable(struct buf *out, const char *text);
 
+bool text_starts_with(const char *text, const char *start);
+
 /* These two work in place, and return `text`. Trimming drops the blanks around it. */
 char *text_trim(char *text);
 char *text_trim_and_lower(char *text);

@@ -184,9 +184,8 @@ const struct access_policy *api_policy(const struct api *api)
     return &api->clients.policy;
 }
 
-void api_job_changed(struct api *api, job_id id, bool dropped)
+void api_job_changed(struct api *api, job_id id)
 {
-    (void)dropped; /* whoever waits asks the core */
     if (api)
         service_job_changed(api->clients.service, id);
 }

@@ -56,7 +56,7 @@ struct service *api_service(struct api *api);
 const struct access_policy *api_policy(const struct api *api);
 
 /* For `struct host`. They call nothing in the core, and take NULL for the api. */
-void api_job_changed(struct api *api, job_id id, bool dropped);
+void api_job_changed(struct api *api, job_id id);
 /* Ignores tickets that are not its own. */
 void api_request_done(struct api *api, uint64_t ticket, enum request_outcome outcome);
 void api_note(struct api *api, node_id from, struct slice note);

@@ -155,3 +155,9 @@ bool call_change_is_stored(struct call *call)
                   call_disk_failure(call), call->service->data_dir);
     return !call->answered;
 }
+
+void call_answer_if_stored(struct call *call)
+{
+    if (call_change_is_stored(call))
+        call_answer(call, json_object());
+}

@@ -122,6 +122,11 @@ const char *call_disk_failure(const struct call *call);
 /* After a change's tickets: warns of one that is on one disk alone. False if it is on none, which
  * has ended the call. */
 bool call_change_is_stored(struct call *call);
+/* The last step of a change that has no result. */
+step_fn call_answer_if_stored;
+
+/* The first step of each. It leads through the gates to one of the handlers. */
+step_fn call_begin;
 
 step_fn handle_submit, handle_match;
 step_fn handle_jobs, handle_wait;

@@ -129,12 +129,6 @@ static node_id_vec choose_nodes(struct call *call)
     return chosen;
 }
 
-static void report_drained(struct call *call)
-{
-    if (call_change_is_stored(call))
-        call_answer(call, json_object());
-}
-
 void handle_drain(struct call *call)
 {
     node_id_vec chosen = choose_nodes(call);
@@ -142,7 +136,7 @@ void handle_drain(struct call *call)
     struct error error;
     vec_each (id, &chosen)
         if (core_drain(call->service->core, clock_now(), *id, drains, call_ticket(call), &error))
-            call_await_ticket(call, report_drained);
+            call_await_ticket(call, call_answer_if_stored);
     if (chosen.count > 0 && call->tickets_out == 0)
         call_refuse(call, &error);
     vec_free(&chosen);

@@ -91,17 +91,11 @@ static bool change(struct call *call, struct error *error)
     }
 }
 
-static void report(struct call *call)
-{
-    if (call_change_is_stored(call))
-        call_answer(call, json_object());
-}
-
 void handle_setting(struct call *call)
 {
     struct error error;
     if (change(call, &error))
-        call_await_ticket(call, report);
+        call_await_ticket(call, call_answer_if_stored);
     else
         call_refuse(call, &error);
 }

@@ -60,17 +60,11 @@ static bool revoke_tokens(struct call *call, struct error *error)
            core_revoke_all_tokens(service->core, clock_now(), user, call_ticket(call), error);
 }
 
-static void report(struct call *call)
-{
-    if (call_change_is_stored(call))
-        call_answer(call, json_object());
-}
-
 void handle_revoke(struct call *call)
 {
     struct error error;
     if (revoke_tokens(call, &error))
-        call_await_ticket(call, report);
+        call_await_ticket(call, call_answer_if_stored);
     else
         call_refuse(call, &error);
 }

@@ -3,6 +3,7 @@
 #include "node/api/socket_path.h"
 
 #include "gossip/base/alloc.h"
+#include "node/io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,14 +12,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
-
-static void close_keeping_errno(int fd)
-{
-    int cause = errno;
-    if (fd >= 0)
-        close(fd);
-    errno = cause;
-}
 
 /* The caller closes `*directory`, once it has used the address. */
 static bool make_address(const char *path, struct sockaddr_un *address, int *directory)
@@ -58,10 +51,10 @@ static int open_socket(const char *path, bool binds, int patience_ms)
     bool ok = make_address(path, &address, &directory) &&
               (binds ? bind(fd, (const struct sockaddr *)&address, sizeof(address)) == 0
                      : connect_patiently(fd, &address, patience_ms));
-    close_keeping_errno(directory);
+    file_close_keeping_errno(directory);
     if (ok)
         return fd;
-    close_keeping_errno(fd);
+    file_close_keeping_errno(fd);
     return -1;
 }
 

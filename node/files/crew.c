@@ -1,6 +1,7 @@
 #include "node/files/crew.h"
 
 #include "gossip/base/vec.h"
+#include "node/io/fifo.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -12,18 +13,18 @@ struct crew {
 
     pthread_mutex_t mutex; /* for the rest */
     pthread_cond_t stirred;
-    struct chore *first;
-    struct chore *last;
+    FIFO(struct chore) waiting;
     size_t unfinished;
     VEC(struct chore *) in_hand;
     bool closing;
 };
 
-/* With the mutex held, before and after. */
-static void do_first(struct crew *crew)
+/* With the mutex held, before and after. False if none waits. */
+static bool do_first(struct crew *crew)
 {
-    struct chore *chore = crew->first;
-    crew->first = chore->next;
+    struct chore *chore;
+    if (!fifo_pop(&crew->waiting, &chore))
+        return false;
     vec_push(&crew->in_hand, chore);
     pthread_mutex_unlock(&crew->mutex);
     chore->work(chore->context);
@@ -34,18 +35,16 @@ static void do_first(struct crew *crew)
     crew->unfinished--;
     chore->busy = false;
     uv_async_send(crew->wake);
+    return true;
 }
 
 static void *serve(void *context)
 {
     struct crew *crew = context;
     pthread_mutex_lock(&crew->mutex);
-    while (!crew->closing) {
-        if (crew->first)
-            do_first(crew);
-        else
+    while (!crew->closing)
+        if (!do_first(crew))
             pthread_cond_wait(&crew->stirred, &crew->mutex);
-    }
     pthread_mutex_unlock(&crew->mutex);
     return NULL;
 }
@@ -93,11 +92,7 @@ void crew_give(struct crew *crew, struct chore *chore, void (*work)(void *contex
 {
     *chore = (struct chore){.busy = true, .work = work, .context = context};
     pthread_mutex_lock(&crew->mutex);
-    if (crew->first)
-        crew->last->next = chore;
-    else
-        crew->first = chore;
-    crew->last = chore;
+    fifo_push(&crew->waiting, chore);
     if (++crew->unfinished > crew->threads.count && crew->threads.count < crew->most_threads)
         add_thread(crew);
     /* If no thread can be had, a late loop is better than work that is never done. */

@@ -1,7 +1,7 @@
 #include "node/files/state.h"
 
 #include "node/io/clock.h"
-#include "node/io/file.h"
+#include "node/io/detect.h"
 #include "node/io/paths.h"
 
 enum {
@@ -10,7 +10,6 @@ enum {
     MOVERS = 4,
     PACKERS = 16,
     MAX_OUTBOX_NOTES = 65536,
-    BOOT_ID_BYTES = 64,
 };
 
 void files_wake(struct files *files)
@@ -106,22 +105,13 @@ void files_jobs_changed(struct files *files)
     files->upkeep.needs_changed = true;
 }
 
-static uint64_t identify_boot(void)
-{
-    struct buf id = {0};
-    file_read("/proc/sys/kernel/random/boot_id", BOOT_ID_BYTES, &id);
-    uint64_t boot = key_of_bytes(slice_of_string(buf_text(&id))).low;
-    buf_free(&id);
-    return boot;
-}
-
 struct files *files_create(const struct files_config *config)
 {
     struct files *files = alloc_one(struct files);
     files->config = *config;
     files->config.data_dir = files->config.run_as = NULL;
     files->run_as = config->run_as ? alloc_string(config->run_as) : NULL;
-    files->boot = identify_boot();
+    files->boot = detect_boot();
     files->now_ms = clock_now_ms();
     files->upkeep.needs_changed = true;
     files->stages_folder = paths_join(config->data_dir, "stages");

@@ -3,6 +3,7 @@
 #include "node/files/route.h"
 #include "node/files/stage.h"
 #include "node/files/unpack.h"
+#include "node/io/paths.h"
 #include "node/runner/redirect.h"
 #include "node/runner/scratch.h"
 
@@ -133,9 +134,8 @@ void stage_prepare(void *context)
             stage->spec.outputs.count == 0 || stage_write_record(stage, &stage->error);
         return;
     }
-    const char *temporary = getenv("TMPDIR");
     free(stage->scratch);
-    stage->scratch = scratch_choose(temporary && temporary[0] == '/' ? temporary : "/tmp");
+    stage->scratch = scratch_choose(paths_scratch_parent());
     int scratch = stage_write_record(stage, &stage->error) ? make_scratch(stage) : -1;
     if (scratch < 0)
         return;

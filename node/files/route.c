@@ -1,5 +1,7 @@
 #include "node/files/route.h"
 
+#include "gossip/base/text.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -175,8 +177,7 @@ bool route_of_output(const char *text, const char *directory, struct route *rout
 
 char *route_of_stream(const char *path, const char *directory)
 {
-    if (!path || strncmp(path, "/dev/", strlen("/dev/")) == 0 ||
-        (*path == '/' && strcmp(directory, "/") == 0))
+    if (!path || text_starts_with(path, "/dev/") || (*path == '/' && strcmp(directory, "/") == 0))
         return NULL;
     char *below = path_below(directory, path);
     if (below && path_is_plain(below))

@@ -41,13 +41,6 @@ bool unpack_left_it_so(const char *path, const struct stat *status, int64_t mark
            status->st_mtim.tv_nsec == mark_of(path, mark_s).tv_nsec;
 }
 
-static void close_keeping_errno(int fd)
-{
-    int cause = errno;
-    close(fd);
-    errno = cause;
-}
-
 /* Makes it if need be. `mode` is 0 for the usual one. -1 sets errno. */
 static int open_folder(const struct unpacking *unpacking, const char *path, uint32_t mode)
 {
@@ -62,7 +55,7 @@ static int open_folder(const struct unpacking *unpacking, const char *path, uint
     bool made = mkdirat(parent, basename(path), mode ? mode : ACCESSPERMS) == 0;
     if (made && unpacking->is_durable)
         fsync(parent);
-    close_keeping_errno(parent);
+    file_close_keeping_errno(parent);
     if (!made && errno != EEXIST)
         return -1;
     fd = reach_open(unpacking->directory, path, O_RDONLY | O_DIRECTORY, REACH_ONLY_BELOW);

@@ -1,4 +1,4 @@
-/* The agent's clocks. */
+/* The clocks of the agent and its runner. */
 #pragma once
 
 #include "gossip/wire/link.h"
@@ -6,3 +6,6 @@
 struct instant clock_now(void);
 /* CLOCK_BOOTTIME alone. Unlike libuv's clock, it runs on while the machine is suspended. */
 int64_t clock_now_ms(void);
+int64_t clock_now_us(void);
+/* What the calling thread has used. */
+int64_t clock_thread_cpu_us(void);

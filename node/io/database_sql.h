@@ -1,5 +1,5 @@
-/* What the two halves of the database share: database.c has the file and its statements, and
- * database_records.c what is kept in it.
+/* What the parts of the database share: database.c has the file and its statements,
+ * database_records.c what is kept in it, and the others the two files beside it.
  *
  * A failure sticks, like a reader's: later statements do nothing, and sql_finish() reports it. */
 #pragma once

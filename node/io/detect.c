@@ -1,5 +1,6 @@
 #include "node/io/detect.h"
 
+#include "gossip/base/hash.h"
 #include "gossip/base/text.h"
 #include "gossip/base/vec.h"
 #include "node/io/file.h"
@@ -135,4 +136,13 @@ double detect_load(void)
 {
     double load = 0;
     return getloadavg(&load, 1) == 1 ? load : 0;
+}
+
+uint64_t detect_boot(void)
+{
+    struct buf id = {0};
+    file_read("/proc/sys/kernel/random/boot_id", MAX_SYSTEM_FILE_BYTES, &id);
+    uint64_t boot = id.size ? key_of_bytes(buf_slice(&id)).low : 0;
+    buf_free(&id);
+    return boot;
 }

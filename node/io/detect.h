@@ -12,3 +12,5 @@ void detect_from_os_release(struct attrs *attrs, char *text);
 void detect_from_cpuinfo(struct attrs *attrs, char *text);
 /* The load average over a minute. */
 double detect_load(void);
+/* It changes when the machine restarts, and is kept in files. 0 if the system does not tell. */
+uint64_t detect_boot(void);

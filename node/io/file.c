@@ -7,6 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+void file_close_keeping_errno(int fd)
+{
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}
+
 bool file_read(const char *path, size_t max_bytes, struct buf *contents)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -18,9 +26,7 @@ bool file_read(const char *path, size_t max_bytes, struct buf *contents)
         buf_append(contents, block, (size_t)size);
         max_bytes -= (size_t)size;
     }
-    int fault = errno;
-    close(fd);
-    errno = fault;
+    file_close_keeping_errno(fd);
     return size >= 0;
 }
 

@@ -12,3 +12,5 @@ bool file_write_all(int fd, struct slice bytes);
 bool file_replace(const char *path, struct slice contents, struct error *error);
 /* Makes the latest renaming in the file's directory last. */
 void file_sync_directory_of(const char *path);
+/* Takes -1. */
+void file_close_keeping_errno(int fd);

@@ -4,6 +4,7 @@
 #include "node/io/probe.h"
 
 #include "gossip/base/units.h"
+#include "node/io/closing.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,16 +47,11 @@ struct probe {
 
 static void on_timer(uv_timer_t *timer);
 
-static void free_handle(uv_handle_t *handle)
-{
-    free(handle);
-}
-
 static void close_stream(struct stream *stream)
 {
     if (!stream->poll)
         return;
-    uv_close((uv_handle_t *)stream->poll, free_handle);
+    uv_close((uv_handle_t *)stream->poll, closing_free_handle);
     close(stream->fd);
     stream->poll = NULL;
 }

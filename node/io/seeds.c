@@ -1,6 +1,7 @@
 #include "node/io/seeds.h"
 
 #include "gossip/base/vec.h"
+#include "node/io/closing.h"
 #include "node/io/lookup.h"
 
 enum {
@@ -26,11 +27,6 @@ struct seeds {
 
 static void on_due(uv_timer_t *timer);
 
-static void free_handle(uv_handle_t *handle)
-{
-    free(handle);
-}
-
 static void announce(const struct seeds *seeds)
 {
     VEC(struct address) addresses = {0};
@@ -54,7 +50,7 @@ static bool same_addresses(const struct resolution *a, const struct resolution *
 static void end_lookup(struct seed *seed, struct resolution *resolution)
 {
     if (seed->poll)
-        uv_close((uv_handle_t *)seed->poll, free_handle);
+        uv_close((uv_handle_t *)seed->poll, closing_free_handle);
     lookup_finish(seed->lookup_fd, 0, resolution);
     seed->poll = NULL;
     seed->lookup_fd = -1;
@@ -123,18 +119,13 @@ struct seeds *seeds_create(uv_loop_t *loop, const struct endpoint *endpoints, si
     return seeds;
 }
 
-static void on_seed_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 void seeds_destroy(struct seeds *seeds)
 {
     if (!seeds)
         return;
     vec_each (seed, &seeds->all) {
         end_lookup(*seed, &(*seed)->resolution);
-        uv_close((uv_handle_t *)&(*seed)->timer, on_seed_closed);
+        uv_close((uv_handle_t *)&(*seed)->timer, closing_free_data);
     }
     vec_free(&seeds->all);
     free(seeds);

@@ -3,6 +3,7 @@
 #include "node/io/store.h"
 
 #include "node/io/database.h"
+#include "node/io/fifo.h"
 #include "node/io/file.h"
 #include "node/io/report.h"
 
@@ -38,10 +39,7 @@ struct request {
     bool damaged;
 };
 
-struct queue {
-    struct request *first;
-    struct request *last;
-};
+typedef FIFO(struct request) request_fifo;
 
 struct store {
     struct database *database;
@@ -55,25 +53,10 @@ struct store {
     uv_mutex_t database_lock; /* for store_recall() */
     uv_mutex_t lock;          /* for all below */
     uv_cond_t work_ready;
-    struct queue waiting;
-    struct queue finished;
+    request_fifo waiting;
+    request_fifo finished;
     bool stopping;
 };
-
-static void queue_push(struct queue *queue, struct request *request)
-{
-    request->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = request;
-    queue->last = request;
-}
-
-static struct request *queue_pop(struct queue *queue)
-{
-    struct request *request = queue->first;
-    if (request)
-        queue->first = request->next;
-    return request;
-}
 
 static void request_destroy(struct request *request)
 {
@@ -106,7 +89,7 @@ static bool carry_out(struct database *database, struct request *request, struct
 static void finish(struct store *store, struct request *request)
 {
     uv_mutex_lock(&store->lock);
-    queue_push(&store->finished, request);
+    fifo_push(&store->finished, request);
     uv_mutex_unlock(&store->lock);
     uv_async_send(&store->answers_ready);
 }
@@ -117,7 +100,9 @@ static struct request *await_request(struct store *store)
     uv_mutex_lock(&store->lock);
     while (!store->waiting.first && !store->stopping)
         uv_cond_wait(&store->work_ready, &store->lock);
-    struct request *request = store->stopping ? NULL : queue_pop(&store->waiting);
+    struct request *request = NULL;
+    if (!store->stopping)
+        fifo_pop(&store->waiting, &request);
     uv_mutex_unlock(&store->lock);
     return request;
 }
@@ -160,10 +145,10 @@ static void on_answers(uv_async_t *async)
 {
     struct store *store = async->data;
     uv_mutex_lock(&store->lock);
-    struct queue finished = store->finished;
-    store->finished = (struct queue){0};
+    request_fifo finished = store->finished;
+    store->finished = (request_fifo){0};
     uv_mutex_unlock(&store->lock);
-    for (struct request *request; (request = queue_pop(&finished));) {
+    for (struct request *request; fifo_pop(&finished, &request);) {
         store->unanswered--;
         answer(store, request);
         request_destroy(request);
@@ -181,7 +166,7 @@ static void submit(struct store *store, const struct request *draft)
         return;
     }
     uv_mutex_lock(&store->lock);
-    queue_push(&store->waiting, request);
+    fifo_push(&store->waiting, request);
     uv_mutex_unlock(&store->lock);
     uv_cond_signal(&store->work_ready);
 }
@@ -280,9 +265,9 @@ void store_destroy(struct store *store)
     uv_cond_signal(&store->work_ready);
     uv_thread_join(&store->thread);
 
-    for (struct request *request; (request = queue_pop(&store->finished));)
+    for (struct request *request; fifo_pop(&store->finished, &request);)
         abandon(request);
-    for (struct request *request; (request = queue_pop(&store->waiting));) {
+    for (struct request *request; fifo_pop(&store->waiting, &request);) {
         if (request->kind == REQUEST_REPLACE_FILE)
             carry_out(store->database, request, NULL);
         abandon(request);

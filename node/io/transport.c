@@ -4,6 +4,7 @@
 
 #include "gossip/wire/datagram.h"
 #include "node/io/clock.h"
+#include "node/io/closing.h"
 #include "node/io/connections.h"
 #include "node/io/endpoint.h"
 
@@ -202,11 +203,6 @@ struct transport *transport_create(uv_loop_t *loop, const struct port *port,
     return transport;
 }
 
-static void on_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 void transport_destroy(struct transport *transport)
 {
     if (!transport)
@@ -215,6 +211,6 @@ void transport_destroy(struct transport *transport)
     datagram_opener_free(&transport->opener);
     buf_free(&transport->outgoing);
     keyring_wipe(&transport->keys);
-    uv_close((uv_handle_t *)&transport->poll, on_closed);
+    uv_close((uv_handle_t *)&transport->poll, closing_free_data);
     close(transport->port.udp_fd);
 }

@@ -1,5 +1,6 @@
 #include "node/runner/account.h"
 
+#include "node/io/clock.h"
 #include "node/runner/protocol.h"
 
 #include <errno.h>
@@ -36,7 +37,7 @@ static struct account copy_of(const struct account *account)
 
 static bool recall(const char *user, struct account *account)
 {
-    int64_t now_ms = runner_now_ms();
+    int64_t now_ms = clock_now_ms();
     bool found = false;
     pthread_mutex_lock(&remembered_mutex);
     for (size_t i = 0; i < REMEMBERED_USERS && !found; i++) {
@@ -58,7 +59,7 @@ static void remember(const char *user, const struct account *account)
     free(remembered[oldest].user);
     account_free(&remembered[oldest].account);
     remembered[oldest].user = alloc_string(user);
-    remembered[oldest].until_ms = runner_now_ms() + REMEMBER_MS;
+    remembered[oldest].until_ms = clock_now_ms() + REMEMBER_MS;
     remembered[oldest].account = copy_of(account);
     pthread_mutex_unlock(&remembered_mutex);
 }

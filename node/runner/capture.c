@@ -1,5 +1,7 @@
 #include "node/runner/capture.h"
 
+#include "node/io/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -27,10 +29,8 @@ int capture_open(struct capture *capture, int epoll)
     struct epoll_event event = {EPOLLIN, {.ptr = capture}};
     if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
         epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event) < 0) {
-        int cause = errno;
-        close(ends[0]);
-        close(ends[1]);
-        errno = cause;
+        file_close_keeping_errno(ends[0]);
+        file_close_keeping_errno(ends[1]);
         return -1;
     }
     capture->epoll = epoll;

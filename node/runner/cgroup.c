@@ -62,9 +62,7 @@ bool cgroup_write(const char *folder, const char *name, const char *text)
     if (fd < 0)
         return false;
     bool written = file_write_all(fd, slice_of_string(text));
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    file_close_keeping_errno(fd);
     return written;
 }
 

@@ -1,3 +1,4 @@
+#include "node/io/clock.h"
 #include "node/runner/client_state.h"
 #include "node/runner/contact.h"
 #include "node/runner/launch.h"
@@ -166,14 +167,14 @@ static void close_client(struct runner_client *client, int64_t deadline_ms)
 void runner_client_detach(struct runner_client *client)
 {
     if (client)
-        close_client(client, runner_now_ms() + CLOSE_PATIENCE_MS);
+        close_client(client, clock_now_ms() + CLOSE_PATIENCE_MS);
 }
 
 void runner_client_shutdown(struct runner_client *client)
 {
     if (!client)
         return;
-    int64_t deadline_ms = runner_now_ms() + CLOSE_PATIENCE_MS;
+    int64_t deadline_ms = clock_now_ms() + CLOSE_PATIENCE_MS;
     wire_put(&client->wire, RUNNER_SHUT_DOWN);
     struct error ignored;
     while (client->wire.fd >= 0 && client_receive(client, &ignored) == OUTCOME_GOOD) {
@@ -182,7 +183,7 @@ void runner_client_shutdown(struct runner_client *client)
             break;
     }
     close_client(client, deadline_ms);
-    for (client_reap(client); client->unreaped.count > 0 && runner_now_ms() < deadline_ms;
+    for (client_reap(client); client->unreaped.count > 0 && clock_now_ms() < deadline_ms;
          client_reap(client))
         poll(NULL, 0, EXIT_POLL_MS);
     if (client->roll.running > 0)

@@ -1,5 +1,7 @@
 /* The client's connection: finding or starting a runner, keeping it, and replacing it. Opening
  * drives the same steps with poll() in place of the loop. */
+#include "node/io/clock.h"
+#include "node/io/closing.h"
 #include "node/runner/client_state.h"
 #include "node/runner/contact.h"
 #include "node/runner/mark.h"
@@ -49,15 +51,10 @@ static bool connect_or_spawn(struct runner_client *client, struct error *error)
     return client->wire.fd >= 0;
 }
 
-static void free_handle(uv_handle_t *handle)
-{
-    free(handle);
-}
-
 void client_disconnect(struct runner_client *client)
 {
     if (client->poll)
-        uv_close((uv_handle_t *)client->poll, free_handle);
+        uv_close((uv_handle_t *)client->poll, closing_free_handle);
     client->poll = NULL;
     wire_close(&client->wire);
     if (client->pid)
@@ -82,7 +79,7 @@ static void recover_from(struct runner_client *client, struct error *error)
 {
     struct buf unsent = {0};
     if (client->attached) {
-        if (runner_now_ms() - client->attached_ms > STEADY_MS)
+        if (clock_now_ms() - client->attached_ms > STEADY_MS)
             client->back_off_ms = 0;
         error_prefix(error, "lost the runner, and starting another");
         notify(client, NOTICE_WARNING, error->text);
@@ -192,7 +189,7 @@ static void on_heartbeat(uv_timer_t *handle)
 
 bool client_await_socket(const struct runner_client *client, short events, int64_t deadline_ms)
 {
-    int64_t left_ms = deadline_ms - runner_now_ms();
+    int64_t left_ms = deadline_ms - clock_now_ms();
     struct pollfd wanted = {client->wire.fd, events};
     return left_ms > 0 && poll(&wanted, 1, (int)left_ms) != 0;
 }
@@ -214,7 +211,7 @@ static enum outcome attach_once(struct runner_client *client, int64_t deadline_m
 
 bool client_attach(struct runner_client *client, struct error *error)
 {
-    int64_t deadline_ms = runner_now_ms() + OPEN_PATIENCE_MS;
+    int64_t deadline_ms = clock_now_ms() + OPEN_PATIENCE_MS;
     for (int crashes = 0;;) {
         enum outcome outcome = attach_once(client, deadline_ms, error);
         if (outcome == OUTCOME_GOOD)
@@ -225,7 +222,7 @@ bool client_attach(struct runner_client *client, struct error *error)
         crashes += outcome == OUTCOME_LOST;
         poll(NULL, 0, OPEN_RETRY_MS);
         if (outcome == OUTCOME_REFUSED || crashes > MAX_OPEN_CRASHES ||
-            runner_now_ms() > deadline_ms)
+            clock_now_ms() > deadline_ms)
             return false;
     }
 }

@@ -1,4 +1,5 @@
 /* What the client makes of the runner's messages, and what it answers. */
+#include "node/io/clock.h"
 #include "node/runner/client_state.h"
 
 enum {
@@ -43,7 +44,7 @@ static void finish_attaching(struct runner_client *client)
         entry->sent = true;
     }
     client->attached = client->opened = client->config.expect_journal = true;
-    client->attached_ms = runner_now_ms();
+    client->attached_ms = clock_now_ms();
 }
 
 static enum outcome take_greeting(struct runner_client *client, struct reader *in,

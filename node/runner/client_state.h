@@ -6,6 +6,7 @@
 #include "node/runner/client.h"
 #include "node/runner/request.h"
 #include "node/runner/roll.h"
+#include "node/runner/wire.h"
 
 enum outcome {
     OUTCOME_GOOD,

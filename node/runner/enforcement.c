@@ -7,6 +7,7 @@
  * Nothing is written until every check has passed. */
 #include "node/runner/enforcement.h"
 
+#include "gossip/base/text.h"
 #include "node/io/file.h"
 #include "node/runner/census.h"
 #include "node/runner/cgroup.h"
@@ -27,11 +28,6 @@ enum {
     MAX_LIST_BYTES = 64 << 10,
     MAX_MOVING_PASSES = 8, /* a child of ours may fork while we move it */
 };
-
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static void cut_last_name(char *path)
 {
@@ -106,7 +102,7 @@ static bool check_no_foreign_children(const char *folder, struct error *why)
     /* Names with a dot in front include systemd's own .control. */
     for (const struct dirent *entry; (entry = readdir(listing));)
         foreign |= entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
-                   !has_prefix(entry->d_name, OUR_PREFIX);
+                   !text_starts_with(entry->d_name, OUR_PREFIX);
     closedir(listing);
     return !foreign || error_failed(why, "%s holds other cgroups", folder);
 }
@@ -136,7 +132,7 @@ static bool check_delegated(const char *folder, struct error *why)
     free(parent);
     if (!owned)
         return error_failed(why, "%s belongs to another user", folder);
-    if (has_prefix(basename(folder), OUR_PREFIX "task-"))
+    if (text_starts_with(basename(folder), OUR_PREFIX "task-"))
         return error_failed(why, "%s belongs to a task of another agent", folder);
     if (is_systemd_unit(folder) && above.st_uid == own.st_uid &&
         !has_flag(folder, "user.delegate") && !has_flag(folder, "trusted.delegate"))
@@ -200,7 +196,7 @@ static bool take_own(char *own, struct cgroup_view view, struct error *why)
 
 static bool lies_in(const char *path, const char *folder)
 {
-    return has_prefix(path, folder) && strchr("/", path[strlen(folder)]);
+    return text_starts_with(path, folder) && strchr("/", path[strlen(folder)]);
 }
 
 /* The kernel moves a process only for one who may write where the two branches meet. */

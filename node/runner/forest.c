@@ -7,6 +7,7 @@
 #include "node/runner/forest.h"
 
 #include "gossip/wire/link.h"
+#include "node/io/clock.h"
 #include "node/runner/census.h"
 #include "node/runner/mark.h"
 #include "node/runner/protocol.h"
@@ -78,7 +79,7 @@ void forest_reap(struct forest *forest)
         tree->reaped = true;
         tree->status = status;
         tree->usage = usage;
-        tree->reaped_us = runner_now_us();
+        tree->reaped_us = clock_now_us();
     }
 }
 
@@ -178,7 +179,7 @@ static void take_census(struct forest *forest, int64_t now_ms)
         tree->empty_censuses = tree->alive > 0 || in_doubt ? 0 : tree->empty_censuses + 1;
     }
     forest->changed = nameless > 0;
-    forest->census_ms = runner_now_ms();
+    forest->census_ms = clock_now_ms();
     forest->census_gap_ms =
         MAX(MIN_CENSUS_GAP_MS, CENSUS_GAP_FACTOR * (forest->census_ms - now_ms));
 }

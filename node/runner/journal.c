@@ -6,6 +6,8 @@
  * header holds the synced length and the boot in which the file was written. */
 #include "node/runner/journal.h"
 
+#include "node/io/detect.h"
+
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -64,17 +66,6 @@ struct journal {
 static uint64_t checksum(const void *data, size_t size)
 {
     return key_of_bytes((struct slice){data, size}).low;
-}
-
-static uint64_t this_boot(void)
-{
-    char id[64];
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t size = read(fd, id, sizeof(id));
-    close(fd);
-    return size > 0 ? checksum(id, (size_t)size) : 0;
 }
 
 static size_t begin_record(struct buf *out, enum record_kind kind)
@@ -247,7 +238,7 @@ static bool load(struct journal *journal, bool expected, struct error *error)
 struct journal *journal_open(int folder, bool expected, struct error *error)
 {
     struct journal *journal = alloc_one(struct journal);
-    *journal = (struct journal){.folder = folder, .file = -1, .boot = this_boot()};
+    *journal = (struct journal){.folder = folder, .file = -1, .boot = detect_boot()};
     if (load(journal, expected, error))
         return journal;
     journal_close(journal);

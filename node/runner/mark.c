@@ -1,6 +1,7 @@
 #include "node/runner/mark.h"
 
 #include "gossip/base/hash.h"
+#include "node/io/clock.h"
 #include "node/runner/census.h"
 #include "node/runner/protocol.h"
 
@@ -85,7 +86,7 @@ static size_t sweep_once(uint64_t family)
 
 void mark_sweep(uint64_t family)
 {
-    int64_t give_up_ms = runner_now_ms() + SWEEP_PATIENCE_MS;
-    while (sweep_once(family) > 0 && runner_now_ms() < give_up_ms)
+    int64_t give_up_ms = clock_now_ms() + SWEEP_PATIENCE_MS;
+    while (sweep_once(family) > 0 && clock_now_ms() < give_up_ms)
         poll(NULL, 0, SWEEP_PAUSE_MS);
 }

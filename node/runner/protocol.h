@@ -60,39 +60,3 @@ void write_task_request(struct buf *out, const struct task_request *request);
 /* The caller frees it, also if the reader has failed. */
 struct task_request read_task_request(struct reader *in);
 void task_request_free(struct task_request *request);
-
-/* One end of a connection. It never blocks. */
-struct wire {
-    int fd; /* -1 for none: messages can still be queued */
-    struct buf in;
-    size_t taken; /* of `in` */
-    struct buf out;
-    size_t sent;  /* of `out` */
-    size_t begun; /* where the message being written starts */
-};
-
-enum wire_status {
-    WIRE_EMPTY, /* all that was sent has been read */
-    WIRE_MORE,
-    WIRE_CLOSED,
-};
-
-/* Write the message's fields to the buffer, then call wire_end(). */
-struct buf *wire_begin(struct wire *wire, enum runner_message type);
-void wire_end(struct wire *wire);
-/* Queues a message without fields. */
-void wire_put(struct wire *wire, enum runner_message type);
-/* Sends what the socket takes. Returns whether nothing is left. What a closed peer will never read
- * is dropped, but what it had sent can still be read. */
-bool wire_flush(struct wire *wire);
-/* Reads once. Take the messages after each call, whatever it returns. */
-enum wire_status wire_fill(struct wire *wire);
-/* The next whole message, which holds until the next fill. */
-bool wire_take(struct wire *wire, uint64_t *type, struct reader *body);
-void wire_close(struct wire *wire);
-
-/* CLOCK_BOOTTIME, by which both sides keep time. */
-int64_t runner_now_us(void);
-int64_t runner_now_ms(void);
-/* What the calling thread has used. */
-int64_t runner_thread_cpu_us(void);

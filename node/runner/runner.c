@@ -3,10 +3,12 @@
 #include "node/runner/runner.h"
 
 #include "gossip/wire/link.h"
+#include "node/io/clock.h"
 #include "node/runner/capture.h"
 #include "node/runner/contact.h"
 #include "node/runner/mark.h"
 #include "node/runner/tasks.h"
+#include "node/runner/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,7 +69,7 @@ static void send_ended(void *context, const struct attempt_id *id, const struct 
 static void greet(struct runner *runner)
 {
     struct wire *agent = &runner->agent;
-    runner->heard_ms = runner_now_ms();
+    runner->heard_ms = clock_now_ms();
     runner->awaiting_room = false;
     if (!watch(runner, EPOLL_CTL_ADD, agent->fd, EPOLLIN, agent)) {
         wire_close(agent);
@@ -131,7 +133,7 @@ static void hear_agent(struct runner *runner)
         struct reader body;
         while (status != WIRE_CLOSED && wire_take(&runner->agent, &type, &body)) {
             obey(runner, type, &body);
-            runner->heard_ms = runner_now_ms();
+            runner->heard_ms = clock_now_ms();
             if (body.failed)
                 status = WIRE_CLOSED;
         }
@@ -179,12 +181,12 @@ static void read_signals(struct runner *runner)
 static int64_t turn(struct runner *runner, int64_t due_ms)
 {
     struct epoll_event events[MAX_EVENTS];
-    int64_t wait_ms = due_ms == NEVER ? -1 : due_ms - runner_now_ms();
+    int64_t wait_ms = due_ms == NEVER ? -1 : due_ms - clock_now_ms();
     int count = epoll_wait(runner->epoll, events, MAX_EVENTS,
                            due_ms == NEVER ? -1 : (int)MAX(0, MIN(wait_ms, MAX_WAIT_MS)));
     /* The time comes first and the sockets after it, so that if it is we who were frozen, what the
      * agent sent meanwhile counts. */
-    int64_t now_ms = runner_now_ms();
+    int64_t now_ms = clock_now_ms();
     tasks_reap(runner->tasks);
     if (now_ms - runner->heard_ms > SILENCE_MS) {
         hear_agent(runner);
@@ -218,7 +220,7 @@ static bool is_needed(const struct runner *runner)
         return false;
     return runner->agent.fd >= 0 ||
            (journal_behind(runner->journal) && journal_entries(runner->journal)->count > 0 &&
-            runner_now_ms() < runner->heard_ms + LINGER_MS);
+            clock_now_ms() < runner->heard_ms + LINGER_MS);
 }
 
 /* Tasks inherit our dispositions, so signals are blocked here and never ignored. */

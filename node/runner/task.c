@@ -1,6 +1,7 @@
 #include "node/runner/task.h"
 
 #include "gossip/base/text.h"
+#include "node/io/clock.h"
 #include "node/runner/scratch.h"
 
 #include <errno.h>
@@ -110,10 +111,8 @@ bool task_launch(struct task *task, const char *data_dir, int epoll, struct fore
 {
     if (!open_outputs(task, data_dir, epoll, error))
         return false;
-    struct timeval wall;
-    gettimeofday(&wall, NULL);
-    task->started_wall_us = microseconds(wall);
-    task->started_us = runner_now_us();
+    task->started_wall_us = clock_now().wall_us;
+    task->started_us = clock_now_us();
     task->stage = STAGE_RUNNING;
     forest_add(forest, &task->tree, task->request.grace_ms);
     task->launch.request = &task->request;
@@ -145,7 +144,7 @@ static void record_end(struct task *task)
     if (end->ending != ENDING_UNSTARTED) {
         end->started_us = task->started_wall_us;
         end->elapsed_us =
-            (uint64_t)((tree->reaped ? tree->reaped_us : runner_now_us()) - task->started_us);
+            (uint64_t)((tree->reaped ? tree->reaped_us : clock_now_us()) - task->started_us);
     }
     if (tree->abandoned)
         snprintf(end->detail, sizeof(end->detail), "some of its processes could not be killed");

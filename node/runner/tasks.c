@@ -1,6 +1,7 @@
 #include "node/runner/tasks.h"
 
 #include "gossip/wire/link.h"
+#include "node/io/clock.h"
 #include "node/runner/mark.h"
 #include "node/runner/scratch.h"
 #include "node/runner/task.h"
@@ -125,7 +126,7 @@ static void stop(struct task *task, enum ending ending, int64_t grace_ms, const 
         launch_describe_failure(&task->end, ending, -1, why);
     }
     if (task->stage == STAGE_RUNNING)
-        tree_stop(&task->tree, runner_now_ms(), grace_ms);
+        tree_stop(&task->tree, clock_now_ms(), grace_ms);
     else if (ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED)
         hand_back(task, why); /* which spares an at-most-once task from being lost */
     else
@@ -199,7 +200,7 @@ static int64_t judge(struct task *task, int64_t now_ms, int64_t heard_ms)
 /* Kills the task if it is over its memory. Returns when to look again. */
 static int64_t restrain(struct tasks *tasks, struct task *task)
 {
-    int64_t now_ms = runner_now_ms();
+    int64_t now_ms = clock_now_ms();
     int64_t due_ms = restraint_step(&task->restraint, &tasks->watcher, &task->tree, now_ms);
     if (restraint_exceeded(&task->restraint)) {
         stop(task, ENDING_OUT_OF_MEMORY, 0, "");
@@ -260,7 +261,7 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
         next_ms = MIN(next_ms, MIN(judge_ms, restrain_ms));
     }
     watcher_rest(&tasks->watcher, now_ms);
-    int64_t forest_ms = forest_step(&tasks->forest, runner_now_ms());
+    int64_t forest_ms = forest_step(&tasks->forest, clock_now_ms());
     report_done(tasks);
     int64_t launch_ms = launch_new(tasks, now_ms, heard_ms);
     return MIN(next_ms, MIN(forest_ms, launch_ms));

@@ -11,6 +11,7 @@
 #include "node/runner/watch.h"
 
 #include "gossip/wire/link.h"
+#include "node/io/clock.h"
 #include "node/runner/footprint.h"
 #include "node/runner/protocol.h"
 
@@ -74,7 +75,7 @@ static void run_weighing(void *context)
 static void weighing_done(void *context)
 {
     struct watch *watch = context;
-    int64_t now_ms = runner_now_ms();
+    int64_t now_ms = clock_now_ms();
     watch->weighing = false;
     watch->strikes = is_over(watch, watch->weight_kib) ? watch->strikes + 1 : 0;
     watch->exceeded = watch->strikes >= STRIKES_NEEDED;
@@ -98,7 +99,7 @@ static void judge_memory(struct watcher *watcher, struct watch *watch)
     }
     watch->weighing = true;
     watch->weighed_at_kib = ceiling_kib;
-    watch->weighing_since_ms = runner_now_ms();
+    watch->weighing_since_ms = clock_now_ms();
     watch->work = (struct work){run_weighing, weighing_done, watch};
     workers_submit(watcher->workers, &watch->work);
 }
@@ -152,9 +153,9 @@ int64_t watch_step(struct watcher *watcher, struct watch *watch, pid_t main, int
         watch->window_ms = now_ms;
         schedule(watch, now_ms, true);
     } else {
-        int64_t before_us = runner_thread_cpu_us();
+        int64_t before_us = clock_thread_cpu_us();
         look(watcher, watch, main, now_ms);
-        watcher->spent_us += runner_thread_cpu_us() - before_us;
+        watcher->spent_us += clock_thread_cpu_us() - before_us;
     }
     return watch->due_ms;
 }

@@ -1,5 +1,7 @@
 #include "node/runner/workers.h"
 
+#include "node/io/fifo.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <pthread.h>
@@ -12,10 +14,7 @@ enum {
     WORKER_STACK_BYTES = 1 << 20,
 };
 
-struct queue {
-    struct work *first;
-    struct work *last;
-};
+typedef FIFO(struct work) work_fifo;
 
 struct workers {
     /* The loop's own. */
@@ -26,20 +25,10 @@ struct workers {
     int event;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    struct queue waiting;
-    struct queue finished;
+    work_fifo waiting;
+    work_fifo finished;
     bool ending;
 };
-
-static void queue_push(struct queue *queue, struct work *work)
-{
-    work->next = NULL;
-    if (queue->first)
-        queue->last->next = work;
-    else
-        queue->first = work;
-    queue->last = work;
-}
 
 /* NULL when it is time to end. */
 static struct work *await_work(struct workers *workers)
@@ -47,9 +36,8 @@ static struct work *await_work(struct workers *workers)
     pthread_mutex_lock(&workers->mutex);
     while (!workers->waiting.first && !workers->ending)
         pthread_cond_wait(&workers->wake, &workers->mutex);
-    struct work *work = workers->waiting.first;
-    if (work)
-        workers->waiting.first = work->next;
+    struct work *work;
+    fifo_pop(&workers->waiting, &work);
     pthread_mutex_unlock(&workers->mutex);
     return work;
 }
@@ -60,7 +48,7 @@ static void *serve(void *context)
     for (struct work *work; (work = await_work(workers));) {
         work->run(work->context);
         pthread_mutex_lock(&workers->mutex);
-        queue_push(&workers->finished, work);
+        fifo_push(&workers->finished, work);
         pthread_mutex_unlock(&workers->mutex);
         eventfd_write(workers->event, 1);
     }
@@ -98,7 +86,7 @@ void workers_destroy(struct workers *workers)
 {
     if (!workers)
         return;
-    assert(!workers_busy(workers));
+    assert(workers->outstanding == 0);
     pthread_mutex_lock(&workers->mutex);
     workers->ending = true;
     pthread_mutex_unlock(&workers->mutex);
@@ -120,7 +108,7 @@ int workers_fd(const struct workers *workers)
 void workers_submit(struct workers *workers, struct work *work)
 {
     pthread_mutex_lock(&workers->mutex);
-    queue_push(&workers->waiting, work);
+    fifo_push(&workers->waiting, work);
     pthread_mutex_unlock(&workers->mutex);
     pthread_cond_signal(&workers->wake);
     if (++workers->outstanding > workers->thread_count && workers->thread_count < MAX_WORKERS)
@@ -132,18 +120,11 @@ void workers_collect(struct workers *workers)
     eventfd_t count;
     eventfd_read(workers->event, &count);
     pthread_mutex_lock(&workers->mutex);
-    struct work *next = workers->finished.first;
-    workers->finished.first = NULL;
+    work_fifo finished = workers->finished;
+    workers->finished = (work_fifo){0};
     pthread_mutex_unlock(&workers->mutex);
-    while (next) {
-        struct work *work = next;
-        next = work->next;
+    for (struct work *work; fifo_pop(&finished, &work);) {
         workers->outstanding--;
         work->done(work->context);
     }
-}
-
-bool workers_busy(const struct workers *workers)
-{
-    return workers->outstanding > 0;
 }

@@ -21,5 +21,3 @@ void workers_destroy(struct workers *workers);
 int workers_fd(const struct workers *workers);
 void workers_submit(struct workers *workers, struct work *work);
 void workers_collect(struct workers *workers);
-/* Whether any work is still to be collected. */
-bool workers_busy(const struct workers *workers);

@@ -1,5 +1,6 @@
 #include "tests/unit/runner_rig.h"
 
+#include "node/io/clock.h"
 #include "node/io/file.h"
 #include "node/runner/census.h"
 #include "node/runner/folder.h"
@@ -157,7 +158,7 @@ int rig_tear_down(void **state)
 
 void rig_turn(struct rig *rig, int64_t since_ms, const char *awaited)
 {
-    if (runner_now_ms() - since_ms > RIG_PATIENCE_MS)
+    if (clock_now_ms() - since_ms > RIG_PATIENCE_MS)
         fail_msg("gave up waiting for: %s", awaited);
     if (rig)
         uv_run(&rig->loop, UV_RUN_ONCE);

@@ -1,6 +1,7 @@
 /* Drives the client against the real runner, which is the test program executed again. */
 #pragma once
 
+#include "node/io/clock.h"
 #include "node/runner/client.h"
 #include "node/runner/output.h"
 #include "node/runner/protocol.h"
@@ -41,7 +42,7 @@ struct rig {
 
 /* Turns the agent's loop until the condition holds. */
 #define RIG_AWAIT(rig, condition)                                                                  \
-    for (int64_t since_ms = runner_now_ms(); !(condition);)                                        \
+    for (int64_t since_ms = clock_now_ms(); !(condition);)                                         \
     rig_turn(rig, since_ms, #condition)
 /* The same, with the agent frozen. */
 #define AWAIT(condition) RIG_AWAIT(NULL, condition)

@@ -1,4 +1,5 @@
 /* However a task ends, all of its processes go, and nobody else's. */
+#include "node/io/clock.h"
 #include "tests/unit/runner_rig.h"
 
 #include <signal.h>
@@ -35,10 +36,10 @@ RIG_TEST(what_ignores_sigterm_is_killed_after_the_grace)
     uint32_t task = rig_shell(rig, STUBBORN("a") "trap '' TERM; echo $$ > main;" IDLE);
     pid_t a = rig_await_pid(rig, "a");
     rig_await_pid(rig, "main");
-    int64_t stopped_ms = runner_now_ms();
+    int64_t stopped_ms = clock_now_ms();
     rig_stop(rig, task, ENDING_CANCELLED);
     assert_int_equal(rig_await_end(rig, task)->signal, SIGKILL);
-    assert_true(runner_now_ms() - stopped_ms >= 200);
+    assert_true(clock_now_ms() - stopped_ms >= 200);
     assert_false(process_runs(a));
 }
 
@@ -219,8 +220,8 @@ RIG_TEST(a_frozen_runner_listens_before_it_judges)
     rig_await_pid(rig, "main");
     pid_t runner = runner_client_pid(rig->client);
     kill(runner, SIGSTOP);
-    int64_t lapsed_ms = runner_now_ms() + rig->spec.lease_ms + RUNNER_HEARTBEAT_MS;
-    RIG_AWAIT(rig, runner_now_ms() > lapsed_ms);
+    int64_t lapsed_ms = clock_now_ms() + rig->spec.lease_ms + RUNNER_HEARTBEAT_MS;
+    RIG_AWAIT(rig, clock_now_ms() > lapsed_ms);
     kill(runner, SIGCONT);
     rig_run(rig, "touch go");
     assert_true(attempt_succeeded(rig_await_end(rig, task)));

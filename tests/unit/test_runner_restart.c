@@ -2,6 +2,7 @@
 #include "tests/unit/runner_rig.h"
 
 #include "node/runner/contact.h"
+#include "node/runner/wire.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,4 +1,5 @@
 /* Limits without a cgroup. */
+#include "node/io/clock.h"
 #include "node/runner/watch.h"
 #include "tests/unit/runner_rig.h"
 
@@ -87,7 +88,7 @@ static pid_t spent_process(uint64_t cpu_ms)
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        while ((uint64_t)runner_thread_cpu_us() < (cpu_ms + 30) * 1000)
+        while ((uint64_t)clock_thread_cpu_us() < (cpu_ms + 30) * 1000)
             continue;
         pthread_t thread;
         pthread_create(&thread, NULL, idle, NULL);

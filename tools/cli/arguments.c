@@ -163,7 +163,7 @@ static char **skip_leading_options(char **at)
     for (; *at; at++) {
         if (strcmp(*at, "--socket") == 0 && at[1])
             at++;
-        else if (strncmp(*at, "--socket=", strlen("--socket=")) != 0 && strcmp(*at, "--json") != 0)
+        else if (!text_starts_with(*at, "--socket=") && strcmp(*at, "--json") != 0)
             break;
     }
     return at;

@@ -9,15 +9,15 @@ enum option_group {
     GROUP_JOB = 1 << 0, /* the whole of job_options */
     GROUP_SOCKET = 1 << 1,
     GROUP_JSON = 1 << 2,
-    GROUP_FILE = 1 << 4,
-    GROUP_DRY_RUN = 1 << 5,
-    GROUP_WAIT = 1 << 6,
-    GROUP_JOBS = 1 << 7,
-    GROUP_SHOW = 1 << 8,
-    GROUP_LOGS = 1 << 9,
-    GROUP_SET = 1 << 10,
-    GROUP_EVAL = 1 << 11,
-    GROUP_ALWAYS = 1 << 12,
+    GROUP_FILE = 1 << 3,
+    GROUP_DRY_RUN = 1 << 4,
+    GROUP_WAIT = 1 << 5,
+    GROUP_JOBS = 1 << 6,
+    GROUP_SHOW = 1 << 7,
+    GROUP_LOGS = 1 << 8,
+    GROUP_SET = 1 << 9,
+    GROUP_EVAL = 1 << 10,
+    GROUP_ALWAYS = 1 << 11,
 };
 
 struct command;

@@ -1,5 +1,6 @@
 #include "tools/cli/capture.h"
 
+#include "gossip/base/text.h"
 #include "node/files/files.h"
 #include "node/files/gather.h"
 #include "node/files/upload.h"
@@ -307,8 +308,7 @@ static const struct input *capture_input(struct capture *capture, const char *te
 static void warn_of_far_stream(struct capture *capture, const char *path, const char *directory)
 {
     char *below = route_of_stream(path, directory);
-    if (path && !below && strncmp(path, "/dev/", strlen("/dev/")) != 0 &&
-        !capture->has_warned_of_streams) {
+    if (path && !below && !text_starts_with(path, "/dev/") && !capture->has_warned_of_streams) {
         capture->has_warned_of_streams = true;
         print_note("warning: %.200s is outside the submit directory, so it stays on the task's "
                    "machine",

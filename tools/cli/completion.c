@@ -5,6 +5,7 @@
  * hosts, programs, commands, `words A B...`, or `names LIST`, for which they call this command. */
 #include "tools/cli/help.h"
 
+#include "gossip/base/text.h"
 #include "node/api/job_options.h"
 #include "tools/cli/print.h"
 
@@ -24,11 +25,6 @@ struct topic {
     string_vec next_words;         /* as WORD:SUMMARY */
     option_list options;
 };
-
-static bool begins(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static const char *kind_of_value(const struct option *option)
 {
@@ -65,7 +61,7 @@ static const char *kind_of_operand(const struct command *command)
     if (!command || command->words == WORDS_NONE)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (begins(command->name, kinds[i][0]))
+        if (text_starts_with(command->name, kinds[i][0]))
             return kinds[i][1];
     return command->words == WORDS_COMMAND ? "programs"
            : strstr(command->usage, "ID")  ? "names jobs"
@@ -95,7 +91,8 @@ static string_vec list_next_words(const char *name)
     string_vec words = {0};
     size_t skipped = *name ? strlen(name) + 1 : 0;
     for (const struct command *command = commands; command->name; command++) {
-        if (skipped && !(begins(command->name, name) && command->name[skipped - 1] == ' '))
+        if (skipped &&
+            !(text_starts_with(command->name, name) && command->name[skipped - 1] == ' '))
             continue;
         const char *rest = command->name + skipped;
         char *word = alloc_text(rest, strcspn(rest, " "));

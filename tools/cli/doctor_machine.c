@@ -1,5 +1,6 @@
 /* This machine's disk, and its kernel's limits. */
 #include "node/io/connections.h"
+#include "node/io/file.h"
 #include "node/io/port.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/print.h"
@@ -18,6 +19,7 @@ enum {
     LEAST_FREE_MIB = 64, /* one task's output may take that much */
     AMPLE_FREE_MIB = 1024,
     FILES_BESIDE_PEERS = 128,
+    MAX_SETTING_BYTES = 32,
     MANY_MEMBERS = 256, /* whose datagrams may come in bursts that overflow a small buffer */
 };
 
@@ -86,13 +88,11 @@ void doctor_judge_disk(json_t *findings, const char *data_dir, const struct disk
 
 static int64_t read_setting(const char *path)
 {
-    char text[32] = "";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool is_read = fgets(text, sizeof(text), file);
-    fclose(file);
-    return is_read ? strtoll(text, NULL, 10) : 0;
+    struct buf text = {0};
+    file_read(path, MAX_SETTING_BYTES, &text);
+    int64_t value = strtoll(buf_text(&text), NULL, 10);
+    buf_free(&text);
+    return value;
 }
 
 struct kernel_facts doctor_look_at_kernel(bool is_ipv6)

@@ -1,5 +1,5 @@
-/* The commands' own options. A job's are in node/api/job_options.c, and the agent's in
- * node/config.c. */
+/* The options that fill a struct arguments. A job's are in node/api/job_options.c, and the agent's
+ * in node/config.c. */
 #include "tools/cli/arguments.h"
 
 #define FIELD(name) offsetof(struct arguments, name)

@@ -2,6 +2,7 @@
  * script that names srun gets a shell function in its place. That also keeps it from a real srun,
  * on a machine that still has one. The function judges its options when it is called, since they
  * may come from variables, and those that are written out are judged here too, by their line. */
+#include "gossip/base/text.h"
 #include "tools/import/slurm.h"
 
 #include <ctype.h>
@@ -54,7 +55,7 @@ static void check_options(struct importer *importer, const struct directive *at,
     const char *word = importer_next_item(importer, &rest, BLANKS);
     while (word && (*word == '-' || isdigit((unsigned char)*word))) {
         const char *next = importer_next_item(importer, &rest, BLANKS);
-        if (strncmp(word, "--container", strlen("--container")) == 0)
+        if (text_starts_with(word, "--container"))
             importer_refuse(importer, at,
                             "Shoal runs no container images: start the container in the script");
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
