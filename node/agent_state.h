@@ -86,7 +86,7 @@ bool agent_set_store_aside(const struct agent *agent, struct error *error);
 
 /* Reads the configuration and the keys again. What is faulty stays as it was. */
 void agent_reload(struct agent *agent);
-/* Whether a new agent would get past its configuration and its keys. */
+/* Whether a new agent would get past its configuration, its keys, its ports and its store. */
 bool agent_could_start_again(const struct agent *agent, struct error *error);
 void agent_apply_log_level(const struct agent_config *config);
 

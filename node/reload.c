@@ -123,6 +123,16 @@ static bool try_new_door(const struct door *old, const struct door *fresh, struc
     return fd >= 0;
 }
 
+/* A new run must record its start. */
+static bool check_store(const struct agent *agent, struct error *error)
+{
+    if (database_disk_is_full(agent->dir->store_path))
+        return error_failed(error, "the disk that holds %s is full: make room there",
+                            agent->dir->store_path);
+    const char *failure = core_status(agent->core).disk_failure;
+    return !failure || error_failed(error, "%s", failure);
+}
+
 bool agent_could_start_again(const struct agent *agent, struct error *error)
 {
     struct agent_config fresh;
@@ -131,7 +141,8 @@ bool agent_could_start_again(const struct agent *agent, struct error *error)
               (fresh.key_file || key_file_read(key_path(agent), &settings.keys, error)) &&
               enforcement_check(fresh.cgroup, SYSTEM_CGROUP_VIEW, error) &&
               try_new_port(agent, &settings, error) &&
-              try_new_door(&agent->settings->door, &settings.door, error);
+              try_new_door(&agent->settings->door, &settings.door, error) &&
+              check_store(agent, error);
     settings_free(&settings);
     config_free(&fresh);
     return ok;

@@ -23,6 +23,8 @@ struct database *database_open(const char *path, bool *damaged, struct error *er
 void database_close(struct database *database);
 /* Whether any call has found the file damaged. All fail from then on. */
 bool database_is_damaged(const struct database *database);
+/* Then every write is refused. Any thread may ask. */
+bool database_disk_is_full(const char *path);
 /* Renames a closed database, and appends its new path to `moved_to`. */
 bool database_set_aside(const char *path, struct buf *moved_to, struct error *error);
 

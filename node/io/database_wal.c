@@ -30,11 +30,16 @@ void wal_make_room(struct database *database)
     database->wal_bytes = size;
 }
 
+bool database_disk_is_full(const char *path)
+{
+    struct statvfs disk;
+    return statvfs(path, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0 &&
+           (disk.f_bfree == 0 || geteuid() != 0);
+}
+
 /* The store could go on in the room that it has, but no task could keep its output. */
 void wal_refuse_if_full(struct database *database)
 {
-    struct statvfs disk;
-    if (statvfs(database->path, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0 &&
-        (disk.f_bfree == 0 || geteuid() != 0))
+    if (database_disk_is_full(database->path))
         sql_found_full(database);
 }

@@ -115,3 +115,18 @@ def test_a_crash_on_a_full_disk_loses_no_job(small, witness):
     small.wait(job)
     assert list(small.jobs()) == [job] and witness.labels() == ["job"]
     assert "damaged" not in small.log()
+
+
+def test_a_restart_on_a_full_disk_is_refused_and_the_tasks_run_on(small, witness):
+    gate = witness.gate()
+    job = small.submit(*witness.task("job", gate))
+    (start,) = witness.await_starts("job")
+    small.disk.fill()
+    refusal = small.shoal("restart", status=1).stderr
+    assert "would not start again" in refusal and "full" in refusal
+
+    small.disk.make_room()
+    wait_until(lambda: small.shoal("restart", status=None).returncode == 0, "it restarts")
+    gate.open()
+    small.wait(job)
+    assert witness.starts() == [start]
