@@ -130,10 +130,9 @@ static void save_summaries(void *agent, struct slice summaries)
     store_write_summaries(((struct agent *)agent)->store, summaries);
 }
 
-static bool take_summary(void *loader, struct slice bytes)
+static void take_summary(void *loader, struct slice bytes)
 {
     loader_take_summary(loader, bytes);
-    return true;
 }
 
 static bool take_record(void *loader, struct slice bytes)

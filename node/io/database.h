@@ -45,7 +45,9 @@ typedef bool database_take_fn(void *context, struct slice bytes);
 /* These two hand over every one, by stream and then by sequence number. */
 bool database_load_records(struct database *database, database_take_fn *take, void *context,
                            struct error *error);
-bool database_load_summaries(struct database *database, database_take_fn *take, void *context,
+/* A damaged one is passed over, since its records can make it again. */
+bool database_load_summaries(struct database *database,
+                             void (*take)(void *context, struct slice bytes), void *context,
                              struct error *error);
 /* Each is from write_bytes(), and begins with the id of its subject. It replaces that subject's
  * last one, and goes when the subject is retired. */

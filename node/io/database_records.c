@@ -30,14 +30,21 @@ static uint32_t sum_of_record(uint64_t stream, uint64_t seq, struct slice bytes)
 
 /* These two step a statement that selects records (or summaries) or spans, and check the row. */
 
+/* Of a row of records or of summaries. False if it does not match its checksum. */
+static bool take_bytes(sqlite3_stmt *row, struct slice *bytes)
+{
+    bytes->data = sqlite3_column_blob(row, 3);
+    bytes->size = (size_t)sqlite3_column_bytes(row, 3);
+    return bytes->size > 0 &&
+           sql_column(row, 2) == sum_of_record(sql_column(row, 0), sql_column(row, 1), *bytes);
+}
+
+/* These two step a statement that selects records or spans, and check the row. */
 static bool next_record(struct database *database, sqlite3_stmt *rows, struct slice *bytes)
 {
     if (!sql_step(database, rows))
         return false;
-    bytes->data = sqlite3_column_blob(rows, 3);
-    bytes->size = (size_t)sqlite3_column_bytes(rows, 3);
-    if (bytes->size == 0 ||
-        sql_column(rows, 2) != sum_of_record(sql_column(rows, 0), sql_column(rows, 1), *bytes))
+    if (!take_bytes(rows, bytes))
         sql_found_damage(database, "a record does not match its checksum");
     return !database->failed;
 }
@@ -95,13 +102,8 @@ bool database_load_sets(struct database *database, holdings *compacted, holdings
     return sql_finish(database, error);
 }
 
-static bool load_rows(struct database *database, enum statement all, database_take_fn *take,
-                      void *context, struct error *error)
+static bool finish_loading(struct database *database, struct error *error)
 {
-    sqlite3_stmt *rows = sql_bind(database, all, NULL, 0);
-    for (struct slice bytes; next_record(database, rows, &bytes);)
-        if (!take(context, bytes))
-            sql_found_damage(database, "a record is malformed");
     bool loaded = sql_finish(database, error);
     sqlite3_db_release_memory(database->sqlite);
     return loaded;
@@ -110,13 +112,22 @@ static bool load_rows(struct database *database, enum statement all, database_ta
 bool database_load_records(struct database *database, database_take_fn *take, void *context,
                            struct error *error)
 {
-    return load_rows(database, SQL_ALL_RECORDS, take, context, error);
+    sqlite3_stmt *rows = sql_bind(database, SQL_ALL_RECORDS, NULL, 0);
+    for (struct slice bytes; next_record(database, rows, &bytes);)
+        if (!take(context, bytes))
+            sql_found_damage(database, "a record is malformed");
+    return finish_loading(database, error);
 }
 
-bool database_load_summaries(struct database *database, database_take_fn *take, void *context,
+bool database_load_summaries(struct database *database,
+                             void (*take)(void *context, struct slice bytes), void *context,
                              struct error *error)
 {
-    return load_rows(database, SQL_ALL_SUMMARIES, take, context, error);
+    sqlite3_stmt *rows = sql_bind(database, SQL_ALL_SUMMARIES, NULL, 0);
+    for (struct slice bytes; sql_step(database, rows);)
+        if (take_bytes(rows, &bytes))
+            take(context, bytes);
+    return finish_loading(database, error);
 }
 
 bool database_write_summaries(struct database *database, struct slice summaries,

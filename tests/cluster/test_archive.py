@@ -16,6 +16,13 @@ def count_summaries(agent):
         return store.execute("SELECT count(*) FROM summaries").fetchone()[0]
 
 
+def damage_summaries(agent):
+    """Every other one, and each in one of three ways."""
+    with closing(sqlite3.connect(agent.data_dir / "store.db")) as store, store:
+        for place, change in enumerate(["sum = sum + 1", "bytes = x''", "bytes = x'c1c1'"]):
+            store.execute(f"UPDATE summaries SET {change} WHERE seq % 6 = {2 * place}")
+
+
 def test_archived_jobs_are_shown_retried_and_waited_for_across_restarts(cluster, witness):
     agent = cluster.add("solo")
     keyed = ["--idempotency-key", "once", "--name", "keyed", "--priority", 7]
@@ -32,6 +39,7 @@ def test_archived_jobs_are_shown_retried_and_waited_for_across_restarts(cluster,
     def is_archived():
         agent.stop()
         count = count_summaries(agent)
+        damage_summaries(agent)
         agent.start()
         return count > 0
 
@@ -42,6 +50,7 @@ def test_archived_jobs_are_shown_retried_and_waited_for_across_restarts(cluster,
     assert agent.json("jobs", "--all", "--name", "key*") == listed[:1]
     assert agent.json("status")["jobs"]["succeeded"] == 1
     assert [agent.show(good), agent.show(bad)] == shown
+    assert not agent.shoal("events", "--job", good).stdout, "reading it back is no news"
     assert agent.shoal("logs", good).stdout == "hello\n"
     assert agent.submit(*keyed, *witness.task("good")) == good
     agent.wait(agent.submit("--after", good, *witness.task("next")))

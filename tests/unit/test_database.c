@@ -44,12 +44,11 @@ TEST(what_is_written_is_there_after_reopening_and_is_private)
     database_close(database);
 }
 
-static bool note_summary(void *text, struct slice bytes)
+static void note_summary(void *text, struct slice bytes)
 {
     struct reader in = {bytes};
     uint32_t seq = read_record_id(&in).seq;
     buf_printf(text, "%u:%u ", seq, read_u32(&in));
-    return true;
 }
 
 static void write_summary(struct database *database, uint32_t seq, uint32_t version)
