@@ -64,6 +64,13 @@ void call_warn(struct call *call, const char *format, ...)
     json_array_append_new(call->warnings, field_of_text(warning.text));
 }
 
+void call_warn_of_queues(struct call *call)
+{
+    vec_each (queue, &call->request.filter.queues)
+        if (!tree_find(core_queues(call->service->core), *queue))
+            call_warn(call, "there is no queue '%s' now: 'shoal queues' lists them", *queue);
+}
+
 void call_wake(struct call *call)
 {
     call->woken = true;

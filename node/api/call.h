@@ -96,6 +96,9 @@ void call_refuse(struct call *call, const struct error *error);
 PRINTF_LIKE(2) void call_fail(struct call *call, const char *format, ...);
 PRINTF_LIKE(2) void call_warn(struct call *call, const char *format, ...);
 
+/* Of those in its filter that do not exist. */
+void call_warn_of_queues(struct call *call);
+
 /* Runs `step` when the call is woken, or at `wake_at_ms`, which may be NEVER. */
 void call_then(struct call *call, step_fn *step, int64_t wake_at_ms);
 void call_wake(struct call *call);

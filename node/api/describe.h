@@ -23,8 +23,10 @@ typedef VEC(const struct member *) member_vec;
 
 /* Those whose names are known, in the order of the names. The caller frees the list. */
 member_vec known_members(const struct core *core);
-/* Whether the word is its name or its id, in any case. Its name must be known. */
+/* By its name or its id, in either case. */
 bool member_goes_by(const struct member *member, const char *word);
+/* The first that goes by it, which of known_members() is the liveliest. */
+const struct member *member_named(const member_vec *members, const char *word, struct error *error);
 json_t *describe_hex(uint64_t number);
 /* Its name, or its id if it is unknown. */
 json_t *describe_node(const struct core *core, node_id id);

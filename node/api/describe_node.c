@@ -1,5 +1,7 @@
+#include "gossip/base/text.h"
 #include "node/api/describe.h"
 #include "node/api/fields.h"
+#include "node/core/charter.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -7,13 +9,6 @@
 json_t *describe_hex(uint64_t number)
 {
     return json_sprintf("%016" PRIx64, number);
-}
-
-bool member_goes_by(const struct member *member, const char *word)
-{
-    char id[2 * sizeof(node_id) + 1];
-    snprintf(id, sizeof(id), "%016" PRIx64, member->identity->id);
-    return strcasecmp(member->identity->name, word) == 0 || strcasecmp(id, word) == 0;
 }
 
 json_t *describe_node(const struct core *core, node_id id)
@@ -42,6 +37,28 @@ member_vec known_members(const struct core *core)
             vec_push(&known, &members[i]);
     vec_sort(&known, compare_members);
     return known;
+}
+
+bool member_goes_by(const struct member *member, const char *word)
+{
+    return strcasecmp(word, member->identity->name) == 0 ||
+           strcasecmp(word, charter_id_text(member->identity->id).text) == 0;
+}
+
+const struct member *member_named(const member_vec *members, const char *word, struct error *error)
+{
+    struct spelling spelling = {.word = word};
+    vec_each (member, members) {
+        if (member_goes_by(*member, word))
+            return *member;
+        spelling_offer(&spelling, (*member)->identity->name);
+    }
+    if (spelling.best)
+        error_missing(error, ERROR_FAILED, "unknown node '%.128s': did you mean '%s'?", word,
+                      spelling.best);
+    else
+        error_missing(error, ERROR_FAILED, "unknown node '%.128s': 'shoal nodes' lists them", word);
+    return NULL;
 }
 
 static bool has_spelling(const struct value *value)

@@ -53,10 +53,11 @@ static bool add_types(const char *word, uint32_t *types, struct error *error)
         spelling_offer(&spelling, name);
     }
     *types |= named;
-    return named || error_input(error,
-                                "--type: '%.64s' is not a type of event: use job, task, node, "
-                                "setting or agent, or a whole name such as %s",
-                                word, spelling.best ? spelling.best : "job.finished");
+    return named || strcmp(word, EVENTS_MISSED) == 0 ||
+           error_input(error,
+                       "--type: '%.64s' is not a type of event: use job, task, node, "
+                       "setting or agent, or a whole name such as %s",
+                       word, spelling.best ? spelling.best : "job.finished");
 }
 
 static bool read_types(const json_t *request, uint32_t *types, struct error *error)

@@ -5,6 +5,9 @@
 
 #include <jansson.h>
 
+/* The type of the line that stands for lost events. No filter keeps it back. */
+#define EVENTS_MISSED "events.missed"
+
 /* A reader's place. Clients get it as text, and hand it back. */
 struct event_cursor {
     uint64_t agent_run; /* 0 for no place */

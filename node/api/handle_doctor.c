@@ -3,11 +3,9 @@
 #include "node/api/call.h"
 #include "node/api/checkup.h"
 #include "node/config.h"
-#include "node/core/charter.h"
 #include "node/io/paths.h"
 
 #include <sodium.h>
-#include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -80,28 +78,17 @@ static void admit_sample(struct checkup *checkup, const struct core *core, membe
             admit(checkup, core, *member);
 }
 
-/* Of several with one name, the liveliest is listed first. */
-static const struct member *find_member(const member_vec *members, const char *name)
-{
-    vec_each (member, members)
-        if (strcasecmp(name, (*member)->identity->name) == 0 ||
-            strcasecmp(name, charter_id_text((*member)->identity->id).text) == 0)
-            return *member;
-    return NULL;
-}
-
 static bool choose_patients(struct call *call, struct error *error)
 {
     const struct core *core = call->service->core;
     member_vec members = known_members(core);
     bool ok = true;
     vec_each (name, &call->request.nodes) {
-        const struct member *member = find_member(&members, *name);
+        const struct member *member = member_named(&members, *name, error);
         if (member)
             admit(call->state, core, member);
         else
-            ok = error_missing(error, ERROR_FAILED,
-                               "unknown node '%.64s': 'shoal nodes' lists them", *name);
+            ok = false;
     }
     if (call->request.nodes.count == 0)
         admit_sample(call->state, core, &members);

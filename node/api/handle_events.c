@@ -22,8 +22,8 @@ static bool is_of_node(const struct call *call, node_id id)
 {
     const struct member *member = swim_find(core_members(call->service->core), id);
     vec_each (name, &call->request.nodes)
-        if (id && ((member && strcasecmp(*name, member->identity->name) == 0) ||
-                   strcasecmp(*name, charter_id_text(id).text) == 0))
+        if (member ? member_goes_by(member, *name)
+                   : id && strcasecmp(*name, charter_id_text(id).text) == 0)
             return true;
     return call->request.nodes.count == 0;
 }
@@ -103,7 +103,7 @@ static void add_gap(struct call *call, json_t *page)
         return;
     json_t *gap = json_object();
     field_set_time(gap, "time", clock_now().wall_us);
-    field_set_text(gap, "type", "events.missed");
+    field_set_text(gap, "type", EVENTS_MISSED);
     field_set_text(gap, "cause", is_of_this_run ? "overflow" : "restart");
     field_set(gap, "count",
               is_of_this_run ? json_integer((json_int_t)(first - cursor->next)) : json_null());
@@ -146,10 +146,30 @@ static uint64_t start_of_last(const struct call *call, int64_t count)
     return number;
 }
 
+/* Or a follower would wait for ever on a misspelt name. It is no error, since any of them may have
+ * gone, or be yet to come. */
+static void warn_of_filters(struct call *call)
+{
+    const struct core *core = call->service->core;
+    struct error error;
+    call_warn_of_queues(call);
+    vec_each (id, &call->request.events.jobs)
+        if (!call_find_job(call, &(struct target){*id}, &error))
+            call_warn(call, "%s", error.text);
+    if (call->request.nodes.count == 0)
+        return;
+    member_vec members = known_members(core);
+    vec_each (name, &call->request.nodes)
+        if (!member_named(&members, *name, &error))
+            call_warn(call, "%s", error.text);
+    vec_free(&members);
+}
+
 void handle_events(struct call *call)
 {
     struct event_cursor *cursor = &call->request.events.cursor;
     if (!cursor->agent_run) {
+        warn_of_filters(call);
         *cursor = (struct event_cursor){call->service->started_us,
                                         start_of_last(call, call->request.events.last)};
     } else if (call->request.timeout_ms > 0 &&

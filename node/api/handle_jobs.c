@@ -99,9 +99,8 @@ static void go_on_with_page(struct call *call)
 void handle_jobs(struct call *call)
 {
     const struct request *request = &call->request;
-    vec_each (queue, &request->filter.queues)
-        if (!request->after.id.seq && !tree_find(core_queues(call->service->core), *queue))
-            call_warn(call, "there is no queue '%s' now: 'shoal queues' lists them", *queue);
+    if (!request->after.id.seq)
+        call_warn_of_queues(call);
     struct page page = {
         .walk = {job_filter_is_of_unfinished(&request->filter), request->newest},
         .most = request->limit ? MIN((size_t)request->limit, PAGE_JOBS) : PAGE_JOBS,

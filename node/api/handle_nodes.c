@@ -33,25 +33,20 @@ typedef VEC(node_id) node_id_vec;
 struct named_nodes {
     node_id_vec up;
     node_id_vec absent;
-    const char *nearest; /* of the other names; NULL if none is near */
 };
 
-static struct named_nodes find_nodes(const struct core *core, const char *word)
+/* If it finds none, `error` says so. */
+static struct named_nodes find_nodes(const struct core *core, const char *word, struct error *error)
 {
     struct named_nodes named = {0};
     member_vec members = known_members(core);
-    struct spelling spelling = {.word = word};
-    vec_each (member, &members) {
-        node_id id = (*member)->identity->id;
-        if (!member_goes_by(*member, word))
-            spelling_offer(&spelling, (*member)->identity->name);
-        else if (member_is_up(*member))
-            vec_push(&named.up, id);
-        else
-            vec_push(&named.absent, id);
-    }
+    if (member_named(&members, word, error))
+        vec_each (member, &members) {
+            node_id_vec *ids = member_is_up(*member) ? &named.up : &named.absent;
+            if (member_goes_by(*member, word))
+                vec_push(ids, (*member)->identity->id);
+        }
     vec_free(&members);
-    named.nearest = spelling.best;
     return named;
 }
 
@@ -59,15 +54,6 @@ static void named_nodes_free(struct named_nodes *named)
 {
     vec_free(&named->up);
     vec_free(&named->absent);
-}
-
-static void describe_unknown(const char *word, const char *nearest, struct error *error)
-{
-    if (nearest)
-        error_missing(error, ERROR_FAILED, "unknown node '%.128s': did you mean '%s'?", word,
-                      nearest);
-    else
-        error_missing(error, ERROR_FAILED, "unknown node '%.128s': 'shoal nodes' lists them", word);
 }
 
 static void report_forgotten(struct call *call)
@@ -81,19 +67,18 @@ static void report_forgotten(struct call *call)
 void handle_forget(struct call *call)
 {
     const char *word = call->request.node;
-    struct named_nodes named = find_nodes(call->service->core, word);
+    struct error error;
+    struct named_nodes named = find_nodes(call->service->core, word, &error);
     /* 'shoal why' gives the id of a steward that has been off the list for long. */
     if (named.absent.count == 0 && named.up.count == 0 && strlen(word) == 2 * sizeof(node_id) &&
         strspn(word, "0123456789abcdefABCDEF") == strlen(word))
         vec_push(&named.absent, strtoull(word, NULL, 16));
-    struct error error;
     if (named.up.count > 0)
         error_failed(&error,
                      "%.128s is up, and only a node that is down can be forgotten: run "
                      "'shoal leave' there, or wait until 'shoal nodes' shows it dead",
                      word);
-    else
-        describe_unknown(word, named.nearest, &error);
+
     vec_each (id, &named.absent)
         if (core_forget(call->service->core, clock_now(), *id, call_ticket(call), &error))
             call_await_ticket(call, report_forgotten);
@@ -107,9 +92,9 @@ void handle_forget(struct call *call)
 static node_id_vec choose_nodes(struct call *call)
 {
     const char *word = call->request.node;
-    struct named_nodes named = find_nodes(call->service->core, word);
-    node_id_vec chosen = {0};
     struct error error;
+    struct named_nodes named = find_nodes(call->service->core, word, &error);
+    node_id_vec chosen = {0};
     if (named.up.count > 1) {
         error_input(&error, "%zu nodes are named '%.128s': give an id from 'shoal nodes --json'",
                     named.up.count, word);
@@ -121,7 +106,6 @@ static node_id_vec choose_nodes(struct call *call)
         vec_each (id, &named.absent)
             vec_push(&chosen, *id);
     } else {
-        describe_unknown(word, named.nearest, &error);
         error.kind = ERROR_INPUT;
         call_refuse(call, &error);
     }

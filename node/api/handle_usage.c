@@ -35,6 +35,7 @@ static json_t *describe_account(const struct request *request, const struct usag
 void handle_usage(struct call *call)
 {
     const struct request *request = &call->request;
+    call_warn_of_queues(call);
     struct usage_book sums = {0};
     vec_each (account, core_usage(call->service->core))
         if (account->usage.figures[USAGE_JOBS] > 0 &&

@@ -76,6 +76,22 @@ def test_a_follower_sees_jobs_tasks_machines_and_settings_and_rides_out_a_restar
     unread.wait(PATIENCE_S)
 
 
+def test_a_filter_that_names_nothing_gets_a_warning_and_a_malformed_one_an_error(cluster):
+    agent = cluster.add("solo")
+    job = agent.submit("--hold", "--", "true")
+    for *command, warning in [("events", "--node", "slo", "did you mean 'solo'"),
+                              ("events", "--job", job + "0", "unknown job"),
+                              ("events", "--queue", "lab", "no queue 'lab'"),
+                              ("usage", "--queue", "lab", "no queue 'lab'")]:
+        assert warning in agent.shoal(*command).stderr
+    sound = agent.shoal("events", "--node", "SOLO", "--job", job, "--queue", "default")
+    assert "job.submitted" in sound.stdout and not sound.stderr
+    assert types(events(agent, "--type", "events.missed", "--after", "1.0")) == ["events.missed"]
+    for option, value in [("--type", "jobs"), ("--job", f"{job}:0"), ("--after", "7"),
+                          ("--last", "-1"), ("--queue", "a..b"), ("--user", "")]:
+        assert option in agent.shoal("events", option, value, status=2).stderr
+
+
 @needs_root
 def test_events_hold_no_secret_of_another_user(cluster, accounts):
     agent = cluster.add("solo", prefix=accounts.as_root())
