@@ -108,6 +108,31 @@ def test_without_an_agent_it_checks_what_one_would_start_with(cluster):
                   options=["--config", cluster.root / "agent.conf"])
 
 
+def test_it_examines_the_agent_the_key_and_the_directory_that_its_options_name(cluster):
+    member = cluster.add("member")
+    file = cluster.root / "agent.conf"
+    file.write_text(f"data-dir = {member.data_dir}\nlisten = {member.address}\n")
+    await_finding(cluster.offline, "ok agent", "member answers", options=["--config", file])
+    file.write_text("cpuz = 1\n")
+    await_finding(member, "problem config", "agent.conf:1", "-> did you mean 'cpus'",
+                  options=["--config", file])
+
+    outsider = cluster.define("outsider")
+    outsider.key_file = cluster.new_key("other.key")
+    outsider.start()
+    await_finding(member, "problem key", "another cluster key",
+                  options=["--join", outsider.address])
+    await_finding(member, "ok join", "and this key",
+                  options=["--join", outsider.address, "--key-file", outsider.key_file])
+    assert "it is a URL" in member.shoal("doctor", "--join", "http://a", status=2).stderr
+    assert "did you mean 'member'" in member.shoal("doctor", "membr", status=1).stderr
+
+    await_finding(cluster.offline, "ok join", "takes TCP connections",
+                  options=["--data-dir", cluster.root / "new", "--join", member.address])
+    await_finding(cluster.offline, "problem disk", "Not a directory", "--data-dir",
+                  options=["--data-dir", file, "--listen", "127.0.0.1:0"])
+
+
 @needs_network
 def test_it_tells_which_protocol_a_firewall_stops_and_in_which_direction(cluster, network):
     hosts = {}

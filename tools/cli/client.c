@@ -74,7 +74,9 @@ static bool connect_to(struct client *client, const char *path, struct error *er
                      "is closed to you; start your own with 'shoal agent'",
                      path);
     else
-        error_failed(error, "cannot connect to the agent at %s: %s", path, strerror(cause));
+        error_failed(error,
+                     "cannot connect to the agent on %s: %s; check --socket and SHOAL_SOCKET", path,
+                     strerror(cause));
     errno = cause;
     return false;
 }

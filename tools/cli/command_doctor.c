@@ -36,13 +36,14 @@ struct doctor_wish {
 const struct option doctor_options[] = {
     {"timeout", "DURATION", "how long to wait for other machines (3s)", FIELD(timeout_ms),
      OPTION_DURATION, 1, MAX_TIMEOUT_MS},
-    {"data-dir", "DIR", "the agent's; it also says where the socket is", FIELD(data_dir),
+    {"data-dir", "DIR", "the agent's data directory, which holds its socket", FIELD(data_dir),
      OPTION_TEXT},
-    {"config", "FILE", "if no agent answers: the configuration to check", FIELD(config),
+    {"config", "FILE", "the agent's configuration, which may name its socket", FIELD(config),
      OPTION_TEXT},
-    {"key-file", "FILE", "likewise: the key file", FIELD(key_file), OPTION_TEXT},
-    {"listen", "ADDRESS", "likewise: the address to listen on", FIELD(listen), OPTION_TEXT},
-    {"join", "ADDRESS", "a machine to try by TCP, with or without an agent", FIELD(joins),
+    {"key-file", "FILE", "a key file to check, and to try on each --join", FIELD(key_file),
+     OPTION_TEXT},
+    {"listen", "HOST:PORT", "the port to check, if no agent answers", FIELD(listen), OPTION_TEXT},
+    {"join", "HOST:PORT", "a machine to try by TCP, with or without an agent", FIELD(joins),
      OPTION_TEXTS},
     {0},
 };
@@ -52,6 +53,9 @@ struct visit {
     struct doctor_wish wish;
     json_t *findings;
     struct keyring keys;
+    struct agent_config config; /* that an agent would have, with these options */
+    bool has_config;
+    struct error config_fault; /* if it has none */
 };
 
 static void judge_enforcement(json_t *findings, const char *mode, const char *detail)
@@ -95,7 +99,7 @@ static void check_key_file(struct visit *visit, const char *path, const char *lo
 {
     struct error error;
     if (!key_file_read(path, &visit->keys, &error)) {
-        findings_add_error(visit->findings, "key", error.text, "; ");
+        findings_add_error(visit->findings, "key", error.text);
     } else if (loaded &&
                strtoull(loaded, NULL, 16) != checkup_key_print(&visit->keys, visit->keys.count)) {
         findings_add(visit->findings, FINDING_PROBLEM, "key",
@@ -107,12 +111,17 @@ static void check_key_file(struct visit *visit, const char *path, const char *lo
     }
 }
 
-static void check_machine(json_t *findings, const char *data_dir, const struct kernel_facts *kernel,
-                          int64_t members)
+/* The agent has not tried these, and they may be of another cluster than its own. */
+static void check_named_joins(struct visit *visit, struct doctor_network network)
 {
-    struct disk_facts disk = doctor_look_at_disk(data_dir);
-    doctor_judge_disk(findings, data_dir, &disk);
-    doctor_judge_kernel(findings, kernel, members);
+    if (visit->wish.key_file && network.own_address) {
+        keyring_wipe(&visit->keys);
+        check_key_file(visit, visit->wish.key_file, NULL);
+    }
+    network.own_address = NULL;
+    json_t *joins = field_of_texts(&visit->wish.joins);
+    doctor_check_joins(visit->findings, &network, joins);
+    json_decref(joins);
 }
 
 static void check_from_agent(struct visit *visit, const json_t *status, const json_t *checkup)
@@ -137,15 +146,15 @@ static void check_from_agent(struct visit *visit, const json_t *status, const js
                                      visit->wish.timeout_ms};
     doctor_check_peers(findings, &network, json_object_get(checkup, "peers"));
     doctor_check_joins(findings, &network, json_object_get(checkup, "joins"));
-    json_t *asked = field_of_texts(&visit->wish.joins);
-    network.own_address = NULL; /* the agent has not tried these */
-    doctor_check_joins(findings, &network, asked);
-    json_decref(asked);
+    check_named_joins(visit, network);
 
     struct kernel_facts kernel = doctor_look_at_kernel(own.address.ip_size == 16);
     kernel.open_files = field_integer(checkup, "open_files");
     kernel.is_root = field_flag(checkup, "root");
-    check_machine(findings, field_text(status, "data_dir"), &kernel, members);
+    struct disk_facts disk = doctor_look_at_disk(field_text(status, "data_dir"));
+    disk.write_fault = 0; /* the agent may be another user */
+    doctor_judge_disk(findings, field_text(status, "data_dir"), &disk);
+    doctor_judge_kernel(findings, &kernel, members);
     judge_enforcement(findings, field_text(status, "enforcement"),
                       field_text(status, "enforcement_detail"));
 }
@@ -160,18 +169,8 @@ static void check_port(json_t *findings, const struct settings *settings)
                      address_format(&port.address).text);
         port_close(&port);
     } else if (outcome != PORT_IN_USE || !settings->may_pick_port) {
-        findings_add_error(findings, "port", error.text, "; ");
+        findings_add_error(findings, "port", error.text);
     }
-}
-
-static typed_option_vec agent_flags(const struct arguments *arguments)
-{
-    typed_option_vec flags = {0};
-    vec_each (typed, &arguments->typed)
-        for (const struct option *option = agent_options; option->name; option++)
-            if (strcmp(option->name, typed->option->name) == 0)
-                vec_push(&flags, (struct typed_option){option, typed->text});
-    return flags;
 }
 
 static void check_settings(struct visit *visit, const struct agent_config *config,
@@ -193,32 +192,64 @@ static void check_settings(struct visit *visit, const struct agent_config *confi
                        joins);
     json_decref(joins);
     struct kernel_facts kernel = doctor_look_at_kernel(false);
-    check_machine(findings, settings->data_dir, &kernel, 1);
+    struct disk_facts disk = doctor_look_at_disk(settings->data_dir);
+    doctor_judge_disk(findings, settings->data_dir, &disk);
+    doctor_judge_kernel(findings, &kernel, 1);
 }
 
 static void check_without_agent(struct visit *visit)
 {
-    typed_option_vec flags = agent_flags(&visit->it->arguments);
-    struct agent_config config = {0};
     struct settings settings = {0};
-    struct error error;
-    if (config_load(&config, &flags, &error) && settings_make(&settings, &config, &error))
-        check_settings(visit, &config, &settings);
-    else
-        findings_add_error(visit->findings, "config", error.text, "; ");
+    if (visit->has_config && settings_make(&settings, &visit->config, &visit->config_fault)) {
+        check_settings(visit, &visit->config, &settings);
+    } else {
+        findings_add_error(visit->findings, "config", visit->config_fault.text);
+        check_named_joins(visit, (struct doctor_network){.keys = &visit->keys,
+                                                         .timeout_ms = visit->wish.timeout_ms});
+    }
     settings_free(&settings);
-    config_free(&config);
+}
+
+static void load_config(struct visit *visit)
+{
+    typed_option_vec flags = {0};
+    vec_each (typed, &visit->it->arguments.typed)
+        for (const struct option *option = agent_options; option->name; option++)
+            if (strcmp(option->name, typed->option->name) == 0)
+                vec_push(&flags, (struct typed_option){option, typed->text});
+    visit->has_config = config_load(&visit->config, &flags, &visit->config_fault);
     vec_free(&flags);
+}
+
+/* Whoever names an agent's configuration or directory means that agent. */
+static void choose_socket(struct visit *visit)
+{
+    const struct agent_config *config = &visit->config;
+    const char *data_dir = visit->wish.data_dir ? visit->wish.data_dir : config->data_dir;
+    if (visit->it->arguments.socket || !(visit->wish.config || visit->wish.data_dir) ||
+        !(config->socket_path || data_dir))
+        return;
+    struct client *client = &visit->it->client;
+    free(client->path);
+    client->path = config->socket_path ? alloc_string(config->socket_path)
+                                       : paths_join(data_dir, SOCKET_FILE_NAME);
+}
+
+static bool parse_joins(const string_vec *joins, struct error *error)
+{
+    struct endpoint endpoint;
+    vec_each (join, joins)
+        if (!endpoint_parse(*join, &endpoint, error))
+            return error_prefix(error, "--join");
+    return true;
 }
 
 /* False only for a request that the agent refuses. */
 static bool examine(struct visit *visit, struct error *error)
 {
     struct client *client = &visit->it->client;
-    if (visit->wish.data_dir && !visit->it->arguments.socket) {
-        free(client->path);
-        client->path = paths_join(visit->wish.data_dir, SOCKET_FILE_NAME);
-    }
+    load_config(visit);
+    choose_socket(visit);
     client->deadline_ms = clock_now_ms() + visit->wish.timeout_ms + AGENT_PATIENCE_MS;
     json_t *request = json_pack("{s:s,s:o,s:I}", "op", "doctor", "node",
                                 field_of_texts(&visit->it->arguments.words), "timeout_ms",
@@ -229,13 +260,15 @@ static bool examine(struct visit *visit, struct error *error)
     bool ok = status || client->unanswered;
     if (status) {
         check_from_agent(visit, status, checkup);
+        if (visit->wish.config && !visit->has_config)
+            findings_add_error(visit->findings, "config", visit->config_fault.text);
     } else if (ok && client->has_connected) {
         findings_add(visit->findings, FINDING_PROBLEM, "agent",
                      "the agent on %s takes connections, and does not answer", client->path);
         findings_remedy(visit->findings, "see whether it is stopped or waits for a disk ('ps -o "
                                          "stat,wchan,cmd -C shoal'), and read its log");
     } else if (ok) {
-        findings_add_error(visit->findings, "agent", error->text, ": ");
+        findings_add_error(visit->findings, "agent", error->text);
         check_without_agent(visit);
     }
     json_decref(status);
@@ -247,6 +280,7 @@ bool command_doctor(struct invocation *it, struct error *error)
 {
     struct visit visit = {it, {DEFAULT_TIMEOUT_MS}, json_array()};
     bool ok = arguments_apply_own(&it->arguments, &visit.wish, error) &&
+              parse_joins(&visit.wish.joins, error) &&
               (sodium_init() >= 0 || error_failed(error, "the system gives no random numbers")) &&
               examine(&visit, error);
     bool is_well = findings_count_problems(visit.findings) == 0;
@@ -259,6 +293,7 @@ bool command_doctor(struct invocation *it, struct error *error)
     }
     it->exit_status = is_well ? 0 : ERROR_FAILED;
     keyring_wipe(&visit.keys);
+    config_free(&visit.config);
     json_decref(visit.findings);
     options_free(doctor_options, &visit.wish);
     return ok;

@@ -12,7 +12,8 @@ struct disk_facts {
     uint64_t free_mib;
     bool lacks_inodes;
     bool is_read_only;
-    uint64_t type; /* as statfs() gives it */
+    uint64_t type;   /* as statfs() gives it */
+    int write_fault; /* an errno, if this user could not keep files there */
 };
 
 /* 0 for what is not known. */

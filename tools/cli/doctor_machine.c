@@ -1,6 +1,7 @@
 /* This machine's disk, and its kernel's limits. */
 #include "node/io/connections.h"
 #include "node/io/file.h"
+#include "node/io/paths.h"
 #include "node/io/port.h"
 #include "tools/cli/doctor.h"
 #include "tools/cli/print.h"
@@ -31,12 +32,18 @@ struct disk_facts doctor_look_at_disk(const char *data_dir)
     int fault;
     while ((fault = statfs(path, &status) == 0 ? 0 : errno) == ENOENT && strlen(path) > 1)
         path = dirname(path);
+    char *inside = paths_join(path, ".");
+    int write_fault = access(inside, W_OK | X_OK) == 0 ? 0 : errno;
+    free(inside);
     free(copy);
     if (fault)
         return (struct disk_facts){fault};
-    return (struct disk_facts){0, status.f_bavail * (uint64_t)status.f_bsize >> 20,
+    return (struct disk_facts){0,
+                               status.f_bavail * (uint64_t)status.f_bsize >> 20,
                                status.f_files > 0 && status.f_ffree == 0,
-                               status.f_flags & ST_RDONLY, (uint32_t)status.f_type};
+                               status.f_flags & ST_RDONLY,
+                               (uint32_t)status.f_type,
+                               write_fault};
 }
 
 static bool is_remote(uint64_t type)
@@ -75,6 +82,9 @@ void doctor_judge_disk(json_t *findings, const char *data_dir, const struct disk
     judge_room(findings, data_dir, disk);
     if (disk->is_read_only)
         findings_add(findings, FINDING_PROBLEM, "disk", "%s is mounted read-only", data_dir);
+    else if (disk->write_fault)
+        findings_add(findings, FINDING_PROBLEM, "disk", "cannot write in %s: %s", data_dir,
+                     strerror(disk->write_fault));
     else if (is_remote(disk->type))
         findings_add(findings, FINDING_PROBLEM, "disk",
                      "%s is on a network file system, where the store is not safe", data_dir);

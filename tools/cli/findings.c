@@ -1,6 +1,7 @@
 #include "tools/cli/findings.h"
 
 #include "gossip/base/error.h"
+#include "gossip/base/text.h"
 #include "tools/cli/grid.h"
 
 #include <stdarg.h>
@@ -31,13 +32,25 @@ void findings_remedy(json_t *findings, const char *format, ...)
     field_set_text(json_array_get(findings, json_array_size(findings) - 1), "remedy", line.text);
 }
 
-void findings_add_error(json_t *findings, const char *check, const char *text, const char *parting)
+/* The colon or semicolon before an error's remedy, or NULL. A remedy begins with a verb. */
+static const char *find_remedy(const char *text)
 {
-    const char *gap = strstr(text, parting);
+    static const char *const verbs[] = {"check ", "choose ", "copy ", "create ", "did you mean ",
+                                        "give ",  "make ",   "name ", "remove ", "run ",
+                                        "start ", "stop ",   "write "};
+    for (const char *gap = text; (gap = strpbrk(gap, ":;")); gap++)
+        for (size_t i = 0; gap[1] == ' ' && i < COUNT_OF(verbs); i++)
+            if (text_starts_with(gap + 2, verbs[i]))
+                return gap;
+    return NULL;
+}
+
+void findings_add_error(json_t *findings, const char *check, const char *text)
+{
+    const char *gap = find_remedy(text);
     findings_add(findings, FINDING_PROBLEM, check, "%.*s", (int)(gap ? gap - text : INT32_MAX),
                  text);
-    findings_remedy(findings, "%s",
-                    gap ? gap + strlen(parting) : "correct that, and run 'shoal doctor' again");
+    findings_remedy(findings, "%s", gap ? gap + 2 : "correct that, and run 'shoal doctor' again");
 }
 
 size_t findings_count_problems(const json_t *findings)

@@ -14,7 +14,7 @@ void findings_add(json_t *findings, enum finding_level level, const char *check,
                   ...);
 /* For the latest. All but those that are fine get one. */
 PRINTF_LIKE(2) void findings_remedy(json_t *findings, const char *format, ...);
-/* Adds an error's text. What follows `parting` in it is the remedy. */
-void findings_add_error(json_t *findings, const char *check, const char *text, const char *parting);
+/* Adds an error's text as a problem and its remedy. */
+void findings_add_error(json_t *findings, const char *check, const char *text);
 size_t findings_count_problems(const json_t *findings);
 void findings_print(const json_t *findings);
