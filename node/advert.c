@@ -41,7 +41,7 @@ static void report_gpus(const struct gpus *gpus)
                     found->gpus[i].model[0] ? found->gpus[i].model : "unknown model",
                     found->gpus[i].memory_mib);
     if (found->unusable_count)
-        report_warning("left out %u of the GPUs, which are lost or closed to this user; see "
+        report_warning("left out %u of the GPUs, which are lost or closed to this user: see "
                        "nvidia-smi",
                        found->unusable_count);
 }

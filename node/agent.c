@@ -43,7 +43,7 @@ static bool ask_to_restart(void *context, struct error *error)
 {
     struct agent *agent = context;
     if (agent->leave != WISH_NONE)
-        return error_failed(error, "the agent is leaving; start it again once it has exited");
+        return error_failed(error, "the agent is leaving: start it again once it has gone");
     if (!agent_could_start_again(agent, error))
         return error_failed(error, "the agent would not start again: %s", error->text);
     if (!process_can_restart(error))
@@ -250,7 +250,7 @@ static bool live(struct life *life, struct error *error)
         }
     }
     return error_failed(error,
-                        "%d stores in %s were damaged one after another; check that disk, or "
+                        "%d stores in %s were damaged one after another: check that disk, or "
                         "choose another with --data-dir",
                         MAX_DAMAGED_STORES, life->dir->path);
 }

@@ -20,7 +20,7 @@ enum {
 const struct option agent_options[] = {
     {"config", "FILE", "an INI file of these options; SIGHUP reads it again", FIELD(file),
      OPTION_TEXT, .groups = CONFIG_LIVE},
-    {"data-dir", "DIR", "where it keeps its log, its socket and tasks' output", FIELD(data_dir),
+    {"data-dir", "DIR", "where it keeps its store, its socket and tasks' output", FIELD(data_dir),
      OPTION_TEXT, .groups = CONFIG_PATH},
     {"socket", "PATH", "where to make the socket (agent.sock in the data directory)",
      FIELD(socket_path), OPTION_TEXT, .groups = CONFIG_PATH},
@@ -79,8 +79,8 @@ const struct option agent_options[] = {
     {"allow-user", "USER", "a system account that may submit jobs", FIELD(allowed_users),
      OPTION_TEXTS},
     {"cgroup", "auto|off|PATH", "where tasks get their cgroups (auto)", FIELD(cgroup), OPTION_TEXT},
-    {"log-level", "LEVEL", "warning, info (the default), or debug for every task", FIELD(log_level),
-     OPTION_TEXT, .groups = CONFIG_LIVE},
+    {"log-level", "LEVEL", "warning, info, or debug, which names every task (info)",
+     FIELD(log_level), OPTION_TEXT, .groups = CONFIG_LIVE},
     {0},
 };
 

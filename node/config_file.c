@@ -98,7 +98,8 @@ static bool take_words(struct agent_config *config, const struct option *option,
 {
     /* Or a misspelt key that is indented would be taken for three more words. */
     if (strchr(text, '='))
-        return error_input(error, "'%.100s' is not a list of %s", text, option->value_name);
+        return error_input(error, "'%.100s' is not a list of %s: give each key a line of its own",
+                           text, option->value_name);
     char *words = unquote(text);
     char *rest = NULL;
     const char *word = strtok_r(words, ", \t", &rest);

@@ -365,7 +365,7 @@ bool agent_start_core(struct agent *agent, struct error *error)
     agent->store = store_create(&agent->loop, agent->database,
                                 (struct store_listener){agent, on_written, on_read, on_damaged});
     if (!agent->store)
-        return error_failed(error, "cannot start the storage thread; raise the limit on processes");
+        return error_failed(error, "cannot start the storage thread: raise the limit on processes");
     agent->janitor = (struct janitor){&agent->loop, agent->dir->path};
     uv_update_time(&agent->loop);
     uv_idle_init(&agent->loop, &agent->stay_awake);

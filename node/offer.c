@@ -63,7 +63,7 @@ static bool take_load(struct draft *draft, const char *text, struct error *error
     char *end;
     double load = strtod(text, &end);
     if (end == text || end[strspn(end, BLANKS)] || !(load >= 0 && load <= MAX_JOB_CPUS))
-        return error_input(error, "'%.64s' is not a load; give a number such as 0.5", text);
+        return error_input(error, "'%.64s' is not a load: give a number such as 0.5", text);
     draft->load = load;
     draft->load_is_fixed = true;
     return true;
@@ -201,7 +201,7 @@ static bool finish(struct draft *draft, const struct gpus *gpus, struct offer *o
     if (offer->profile.size > most_bytes || attrs_count(machine->attrs) > most_attrs)
         return error_input(error,
                            "--attr: %zu attributes of %zu bytes, --accept and --favor included, "
-                           "are too many; keep under %zu of them and %zu bytes",
+                           "are too many: keep under %zu of them and %zu bytes",
                            attrs_count(machine->attrs), offer->profile.size, most_attrs,
                            most_bytes);
     return true;

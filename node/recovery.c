@@ -148,7 +148,7 @@ static bool load_jobs(struct agent *agent, struct error *error)
         database_load_summaries(agent->database, take_summary, loader, error) &&
         database_load_records(agent->database, take_record, loader, error) &&
         (loader_finish(loader) ||
-         error_failed(error, "cannot read a job from %s; check that disk", agent->dir->store_path));
+         error_failed(error, "cannot read a job from %s: check that disk", agent->dir->store_path));
     loader_destroy(loader);
     return loaded;
 }

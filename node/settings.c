@@ -29,7 +29,7 @@ static bool take_name(struct settings *settings, const struct agent_config *conf
     bool sound = shown.size > 0 && shown.size <= MAX_NAME_BYTES &&
                  strcmp(buf_text(&shown), settings->name) == 0;
     if (!sound)
-        error_input(error, "--name: '%.200s' is not a name; give 1 to %d bytes of printable text",
+        error_input(error, "--name: '%.200s' is not a name: give 1 to %d bytes of printable text",
                     buf_text(&shown), MAX_NAME_BYTES);
     buf_free(&shown);
     return sound;
@@ -41,9 +41,9 @@ static bool take_data_dir(struct settings *settings, const struct agent_config *
     settings->data_dir =
         config->data_dir ? alloc_string(config->data_dir) : paths_default_data_dir();
     if (!settings->data_dir)
-        return error_input(error, "this user has no home directory; give --data-dir DIR");
+        return error_input(error, "this user has no home directory: give --data-dir DIR");
     if (!settings->data_dir[0])
-        return error_input(error, "--data-dir: the path is empty; name a directory");
+        return error_input(error, "--data-dir: the path is empty: name a directory");
     return true;
 }
 
@@ -82,7 +82,7 @@ static bool take_advertise(struct settings *settings, const char *text, struct e
         return false;
     if ((endpoint.host[0] && address_is_wildcard(&endpoint.address)) || !endpoint.address.port)
         return error_input(error,
-                           "--advertise: nobody can reach '%s'; give the address and port at which "
+                           "--advertise: nobody can reach '%s': give the address and port at which "
                            "other machines see this one",
                            text);
     settings->advertise = endpoint.address;
@@ -94,7 +94,7 @@ static bool take_advertise(struct settings *settings, const char *text, struct e
 static bool parse_joins(endpoint_vec *joins, const struct agent_config *config, struct error *error)
 {
     if (config->joins.count > MAX_JOINS)
-        return error_input(error, "--join: more than %d addresses; a few members are enough",
+        return error_input(error, "--join: more than %d addresses: give only a few members",
                            MAX_JOINS);
     vec_each (text, &config->joins) {
         struct endpoint endpoint;
@@ -104,7 +104,7 @@ static bool parse_joins(endpoint_vec *joins, const struct agent_config *config, 
                                                  : endpoint.host[0] != '\0';
         if (!has_host || endpoint.address.port == 0)
             return error_input(
-                error, "--join: no agent can be at '%s'; give a member's HOST or HOST:PORT", *text);
+                error, "--join: no agent can be at '%s': give a member's HOST or HOST:PORT", *text);
         vec_push(joins, endpoint);
     }
     if (config->joins.count > 0 && !config->key_file)
@@ -118,17 +118,17 @@ static bool check_run_as(const struct agent_config *config, struct error *error)
     if (!config->run_as)
         return true;
     if (geteuid() != 0)
-        return error_input(error, "--run-as: only a root agent can run tasks as another user; "
+        return error_input(error, "--run-as: only a root agent can run tasks as another user: "
                                   "start it as root, or leave the option out");
     const struct passwd *account = getpwnam(config->run_as);
     if (!account)
-        return error_input(error, "--run-as: there is no user '%s' here; create the account first",
+        return error_input(error, "--run-as: there is no user '%s' here: create the account first",
                            config->run_as);
     struct stat key;
     if (account->pw_uid == 0 ||
         (config->key_file && stat(config->key_file, &key) == 0 && key.st_uid == account->pw_uid))
         return error_input(error,
-                           "--run-as: tasks of '%s' could read the cluster key; name an "
+                           "--run-as: tasks of '%s' could read the cluster key: name an "
                            "unprivileged account that does not own the key file",
                            config->run_as);
     return true;
@@ -141,7 +141,8 @@ static bool check_script(const char *path, struct error *error)
         return error_input(error, "--attr-script: %s: %s; give the path of a program", path,
                            strerror(errno));
     if (path && (!S_ISREG(file.st_mode) || access(path, X_OK) != 0))
-        return error_input(error, "--attr-script: %s cannot be executed; try chmod +x", path);
+        return error_input(error, "--attr-script: %s cannot be executed: run 'chmod +x' on it",
+                           path);
     return true;
 }
 

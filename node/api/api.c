@@ -145,7 +145,8 @@ struct api *api_create(const struct api_config *config, struct error *error)
         close(fd);
     if (status == 0)
         return api;
-    error_failed(error, "cannot listen on %s: %s", config->socket_path, uv_strerror(status));
+    error_failed(error, "cannot listen on %s: %s; give another --socket", config->socket_path,
+                 uv_strerror(status));
     api_destroy(api);
     return NULL;
 }

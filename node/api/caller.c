@@ -50,7 +50,7 @@ bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *
     bool is_administrator = uid == 0 || uid == policy->agent_uid;
     if (!is_administrator && policy->agent_uid != 0)
         return error_forbidden(error, "this agent does not run as root, so it serves only its own "
-                                      "user; start your own with 'shoal agent'");
+                                      "user: start your own with 'shoal agent'");
     if (!is_administrator && policy->has_task_uid && uid == policy->task_uid)
         return error_forbidden(
             error, "this account runs the agent's tasks (--run-as), so it may not use the agent");
@@ -92,7 +92,7 @@ bool caller_may_submit(const struct caller *caller, struct error *error)
     if (caller->submit_right == SUBMIT_SYSTEM_ACCOUNT)
         return error_forbidden(
             error,
-            "%s is a system account; it may submit if the agent is started with --allow-user %s",
+            "%s is a system account: it may submit if the agent is started with --allow-user %s",
             caller->name, caller->name);
     return true;
 }

@@ -111,7 +111,8 @@ static void hang_up(struct connection *connection, const struct error *error)
 static bool check_buffers(const struct connection *connection, struct error *error)
 {
     if (connection->input.size > MAX_REQUEST_BYTES + READ_BYTES)
-        return error_input(error, "the request is larger than %d bytes", MAX_REQUEST_BYTES);
+        return error_input(error, "the request is larger than %d bytes: split it",
+                           MAX_REQUEST_BYTES);
     if (connection->caller.is_administrator)
         return true;
     size_t bytes = 0;

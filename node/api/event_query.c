@@ -55,7 +55,7 @@ static bool add_types(const char *word, uint32_t *types, struct error *error)
     *types |= named;
     return named || strcmp(word, EVENTS_MISSED) == 0 ||
            error_input(error,
-                       "--type: '%.64s' is not a type of event: use job, task, node, "
+                       "--type: '%.64s' is not a type of event: give job, task, node, "
                        "setting or agent, or a whole name such as %s",
                        word, spelling.best ? spelling.best : "job.finished");
 }
@@ -106,7 +106,8 @@ static bool read_cursor(const char *text, struct event_cursor *cursor, struct er
         if (!*end)
             return true;
     }
-    return error_input(error, "--after: '%.64s' is not the \"cursor\" of an event", text);
+    return error_input(error, "--after: '%.64s' is not a cursor: give the \"cursor\" of an event",
+                       text);
 }
 
 bool event_query_read(const json_t *request, struct event_query *query, struct error *error)

@@ -20,7 +20,7 @@ static bool add_state(const char *name, unsigned *states, struct error *error)
         }
     }
     return error_input(error,
-                       "--state: '%.64s' is not a state: use pending, held, running, succeeded, "
+                       "--state: '%.64s' is not a state: give pending, held, running, succeeded, "
                        "failed, cancelled or lost",
                        name);
 }

@@ -270,7 +270,7 @@ static bool read_grouping(const json_t *object, struct request *request, struct 
     request->by_queue = !*by || strcmp(by, "queue") == 0;
     free(by);
     return request->by_user || request->by_queue ||
-           error_input(error, "--by takes user or queue, and not '%.64s'",
+           error_input(error, "--by: '%.64s' is not a grouping: give user or queue",
                        field_text(object, "by"));
 }
 
@@ -344,7 +344,8 @@ bool request_parse(struct slice bytes, struct request *request, struct error *er
 {
     *request = (struct request){0};
     if (bytes.size > MAX_REQUEST_BYTES)
-        return error_input(error, "the request is larger than %d bytes", MAX_REQUEST_BYTES);
+        return error_input(error, "the request is larger than %d bytes: split it",
+                           MAX_REQUEST_BYTES);
     json_error_t problem;
     const char *text = bytes.size ? (const char *)bytes.data : "";
     json_t *object = json_loadb(text, bytes.size, JSON_REJECT_DUPLICATES, &problem);

@@ -62,7 +62,7 @@ static bool take_lock(const struct data_dir *dir, struct error *error)
         usleep(LOCK_PAUSE_US);
     }
     return error_failed(error,
-                        "the data directory %s is in use by another agent; stop that one, or give "
+                        "the data directory %s is in use by another agent: stop that one, or give "
                         "this one its own with --data-dir",
                         dir->path);
 }
@@ -85,7 +85,7 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
     }
     struct stat status;
     if (fstat(dir->lock_fd, &status) == 0 && (status.st_mode & S_IWOTH))
-        report_warning("any user can change the data directory %s; run `chmod o-w` on it",
+        report_warning("any user can change the data directory %s: run 'chmod o-w' on it",
                        dir->path);
     dir->store_path = paths_join(dir->path, "store.db");
     dir->peers_path = paths_join(dir->path, "peers");

@@ -83,7 +83,7 @@ void sql_found_full(struct database *database)
     if (database->failed)
         return;
     database->failed = true;
-    error_failed(&database->failure, "the disk that holds %s is full; free some space there",
+    error_failed(&database->failure, "the disk that holds %s is full: make room there",
                  database->path);
 }
 
@@ -105,7 +105,7 @@ static void check(struct database *database, int status)
     database->failed = true;
     int fault = sqlite3_system_errno(database->sqlite);
     if (status == SQLITE_BUSY)
-        error_failed(&database->failure, "another program has %s open; close it", database->path);
+        error_failed(&database->failure, "another program has %s open: close it", database->path);
     else
         error_failed(&database->failure, "cannot use %s: %s; check that disk and its free space",
                      database->path, status == SQLITE_IOERR && fault ? strerror(fault) : cause);
@@ -172,7 +172,7 @@ static void refuse_if_newer(struct database *database, int64_t application, int6
     database->failed = true;
     error_failed(&database->failure,
                  "the store %s was written by a newer version of Shoal (format %lld; this one "
-                 "reads format %d), and has not been touched; run the newer version, or choose "
+                 "reads format %d), and has not been touched: run the newer version, or choose "
                  "another --data-dir",
                  database->path, (long long)version, STORE_VERSION);
 }
@@ -198,7 +198,7 @@ static void prepare_file(struct database *database)
     if (fd < 0) {
         database->failed = true;
         error_failed(&database->failure,
-                     "cannot open %s: %s; mend that or choose another --data-dir", database->path,
+                     "cannot open %s: %s; mend that, or choose another --data-dir", database->path,
                      strerror(errno));
         return;
     }

@@ -58,10 +58,10 @@ static bool parse_line(char *line, struct keyring *keys, struct error *error)
     sodium_memzero(secret, KEY_SIZE);
     if (!sound)
         return error_input(error,
-                           "this is not a key of %d hexadecimal digits; copy the cluster's key "
-                           "file again, or make one with `shoal keygen`",
+                           "this is not a key of %d hexadecimal digits: copy the cluster's key "
+                           "file again, or make one with 'shoal keygen'",
                            KEY_DIGITS);
-    return added || error_input(error, "there are more than %d keys; remove old ones", MAX_KEYS);
+    return added || error_input(error, "there are more than %d keys: remove old ones", MAX_KEYS);
 }
 
 static bool parse(char *text, const char *path, struct keyring *keys, struct error *error)
@@ -70,7 +70,7 @@ static bool parse(char *text, const char *path, struct keyring *keys, struct err
         if (!parse_line(strsep(&text, "\n"), keys, error))
             return error_prefix(error, "key file %s, line %zu", path, number);
     if (keys->count == 0)
-        return error_input(error, "key file %s holds no key; make one with `shoal keygen > %s`",
+        return error_input(error, "key file %s holds no key: make one with 'shoal keygen > %s'",
                            path, path);
     return true;
 }
@@ -79,12 +79,12 @@ static bool check_file(int fd, const char *path, struct error *error)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
-        return error_input(error, "key file %s is not a regular file; make one with `shoal keygen`",
+        return error_input(error, "key file %s is not a regular file: make one with 'shoal keygen'",
                            path);
     if (status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH))
         return error_input(error,
-                           "key file %s can be read or changed by other users (mode %04o); run "
-                           "`chmod 600 %s`",
+                           "key file %s can be read or changed by other users (mode %04o): run "
+                           "'chmod 600 %s'",
                            path, (unsigned)(status.st_mode & 07777), path);
     return true;
 }
@@ -95,7 +95,7 @@ bool key_file_read(const char *path, struct keyring *keys, struct error *error)
     if (fd < 0)
         return error_input(error,
                            "cannot read key file %s: %s; copy the cluster's key there, or start a "
-                           "new cluster with `shoal keygen > %s`",
+                           "new cluster with 'shoal keygen > %s'",
                            path, strerror(errno), path);
     struct buf text = {0};
     struct keyring fresh = {0};

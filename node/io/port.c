@@ -61,12 +61,12 @@ static const char *remedy_for(int fault)
 {
     switch (fault) {
     case EADDRINUSE:
-        return "the port is in use; stop what holds it, or choose another with --listen HOST:PORT";
+        return "the port is in use: stop what holds it, or choose another with --listen HOST:PORT";
     case EADDRNOTAVAIL:
-        return "this machine has no such address; give --listen one that it has, and "
+        return "this machine has no such address: give --listen one that it has, and "
                "--advertise the one that others see";
     case EACCES:
-        return "permission denied; choose a port above 1023 with --listen HOST:PORT";
+        return "permission denied: choose a port above 1023 with --listen HOST:PORT";
     default:
         return strerror(fault);
     }

@@ -117,7 +117,7 @@ int probe_main(int argc, char **argv)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (argc < 3 || strtol(argv[2], NULL, 10) != getppid()) {
-        fputs("shoal probe: only an agent starts this\n", stderr);
+        fputs("shoal: only the agent starts a probe: see 'shoal agent --help'\n", stderr);
         return ERROR_INPUT;
     }
     pid_t keeper = getpid();

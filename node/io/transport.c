@@ -41,13 +41,13 @@ struct transport {
 static const char *const trouble_texts[] = {
     [TROUBLE_THEIR_KEY] = "uses another cluster key, and is ignored; if it belongs to this "
                           "cluster, give both machines the same key file",
-    [TROUBLE_OUR_KEY] = "does not accept our cluster key; give both machines the same key file",
+    [TROUBLE_OUR_KEY] = "does not accept our cluster key: give both machines the same key file",
     [TROUBLE_VERSION] = "speaks another version of the protocol, or is not a Shoal agent",
     [TROUBLE_GARBLED] =
         "sent bytes that are not authentic or not Shoal's; the connection is closed",
     [TROUBLE_BACKLOG] = "is not taking data fast enough; some messages to it are dropped",
     [TROUBLE_FAMILY] = "is of another IP version than this agent listens on, so only TCP can reach "
-                       "it; use --listen :PORT to have both",
+                       "it: use --listen :PORT to have both",
     [TROUBLE_OVERSIZED] = "was not sent a message that exceeds the size limit",
 };
 

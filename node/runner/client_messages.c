@@ -57,7 +57,7 @@ static enum outcome take_greeting(struct runner_client *client, struct reader *i
     if (version == RUNNER_PROTOCOL_VERSION)
         return OUTCOME_GOOD;
     error_failed(error,
-                 "process %d is the runner of another version of shoal; wait a lease for it to "
+                 "process %d is the runner of another version of Shoal: wait a lease for it to "
                  "exit, or kill it",
                  client->pid);
     return OUTCOME_REFUSED;

@@ -42,7 +42,7 @@ int contact_open_folder(const char *data_dir, struct error *error)
     if (fstat(folder, &status) < 0 || ((status.st_mode & 0077) && fchmod(folder, 0700) < 0))
         return give_up(folder, error, "make its folder private");
     if (status.st_uid != geteuid()) {
-        error_failed(error, "its folder belongs to another user; run the agent as that user, or "
+        error_failed(error, "its folder belongs to another user: run the agent as that user, or "
                             "chown the data directory");
         close(folder);
         return -1;
@@ -62,7 +62,7 @@ int contact_lock(int folder, bool *busy, struct error *error)
     *busy = errno == EAGAIN || errno == EACCES;
     if (!*busy || fcntl(fd, F_GETLK, &lock) < 0)
         return give_up(fd, error, "take its lock");
-    error_failed(error, "another runner, process %d, holds the lock but does not listen; kill it",
+    error_failed(error, "another runner, process %d, holds the lock but does not listen: kill it",
                  lock.l_pid);
     close(fd);
     return -1;

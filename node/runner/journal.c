@@ -204,7 +204,7 @@ static bool replay(struct journal *journal, struct slice file, struct error *err
         return true;
     }
     if (header[HEADER_VERSION] > FORMAT_VERSION)
-        return error_failed(error, "the journal is from a newer version of shoal; run that one");
+        return error_failed(error, "the journal is from a newer version of Shoal: run that one");
     size_t good_bytes = HEADER_BYTES;
     bool clean = replay_records(journal, file, &good_bytes);
     if (header[HEADER_DAMAGED] || good_bytes < header[HEADER_SYNCED_BYTES] ||

@@ -275,7 +275,7 @@ void launch_describe_failure(struct attempt_end *end, enum ending ending, int ex
 static const char *why_not_executed(int cause)
 {
     if (cause == ENOENT)
-        return "its interpreter is missing; check its #! line, which must not end in CRLF";
+        return "its interpreter is missing: check its #! line, which must not end in CRLF";
     if (cause == ENOEXEC)
         return "not a program for this machine; a script needs a #! line";
     return strerror(cause);
@@ -289,7 +289,7 @@ static void explain_redirect(const struct plan *plan, struct error *error)
     error_failed(error, "cannot open %.*s for %s as user %s: %s", MAX_QUOTED_BYTES,
                  request->redirects[plan->last_redirect].path, options[plan->last_redirect],
                  request->user,
-                 lacks_folder ? "its folder does not exist; make it first" : strerror(plan->cause));
+                 lacks_folder ? "its folder does not exist: make it first" : strerror(plan->cause));
 }
 
 static void explain(const struct plan *plan, struct error *error)

@@ -62,14 +62,14 @@ bool restraint_end(struct restraint *restraint, struct watcher *watcher, struct 
         end->ending = ENDING_OUT_OF_MEMORY;
     if (end->ending == ENDING_OUT_OF_MEMORY) {
         snprintf(end->detail, sizeof(end->detail),
-                 "killed for using more than its memory limit of %s; submit it with a larger "
+                 "killed for using more than its memory limit of %s: submit it with a larger "
                  "--memory",
                  units_format_size(limit_mib).text);
         return true;
     }
     if (killed)
         snprintf(end->detail, sizeof(end->detail),
-                 "one of its processes was killed because the machine ran out of memory; give "
+                 "one of its processes was killed because the machine ran out of memory: give "
                  "jobs a true --memory, so that they are placed where they fit");
     return killed;
 }

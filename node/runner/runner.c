@@ -300,7 +300,7 @@ int runner_main(int argc, char **argv)
 {
     struct stat first;
     if (argc != 4 || fstat(RUNNER_FIRST_FD, &first) < 0 || !S_ISSOCK(first.st_mode)) {
-        fputs("shoal: only the agent starts the runner; see `shoal agent --help`\n", stderr);
+        fputs("shoal: only the agent starts the runner: see 'shoal agent --help'\n", stderr);
         return ERROR_INPUT;
     }
     set_up_process();

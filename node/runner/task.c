@@ -62,7 +62,7 @@ static void note_redirection(struct task *task)
     struct buf note = {0};
     if (task->launch.output_not_redirected) {
         buf_append_string(&note, "the job's directory is not on this machine, so output for a "
-                                 "relative path is kept for `shoal logs` instead");
+                                 "relative path is kept for 'shoal logs' instead");
     } else if (task->launch.stderr_path && !task->launch.failed) {
         buf_append_string(&note, "standard error goes to ");
         text_append_printable(&note, redirects[STDERR_FILENO].path);

@@ -111,7 +111,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     else if (tasks->all.count > MAX_RUNNING_TASKS || entries->count >= MAX_JOURNAL_ENTRIES)
         hand_back(task, "the runner holds too many tasks");
     else if (!has_files_for(tasks->all.count))
-        hand_back(task, "too many tasks for the agent's hard limit on open files; raise it");
+        hand_back(task, "too many tasks for the agent's hard limit on open files: raise it");
     else
         enter_in_journal(tasks, task);
 }

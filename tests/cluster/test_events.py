@@ -123,7 +123,7 @@ def test_usage_sums_every_attempt_and_outlives_the_jobs_on_every_node(cluster):
     assert first.json("usage", "--queue", "LAB") == [lab]
     (total,) = first.json("usage", "--by", "user")
     assert (total["queue"], total["jobs"], total["attempts"]) == (None, 2, 5)
-    assert "--by takes user or queue" in first.shoal("usage", "--by", "day", status=2).stderr
+    assert "give user or queue" in first.shoal("usage", "--by", "day", status=2).stderr
 
     first.stop()
     first.options += ["--retention", "1s"]

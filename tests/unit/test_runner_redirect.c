@@ -107,7 +107,7 @@ RIG_TEST(output_is_not_thrown_away_with_a_scratch_directory)
     rig_set_text(&rig->spec.cwd, "/no/such/place");
     redirect(rig, NULL, "out", NULL);
     assert_string_equal(rig_run(rig, "echo result"), "result\n");
-    assert_contains(rig_output(rig, 1, OUTPUT_STDERR), "kept for `shoal logs`");
+    assert_contains(rig_output(rig, 1, OUTPUT_STDERR), "kept for 'shoal logs'");
 }
 
 RIG_TEST(files_are_opened_with_the_rights_of_the_tasks_user)

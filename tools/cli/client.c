@@ -71,7 +71,7 @@ static bool connect_to(struct client *client, const char *path, struct error *er
     else if (cause == EACCES)
         error_failed(error,
                      "permission denied for %s: that agent serves another user, or its directory "
-                     "is closed to you; start your own with 'shoal agent'",
+                     "is closed to you: start your own with 'shoal agent'",
                      path);
     else
         error_failed(error,

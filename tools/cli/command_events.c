@@ -34,7 +34,7 @@ const struct option events_options[] = {
      OPTION_COUNT, 0, INT32_MAX, FIELD(has_last), .letter = 'n'},
     {"after", "CURSOR", "begin after the event that has this \"cursor\"", FIELD(after),
      OPTION_TEXT},
-    {"type", "TYPE", "only job, task, node or setting events, or such as job.finished",
+    {"type", "TYPE", "only job, task, node, setting or agent, or such as job.finished",
      FIELD(types), OPTION_TEXTS},
     {"job", "ID", "only events of this job", FIELD(jobs), OPTION_TEXTS},
     {"node", "NAME", "only events that name this machine", FIELD(nodes), OPTION_TEXTS},

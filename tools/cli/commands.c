@@ -116,8 +116,8 @@ const struct command commands[] = {
     {"usage", "[--by user|queue] [FILTERS]", command_usage, WORDS_NONE, GROUP_QUERY,
      "sum CPU and GPU time by user and queue",
      "It counts every attempt that has ended, also of jobs that have been dropped. Allocated\n"
-     "time is run time by the cpus or GPUs asked for, and used time is measured. Times are\n"
-     "hours:minutes:seconds.",
+     "time is run time multiplied by the cpus or GPUs asked for, and used time is measured.\n"
+     "Times are hours:minutes:seconds.",
      "shoal usage --by user --queue render", .options = usage_options},
     {"doctor", "[NODE]... [OPTIONS]", command_doctor, WORDS_ANY, GROUP_QUERY,
      "check this machine and its ways to others, and name remedies",
@@ -166,7 +166,7 @@ const struct command commands[] = {
      "An installed Shoal has both already. To offer names, the scripts call this with jobs,\n"
      "live (unfinished jobs), nodes, queues or limits.",
      "shoal completion bash > shoal.bash && source shoal.bash"},
-    {"manual", "DIR", command_manual, WORDS_ONE, 0, "write the man pages into a folder",
+    {"manual", "DIR", command_manual, WORDS_ONE, 0, "write the man pages into a directory",
      "An installed Shoal has them already.", "shoal manual . && man ./shoal-submit.1"},
     {0},
 };

@@ -65,7 +65,7 @@ static bool save_page(const char *folder, const char *name, int section, struct 
     bool ok = file && fputs(buf_text(page), file) >= 0;
     ok = file && fclose(file) == 0 && ok;
     if (!ok)
-        error_failed(error, "cannot write %s: %s; name a folder that you can write to",
+        error_failed(error, "cannot write %s: %s; name a directory that you can write to",
                      buf_text(&path), strerror(errno));
     buf_free(&path);
     buf_free(page);
@@ -210,7 +210,7 @@ bool command_manual(struct invocation *it, struct error *error)
 {
     const char *folder = it->arguments.words.items[0];
     if (!*folder)
-        return error_input(error, "the path is empty; name a folder");
+        return error_input(error, "the path is empty: name a directory");
     bool ok = write_main_page(folder, error) && write_config_page(folder, error);
     for (const struct command *command = commands; ok && command->name; command++)
         ok = write_command_page(folder, command, error);
