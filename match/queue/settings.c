@@ -42,7 +42,7 @@ const struct queue_field queue_fields[FIELD_COUNT + 1] = {
     [FIELD_MAX] = {"max", "LIST", "cap it and its children: cpus=N,gpus=N,memory=SIZE"},
     [FIELD_USER_MAX] = {"user-max", "N", "cap each user's cpus in it"},
     [FIELD_PREEMPT] = {"preempt", NULL, "take its quota back by evicting others' tasks"},
-    [FIELD_MIN_RUNTIME] = {"min-runtime", "D",
+    [FIELD_MIN_RUNTIME] = {"min-runtime", "DURATION",
                            "never evict its tasks before they are this old (0)"},
     [FIELD_ORDER] = {"order", "ORDER", "fair (the default), fifo, balanced, weighted or cascade"},
     [FIELD_BUFFER] = {"buffer", "N", "weighted: a machine's last job counts N fewer tasks (1)"},
@@ -53,7 +53,8 @@ const struct queue_field queue_fields[FIELD_COUNT + 1] = {
     [FIELD_TOP_SHARE] = {"top-share", "N%", "cascade: each job's share of what is left (70%)"},
     [FIELD_REQUIRE] = {"require", "EXPR", "add a requirement to its jobs", true},
     [FIELD_PREFER] = {"prefer", "EXPR", "add a preference to its jobs", true},
-    [FIELD_PREFER_WAIT] = {"prefer-wait", "D", "make its jobs wait this long for the best score"},
+    [FIELD_PREFER_WAIT] = {"prefer-wait", "DURATION",
+                           "make its jobs wait this long for the best score"},
 };
 
 /* Where a field is kept, and how its text is read. A reader writes only if it succeeds. */

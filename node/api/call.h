@@ -143,6 +143,8 @@ step_fn handle_status, handle_leave, handle_restart;
 
 void session_drop_staging(struct session *session);
 void session_drop_history(struct session *session);
+/* Frees the note. */
+void service_send_note(struct service *service, node_id to, struct buf *note);
 /* A peer asks for output, or sends some. */
 void handle_note(struct service *service, node_id from, struct slice note);
 /* False for a note that is not one of `shoal doctor`'s. */

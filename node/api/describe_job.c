@@ -1,3 +1,4 @@
+/* Jobs as JSON. */
 #include "node/api/describe.h"
 #include "node/api/fields.h"
 #include "node/api/index_list.h"

@@ -1,3 +1,4 @@
+/* Members: finding them by name, and describing them as JSON. */
 #include "gossip/base/text.h"
 #include "node/api/describe.h"
 #include "node/api/fields.h"

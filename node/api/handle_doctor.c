@@ -100,9 +100,7 @@ static void send_note(struct service *service, node_id to, const struct checkup_
 {
     struct buf bytes = {0};
     checkup_note_write(&bytes, note);
-    core_send_note(service->core, clock_now(), to, buf_slice(&bytes));
-    service->hooks.step(service->hooks.context);
-    buf_free(&bytes);
+    service_send_note(service, to, &bytes);
 }
 
 static bool is_sound(const struct patient *patient)

@@ -91,13 +91,6 @@ static void use_answer(struct call *call)
     call_answer(call, result);
 }
 
-static void send_note(struct service *service, node_id to, struct buf *note)
-{
-    core_send_note(service->core, clock_now(), to, buf_slice(note));
-    service->hooks.step(service->hooks.context);
-    buf_free(note);
-}
-
 static void await_answer(struct call *call)
 {
     struct pull *pull = call->state;
@@ -122,7 +115,7 @@ static void await_answer(struct call *call)
         struct output_query query = query_of(call);
         struct buf note = {0};
         write_output_query(&note, &query);
-        send_note(call->service, holder, &note);
+        service_send_note(call->service, holder, &note);
         pull->resend_at_ms = now_ms + pull->resend_ms;
         pull->resend_ms = MIN(2 * pull->resend_ms, SLOWEST_RESEND_MS);
     }
@@ -181,7 +174,7 @@ void handle_note(struct service *service, node_id from, struct slice note)
             return;
         struct buf answer = {0};
         output_query_serve(service->data_dir, &query, &answer);
-        send_note(service, from, &answer);
+        service_send_note(service, from, &answer);
     } else if (type == NOTE_OUTPUT_ANSWER) {
         struct output_answer answer = read_output_answer(&in);
         if (!in.failed)

@@ -183,6 +183,13 @@ void service_note(struct service *service, node_id from, struct slice note)
     service->wake(service->wake_context);
 }
 
+void service_send_note(struct service *service, node_id to, struct buf *note)
+{
+    core_send_note(service->core, clock_now(), to, buf_slice(note));
+    service->hooks.step(service->hooks.context);
+    buf_free(note);
+}
+
 void service_set_http_url(struct service *service, const char *url)
 {
     free(service->http_url);

@@ -1,3 +1,5 @@
+/* What this node has asked of a peer. It asks again until it has the outcome, and forgets an errand
+ * that no step wants any more. */
 #include "node/files/state.h"
 
 enum {

@@ -125,7 +125,7 @@ static void append_setting(struct buf *out, const struct queue_field *field, jso
     } else if (json_is_string(value)) {
         buf_append_string(out, " ");
         format_shell_word(out, json_string_value(value));
-    } else if (json_is_number(value) && strcmp(field->value_name, "D") == 0) {
+    } else if (json_is_number(value) && strcmp(field->value_name, "DURATION") == 0) {
         buf_printf(out, " %s", format_seconds(json_number_value(value)).text);
     } else if (json_is_number(value)) {
         buf_printf(out, " %.10g", json_number_value(value));

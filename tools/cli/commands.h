@@ -76,5 +76,8 @@ command_fn command_limits, command_set_limit, command_remove_limit;
 /* Those of `queue set`, made from the table of settings at the first call. */
 const struct option *queue_options(void);
 
+/* Those of the command line. `interrupted` may be NULL. A dry run leaves `*result` NULL. */
+bool submit_jobs(struct invocation *it, const volatile sig_atomic_t *interrupted, json_t **result,
+                 struct error *error);
 /* A request about the jobs that the words name. NULL if one is not an id. */
 json_t *request_about(const char *operation, const string_vec *words, struct error *error);

@@ -41,6 +41,7 @@ static const char *kind_of_value(const struct option *option)
         {"ORDER", "words fair fifo balanced weighted cascade"},
         {"LEVEL", "words warning info debug"},
         {"auto|off|PATH", "words auto off"},
+        {"user|queue", "words user queue"},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcmp(option->value_name, kinds[i][0]) == 0)
@@ -52,11 +53,17 @@ static const char *kind_of_value(const struct option *option)
 static const char *kind_of_operand(const struct command *command)
 {
     static const char *const kinds[][2] = {
-        {"node ", "names nodes"},   {"queue ", "names queues"},
-        {"limit ", "names limits"}, {"cancel", "names live"},
-        {"hold", "names live"},     {"release", "names live"},
-        {"set", "names live"},      {"help", "commands"},
-        {"manual", "folders"},      {"completion", "words bash zsh"},
+        {"node ", "names nodes"},
+        {"queue ", "names queues"},
+        {"limit ", "names limits"},
+        {"cancel", "names live"},
+        {"hold", "names live"},
+        {"release", "names live"},
+        {"set", "names live"},
+        {"help", "commands"},
+        {"manual", "folders"},
+        {"doctor", "names nodes"},
+        {"completion", "words bash zsh"},
     };
     if (!command || command->words == WORDS_NONE)
         return NULL;

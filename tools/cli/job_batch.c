@@ -36,8 +36,7 @@ static bool complete_variable(char **variable, struct error *error)
         return true;
     const char *value = getenv(*variable);
     if (!value)
-        return error_input(error,
-                           "--env %.64s: it is not set here: export it, or write %.64s=VALUE",
+        return error_input(error, "--env: %.64s is not set here: export it, or write %.64s=VALUE",
                            *variable, *variable);
     if (!text_is_utf8(slice_of_string(value)))
         return error_input(error, "--env %.64s: its value is not valid UTF-8", *variable);
