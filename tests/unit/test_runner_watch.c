@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define VERDICT                                                                                    \
-    "killed for using more than its memory limit of 32M; submit it with a larger --memory"
+    "killed for using more than its memory limit of 32M: submit it with a larger --memory"
 
 static void assert_killed(struct rig *rig, uint32_t task)
 {
