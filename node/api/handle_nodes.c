@@ -42,9 +42,10 @@ static struct named_nodes find_nodes(const struct core *core, const char *word, 
     member_vec members = known_members(core);
     if (member_named(&members, word, error))
         vec_each (member, &members) {
+            node_id id = (*member)->identity->id;
             node_id_vec *ids = member_is_up(*member) ? &named.up : &named.absent;
             if (member_goes_by(*member, word))
-                vec_push(ids, (*member)->identity->id);
+                vec_push(ids, id);
         }
     vec_free(&members);
     return named;
