@@ -74,7 +74,7 @@ void swim_conflict_receive_wrong_id(struct swim *swim, struct incoming *in)
     link_notice(swim->link, NOTICE_WARNING,
                 "an agent with a new id answers at %s, where member \"%s\" was: the port was "
                 "reused, or the data directory replaced. If the old member is gone for good, run "
-                "`shoal node forget %s`",
+                "'shoal node forget %s'",
                 address_format(&in->address).text, member->identity->name, member->identity->name);
 }
 

@@ -29,7 +29,7 @@ void swim_notice_round(struct swim *swim)
     size_t joined = untold[MEMBER_ALIVE] + untold[MEMBER_SUSPECT];
     if (joined + untold[MEMBER_DEAD] + untold[MEMBER_LEFT] > 0)
         link_notice(swim->link, untold[MEMBER_DEAD] > 0 ? NOTICE_WARNING : NOTICE_INFO,
-                    "more members changed: %zu joined, %zu died, %zu left; see `shoal nodes`",
+                    "more members changed: %zu joined, %zu died, %zu left: see 'shoal nodes'",
                     joined, untold[MEMBER_DEAD], untold[MEMBER_LEFT]);
     memset(&swim->notices, 0, sizeof(swim->notices));
 }

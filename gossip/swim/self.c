@@ -38,7 +38,7 @@ static void outrank(struct swim *swim, uint32_t run)
         link_notice(swim->link, NOTICE_WARNING,
                     "the cluster remembers start %u of this agent, but its data directory counts "
                     "only %u: it was restored from a backup or copied. Carrying on in place of "
-                    "that start; make sure that no other agent uses a copy of the directory",
+                    "that start: make sure that no other agent uses a copy of the directory",
                     run, next.identity->run);
     }
     struct claim claim = swim_claim_of(&next);

@@ -52,7 +52,7 @@ bool request_can_write(const struct core *core, struct error *error)
 {
     return !log_disk_failure(core->log) ||
            error_failed(error,
-                        "this agent cannot write its store (%s); mend that, or ask another agent",
+                        "this agent cannot write its store (%s): mend that, or ask another agent",
                         log_disk_failure(core->log));
 }
 
@@ -165,7 +165,7 @@ bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ti
     const struct member *member = swim_find(core->swim, id);
     if (member_is_up(member))
         return error_failed(error,
-                            "%s is %s, and only a machine that is gone can be forgotten; stop its "
+                            "%s is %s, and only a machine that is gone can be forgotten: stop its "
                             "agent, or run 'shoal leave' there",
                             member->identity->name, member_state_name(member->state));
     if (member)

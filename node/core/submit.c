@@ -119,13 +119,13 @@ static bool is_accepting(const struct core *core, size_t count, struct error *er
         return error_input(error, "%zu jobs are too many for one submit: the limit is %d", count,
                            MAX_BATCH_JOBS);
     if (core->leave.is_leaving)
-        return error_failed(error, "this agent is leaving the cluster; submit to another");
+        return error_failed(error, "this agent is leaving the cluster: submit to another");
     if (log_disk_failure(core->log))
         return error_failed(
-            error, "this agent cannot write its store (%s); mend that, or submit to another",
+            error, "this agent cannot write its store (%s): mend that, or submit to another",
             log_disk_failure(core->log));
     if (core->submits.waiting.count >= MAX_WAITING)
-        return error_failed(error, "%d submits are in progress, which is the limit; try again",
+        return error_failed(error, "%d submits are in progress, which is the limit: try again",
                             MAX_WAITING);
     return true;
 }

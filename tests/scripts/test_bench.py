@@ -92,7 +92,7 @@ def test_deaths_are_counted_from_the_lines_that_agents_write():
     for words in '"member %s (%s) %s"', '"is dead: ', "%zu joined, %zu died, %zu left":
         assert words in source
     assert deaths_in("member n1 (127.0.0.1:1) joined\nmember n2 (127.0.0.1:2) is dead: it stopped\n"
-                     "more members changed: 7 joined, 12 died, 5 left; see `shoal nodes`\n") == 13
+                     "more members changed: 7 joined, 12 died, 5 left: see 'shoal nodes'\n") == 13
 
 
 def test_the_slow_disk_delays_each_sync_and_notices_what_escapes_it(tmp_path):
