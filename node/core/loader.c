@@ -2,11 +2,17 @@
 
 #include "node/core/state.h"
 
+/* Few enough to stay in the cache: finding each record's summary was a quarter of a start. */
+enum {
+    BUCKETS = 1 << 15
+};
+
 struct loader {
     struct core *core;
     struct archive_host host;
-    struct archive archive;     /* the ledger gets it at the end, so it recalls nothing before */
-    VEC(uint64_t) fingerprints; /* of the records so far, by the archive's slot */
+    struct archive archive; /* the ledger gets it at the end, so it recalls nothing before */
+    holdings archived;      /* the ids of its jobs */
+    VEC(uint64_t) balances; /* by bucket of jobs: the summaries' fingerprints, less the records' */
     holdings passed_over;
 };
 
@@ -22,31 +28,39 @@ void loader_destroy(struct loader *loader)
     if (!loader)
         return;
     archive_free(&loader->archive);
-    vec_free(&loader->fingerprints);
+    holdings_free(&loader->archived);
+    vec_free(&loader->balances);
     holdings_free(&loader->passed_over);
     free(loader);
+}
+
+static uint64_t *balance_of(struct loader *loader, job_id id)
+{
+    vec_cover(&loader->balances, BUCKETS);
+    return &loader->balances.items[record_fingerprint(id) % BUCKETS];
 }
 
 void loader_take_summary(struct loader *loader, struct slice bytes)
 {
     struct summary *summary = summary_decode(bytes);
-    if (!summary || archive_find(&loader->archive, summary->id) ||
+    if (!summary || holdings_has(&loader->archived, summary->id) ||
         log_is_retired(loader->core->log, summary->id)) {
         free(summary);
         return;
     }
     archive_add(&loader->archive, summary);
-    vec_push(&loader->fingerprints, 0);
+    holdings_add_id(&loader->archived, summary->id);
+    *balance_of(loader, summary->id) += summary->fingerprint;
 }
 
 bool loader_take_record(struct loader *loader, struct slice bytes)
 {
     struct reader in = {.rest = bytes};
     struct record_id id = read_record_id(&in);
-    const struct summary *summary = archive_find(&loader->archive, read_record_id(&in));
-    if (!summary)
+    job_id subject = read_record_id(&in);
+    if (!holdings_has(&loader->archived, subject))
         return core_load_record(loader->core, bytes);
-    loader->fingerprints.items[summary->slot] += record_fingerprint(id);
+    *balance_of(loader, subject) -= record_fingerprint(id);
     holdings_add_id(&loader->passed_over, id);
     return true;
 }
@@ -68,7 +82,7 @@ bool loader_finish(struct loader *loader)
     for (size_t slot = 0; slot < archive->slots.count; slot++) {
         struct summary *summary = archive->slots.items[slot];
         /* A drop among the records may have retired it since. */
-        if (summary->fingerprint == loader->fingerprints.items[slot] &&
+        if (*balance_of(loader, summary->id) == 0 &&
             !log_is_retired(loader->core->log, summary->id))
             continue;
         if (!load_whole(loader, summary->id))

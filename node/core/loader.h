@@ -1,6 +1,6 @@
 /* Loads a core that has an archive, in place of core_load_record(). The records of a job that has a
  * summary are only counted as held. If they turn out not to be the ones that the summary stands
- * for, it is discarded and they are folded. */
+ * for, it is discarded and they are folded, as are those of the few jobs that share its check. */
 #pragma once
 
 #include "node/core/archive.h"
