@@ -71,12 +71,6 @@ def progress(words: str) -> None:
     print(f"== {words}", file=sys.stderr, flush=True)
 
 
-def metrics_by_peer(rows: list[str], peers: list[str]) -> dict[str, list[str]]:
-    metrics = {peer: [ROWS[row].metric for row in rows if peer in ROWS[row].peers]
-               for peer in peers}
-    return {peer: names for peer, names in metrics.items() if names}
-
-
 def measure_row(bench: Bench, row: str, results: Results) -> None:
     """A row that fails is noted, and does not cost the others their figures."""
     try:
@@ -97,8 +91,9 @@ def measure(options: argparse.Namespace, file: Path) -> Results:
     scripts = PeerScripts(Path(__file__).with_name("peers"), {
         "SHOAL_BINARY": str(bench.binary), "SLOTS": str(SLOTS), "RUNS": str(sizes.runs),
         "IDLE_S": str(sizes.idle_s), "MEMBERS": str(sizes.members)}, results)
-    wanted = metrics_by_peer(results.rows, [SHOAL, *options.peers])
-    for peer in wanted:
+    wanted = {(peer, ROWS[row].metric) for row in results.rows for peer in ROWS[row].peers
+              if peer in (SHOAL, *options.peers)}
+    for peer in sorted({peer for peer, _ in wanted}):
         progress(f"{peer}: installing what is missing")
         scripts.run(peer, ["install"])
     began_s = time.monotonic()
@@ -106,10 +101,12 @@ def measure(options: argparse.Namespace, file: Path) -> Results:
         progress(f"{row}, at {time.monotonic() - began_s:.0f} s")
         if row in bench.runs():
             measure_row(bench, row, results)
-        # A peer is started once, for all its metrics, beside the first row that shows it.
-        for peer in filter(wanted.__contains__, ROWS[row].peers):
-            progress(f"{peer}'s script, at {time.monotonic() - began_s:.0f} s")
-            scripts.run(peer, wanted.pop(peer))
+        # Right after Shoal's row, since a machine's speed drifts within minutes.
+        for peer in ROWS[row].peers:
+            if (peer, ROWS[row].metric) in wanted:
+                wanted.remove((peer, ROWS[row].metric))
+                progress(f"{peer}'s script, at {time.monotonic() - began_s:.0f} s")
+                scripts.run(peer, [ROWS[row].metric])
         results.save(file)
     progress(f"done in {time.monotonic() - began_s:.0f} s; the files are in {options.out}\n")
     return results

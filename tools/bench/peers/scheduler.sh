@@ -49,12 +49,15 @@ measure_latency() {
 }
 
 measure_submit() {
-    local command began ended
+    local run command began ended
     warm_up
-    now began
-    for ((command = 0; command < SUBMIT_COMMANDS; command++)); do submit_one; done
-    now ended
-    say submit "$(calc "$SUBMIT_COMMANDS * 1e6 / ($ended - $began)")" commands/s
+    for ((run = 0; run < RUNS; run++)); do
+        await 0.1 is_idle
+        now began
+        for ((command = 0; command < SUBMIT_COMMANDS; command++)); do submit_one; done
+        now ended
+        say submit "$(calc "$SUBMIT_COMMANDS * 1e6 / ($ended - $began)")" commands/s
+    done
 }
 
 cpu_s() { # PID...: by the same clock as for Shoal
