@@ -103,7 +103,7 @@ class Bench:
         yield row, FLOOR, tasks / seconds(lambda: self.spawn(tasks, SLOTS, [TRUE]))
         yield f"{row}.cpu", FLOOR, 1e6 * (commands_cpu_s() - began_cpu_s) / tasks
 
-    def batch(self, row: str, agents: list[Agent], as_array: bool) -> Samples:
+    def batch(self, row: str, agents: list[Agent], as_array: bool, *flags: str) -> Samples:
         first, runners = agents[0], [agent.runner() for agent in agents]
         tasks = self.sizes.tasks if as_array else self.sizes.jobs
         arguments = ["--array", f"1-{tasks}", "--", TRUE]
@@ -112,7 +112,7 @@ class Bench:
             file.write_text((json.dumps({"command": [TRUE]}) + "\n") * tasks)
             arguments = ["-f", str(file)]
         before = cpu_s_by_part(agents, runners)
-        elapsed = seconds(lambda: drain(first, first.ask("submit", *arguments).split()))
+        elapsed = seconds(lambda: drain(first, first.ask("submit", *flags, *arguments).split()))
         after = cpu_s_by_part(agents, runners)
         done = sum(job["counts"].get("succeeded", 0) for job in first.json("jobs", "--all"))
         if done != tasks + len(agents):
@@ -126,7 +126,7 @@ class Bench:
         with cluster(self.binary, [SLOTS // machines] * machines) as agents:
             yield from self.batch(row, agents, as_array)
 
-    def slow_sync(self, row: str, as_array: bool) -> Samples:
+    def slow_sync(self, row: str, as_array: bool, *flags: str) -> Samples:
         yield from self.floor(row)
         with scratch() as folder:
             disk = SlowDisk(folder, SYNC_DELAY_MS)
@@ -134,7 +134,7 @@ class Bench:
                 pids = {"agents": [agent.process.pid for agent in agents],
                         "runners": [agent.runner() for agent in agents]}
                 before = {part: sum(map(disk.syncs, pids[part])) for part in pids}
-                samples = list(self.batch(row, agents, as_array))
+                samples = list(self.batch(row, agents, as_array, *flags))
                 for part in pids:
                     for pid in pids[part]:
                         disk.check(pid)
@@ -229,6 +229,7 @@ class Bench:
             "jobs-4": partial(self.throughput, "jobs-4", 4, False),
             "slow-sync": partial(self.slow_sync, "slow-sync", True),
             "slow-jobs": partial(self.slow_sync, "slow-jobs", False),
+            "slow-prefer": partial(self.slow_sync, "slow-prefer", True, "--prefer", "cpus > 0"),
             "latency": self.latency,
             "submit": self.submit,
             "idle": self.idle,

@@ -11,7 +11,7 @@ OWN, OTHER, TARGET = "#26a", "#aaa", "#b33"
 PART_COLOURS = dict(zip(CPU_PARTS, (OTHER, "#7bd", OWN, "#d93")))
 BATCHES = {"array-1": "one agent", "jobs-1": "one agent, separate jobs", "array-4": "four agents",
            "jobs-4": "four agents, separate jobs", "slow-sync": "four agents, slow syncs",
-           "slow-jobs": "the same, separate jobs"}
+           "slow-prefer": "the same, not ahead", "slow-jobs": "slow syncs, separate jobs"}
 CHANGES = {"join": "a join", "kill": "a kill", "freeze": "a silent crash"}
 
 
