@@ -43,6 +43,26 @@ SCENARIO(an_archived_job_can_be_retried_and_goes_back_when_it_has_run)
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 2);
 }
 
+/* So many that some share their check with a job whose summary is out of date. */
+SCENARIO_WITH_SEEDS(a_start_tells_current_summaries_from_stale_ones, 1)
+{
+    static struct sim_plan plans[800];
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i] = (struct sim_plan){.failing_runs = 1, .duration_ms = 1};
+    settings()->archives = true;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(1, 8);
+    struct sim_job **jobs = sim_submit(node(0), plans, COUNT_OF(plans))->jobs.items;
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        within(EVENTUALLY, is_archived(0, jobs[i]));
+    for (size_t i = 0; i < COUNT_OF(plans); i += 2)
+        retry(0, jobs[i]);
+    settle();
+    restart(0);
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        expect(shows(0, jobs[i], i % 2 ? STATE_FAILED : STATE_SUCCEEDED));
+}
+
 SCENARIO(jobs_may_wait_for_archived_ones)
 {
     archiving_cluster();
@@ -125,6 +145,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAY(an_archived_job_can_be_retried_and_goes_back_when_it_has_run),
+        PLAY(a_start_tells_current_summaries_from_stale_ones),
         PLAY(jobs_may_wait_for_archived_ones),
         PLAY(the_key_of_an_archived_job_holds_until_it_is_dropped),
         PLAY(a_late_success_reaches_an_archived_job),
