@@ -60,7 +60,8 @@ SCENARIO_WITH_SEEDS(a_start_tells_current_summaries_from_stale_ones, 1)
     settle();
     restart(0);
     for (size_t i = 0; i < COUNT_OF(plans); i++)
-        expect(shows(0, jobs[i], i % 2 ? STATE_FAILED : STATE_SUCCEEDED));
+        expect(listed_state(core_listed_job(sim_core(node(0)), jobs[i]->id)) ==
+               (i % 2 ? STATE_FAILED : STATE_SUCCEEDED));
 }
 
 SCENARIO(jobs_may_wait_for_archived_ones)

@@ -142,6 +142,28 @@ static void add_tree_bytes(void *sent, size_t from, size_t to, struct slice byte
         ((size_t *)sent)[from] += size;
 }
 
+enum {
+    BURST_JOBS = 600
+};
+
+/* A cluster that adds up what each machine sends along the tree. */
+static void metered_cluster(int nodes, size_t *sent)
+{
+    settings()->on_send = add_tree_bytes;
+    settings()->context = sent;
+    settings()->verify_folds = settings()->inspect_messages = false;
+    cluster(nodes, 1);
+}
+
+/* Returns the first of them. */
+static const struct sim_job *submit_burst(int at)
+{
+    static struct sim_plan plans[BURST_JOBS];
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i].held = true;
+    return sim_submit(node(at), plans, COUNT_OF(plans))->jobs.items[0];
+}
+
 /* The machine with the lowest id above that one. */
 static int next_by_id(node_id above)
 {
@@ -155,42 +177,30 @@ static int next_by_id(node_id above)
 
 SCENARIO_WITH_SEEDS(a_burst_that_is_fetched_goes_on_along_the_tree, 3)
 {
-    static struct sim_plan plans[600];
     static size_t sent[16];
-    for (size_t i = 0; i < COUNT_OF(plans); i++)
-        plans[i].held = true;
     memset(sent, 0, sizeof(sent));
-    settings()->on_send = add_tree_bytes;
-    settings()->context = sent;
-    settings()->verify_folds = settings()->inspect_messages = false;
-    cluster(COUNT_OF(sent), 1);
+    metered_cluster(COUNT_OF(sent), sent);
     int root = next_by_id(0);
     int child = next_by_id(sim_node_id(node(root)));
     sim_sever(node(root), node(child));
-    const struct sim_request *batch = sim_submit(node(root), plans, COUNT_OF(plans));
-    within(SOON, knows(child, batch->jobs.items[0]));
-    within(200, sent[child] > 20 * COUNT_OF(plans));
+    const struct sim_job *first = submit_burst(root);
+    within(SOON, knows(child, first));
+    within(200, sent[child] > (size_t)20 * BURST_JOBS);
 }
 
 SCENARIO_WITH_SEEDS(a_joiner_passes_no_history_on_whatever_its_clock_says, 3)
 {
-    static struct sim_plan plans[600];
     static size_t sent[13];
-    for (size_t i = 0; i < COUNT_OF(plans); i++)
-        plans[i].held = true;
     memset(sent, 0, sizeof(sent));
-    settings()->on_send = add_tree_bytes;
-    settings()->context = sent;
-    settings()->verify_folds = settings()->inspect_messages = false;
-    cluster(COUNT_OF(sent) - 1, 1);
-    const struct sim_request *batch = sim_submit(node(0), plans, COUNT_OF(plans));
+    metered_cluster(COUNT_OF(sent) - 1, sent);
+    const struct sim_job *first = submit_burst(0);
     pass(SOON);
     int joiner = add_machine((struct sim_machine){.cpus = 1});
     sim_set_clock_error(node(joiner), ((int64_t)(settings()->seed % 3) - 1) * HOUR);
     sim_start(node(joiner));
-    within(SOON, knows(joiner, batch->jobs.items[0]));
+    within(SOON, knows(joiner, first));
     pass(SECOND);
-    expect(sent[joiner] < COUNT_OF(plans));
+    expect(sent[joiner] < BURST_JOBS);
 }
 
 SCENARIO_WITH_SEEDS(a_record_crosses_a_tree_that_is_broken_and_lossy, 3)
