@@ -76,11 +76,14 @@ MUTANTS = [
         ("node/core/claimer.c",
          "class_judge(class, machine, self->load_centi).kind == VERDICT_MATCH",
          "true"),
+        ("node/core/standing.c", "class_judge(class, machine, 0).kind == VERDICT_MATCH", "true"),
     ]),
     Mutant("ignore-room", "A machine does not count what it runs already.", [
         ("node/core/claimer.c",
          "resources_room(&machine->capacity, used,",
          "resources_room(&machine->capacity, used ? &(struct resources){0} : used,"),
+        ("node/core/pick.c", "->capacity, used,",
+         "->capacity, used ? &(struct resources){0} : used,"),
     ]),
     Mutant("no-nonce", "A task starts on a grant that answers no open claim.", [
         ("node/core/holder.c", "was_claimed && ranges_step(&walk)", "ranges_step(&walk)"),
