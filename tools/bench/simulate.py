@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from simulate_plots import Figures, draw, show
+from results import markdown, show
+from simulate_plots import Figures, draw
 
 TRIALS = {
     "farm-100": "--nodes 100",
@@ -107,16 +108,11 @@ def cell(value: float | None, target: float | None) -> str:
 
 
 def table(rows: list[Row], runs: dict[str, Figures]) -> str:
-    """In Markdown, with the columns lined up."""
     lines = [["figure, simulated", "target", *runs]]
     lines += [[title, "" if target is None else show(abs(target)),
                *(cell(run.get(name), target) for run in runs.values())]
               for title, name, target in rows]
-    if all(target is None for _, _, target in rows):
-        lines = [[line[0], *line[2:]] for line in lines]
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
+    return markdown(lines)
 
 
 def main() -> int:
@@ -148,7 +144,7 @@ def main() -> int:
     runs = {name: load(path) for name, path in paths.items() if path.exists()}
     for prefix, rows in TABLES:
         if chosen := {name: run for name, run in runs.items() if name.startswith(prefix)}:
-            print(table(rows, chosen))
+            print(table(rows, chosen), end="\n\n")
     for name, drawing in draw(runs).items():
         (options.out / name).write_text(drawing)
     return int(failed)

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from plots import text
+from results import show
+
 Figures = dict[str, Any]
 Points = list[tuple[float, float]]
 
@@ -31,10 +34,6 @@ SPREADS = [
 ]
 
 
-def show(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
 @dataclass
 class Axis:
     ticks: list[float]
@@ -50,10 +49,6 @@ def axis_up_to(most: float) -> Axis:
     unit = 10.0 ** math.floor(math.log10(most / 5))
     step = next(unit * size for size in (1, 2, 5, 10) if 5 * unit * size >= most)
     return Axis([step * i for i in range(math.ceil(most / step) + 1)])
-
-
-def text(x: float, y: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{words}</text>'
 
 
 def panel(title: str, x_title: str, lines: dict[str, Points], target: float = 0,
