@@ -109,10 +109,7 @@ const struct job *call_find_job(const struct call *call, const struct target *ta
         return job;
     struct job_id_text id = job_id_format(target->job);
     if (core_job_was_dropped(call->service->core, target->job))
-        error_missing(error, ERROR_FAILED,
-                      "job %s finished and has been dropped: the agent's --retention says how long "
-                      "finished jobs are kept",
-                      id.text);
+        describe_dropped_job(target->job, error);
     else
         error_missing(error, ERROR_FAILED, "unknown job %s: 'shoal jobs --all' lists the jobs",
                       id.text);

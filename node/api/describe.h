@@ -16,6 +16,8 @@ json_t *describe_job(const struct core *core, const struct job *job);
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
 /* As `show` gives it, but for its tasks. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
+/* The refusal of a request about one. */
+void describe_dropped_job(job_id id, struct error *error);
 json_t *describe_counts(const uint64_t counts[STATE_COUNT]);
 json_t *describe_why(const struct why *why);
 

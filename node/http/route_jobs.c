@@ -15,20 +15,24 @@ json_t *route_request_about_job(const struct exchange *exchange, const char *ope
     return json_pack("{s:s,s:[o]}", "op", operation, "ids", field_of_text(exchange->subject));
 }
 
-/* The service has found it, but it may have been dropped since: then NULL. */
-static const struct job *named_job(const struct exchange *exchange)
+static job_id named_id(const struct exchange *exchange)
 {
     struct target target;
     target_parse(exchange->subject, &target, NULL);
-    return core_job(exchange->site->core, target.job);
+    return target.job;
+}
+
+/* The service has found it, but it may have been dropped since: then NULL. */
+static const struct job *named_job(const struct exchange *exchange)
+{
+    return core_job(exchange->site->core, named_id(exchange));
 }
 
 static void refuse_dropped(struct exchange *exchange)
 {
-    exchange_refuse(exchange, STATUS_NOT_FOUND,
-                    "job %.64s finished and has been dropped; the agent's --retention says how "
-                    "long finished jobs are kept",
-                    exchange->subject);
+    struct error error;
+    describe_dropped_job(named_id(exchange), &error);
+    exchange_refuse(exchange, STATUS_NOT_FOUND, "%s", error.text);
 }
 
 static void answer_jobs(struct exchange *exchange, json_t *page)

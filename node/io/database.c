@@ -78,13 +78,17 @@ void sql_found_damage(struct database *database, const char *cause)
     error_failed(&database->failure, "the store %s is damaged: %s", database->path, cause);
 }
 
+bool database_refuse_for_room(const char *path, struct error *error)
+{
+    return error_failed(error, "the disk that holds %s is full: make room there", path);
+}
+
 void sql_found_full(struct database *database)
 {
     if (database->failed)
         return;
     database->failed = true;
-    error_failed(&database->failure, "the disk that holds %s is full: make room there",
-                 database->path);
+    database_refuse_for_room(database->path, &database->failure);
 }
 
 static void check(struct database *database, int status)

@@ -25,6 +25,8 @@ void database_close(struct database *database);
 bool database_is_damaged(const struct database *database);
 /* Then every write is refused. Any thread may ask. */
 bool database_disk_is_full(const char *path);
+/* Says so, and returns false. */
+bool database_refuse_for_room(const char *path, struct error *error);
 /* Renames a closed database, and appends its new path to `moved_to`. */
 bool database_set_aside(const char *path, struct buf *moved_to, struct error *error);
 
