@@ -68,7 +68,7 @@ const struct job *call_check_target(const struct call *call, const struct target
                         job_id_format(job->id).text, job->spec->owner ? job->spec->owner : "nobody",
                         handler->deed);
     else if (target->has_index && !ranges_has(&job->spec->tasks, target->index))
-        error_missing(error, ERROR_INPUT,
+        error_missing(error, ERROR_FAILED,
                       "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
                       job_id_format(job->id).text, target->index, job_id_format(job->id).text);
     else

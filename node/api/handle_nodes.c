@@ -107,7 +107,6 @@ static node_id_vec choose_nodes(struct call *call)
         vec_each (id, &named.absent)
             vec_push(&chosen, *id);
     } else {
-        error.kind = ERROR_INPUT;
         call_refuse(call, &error);
     }
     named_nodes_free(&named);

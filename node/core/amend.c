@@ -43,8 +43,9 @@ static size_t count_declared(const struct charter *charter, enum setting_scope s
     return count;
 }
 
+/* In a job, such a name is bad input. To remove one that is not there fails, as for a job. */
 static bool refuse_unknown(const struct core *core, enum setting_scope scope, const char *name,
-                           struct error *error)
+                           enum error_kind status, struct error *error)
 {
     const char *kind = scope == SCOPE_QUEUE ? "queue" : "limit";
     struct spelling spelling = {.word = name};
@@ -56,11 +57,14 @@ static bool refuse_unknown(const struct core *core, enum setting_scope scope, co
             spelling_offer(&spelling, article->name);
     }
     if (spelling.best)
-        return error_missing(error, ERROR_INPUT,
+        return error_missing(error, status,
                              "unknown %s '%s': did you mean '%s'? 'shoal %ss' lists them", kind,
                              name, spelling.best, kind);
+    if (status == ERROR_FAILED)
+        return error_missing(error, status, "unknown %s '%s': 'shoal %ss' lists them", kind, name,
+                             kind);
     return error_missing(
-        error, ERROR_INPUT,
+        error, status,
         "unknown %s '%s': 'shoal %ss' lists them, and 'shoal %s set %s%s' declares it", kind, name,
         kind, kind, name, scope == SCOPE_LIMIT ? " N" : "");
 }
@@ -86,11 +90,11 @@ static bool check_parent(const struct core *core, const char *parent, const char
     const struct queue *queue = tree_find(tree, parent);
     struct queue_state state = queue ? tree_state(tree, queue) : (struct queue_state){0};
     if (state.is_leaf && state.jobs > 0)
-        return error_input(error,
-                           "cannot make '%s' a child of '%s', which holds %" PRIu64
-                           " unfinished job%s: jobs go only in leaves, so "
-                           "wait for them or cancel them",
-                           name, parent, state.jobs, state.jobs == 1 ? "" : "s");
+        return error_failed(error,
+                            "cannot make '%s' a child of '%s', which holds %" PRIu64
+                            " unfinished job%s: jobs go only in leaves, so "
+                            "wait for them or cancel them",
+                            name, parent, state.jobs, state.jobs == 1 ? "" : "s");
     if (strcmp(parent, DEFAULT_QUEUE) == 0)
         return error_input(error,
                            "cannot make '%s' a child of '%s', which takes the jobs that name no "
@@ -168,7 +172,7 @@ bool core_remove_queue(struct core *core, struct instant time, const char *name,
     const struct tree *tree = standing_tree(core);
     const struct queue *queue = tree_find(tree, name);
     if (!queue)
-        return refuse_unknown(core, SCOPE_QUEUE, name, error);
+        return refuse_unknown(core, SCOPE_QUEUE, name, ERROR_FAILED, error);
     struct queue_state state = tree_state(tree, queue);
     if (state.jobs > 0)
         return error_failed(error,
@@ -210,7 +214,7 @@ bool core_remove_limit(struct core *core, struct instant time, const char *name,
         return false;
     if (!tree_find_limit(standing_tree(core), name, &state) ||
         (!state.is_declared && state.jobs == 0))
-        return refuse_unknown(core, SCOPE_LIMIT, name, error);
+        return refuse_unknown(core, SCOPE_LIMIT, name, ERROR_FAILED, error);
     if (state.jobs > 0)
         return error_failed(error,
                             "the limit '%s' is in use by %" PRIu64
@@ -275,7 +279,7 @@ static bool check_queue(const struct core *core, const char *name, struct error 
     const struct tree *tree = standing_tree(core);
     const struct queue *queue = tree_find(tree, name);
     if (!queue)
-        return refuse_unknown(core, SCOPE_QUEUE, name, error);
+        return refuse_unknown(core, SCOPE_QUEUE, name, ERROR_INPUT, error);
     const struct queue *leaf = queue;
     while (!tree_state(tree, leaf).is_leaf)
         leaf = tree_next(tree, leaf);
@@ -292,7 +296,7 @@ static bool check_limit(const struct core *core, const char *text, struct error 
     if (!limit_use_parse(text, &use, error))
         return false;
     return article_is_declared(charter_find(&core->ledger.charter, SCOPE_LIMIT, use.name)) ||
-           refuse_unknown(core, SCOPE_LIMIT, use.name, error);
+           refuse_unknown(core, SCOPE_LIMIT, use.name, ERROR_INPUT, error);
 }
 
 bool core_check_job(const struct core *core, const struct job_spec *spec, struct error *error)

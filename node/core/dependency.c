@@ -56,7 +56,10 @@ bool dependencies_check(const struct core *core, const struct job_spec *spec, st
             return error_input(
                 error, "cannot wait for job %s: it finished long ago, and has been dropped", text);
         if (!ledger_job(&core->ledger, id))
-            return error_input(error, "cannot wait for job %s: there is no such job", text);
+            return error_input(
+                error,
+                "cannot wait for job %s, which is unknown: 'shoal jobs --all' lists the jobs",
+                text);
     }
     return true;
 }

@@ -4,6 +4,8 @@ import socket
 
 import pytest
 
+from harness.rest import Rest
+
 # The arguments, and what the message must hold.
 BAD_JOBS = [
     (["--require", "cpus >= && 2"], ["cpus >= && 2", "^"]),
@@ -69,9 +71,49 @@ def test_an_unknown_job_or_task_is_named(front):
     for command in ("show", "logs", "why", "wait", "cancel", "hold", "release"):
         assert_refused(front, [command, unknown], [unknown], status=1)
     for command in ("logs", "cancel"):
-        result = front.shoal(command, f"{job}:77", status=None)
-        assert result.returncode in (1, 2) and "77" in result.stderr
+        assert_refused(front, [command, f"{job}:77"], ["77"], status=1)
     assert front.show(job)["counts"]["held"] == 2
+
+
+def test_what_is_unknown_fails_as_a_subject_and_is_bad_input_in_a_job(cluster):
+    solo = cluster.add("solo", "--http", 0)
+    api = Rest(solo)
+    held = solo.submit("--hold", "--array", "1-2", "--", "true")
+    job, task = "k3f9x2m1q7-12", f"{held}:77"
+    # The name, what is said of it, the commands, and the requests under /v1.
+    for name, words, commands, requests in [
+        (job, "unknown job",
+         ["show {}", "logs {}", "logs {} --follow", "why {}", "wait {}", "cancel {}", "hold {}",
+          "release {}", "retry {}", "set {} --priority 1"],
+         ["GET jobs/{}", "GET jobs/{}/why", "GET jobs/{}/logs", "PATCH jobs/{}", "DELETE jobs/{}",
+          "POST jobs/{}/retry"]),
+        (task, "no task 77", ["show {}", "logs {}", "wait {}", "cancel {}"],
+         ["GET jobs/{}", "GET jobs/{}/logs", "DELETE jobs/{}"]),
+        ("sool", "unknown node 'sool'",
+         ["node drain {}", "node resume {}", "node set {} a=1", "node forget {}", "doctor {}"],
+         ["GET nodes/{}", "POST nodes/{}/drain", "POST nodes/{}/resume"]),
+        ("film", "unknown queue 'film'", ["queue remove {}"],
+         ["GET queues/{}", "DELETE queues/{}"]),
+        ("maya", "unknown limit 'maya'", ["limit remove {}"],
+         ["GET limits/{}", "DELETE limits/{}"]),
+    ]:
+        for command in commands:
+            assert_refused(solo, command.format(name).split(), [words], status=1)
+        for request in requests:
+            method, path = request.format(name).split()
+            body = {"priority": 1} if method == "PATCH" else None
+            assert words in api.refusal(404, method, f"/v1/{path}", body), request
+    assert_refused(solo, ["node", "drain", "sool"], ["did you mean 'solo'"], status=1)
+
+    for key, name in [("after", job), ("after-any", job), ("queue", "film"), ("limit", "maya")]:
+        for command in ("submit", "run"):
+            assert_refused(solo, [command, f"--{key}", name, "--", "true"], [name, "unknown"])
+        assert_refused(solo, ["match", f"--{key}", name], [name, "unknown"])
+        for path in ("/v1/jobs", "/v1/match"):
+            assert name in api.refusal(400, "POST", path, {"command": ["true"], key: name})
+    assert_refused(solo, ["token", "revoke", api.token[:-8]], ["token"])
+    assert "token" in api.refusal(401, "GET", "/v1/jobs", token=api.token[:-8])
+    assert list(solo.jobs()) == [held]
 
 
 @pytest.mark.parametrize("options, words", [

@@ -52,6 +52,7 @@ def test_the_routes_answer_as_the_commands_do(api):
     assert [node["name"] for node in api.get("/v1/nodes")] == ["solo"]
     assert api.ask("POST", "/v1/match", {"cpus": 2}).body == solo.json("match", "--cpus", 2)
     assert "in use" in api.refusal(409, "DELETE", "/v1/queues/film.final")
+    assert "holds 1" in api.refusal(409, "PUT", "/v1/queues/film.final.cut", {})
 
     changed = api.ask("PATCH", f"/v1/jobs/{first}", {"priority": -5, "max_running": "50%"}).body
     assert (changed["priority"], changed["max_running"], changed["state"]) == (-5, "50%", "held")

@@ -53,21 +53,19 @@ def test_queues_are_set_shown_and_removed(solo, witness):
             (["match", "--queue", "flim"], "flim"),
             (["submit", "--queue", "film", "--", "true"], "film"),
             (["submit", "--limit", "maya", "--", "true"], "maya"),
-            (["queue", "set", "film.final.cut"], "film.final"),
             (["queue", "set", "a b"], "cannot name a queue"),
             (["queue", "set", "new", "--fence", "--quota", "101%"], "--quota"),
             (["queue", "set", "new", "--top-share=-1%"], "--top-share"),
             (["queue", "remove", "default"], "default"),
-            (["queue", "remove", "absent"], "absent"),
             (["limit", "set", "maya", "-1"], "-1"),
-            (["limit", "remove", "maya"], "maya"),
-            (["node", "drain", "sool"], "did you mean 'solo'"),
             (["node", "set", "solo", "cpus=many"], "many"),
             (["set", job, "--max-running", "200%"], "100%"),
             (["jobs", "--state", "busy"], "pending")]:
         assert cause in refusal(solo, *arguments), arguments
     for name in ["film.final", "film"]:
         assert f"'{name}' is in use" in solo.shoal("queue", "remove", name, status=1).stderr
+    assert "'film.final', which holds" in solo.shoal("queue", "set", "film.final.cut",
+                                                     status=1).stderr
     assert solo.json("queues") == before and list(solo.jobs()) == [job]
 
     witness.open_gates()
