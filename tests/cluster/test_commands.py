@@ -38,6 +38,18 @@ def test_each_command_has_help_with_an_example(cluster, command):
     assert f"shoal {command}" in result.stdout.partition("Example")[2]
 
 
+@pytest.mark.parametrize("family, members", [
+    ("node", ["drain", "resume", "set", "forget"]),
+    ("queue", ["set", "remove"]),
+    ("limit", ["set", "remove"]),
+])
+def test_a_first_word_has_the_help_of_its_commands(cluster, family, members):
+    shoal = cluster.offline.shoal
+    expected = "\n".join(shoal(family, member, "--help").stdout for member in members)
+    for arguments in ([family, "--help"], [family, "-h"], ["help", family]):
+        assert shoal(*arguments).stdout == expected
+
+
 def test_keygen_makes_a_new_private_key_each_time(cluster):
     assert cluster.key_file.stat().st_mode & 0o777 == 0o600
     keys = {cluster.offline.shoal("keygen").stdout for _ in range(2)}

@@ -169,6 +169,11 @@ static char **skip_leading_options(char **at)
     return at;
 }
 
+static bool asks_for_help(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
 bool arguments_parse(char **argv, struct arguments *arguments, struct error *error)
 {
     *arguments = (struct arguments){.argv = argv};
@@ -177,7 +182,9 @@ bool arguments_parse(char **argv, struct arguments *arguments, struct error *err
     char **name = skip_leading_options(first);
     if (!*name)
         return true;
-    arguments->help = strcmp(*name, "--help") == 0 || strcmp(*name, "-h") == 0;
+    if (name[1] && asks_for_help(name[1]) && commands_have_family(*name))
+        arguments->family = *name;
+    arguments->help = arguments->family || asks_for_help(*name);
     arguments->version = strcmp(*name, "--version") == 0 || strcmp(*name, "version") == 0;
     if (arguments->help || arguments->version)
         return true;

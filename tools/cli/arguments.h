@@ -31,6 +31,7 @@ struct arguments {
     typed_option_vec typed; /* a job's options, or else those of the command's own table */
 
     bool help;
+    const char *family; /* the first word, in `shoal node --help` */
     bool version;
     bool json;
     bool dry_run;

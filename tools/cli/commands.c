@@ -187,9 +187,21 @@ static size_t match_name(const char *name, char *const *words)
     return words[1] && strcasecmp(name + size + 1, words[1]) == 0 ? 2 : 0;
 }
 
-static bool is_first_word_of(const char *word, const char *name)
+bool command_is_in_family(const struct command *command, const char *word)
 {
-    return strncasecmp(name, word, strlen(word)) == 0 && name[strlen(word)] == ' ';
+    return strncasecmp(command->name, word, strlen(word)) == 0 &&
+           command->name[strlen(word)] == ' ';
+}
+
+bool commands_have_family(const char *word)
+{
+    bool found = false;
+    for (const struct command *command = commands; command->name; command++) {
+        if (strcasecmp(command->name, word) == 0)
+            return false;
+        found |= command_is_in_family(command, word);
+    }
+    return found;
 }
 
 static bool is_plural_of(const char *word, const char *name)
@@ -202,7 +214,7 @@ static void list_relatives(struct buf *out, const char *word)
 {
     for (const struct command *command = commands; command->name; command++) {
         const char *second = strchr(command->name, ' ');
-        if (is_plural_of(word, command->name) || is_first_word_of(word, command->name) ||
+        if (is_plural_of(word, command->name) || command_is_in_family(command, word) ||
             (second && strcasecmp(second + 1, word) == 0))
             buf_printf(out, "%s'shoal %s'", out->size ? " or " : "", command->name);
     }
@@ -259,6 +271,8 @@ static bool dispatch(struct invocation *it, struct error *error)
     struct buf text = {0};
     if (arguments->command)
         help_describe(&text, arguments->command);
+    else if (arguments->family)
+        help_describe_family(&text, arguments->family);
     else
         help_describe_all(&text);
     fputs(buf_text(&text), arguments->help ? stdout : stderr);

@@ -53,10 +53,15 @@ static inline bool command_takes(const struct command *command, const struct opt
 const struct option *command_own_options(const struct command *command);
 /* Takes the command's one or two words from `*words`, which end with NULL. */
 const struct command *command_find(char ***words, struct error *error);
+/* Such as "node" of "node drain". */
+bool command_is_in_family(const struct command *command, const char *word);
+/* Whether the word begins some commands, and is none itself. */
+bool commands_have_family(const char *word);
 /* Runs a command line, and returns its exit status. */
 int commands_main(char **argv);
 
 void help_describe_all(struct buf *out);
+void help_describe_family(struct buf *out, const char *word);
 void help_describe(struct buf *out, const struct command *command);
 
 command_fn command_help, command_keygen, command_agent, command_eval;

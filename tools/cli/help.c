@@ -71,12 +71,25 @@ void help_describe(struct buf *out, const struct command *command)
     }
 }
 
+void help_describe_family(struct buf *out, const char *word)
+{
+    for (const struct command *command = commands; command->name; command++) {
+        if (!command_is_in_family(command, word))
+            continue;
+        if (out->size > 0)
+            buf_append_string(out, "\n");
+        help_describe(out, command);
+    }
+}
+
 bool command_help(struct invocation *it, struct error *error)
 {
     const string_vec *words = &it->arguments.words;
     struct buf text = {0};
     if (words->count == 0) {
         help_describe_all(&text);
+    } else if (words->count == 1 && commands_have_family(words->items[0])) {
+        help_describe_family(&text, words->items[0]);
     } else {
         char *name[] = {words->items[0], words->count > 1 ? words->items[1] : NULL, NULL};
         char **at = name;
