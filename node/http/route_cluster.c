@@ -99,7 +99,13 @@ static json_t *read_settings(struct exchange *exchange)
     json_t *settings = exchange_read_object(exchange);
     if (strcasecmp(field_text(settings, "name"), exchange->subject) == 0)
         json_object_del(settings, "name");
-    return settings;
+    if (!json_object_get(settings, "name"))
+        return settings;
+    exchange_refuse(
+        exchange, STATUS_BAD_REQUEST,
+        "the body: \"name\" is not the path's, and nothing can be renamed: leave it out");
+    json_decref(settings);
+    return NULL;
 }
 
 void route_set_queue(struct exchange *exchange, json_t *result)

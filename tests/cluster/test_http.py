@@ -151,6 +151,8 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (400, "PATCH", f"/v1/jobs/{job}", {"priority": 1, "op": "leave"}, "cannot be changed"),
         (400, "PATCH", f"/v1/jobs/{job}", {"priority": 2**40, "hold": False}, "priority"),
         (400, "PUT", "/v1/queues/q", {"qouta": 1}, "quota"),
+        (400, "PUT", "/v1/queues/q", {"name": "r"}, "renamed"),
+        (400, "PUT", "/v1/limits/l", {"name": "m", "max": 1}, "renamed"),
         (400, "PUT", "/v1/queues/a%20b", {}, "a b"),
         (400, "PUT", "/v1/limits/l", {"max": -1}, "max"),
         (400, "PUT", "/v1/limits/l", {"max": 1, "op": "leave"}, "max"),
