@@ -72,8 +72,13 @@ void handle_forget(struct call *call)
     struct named_nodes named = find_nodes(call->service->core, word, &error);
     /* 'shoal why' gives the id of a steward that has been off the list for long. */
     if (named.absent.count == 0 && named.up.count == 0 && strlen(word) == 2 * sizeof(node_id) &&
-        strspn(word, "0123456789abcdefABCDEF") == strlen(word))
+        strspn(word, "0123456789abcdefABCDEF") == strlen(word)) {
         vec_push(&named.absent, strtoull(word, NULL, 16));
+        call_warn(call,
+                  "no node that 'shoal nodes' lists has the id %s, so this affects only the jobs "
+                  "that it may have kept",
+                  word);
+    }
     if (named.up.count > 0)
         error_failed(&error,
                      "%.128s is up, and only a node that is down can be forgotten: run "

@@ -104,6 +104,8 @@ def test_what_is_unknown_fails_as_a_subject_and_is_bad_input_in_a_job(cluster):
             body = {"priority": 1} if method == "PATCH" else None
             assert words in api.refusal(404, method, f"/v1/{path}", body), request
     assert_refused(solo, ["node", "drain", "sool"], ["did you mean 'solo'"], status=1)
+    # An id may be that of a steward that has long been off the list.
+    assert "warning: no node" in solo.shoal("node", "forget", "0123456789abcdef").stderr
 
     for key, name in [("after", job), ("after-any", job), ("queue", "film"), ("limit", "maya")]:
         for command in ("submit", "run"):
