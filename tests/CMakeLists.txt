@@ -44,7 +44,7 @@ shoal_tests(fuzz shoal_cli)
 # For tools/fuzz. Only clang can link the fuzzers, but every build compiles their entry points.
 add_executable(fuzz-seeds fuzz/programs/seeds.c)
 target_link_libraries(fuzz-seeds PRIVATE fuzz_helpers)
-foreach(target wire records expr control import)
+foreach(target wire records expr control import config files)
   if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
     add_executable(fuzzer-${target} fuzz/programs/fuzzer.c)
     target_link_options(fuzzer-${target} PRIVATE -fsanitize=fuzzer)

@@ -1,7 +1,10 @@
 /* What is stored. An input is a script for a puppet or, if it starts with 0, a series of blobs,
  * each of which goes to every decoder. Whatever decodes must encode to bytes that decode alike. */
 #include "match/place/rank.h"
+#include "node/api/checkup.h"
 #include "node/api/output_note.h"
+#include "node/core/summary.h"
+#include "node/files/note.h"
 #include "node/runner/protocol.h"
 #include "tests/fuzz/puppet.h"
 
@@ -80,11 +83,43 @@ static bool recode_output_query(struct slice bytes, struct buf *out)
     return !in.failed;
 }
 
+static bool recode_summary(struct slice bytes, struct buf *out)
+{
+    struct summary *summary = summary_decode(bytes);
+    if (!summary)
+        return false;
+    summary_encode(out, summary);
+    free(summary);
+    return true;
+}
+
+static bool recode_files_note(struct slice bytes, struct buf *out)
+{
+    struct files_note note;
+    if (!files_note_read(bytes, &note))
+        return false;
+    files_note_write(out, &note);
+    return true;
+}
+
+/* Its padding is random, so the bytes cannot be compared. */
+static void answer_checkup(struct slice bytes)
+{
+    struct checkup_note note;
+    if (!checkup_note_read(bytes, &note))
+        return;
+    struct buf out = {0};
+    checkup_note_write(&out, &note);
+    REQUIRE(checkup_note_read(buf_slice(&out), &note));
+    buf_free(&out);
+}
+
 static void decode_every_way(struct slice bytes)
 {
-    static recode_fn *const recoders[] = {recode_record,       recode_spec,
-                                          recode_offer,        recode_holdings,
-                                          recode_task_request, recode_output_query};
+    static recode_fn *const recoders[] = {recode_record,   recode_spec,         recode_offer,
+                                          recode_holdings, recode_task_request, recode_output_query,
+                                          recode_summary,  recode_files_note};
+    answer_checkup(bytes);
     for (size_t i = 0; i < COUNT_OF(recoders); i++) {
         struct buf once = {0};
         struct buf twice = {0};
@@ -120,6 +155,8 @@ static void write_blob(struct buf *inputs, struct buf *blob)
 static void seed_entries(struct buf *inputs, const struct job_spec *spec)
 {
     struct attempts attempts = {{{1, 2}, 1}, ranges_of(1, 3)};
+    struct setting_change change = {SCOPE_QUEUE, "a.b", "require", 1, spec->require};
+    struct usage_account account = {"a.b", "ann", {{1, 2, 3}, {0.5, 9}}};
     const struct entry entries[] = {
         {ENTRY_SUBMIT, .submit = {2, {1, 1}, *spec}},
         {ENTRY_CONTROL, .control = {CONTROL_PRIORITY, 1, -3}},
@@ -134,6 +171,8 @@ static void seed_entries(struct buf *inputs, const struct job_spec *spec)
         {ENTRY_PREEMPT, .preempt = {attempts, {5, 2}}},
         {ENTRY_GATE, .gate = {0, {5, 2}}},
         {ENTRY_BAR, .barred_until_us = 9},
+        {ENTRY_SETTING, .settings = {&change, 1}},
+        {ENTRY_DROP, .drop = {5, ranges_of(1, 4), {&account, 1}}},
     };
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         struct buf body = {0};
@@ -160,6 +199,18 @@ static void seed_offer(struct buf *inputs)
     write_blob(inputs, &blob);
     buf_free(&encoded);
     attrs_destroy(machine.attrs);
+}
+
+static void seed_summary(struct buf *inputs)
+{
+    static const char texts[] = "sixteen-byte-keyann\0a.b\0name";
+    struct summary *summary = alloc_zeroed(1, sizeof(*summary) + sizeof(texts));
+    *summary = (struct summary){{5, 1}, .counts = {2}, .state = STATE_SUCCEEDED, .has_key = true};
+    memcpy(summary->texts, texts, sizeof(texts));
+    struct buf blob = {0};
+    summary_encode(&blob, summary);
+    write_blob(inputs, &blob);
+    free(summary);
 }
 
 static void seed(struct buf *inputs)
@@ -197,7 +248,12 @@ static void seed(struct buf *inputs)
     write_blob(inputs, &blob);
     write_output_query(&blob, &(struct output_query){{1, 2, 3}, assignment.id, {0, -1}});
     write_blob(inputs, &blob);
+    files_note_write(&blob, &(struct files_note){NOTE_READ, {1, {{2}}}, assignment.id, 3, 4});
+    write_blob(inputs, &blob);
+    checkup_note_write(&blob, &(struct checkup_note){true, .version = slice_of_string("1.0")});
+    write_blob(inputs, &blob);
     seed_entries(inputs, &spec);
+    seed_summary(inputs);
     seed_offer(inputs);
     stories_of_records(inputs);
 }

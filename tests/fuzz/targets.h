@@ -14,7 +14,8 @@ struct fuzz_target {
     bool is_msgpack;
 };
 
-extern const struct fuzz_target fuzz_wire, fuzz_records, fuzz_expr, fuzz_control, fuzz_import;
+extern const struct fuzz_target fuzz_wire, fuzz_records, fuzz_expr, fuzz_control, fuzz_import,
+    fuzz_config, fuzz_files;
 
 #define REQUIRE(condition)                                                                         \
     ((condition)                                                                                   \

@@ -66,6 +66,8 @@ int main(void)
         {"expr", replay, .initial_state = (void *)&fuzz_expr},
         {"control", replay, .initial_state = (void *)&fuzz_control},
         {"import", replay, .initial_state = (void *)&fuzz_import},
+        {"config", replay, .initial_state = (void *)&fuzz_config},
+        {"files", replay, .initial_state = (void *)&fuzz_files},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

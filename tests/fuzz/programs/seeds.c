@@ -5,8 +5,8 @@
 
 int main(int count, char **arguments)
 {
-    const struct fuzz_target *targets[] = {&fuzz_wire, &fuzz_records, &fuzz_expr, &fuzz_control,
-                                           &fuzz_import};
+    const struct fuzz_target *targets[] = {&fuzz_wire,   &fuzz_records, &fuzz_expr, &fuzz_control,
+                                           &fuzz_import, &fuzz_config,  &fuzz_files};
     for (size_t i = 0; count == 2 && i < COUNT_OF(targets); i++) {
         if (strcmp(arguments[1], targets[i]->name) != 0)
             continue;
@@ -16,6 +16,6 @@ int main(int count, char **arguments)
         buf_free(&inputs);
         return written ? 0 : 1;
     }
-    fputs("usage: fuzz-seeds wire|records|expr|control|import > FILE\n", stderr);
+    fputs("usage: fuzz-seeds wire|records|expr|control|import|config|files > FILE\n", stderr);
     return 2;
 }
