@@ -39,6 +39,9 @@ def test_a_file_runs_in_the_order_of_its_dependencies(cluster, front, witness):
 
     elsewhere = cluster.agents[1].submit("--", "true")
     front.shoal("run", "--after", f"{film},{elsewhere}", "--after-any", broken, "--", "true")
+    for array in [], ["--array", "1-2"]:
+        cancelled = front.shoal("run", *array, "--after", broken, "--", "true", status=1)
+        assert f"cancelled, because its dependency {broken} did not succeed" in cancelled.stderr
     before = set(front.jobs())
     unknown = film.split("-")[0] + "-999999"
     assert unknown in front.shoal("submit", "--after", unknown, "--", "true", status=2).stderr

@@ -37,14 +37,19 @@ static void catch_signals(void)
 }
 
 /* Also says what the task's own output cannot have said. */
-static int exit_status_of(const json_t *task, const char *name)
+static int exit_status_of(const json_t *shown, const char *name)
 {
+    const json_t *job = json_object_get(shown, "job");
+    const json_t *task = json_array_get(json_object_get(shown, "tasks"), 0);
     const char *state = field_text(task, "state");
     const char *ending = field_text(task, "ending");
     int exit_code = (int)field_integer(task, "exit_code");
     if (strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0)
         return 0;
-    if (strcmp(state, job_state_name(STATE_FAILED)) != 0) {
+    if (field_is_set(job, "failed_dependency")) {
+        print_note("%s was %s, because its dependency %s did not succeed", name, state,
+                   field_text(job, "failed_dependency"));
+    } else if (strcmp(state, job_state_name(STATE_FAILED)) != 0) {
         print_note("%s was %s", name, state);
     } else if (strcmp(ending, ending_name(ENDING_TIMED_OUT)) == 0) {
         print_note("%s timed out on %s", name, field_text(task, "node"));
@@ -130,8 +135,7 @@ static bool run_task(struct invocation *it, struct stream *stream, uint32_t inde
     buf_printf(&name, "job %s", job_id_format(stream->job).text);
     if (it->arguments.job.is_array)
         buf_printf(&name, ":%" PRIu32, index);
-    int status =
-        exit_status_of(json_array_get(json_object_get(shown, "tasks"), 0), buf_text(&name));
+    int status = exit_status_of(shown, buf_text(&name));
     if (it->exit_status == 0)
         it->exit_status = status;
     buf_free(&name);
