@@ -152,6 +152,14 @@ TEST(condor_macros)
            {"else", NULL, "refused: line 2: else: *"},
            {"args = $INT(1,%s)", NULL, "refused: line 2: args: *"},
            {"args = $INT(1,%d%n)", NULL, "refused: line 2: args: *"},
+           {"args = $INT(1,%..d)", NULL, "refused: line 2: args: *"},
+           {"args = $INT(1,%3+d)", NULL, "refused: line 2: args: *"},
+           {"args = $INT(1,%1 9999d)", NULL, "refused: line 2: args: *"},
+           {"args = $REAL(1,%1.2.3f)", NULL, "refused: line 2: args: *"},
+           {"args = $REAL(1,%.-2f)", NULL, "refused: line 2: args: *"},
+           {"args = $REAL(1,%.999f)", NULL, "refused: line 2: args: *"},
+           {"args = $INT(1,%-0999d)", NULL, "refused: line 2: args: *"},
+           {"env = A=$INT(7,%0+4ld) $REAL(2,%#.f) $INT(255,%.3x)", "env", "['A=+007 2. 0ff']"},
            {"args = $$(Memory)", NULL, "refused: line 2: args: *"},
            {"a = $(b)\nb = $(a)\nargs = $(a)", NULL, "refused: line 4: args: *nested*"});
 }

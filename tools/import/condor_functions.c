@@ -55,19 +55,29 @@ static const char *call_env(struct call *call)
     return "UNDEFINED";
 }
 
+/* Passes a width or a precision, unless that is too large. */
+static const char *skip_size(const char *at)
+{
+    char *end = NULL;
+    return isdigit((unsigned char)*at) && strtol(at, &end, 10) < MAX_NUMBER_BYTES ? end : at;
+}
+
+/* From the percent sign, through flags, a width and a precision, in that order. */
+static size_t measure_conversion(const char *percent)
+{
+    const char *at = skip_size(percent + 1 + strspn(percent + 1, "-+ #0"));
+    return (size_t)((*at == '.' ? skip_size(at + 1) : at) - percent);
+}
+
 /* The user's format reaches printf only as one conversion that was checked here. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
 static const char *format_number(struct call *call, const char *format, double number)
 {
     const char *percent = strchr(format, '%');
-    size_t size = percent ? 1 + strspn(percent + 1, "-+ #0123456789.") : 0;
+    size_t size = percent ? measure_conversion(percent) : 0;
     const char *type = percent ? percent + size + strspn(percent + size, "l") : "";
     if (!*type || !strchr("dioxXeEfgG", *type) || size > MAX_FORMAT_BYTES || strchr(type, '%'))
-        return misuse(call, "NAME,%03d");
-    const char *dot = memchr(percent, '.', size);
-    if (strtol(percent + 1 + strspn(percent + 1, "-+ #"), NULL, 10) >= MAX_NUMBER_BYTES ||
-        (dot && strtol(dot + 1, NULL, 10) >= MAX_NUMBER_BYTES))
         return misuse(call, "NAME,%03d");
     bool is_whole = strchr("dioxX", *type);
     const char *conversion = importer_format(call->importer, "%.*s%s%c", (int)size, percent,
