@@ -7,6 +7,8 @@
  * and go down with the batch that the root sets off. */
 #include "gossip/log/state.h"
 
+#include <assert.h>
+
 enum {
     UP_GAP_MS = 20,
     GAP_MS = 100,      /* records gather for this long after a batch */
@@ -80,6 +82,7 @@ static struct batch batch_from(const struct flood *flood, size_t first)
 static void send_to(struct log *log, struct neighbour *neighbour, struct batch batch,
                     const holdings *earlier)
 {
+    assert(batch.end <= log->flood.queue.count);
     size_t limit = batch.is_burst ? MAX_PUSH_BYTES : MAX_DATAGRAM_MESSAGE;
     const struct fresh_record *queue = log->flood.queue.items;
     const struct peer *peer = &neighbour->peer;

@@ -206,7 +206,7 @@ static void describe_for_zsh(struct buf *out, const struct topic *topic)
             describe_zsh_option(out, *option, true);
     }
     const char *operand = kind_of_operand(topic->command);
-    if (operand && topic->command->words == WORDS_COMMAND)
+    if (topic->command && topic->command->words == WORDS_COMMAND)
         append_zsh_word(out, "(-)*::command:_normal");
     else if (operand)
         buf_printf(out, "\n            '*:argument: _shoal_offer %s'", operand);
