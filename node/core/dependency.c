@@ -148,7 +148,7 @@ static void review(struct core *core, job_id id, const job_id *only)
     const struct job *job = ledger_job(&core->ledger, id);
     if (!open || !is_ours_to_watch(core, job))
         return;
-    struct gate_entry gate = {MAX(job->retry_epoch, job->cancel_epoch)};
+    struct gate_entry gate = {job->retry_epoch};
     for (size_t i = open->count; i-- > 0 && !gate.failed.stream;) {
         struct awaited awaited = open->items[i];
         if (only && !record_id_equal(*only, awaited.id))

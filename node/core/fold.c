@@ -178,6 +178,8 @@ static void apply_control(struct job *job, const struct record *record, struct c
 
 static void apply_cancel(struct job *job, const struct cancel_entry *cancel)
 {
+    /* It proves the retries that its author had seen, and may have overtaken them. */
+    job->retry_epoch = MAX(job->retry_epoch, cancel->epoch);
     if (cancel->epoch > job->cancel_epoch) {
         job->cancel_epoch = cancel->epoch;
         ranges_free(&job->cancelled);

@@ -99,8 +99,7 @@ bool core_cancel(struct core *core, struct instant time, job_id id, const struct
     const struct job *job = job_to_change(core, time, id, error);
     if (!job)
         return false;
-    struct cancel_entry cancel = {MAX(job->retry_epoch, job->cancel_epoch),
-                                  tasks ? *tasks : job->spec->tasks};
+    struct cancel_entry cancel = {job->retry_epoch, tasks ? *tasks : job->spec->tasks};
     write_and_await(core, job, &(struct entry){ENTRY_CANCEL, .cancel = cancel}, ticket);
     return true;
 }
@@ -138,8 +137,7 @@ bool core_retry(struct core *core, struct instant time, job_id id, uint64_t tick
     if (counts[STATE_FAILED] + counts[STATE_LOST] + counts[STATE_CANCELLED] == 0)
         return error_failed(error, "job %s has no failed, lost or cancelled task to retry",
                             job_id_format(id).text);
-    uint32_t epoch = MAX(job->retry_epoch, job->cancel_epoch) + 1;
-    struct entry entry = {ENTRY_RETRY, .retry = {epoch, attempts_to_forgive(job)}};
+    struct entry entry = {ENTRY_RETRY, .retry = {job->retry_epoch + 1, attempts_to_forgive(job)}};
     write_and_await(core, job, &entry, ticket);
     entry_free(&entry);
     return true;

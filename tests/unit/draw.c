@@ -250,7 +250,7 @@ static struct entry next_for_run(struct rng *rng, const struct run *run)
 
 static struct entry next_for_job(struct rng *rng, const struct job *job)
 {
-    uint32_t epoch = MAX(job->retry_epoch, job->cancel_epoch);
+    uint32_t epoch = job->retry_epoch;
     switch (rng_below(rng, 4)) {
     case 0:
         return (struct entry){ENTRY_CANCEL, .cancel = {epoch, draw_tasks(rng)}};

@@ -83,25 +83,34 @@ static round_id_vec rounds_of(const drawn_records *records)
     return rounds;
 }
 
-/* A cancel counts unless a cancel or a retry of a later epoch exists. */
-static bool is_cancelled(const drawn_records *records, uint32_t task)
+/* A record that followed a retry proves it, also where the retry's own is missing. */
+static uint32_t latest_epoch(const drawn_records *records)
 {
     uint32_t latest = 0;
-    int64_t naming = -1;
     vec_each (record, records) {
         const struct entry *entry = entry_of(*record);
         if (entry->kind == ENTRY_RETRY)
             latest = MAX(latest, entry->retry.epoch);
         if (entry->kind == ENTRY_CANCEL)
             latest = MAX(latest, entry->cancel.epoch);
+        if (entry->kind == ENTRY_GATE && entry->gate.failed.stream)
+            latest = MAX(latest, entry->gate.epoch);
+    }
+    return latest;
+}
+
+/* A cancel counts unless a cancel or a retry of a later epoch exists. */
+static bool is_cancelled(const drawn_records *records, uint32_t task)
+{
+    int64_t naming = -1;
+    vec_each (record, records) {
+        const struct entry *entry = entry_of(*record);
         if (entry->kind == ENTRY_CANCEL && ranges_has(&entry->cancel.tasks, task))
             naming = MAX(naming, entry->cancel.epoch);
-        if (entry->kind == ENTRY_GATE && entry->gate.failed.stream) {
-            latest = MAX(latest, entry->gate.epoch);
+        if (entry->kind == ENTRY_GATE && entry->gate.failed.stream)
             naming = MAX(naming, entry->gate.epoch);
-        }
     }
-    return naming == latest;
+    return naming == latest_epoch(records);
 }
 
 /* The highest version wins, then the highest stream, then the highest value. */
@@ -185,6 +194,7 @@ static void check_against_reference(uint64_t seed, const struct job *job,
     assert_for_seed(seed, job_is_finished(job) == (open == 0));
     assert_for_seed(seed, job_priority(job) ==
                               control_value(records, CONTROL_PRIORITY, job->spec->priority));
+    assert_for_seed(seed, job->retry_epoch == latest_epoch(records));
     struct term term = {FIRST_TERM, entry_of(job->submit)->submit.steward};
     vec_each (record, records)
         if ((*record)->kind == ENTRY_STEWARD &&
