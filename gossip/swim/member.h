@@ -53,6 +53,12 @@ struct member {
     bool reuse_noticed : 1; /* the operator knows that another agent has its port */
 };
 
+/* False while a newer one is known of, and has yet to be pulled. */
+static inline bool member_profile_is_current(const struct member *member)
+{
+    return !member->profile_stale;
+}
+
 struct profile_decoder {
     void *context;
     void *(*decode)(void *context, struct slice bytes);

@@ -13,7 +13,7 @@ struct absentee {
     int64_t since_ms;
     uint64_t probe;       /* the token of the one under way, or 0 */
     int64_t probed_ms;    /* when the last one began */
-    int64_t confirmed_ms; /* when it failed, or 0 */
+    int64_t confirmed_ms; /* when it bore the absence out, or 0 */
     uint64_t scan;        /* the last that had use for it */
 };
 
@@ -91,11 +91,13 @@ void leases_probed(struct core *core, node_id id, uint64_t token, bool answered)
     if (!absentee || absentee->probe != token)
         return;
     absentee->probe = 0;
-    if (answered) {
+    /* One that is thought dead must stay silent. One that said its disk is full must answer: it
+     * may have had room since, and released a grant, behind a cut. */
+    if (answered == member_is_up(swim_find(core->swim, id))) {
+        absentee->confirmed_ms = core_now_ms(core);
+    } else if (answered) {
         link_reach(&core->link, "lease: the last probe was answered");
         absentee->since_ms = core_now_ms(core);
-    } else {
-        absentee->confirmed_ms = core_now_ms(core);
     }
     scan_by(core, core_now_ms(core));
 }
@@ -138,8 +140,11 @@ static bool is_gone(struct core *core, node_id id, int64_t not_before_ms, int64_
     int64_t since_ms = MAX(absentee->since_ms, not_before_ms);
     if (!lease_has_passed(core, since_ms, lease_ms))
         return false;
-    if (member_is_up(swim_find(core->swim, id))) /* ailing: it has said so itself */
-        return true;
+    const struct member *member = swim_find(core->swim, id);
+    if (member_is_up(member) && !member_profile_is_current(member)) { /* it may have recovered */
+        scan_by(core, core_now_ms(core) + RECHECK_MS);
+        return false;
+    }
     if (absentee->confirmed_ms && absentee->probed_ms >= since_ms + lease_ms &&
         core_now_ms(core) - absentee->confirmed_ms <= PROBE_HOLDS_MS)
         return true;

@@ -39,6 +39,24 @@ SCENARIO_WITH_SEEDS(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_not
 }
 
 /* The holder hears that its job was dropped, and stops the task, but cannot store the news. */
+/* The heir last heard that the disk was full. Since then it has had room for a grant that it had
+ * held up, but a cut, too short for anybody to be thought dead, hides that. */
+SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over, MOMENTS)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .array = 9, .duration_ms = 2 * SECOND);
+    within(SOON, live_runs(job) == 3);
+    sim_set_disk_full(node(0), true);
+    within(SOON, core_status(sim_core(node(0))).disk_failure);
+    pass(LEASE - 1200 - (int64_t)(settings()->seed % MOMENTS) * MOMENT_STEP_MS);
+    cut_off(M(0));
+    sim_set_disk_full(node(0), false);
+    pass(LEASE / 2);
+    heal();
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
+}
+
 SCENARIO(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk)
 {
     settings()->retention_ms = SECOND;
@@ -150,6 +168,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PLAY(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice),
+        PLAY(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over),
         PLAY(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk),
         PLAY(the_steward_of_a_cap_permits_nothing_in_a_minority),
         PLAY(the_steward_of_a_cap_permits_nothing_before_it_has_synced),

@@ -163,6 +163,10 @@ MUTANTS = [
     Mutant("no-sync-after-recovery", "A steward grants as soon as its disk has room again.", [
         ("node/core/core.c", "catchup_recover(core);", ";"),
     ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
+    Mutant("ailing-on-hearsay", "A steward is taken over on old news of its full disk.", [
+        ("node/core/lease.c", "answered == member_is_up(swim_find(core->swim, id))",
+         "!answered || member_is_up(swim_find(core->swim, id))"),
+    ], "a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over"),
     Mutant("hasty-recovery", "A steward that recovered syncs before its heir can know that.", [
         ("node/core/catchup.c", "behind_since_ms += RECOVERY_NEWS_MS", "behind_since_ms += 0"),
     ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
