@@ -27,9 +27,9 @@ foreach(seeds 1-75 76-150 151-225 226-300)
   add_test(NAME sim_hunt_${seeds} COMMAND shoal-hunt --seeds ${seeds})
   set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)
 endforeach()
-# Seeds that once failed: an eviction loop, a needless eviction, room kept in vain under a cap, and
-# a cancel that overtook the retry before it.
-foreach(seed 2278 2106 568 5712)
+# Seeds that once failed: an eviction loop, a needless eviction, room kept in vain under a cap, a cancel
+# and a result that overtook a retry, and a takeover of a steward whose disk had recovered.
+foreach(seed 2278 2106 568 5712 19158 18631)
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

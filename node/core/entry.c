@@ -134,6 +134,7 @@ static void write_result(struct buf *out, const struct entry *entry)
     write_text(out, entry->result.node_name);
     write_attempt_end(out, &entry->result.end);
     write_attempts_vec(out, &entry->result.forgiven);
+    write_u64(out, entry->result.epoch);
 }
 
 static void read_result(struct reader *in, struct entry *entry)
@@ -144,6 +145,8 @@ static void read_result(struct reader *in, struct entry *entry)
     read_attempt_end(in, &entry->result.end);
     if (reader_more(in))
         read_attempts_vec(in, &entry->result.forgiven);
+    if (reader_more(in))
+        entry->result.epoch = read_u32(in);
 }
 
 static void free_result(struct entry *entry)

@@ -83,6 +83,7 @@ struct result_entry {
     char *node_name; /* the member may be long gone when somebody asks */
     struct attempt_end end;
     attempts_vec forgiven; /* failures of the task on machines that have since been barred */
+    uint32_t epoch;        /* as in struct cancel_entry, if it forgives any; else 0 */
 };
 
 /* For a lapse, a resume or an eviction. An attempt has lapsed while the highest generation of its

@@ -276,6 +276,7 @@ static void apply_result(struct job *job, const struct record *record)
     job->has_parcels |= result->end.has_parcel;
     if (attempt_failed(&result->end))
         extras_add_failure(job, record->author, &result->attempts);
+    job->retry_epoch = MAX(job->retry_epoch, result->epoch); /* as for a cancel */
     forgive(job, &result->forgiven);
     end_attempts(job, &result->attempts, &result->end);
 }

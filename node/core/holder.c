@@ -80,8 +80,10 @@ void holder_task_ended(struct core *core, const struct attempt_id *id,
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
     struct attempts attempts = {ended.id.round, ranges_of_one(ended.id.task)};
     attempts_vec forgiven = health_task_ended(core, &ended.id, end);
-    write_result(core, ended.id.job,
-                 (struct result_entry){attempts, ended.number, NULL, *end, forgiven}, wait_ms);
+    const struct job *job = forgiven.count > 0 ? ledger_job(&core->ledger, ended.id.job) : NULL;
+    struct result_entry result = {attempts, ended.number, NULL, *end, forgiven};
+    result.epoch = job ? job->retry_epoch : 0;
+    write_result(core, ended.id.job, result, wait_ms);
     attempts_vec_free(&forgiven);
 }
 

@@ -96,7 +96,7 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
     case ENTRY_RESULT:
         return SAME(result.number) && strcmp(a->result.node_name, b->result.node_name) == 0 &&
                ends_equal(&a->result.end, &b->result.end) &&
-               lists_equal(&a->result.forgiven, &b->result.forgiven);
+               lists_equal(&a->result.forgiven, &b->result.forgiven) && SAME(result.epoch);
     case ENTRY_STEWARD:
         return term_compare(a->steward.term, b->steward.term) == 0 &&
                lists_equal(&a->steward.granted, &b->steward.granted) &&

@@ -91,6 +91,8 @@ static uint32_t latest_epoch(const drawn_records *records)
         const struct entry *entry = entry_of(*record);
         if (entry->kind == ENTRY_RETRY)
             latest = MAX(latest, entry->retry.epoch);
+        if (entry->kind == ENTRY_RESULT)
+            latest = MAX(latest, entry->result.epoch);
         if (entry->kind == ENTRY_CANCEL)
             latest = MAX(latest, entry->cancel.epoch);
         if (entry->kind == ENTRY_GATE && entry->gate.failed.stream)
