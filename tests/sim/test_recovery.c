@@ -19,19 +19,22 @@ static void fill_disk(int index)
 SCENARIO_WITH_SEEDS(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice, MOMENTS)
 {
     int64_t offset = (int64_t)(settings()->seed % MOMENTS) * MOMENT_STEP_MS;
-    settings()->lease_ms = 4650 + offset;
+    settings()->lease_ms = 3950 + offset;
     settings()->weather.latency_us = 50000;
     cluster(3, 1);
     struct sim_job *job = submit_under(0, .array = 9, .duration_ms = 2 * SECOND);
     within(SOON, live_runs(job) == 3);
     fill_disk(0);
-    pass(4500);
+    pass(3500);
+    sim_set_sickness(node(1), 300, 0); /* so that it acts on an answer from before the recovery */
+    pass(SECOND);
     sim_set_disk_full(node(0), false);
     within(SECOND, !core_status(sim_core(node(0))).disk_failure);
-    sim_set_sickness(node(1), 300, 0); /* so that the steward can sync before this one hears */
     within(SOON, starts(job) > 3);
+    sim_sever(node(0), node(2));
+    pass(250); /* the answer reaches the slow machine, and the grant does not */
     cut_off(M(0));
-    pass(SECOND);
+    pass(2 * SECOND);
     sim_set_sickness(node(1), 0, 0);
     heal();
     settle();
