@@ -106,7 +106,7 @@ SCENARIO(a_steward_whose_term_has_ended_sends_claims_on_to_the_new_one)
     within(EVENTUALLY, !steward_is(2, job, 0));
     heal();
     for (int i = 2; i < 5; i++)
-        sim_sever(node(1), node(i)); /* so that it is the last to know */
+        sim_sever(node(1), node(i));   /* so that it is the last to know */
     sim_set_sickness(node(1), 600, 0); /* and goes on claiming from the old steward */
     within(EVENTUALLY, !steward_is(1, job, 0));
     sim_set_sickness(node(1), 0, 0);
