@@ -41,7 +41,6 @@ SCENARIO_WITH_SEEDS(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_not
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
 }
 
-/* The holder hears that its job was dropped, and stops the task, but cannot store the news. */
 /* The heir last heard that the disk was full. Since then it has had room for a grant that it had
  * held up, but a cut, too short for anybody to be thought dead, hides that. */
 SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over, MOMENTS)
@@ -60,6 +59,7 @@ SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_o
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
 }
 
+/* The holder hears that its job was dropped, and stops the task, but cannot store the news. */
 SCENARIO(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk)
 {
     settings()->retention_ms = SECOND;
