@@ -23,6 +23,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 if(SHOAL_WERROR)
   add_compile_options(-Werror)
 endif()
+if(SHOAL_SANITIZE OR BUILD_TESTING) # the linters need its flags
+  add_library(sanitizer_options OBJECT tests/sanitizer_options.c)
+endif()
 if(SHOAL_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -31,6 +34,10 @@ if(SHOAL_SANITIZE)
     # As a shared library beside ASan, UBSan ignores log_path, where the tests look for reports.
     add_link_options(-static-libasan -static-libubsan)
   endif()
+  add_library(sanitized INTERFACE)
+  target_sources(sanitized INTERFACE
+                 $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:sanitizer_options>>)
+  link_libraries(sanitized)
 endif()
 
 find_package(Threads REQUIRED)

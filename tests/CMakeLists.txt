@@ -20,6 +20,12 @@ function(shoal_tests folder)
 endfunction()
 
 shoal_tests(unit shoal_cli)
+add_library(thread_local MODULE unit/modules/thread_local.c)
+target_compile_options(thread_local PRIVATE -fno-sanitize=all) # like the system's libraries
+target_link_options(thread_local PRIVATE -fno-sanitize=all)
+add_dependencies(unit_leak_check thread_local)
+target_compile_definitions(unit_leak_check PRIVATE THREAD_LOCAL_MODULE="$<TARGET_FILE:thread_local>")
+
 shoal_tests(sim shoal_hunt)
 
 # Fixed seeds of the fault hunt, in parts that run side by side. Longer hunts: docs/hunting.md.
