@@ -128,6 +128,9 @@ static bool read_number(const json_t *object, const char *key, int64_t least, in
     if (!field_is_set(object, key))
         return true;
     const json_t *value = json_object_get(object, key);
+    if (json_is_string(value))
+        return units_parse_integer(json_string_value(value), least, most, number, error) ||
+               error_prefix(error, "\"%s\"", key);
     *number = json_integer_value(value);
     if (json_is_integer(value) && *number >= least && *number <= most)
         return true;

@@ -38,6 +38,7 @@ def test_the_routes_answer_as_the_commands_do(api):
     assert queue.body == api.get("/v1/queues/film.final")
     assert (queue.body["quota"], queue.body["offset"], queue.body["fence"]) == (1, 7, True)
     assert api.ask("PUT", "/v1/limits/maya", {"name": "Maya", "max": 3}).body["max"] == 3
+    assert api.ask("PUT", "/v1/limits/maya", {"max": "4"}).body["max"] == 4
     assert api.get("/v1/limits/MAYA") == solo.json("limits")[0]
     first, second = api.submit([
         {"name": AWKWARD, "command": ["echo", "hi"], "queue": "film.final", "limit": "maya",
@@ -54,6 +55,7 @@ def test_the_routes_answer_as_the_commands_do(api):
     assert "in use" in api.refusal(409, "DELETE", "/v1/queues/film.final")
     assert "holds 1" in api.refusal(409, "PUT", "/v1/queues/film.final.cut", {})
 
+    assert api.ask("PATCH", f"/v1/jobs/{first}", {"priority": "-4"}).body["priority"] == -4
     changed = api.ask("PATCH", f"/v1/jobs/{first}", {"priority": -5, "max_running": "50%"}).body
     assert (changed["priority"], changed["max_running"], changed["state"]) == (-5, "50%", "held")
     changed = api.ask("PATCH", f"/v1/jobs/{first}", {"max_running": None, "hold": False}).body
@@ -155,6 +157,8 @@ def test_mistakes_get_the_right_status_and_change_nothing(api):
         (400, "PUT", "/v1/limits/l", {"name": "m", "max": 1}, "renamed"),
         (400, "PUT", "/v1/queues/a%20b", {}, "a b"),
         (400, "PUT", "/v1/limits/l", {"max": -1}, "max"),
+        (400, "PUT", "/v1/limits/l", {"max": "-1"}, "max"),
+        (400, "PATCH", f"/v1/jobs/{job}", {"priority": "high"}, "'high' is not a whole number"),
         (400, "PUT", "/v1/limits/l", {"max": 1, "op": "leave"}, "max"),
     ]:
         assert words in api.refusal(status, method, path, body), (method, path, words)
