@@ -24,7 +24,8 @@ static bool control(struct call *call, job_id id, enum control_field field, int3
                                        call_ticket(call), error));
 }
 
-static bool change(struct call *call, const struct target *target, struct error *error)
+static bool change(struct call *call, const struct target *target, const struct map *all_jobs,
+                   struct error *error)
 {
     struct core *core = call->service->core;
     const struct request *request = &call->request;
@@ -35,7 +36,8 @@ static bool change(struct call *call, const struct target *target, struct error 
         return await_if(call, core_cancel(core, clock_now(), id, target->has_index ? &task : NULL,
                                           call_ticket(call), error));
     case OP_RETRY:
-        return await_if(call, core_retry(core, clock_now(), id, call_ticket(call), error));
+        return core_check_dependencies(core, id, all_jobs, error) &&
+               await_if(call, core_retry(core, clock_now(), id, call_ticket(call), error));
     case OP_SET:
         return (!request->has_priority ||
                 control(call, id, CONTROL_PRIORITY, request->priority, error)) &&
@@ -88,17 +90,21 @@ void handle_change(struct call *call)
     struct refusals *refusals = alloc_one(struct refusals);
     call->state = refusals;
     call->free_state = free;
+    struct map all_jobs = {0};
+    vec_each (target, &call->request.targets)
+        map_put(&all_jobs, record_id_key(target->job), target);
     vec_each (target, &call->request.targets) {
         struct error error;
         const struct job *job = call_check_target(call, target, &error);
         if (job)
             warn_if_finished(call, job, target);
-        if (job && change(call, target, &error))
+        if (job && change(call, target, &all_jobs, &error))
             continue;
         if (refusals->count++ > 0 && may_warn(call))
             call_warn(call, "%s", refusals->last.text);
         refusals->last = error;
     }
+    map_free(&all_jobs);
     if (call->tickets_out == 0)
         report(call);
 }

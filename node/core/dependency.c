@@ -79,6 +79,31 @@ bool dependencies_check_batch(const struct job_spec *specs, size_t count, struct
     return true;
 }
 
+bool core_check_dependencies(const struct core *core, job_id id, const struct map *along,
+                             struct error *error)
+{
+    const struct job *job = ledger_job(&core->ledger, id);
+    if (!job || !job_awaits_others(job))
+        return true;
+    awaited_vec all = dependencies_of(job->spec);
+    job_id failed = {0};
+    for (size_t i = 0; i < all.count && !failed.stream; i++)
+        if (!map_get(along, record_id_key(all.items[i].id)) &&
+            dependency_state(core, all.items[i]) == DEPENDENCY_FAILED)
+            failed = all.items[i].id;
+    vec_free(&all);
+    if (!failed.stream)
+        return true;
+    if (log_is_retired(core->log, failed))
+        return error_failed(error,
+                            "job %s waits for job %s, which has been dropped: submit it again",
+                            job_id_format(id).text, job_id_format(failed).text);
+    return error_failed(
+        error, "job %s waits for job %s, which did not succeed: 'shoal retry %s %s' runs both",
+        job_id_format(id).text, job_id_format(failed).text, job_id_format(failed).text,
+        job_id_format(id).text);
+}
+
 void dependencies_resolve(struct job_spec *spec, const job_id *ids)
 {
     for (size_t i = 0; i < count_of(spec); i++) {

@@ -70,6 +70,26 @@ def test_every_attempt_is_shown_and_retry_runs_only_what_failed(cluster, witness
     assert "out.4, on solo" in agent.shoal("logs", list(agent.jobs())[-1]).stderr
 
 
+def test_a_retry_that_a_dependency_would_cancel_again_is_refused(cluster, solo, witness):
+    last, middle, first, clean = submit_file(
+        solo,
+        {"command": witness.command("last"), "after": "middle"},
+        {"name": "middle", "command": witness.command("middle"), "after": "first"},
+        {"name": "first", "command": ["test", "-e", "mended"]},
+        {"command": witness.command("clean"), "after_any": "first", "hold": True})
+    solo.wait(last, middle, first, status=1)
+    assert f"'shoal retry {middle} {last}'" in solo.shoal("retry", last, status=1).stderr
+    assert f"'shoal retry {first} {middle}'" in solo.shoal("retry", middle, status=1).stderr
+    assert solo.show(middle)["failed_dependency"] == first
+    solo.shoal("cancel", clean)
+    solo.shoal("retry", clean)  # any end will do for it
+
+    (cluster.work / "mended").touch()
+    solo.shoal("retry", last, middle, first)
+    solo.wait(last)
+    assert witness.labels() == ["middle", "last"]
+
+
 def read_until(terminal, text):
     seen = ""
     while text not in seen:

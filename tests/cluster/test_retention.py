@@ -58,6 +58,16 @@ def test_the_oldest_finished_jobs_go_early_beyond_the_limit(cluster):
     wait_until(lambda: list(agent.jobs()) == jobs[3:], "only the newest three are left")
 
 
+def test_a_job_whose_failed_dependency_was_dropped_cannot_be_retried(cluster):
+    agent = cluster.add("solo", "--max-finished-jobs", 1)
+    broken = agent.submit("--", "false")
+    agent.wait(broken, status=1)
+    skipped = agent.submit("--after", broken, "--", "true")
+    wait_until(lambda: list(agent.jobs()) == [skipped], "the dependency is dropped")
+    refusal = agent.shoal("retry", skipped, status=1).stderr
+    assert f"{broken}, which has been dropped: submit it again" in refusal
+
+
 @pytest.mark.parametrize("ending", ["finished", "cancelled"])
 def test_a_dropped_job_is_not_run_by_a_machine_that_last_saw_it_waiting(cluster, witness, ending):
     # The first is alone, and so it also believes itself the steward when it returns.
