@@ -127,6 +127,23 @@ static bool is_informed(struct core *core, const char *cap)
     return false;
 }
 
+/* A node that saw other members may have declared the cap at the same time, and named the one that
+ * rendezvous now prefers. A hand-over to that one outranks both first terms. */
+static bool yields_first_term(struct core *core, const char *cap)
+{
+    const struct article *article = article_of(core, cap);
+    if (article_field(article, FIELD_STEWARD)->change->version != FIRST_TERM ||
+        core_now_ms(core) - article->changed_ms >= core->lease_ms)
+        return false;
+    struct view view = core_view(core);
+    const struct member *best = rank_steward(&view, cap_id(cap));
+    if (!best || best->identity->id == core->link.self)
+        return false;
+    link_reach(&core->link, "cap: a first steward yields");
+    cap_name_steward(core, cap, best->identity->id);
+    return true;
+}
+
 struct recount {
     struct entrant usual;
     struct entrant for_cap;
@@ -212,6 +229,8 @@ static uint32_t judge(struct core *core, const struct petition *petition, node_i
         quorum_check(core, MIN(core->lease_ms, view->job->spec->lease_ms));
     if (verdict != QUORUM_YES)
         return verdict == QUORUM_NO ? ANSWER_NOT_NOW : ANSWER_WORKING;
+    if (yields_first_term(core, petition->cap))
+        return ANSWER_WORKING;
     return permit(core, view->job, petition);
 }
 

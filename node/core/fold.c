@@ -78,13 +78,11 @@ static struct ranges *classify(struct job *job, uint32_t task)
     }
     if (job_task_failures(job, task) > job->spec->retries)
         return &job->failed;
-    vec_each (round, &job->rounds) {
-        if (ranges_has(&round->forgiven, task))
-            continue;
-        if (ranges_has(&round->cancelled, task))
-            return &job->killed;
-        may_have_started |= ranges_has(&round->interrupted, task);
-    }
+    if (job_task_was_killed(job, task))
+        return &job->killed;
+    vec_each (round, &job->rounds)
+        may_have_started |=
+            ranges_has(&round->interrupted, task) && !ranges_has(&round->forgiven, task);
     return may_have_started && job->spec->at_most_once ? &job->lost : &job->waiting;
 }
 

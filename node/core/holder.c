@@ -122,6 +122,13 @@ void holder_flushed(struct core *core, bool on_disk)
     core->stirred |= on_disk;
 }
 
+/* A steward that lacks a result may grant such a task, which then shows as running. */
+static bool is_over(const struct job *job, uint32_t task)
+{
+    return job_task_is_cancelled(job, task) || job_task_was_killed(job, task) ||
+           job_task_failures(job, task) > job->spec->retries;
+}
+
 /* Things may have changed since the claim. */
 static bool may_start(const struct core *core, const struct job *job, const struct attempt_id *id)
 {
@@ -132,7 +139,7 @@ static bool may_start(const struct core *core, const struct job *job, const stru
             resources_add(&used, &open->demand, open->claim.tasks);
     return !core->leave.is_leaving && term_compare(id->round.term, job->term) >= 0 && run &&
            run_is_live(run) && !run->evicted && ranges_has(&job->running, id->task) &&
-           !job_is_held(job) && !job_task_is_cancelled(job, id->task) &&
+           !job_is_held(job) && !is_over(job, id->task) &&
            claimer_room(core, job->class, &used) > 0;
 }
 

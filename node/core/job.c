@@ -206,6 +206,14 @@ uint32_t job_task_failures(const struct job *job, uint32_t task)
     return failures;
 }
 
+bool job_task_was_killed(const struct job *job, uint32_t task)
+{
+    vec_each (round, &job->rounds)
+        if (ranges_has(&round->cancelled, task) && !ranges_has(&round->forgiven, task))
+            return true;
+    return false;
+}
+
 const struct failer *job_failer(const struct job *job, node_id machine)
 {
     vec_each (failer, &job_extras(job)->failers)

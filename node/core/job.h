@@ -155,6 +155,8 @@ const struct run *job_find_run(const struct job *job, uint32_t task, struct roun
 bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round);
 /* How many of its attempts have failed since it was last retried. */
 uint32_t job_task_failures(const struct job *job, uint32_t task);
+/* Whether a cancel has stopped one of its attempts since then. */
+bool job_task_was_killed(const struct job *job, uint32_t task);
 /* NULL if it has not failed there. */
 const struct failer *job_failer(const struct job *job, node_id machine);
 /* The tasks that the cap has permitted, and that may yet be granted; for cap 0, that any has. The

@@ -195,6 +195,12 @@ void retry(int at, struct sim_job *job)
     expect(outcome_of(sim_retry(node(at), job)) == REQUEST_DONE);
 }
 
+void fill_disk(int index)
+{
+    sim_set_disk_full(node(index), true);
+    expect(outcome_of(sim_submit(node(index), &(struct sim_plan){0}, 1)) == REQUEST_DISK_FAILED);
+}
+
 void leave(int index)
 {
     outcome_of(sim_leave(node(index)));

@@ -73,6 +73,8 @@ void change(int at, struct sim_job *job, enum control_field field, int32_t value
 void cancel(int at, struct sim_job *job);
 void retry(int at, struct sim_job *job);
 void leave(int index);
+/* With a submit, since an agent learns that its disk is full only from a write. */
+void fill_disk(int index);
 
 /* What really happened. */
 

@@ -204,6 +204,22 @@ SCENARIO(a_claimant_that_slept_through_its_lease_hands_the_grant_back)
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 1);
 }
 
+SCENARIO(a_claimant_that_learns_of_the_last_failure_hands_the_grant_back)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .require = {ZONES(M(1) | M(2))}, .prefer = {ZONES(M(1))},
+                                       .retries = 1, .failing_runs = 9, .duration_ms = SOON);
+    within(SOON, ran_on(job, 0, 1));
+    sim_pause(node(1));
+    within(EVENTUALLY, ran_on(job, 1, 2));
+    within(2 * SOON, shows(0, job, STATE_PENDING));
+    leave(2);
+    pass(SOON);
+    sim_wake(node(1));
+    settle();
+    expect(all_show(job, STATE_FAILED) && starts(job) == 2);
+}
+
 SCENARIO(forget_allows_for_a_retry_that_only_the_old_steward_saw)
 {
     cluster(3, 1);
@@ -257,6 +273,7 @@ int main(void)
         PLAY(a_machine_that_is_up_cannot_be_forgotten),
         PLAY(a_failure_that_was_reported_before_a_power_cut_earns_its_retry),
         PLAY(a_claimant_that_slept_through_its_lease_hands_the_grant_back),
+        PLAY(a_claimant_that_learns_of_the_last_failure_hands_the_grant_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,17 +1,12 @@
 /* Narrow windows: around a full disk, a cap that changes hands, and a roster that shrinks. */
 #include "tests/sim/policy.h"
 
+#include <stdio.h>
+
 enum {
     MOMENTS = 20,
     MOMENT_STEP_MS = 30,
 };
-
-/* An agent learns that its disk is full only from a write. */
-static void fill_disk(int index)
-{
-    sim_set_disk_full(node(index), true);
-    expect(outcome_of(sim_submit(node(index), &(struct sim_plan){0}, 1)) == REQUEST_DISK_FAILED);
-}
 
 /* A failed write is tried again only each second, so the seed moves the takeover instead, by way of
  * the lease: from just before the recovery to just after. By then all machines are idle. A blip
@@ -133,6 +128,46 @@ SCENARIO(the_steward_of_a_cap_permits_nothing_before_it_has_synced)
     expect(starts(here) == 0);
 }
 
+/* Machine 0 hears late: it declares before it sees machine 2 again, and submits before it sees the
+ * other declarations. With many limits, some get two first stewards. */
+SCENARIO_WITH_SEEDS(a_limit_that_is_declared_twice_as_a_machine_returns_holds, 10)
+{
+    enum {
+        LIMITS = 24,
+        DELAY_MS = 1500
+    };
+    char names[LIMITS][8];
+    cluster(3, 2 * LIMITS + 1);
+    struct sim_plan primer = put_a_limit_under_the_first();
+    sim_crash(node(2));
+    within(EVENTUALLY, sees(0, 2, MEMBER_DEAD) && sees(1, 2, MEMBER_DEAD));
+    struct sim_job *first = submit_plan(0, primer); /* leaves machine 0 a fresh quorum */
+    within(SOON, starts(first) == 1);
+    sim_set_sickness(node(0), DELAY_MS, 0);
+    sim_start(node(2));
+    within(SOON, sees(1, 2, MEMBER_ALIVE));
+    pass(DELAY_MS / 2);
+    expect(sees(0, 2, MEMBER_DEAD));
+    for (int i = 0; i < LIMITS; i++) {
+        snprintf(names[i], sizeof(names[i]), "twice%d", i);
+        sim_set_limit(node(0), names[i], 1);
+        sim_set_limit(node(1), names[i], 1);
+    }
+    struct work work = {sim_job_count(world()), (size_t)2 * LIMITS};
+    for (int at = 1; at >= 0; at--) {
+        within(SOON, sees(at, 2, MEMBER_ALIVE));
+        struct sim_plan plans[LIMITS];
+        for (int i = 0; i < LIMITS; i++)
+            plans[i] = (struct sim_plan){
+                .limits = {{names[i]}}, .require = {ZONES(M(at))}, .duration_ms = HOUR};
+        sim_submit(node(at), plans, LIMITS);
+    }
+    pass(DELAY_MS);
+    sim_set_sickness(node(0), 0, 0);
+    pass(2 * LEASE);
+    expect(running(work) == LIMITS);
+}
+
 static size_t roster_at(int at)
 {
     return core_status(sim_core(node(at))).roster;
@@ -175,6 +210,7 @@ int main(void)
         PLAY(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk),
         PLAY(the_steward_of_a_cap_permits_nothing_in_a_minority),
         PLAY(the_steward_of_a_cap_permits_nothing_before_it_has_synced),
+        PLAY(a_limit_that_is_declared_twice_as_a_machine_returns_holds),
         PLAY(members_that_are_dead_for_ten_minutes_leave_the_roster),
         PLAY(a_minority_takes_nobody_off_its_roster),
     };

@@ -45,13 +45,6 @@ SCENARIO(jobs_submitted_right_after_a_death_start_at_once)
     within(3 * SECOND, all_started(requests));
 }
 
-/* An agent learns that its disk is full only from a write. */
-static void fill_disk(int index)
-{
-    sim_set_disk_full(node(index), true);
-    expect(outcome_of(sim_submit(node(index), &(struct sim_plan){0}, 1)) == REQUEST_DISK_FAILED);
-}
-
 SCENARIO(a_steward_with_a_full_disk_is_taken_over)
 {
     cluster(3, 1);

@@ -215,6 +215,13 @@ MUTANTS = [
     Mutant("cap-while-behind", "A cap's steward gives permits before it has caught up.", [
         ("node/core/cap.c", "if (!is_informed(core, petition->cap))", "if (false)"),
     ], "the_steward_of_a_cap_permits_nothing_before_it_has_synced"),
+    Mutant("two-first-stewards", "A cap that two nodes declared at once has two stewards.", [
+        ("node/core/cap.c", "if (yields_first_term(core, petition->cap))",
+         "if (false && yields_first_term(core, petition->cap))"),
+    ], "a_limit_that_is_declared_twice_as_a_machine_returns_holds"),
+    Mutant("start-after-last-failure", "A holder starts a task that it knows has failed.", [
+        ("node/core/holder.c", "job_task_failures(job, task) > job->spec->retries", "false"),
+    ], "a_claimant_that_learns_of_the_last_failure_hands_the_grant_back"),
     Mutant("preempt-at-most-once", "An at-most-once task is preempted.", [
         ("match/queue/rights.c", "return !victim->job.spec->at_most_once;", "return true;"),
         ("node/core/holder.c", "run->preempted_for.stream && !job->spec->at_most_once",

@@ -95,6 +95,7 @@ void agent_use_seed(struct sim_node *node)
 
 void agent_start(struct sim_node *node, bool use_seed)
 {
+    node->started_us = node->sim->now_us;
     node->timer_us = NEVER;
     node->spins = 0;
     agent_enter(node);

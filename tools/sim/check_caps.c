@@ -205,6 +205,8 @@ static void check_ceiling(const struct sim_run *run, const struct ceiling *ceili
 void caps_check_start(const struct sim_run *run)
 {
     ceiling_vec all = ceilings_over(run->node->sim, run->job);
+    if (all.count > 0)
+        excuses_note_island(run->node);
     vec_each (ceiling, &all) {
         sample(run->node->sim, *ceiling);
         check_ceiling(run, *ceiling);

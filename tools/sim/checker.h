@@ -55,6 +55,9 @@ void check_start_after_end(const struct sim_run *run);
 void excuses_update(struct sim_node *node);
 /* At once, without waiting for a lease to pass. */
 void excuses_grant(struct sim_node *node);
+/* An agent that has yet to meet half of those that have run beside it for a lease is cut off from
+ * them, though no fault says so. Only caps count that. */
+void excuses_note_island(const struct sim_node *node);
 /* Whether a leaving agent can be expected to hand everything over. */
 bool excuses_all_calm(const struct sim *sim);
 bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task);

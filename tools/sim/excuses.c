@@ -67,6 +67,27 @@ void excuses_grant(struct sim_node *node)
     node->life->excused_until_us = node->sim->now_us;
 }
 
+static bool has_run_for_a_lease(const struct sim_node *node)
+{
+    return node->core && node->sim->now_us - node->started_us >= lease_us(node->sim);
+}
+
+void excuses_note_island(const struct sim_node *node)
+{
+    if (!has_run_for_a_lease(node))
+        return;
+    size_t all = 0;
+    size_t strangers = 0;
+    vec_each (other, &node->sim->nodes) {
+        if (!has_run_for_a_lease(*other))
+            continue;
+        all++;
+        strangers += !swim_find(core_members(node->core), (*other)->life->id);
+    }
+    if (2 * strangers >= all)
+        node->sim->island_seen_us = node->sim->now_us;
+}
+
 bool excuses_all_calm(const struct sim *sim)
 {
     return sim->troubles == 0 && sim->now_us - sim->disturbed_us > lease_us(sim);
@@ -94,6 +115,8 @@ bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t ta
 bool excuses_cover_anybody(const struct sim *sim)
 {
     int64_t since_us = sim->now_us - REUNION_US - 2 * lease_us(sim);
+    if (sim->island_seen_us && sim->island_seen_us >= since_us)
+        return true;
     map_each (entry, &sim->lives) {
         const struct sim_life *life = entry->value;
         if ((life->gone ? life->excused_until_us : excused_until_us(sim, life)) >= since_us)

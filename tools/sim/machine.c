@@ -135,6 +135,7 @@ static void end_life(struct sim_node *node)
     disk_erase(node);
     node->journal.count = 0;
     node->life->gone = true;
+    node->life->left_cleanly &= !node->life->left_last;
     if (!node->life->left_cleanly)
         excuses_grant(node);
     if (node->life->in_trouble)

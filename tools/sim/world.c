@@ -71,6 +71,9 @@ static void exit_after_leaving(struct sim_node *node)
     if (node->usage.cpus > 0)
         world_fail(node->sim, node, "it has left, but its tasks still run");
     node->life->left_cleanly = excuses_all_calm(node->sim);
+    node->life->left_last = true;
+    vec_each (other, &node->sim->nodes)
+        node->life->left_last &= *other == node || (*other)->state != NODE_RUNNING;
     if (!node->life->left_cleanly)
         excuses_grant(node);
     TRACE(node, "has left");

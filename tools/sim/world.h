@@ -12,6 +12,7 @@ struct sim_life {
     const char *name; /* of its machine */
     bool gone;
     bool left_cleanly;
+    bool left_last; /* so no peer took its latest records */
     bool in_trouble;
     int64_t spell_began_us;
     int64_t trouble_ended_us;
@@ -54,6 +55,7 @@ struct sim_node {
     struct core *core;
     struct pool *pool;
     uint32_t epoch; /* rises when an agent ends, which voids the events meant for it */
+    int64_t started_us;
     int64_t step_due_us;
     int64_t timer_us; /* of the one timer event that counts */
     uint32_t spins;
@@ -102,7 +104,8 @@ struct sim {
     bool roster_is_plain; /* every node counts every machine towards a quorum */
     uint32_t troubles;    /* going on now */
     int64_t disturbed_us;
-    VEC(job_id) changed; /* in the step in hand */
+    int64_t island_seen_us; /* 0 for never */
+    VEC(job_id) changed;    /* in the step in hand */
     struct error refusal;
 
     struct map ceilings;   /* see check_caps.c */
