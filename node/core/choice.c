@@ -57,6 +57,16 @@ static uint64_t unseen_cpus_of(const struct core *core, const struct hearsay *he
     return (uint64_t)(hearsay->running - job->live_runs) * job->spec->cpus;
 }
 
+/* A steward that lacks results counts too many. Supposing those to run can leave its job no task
+ * in the walk, and the job's rivals would then seem to have all room to themselves. */
+static bool has_heard_of_a_contest(const struct core *core)
+{
+    vec_each (hearsay, &core->claimer.hearsay)
+        if (hearsay->has_share && unseen_cpus_of(core, hearsay) > 0)
+            return true;
+    return false;
+}
+
 /* False if the log or the stewards tell of more running tasks than there is room for. */
 static bool measure_room(struct plan *plan, const struct job_class *class)
 {
@@ -296,7 +306,7 @@ struct pick choose_job(struct search *search)
                         .first_left = NO_OPTION};
     plan.crosses = core->claimer.refusals_in_a_row >= REFUSALS_TO_CROSS_PRIORITIES;
     const struct entrant *entrant = walk_peek(plan.walk);
-    plan.is_contested = entrant && walk_is_contested(plan.walk);
+    plan.is_contested = entrant && (walk_is_contested(plan.walk) || has_heard_of_a_contest(core));
     if (plan.is_contested && !measure_room(&plan, entrant->class))
         entrant = NULL;
     /* However many machines aim at the same jobs, none need look past the room that there is. */

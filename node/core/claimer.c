@@ -232,7 +232,7 @@ enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_
     return covers ? redemption : NOT_CLAIMED;
 }
 
-static void note_hearsay(struct core *core, job_id id, uint32_t running)
+static void note_hearsay(struct core *core, job_id id, struct answer answer)
 {
     struct claimer *claimer = &core->claimer;
     for (size_t i = claimer->hearsay.count; i-- > 0;)
@@ -240,7 +240,8 @@ static void note_hearsay(struct core *core, job_id id, uint32_t running)
             (i == 0 && claimer->hearsay.count == MAX_HEARSAY))
             vec_remove(&claimer->hearsay, i);
     vec_push(&claimer->hearsay,
-             (struct hearsay){id, running, core_now_ms(core) + rivals_patience_ms(core)});
+             (struct hearsay){id, answer.running, core_now_ms(core) + rivals_patience_ms(core),
+                              answer.kind == ANSWER_HAS_SHARE});
 }
 
 /* Whether fewer running tasks would have changed the answer. */
@@ -272,7 +273,7 @@ static void note_refusal(struct core *core, const struct open_claim *open, struc
                  (struct capped_class){job->class->key,
                                        core_now_ms(core) + MIN(answer.wait_ms, SHUN_MS)});
     if (answer.running > 0)
-        note_hearsay(core, open->claim.job, answer.running);
+        note_hearsay(core, open->claim.job, answer);
     /* Those that were refused together should not all come back together. */
     if (answer.kind == ANSWER_HAS_SHARE)
         claimer->paused_until_ms =

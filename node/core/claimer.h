@@ -38,6 +38,7 @@ struct hearsay {
     job_id job;
     uint32_t running;
     int64_t until_ms;
+    bool has_share; /* so it had tasks left, and rivals */
 };
 
 struct capped_class {

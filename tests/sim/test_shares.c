@@ -30,6 +30,25 @@ IN_ALL_FORMS(two_users_share_slots_that_come_free_in_one_instant)
     expect(runs_within_one(a, 9) && runs_within_one(b, 9));
 }
 
+/* Its steward still counts the tasks whose results wait for the disk, and they are more than the
+ * job has left. The seed sets how closely they end. */
+SCENARIO_WITH_SEEDS(a_job_near_its_end_keeps_its_share_while_its_results_are_late, 60)
+{
+    static const int64_t spreads_ms[] = {2, 5, 10, 20};
+    add_special(.cpus = 50);
+    add_special(.cpus = 30);
+    machines(1, 20);
+    struct sim_plan lengthy = {.owner = "a", .array = 60, .duration_ms = HOUR};
+    struct work a = work_of(submit_plan(0, lengthy));
+    within(SOON, running(a) == 60);
+    struct work b = work_of(submit(0, .owner = "b", .array = 65, .duration_ms = MINUTE,
+                                   .spread_ms = spreads_ms[settings()->seed % 4]));
+    within(SOON, running(b) == 40);
+    submit_plan(0, lengthy);
+    pass(MINUTE + SOON);
+    expect(all_running() == 100 && runs_within_one(b, 25));
+}
+
 IN_BOTH_SHAPES(past_use_counts_against_a_user)
 {
     slots(5);
@@ -290,6 +309,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAY(a_second_user_gets_the_first_two_slots_that_come_free),
         PLAY(two_users_share_slots_that_come_free_in_one_instant),
+        PLAY(a_job_near_its_end_keeps_its_share_while_its_results_are_late),
         PLAY(past_use_counts_against_a_user),
         PLAY(idle_quota_is_lent_in_proportion_when_all_come_free_in_one_instant),
         PLAY(what_a_queue_cannot_use_of_its_share_goes_to_the_other),

@@ -209,6 +209,9 @@ MUTANTS = [
     Mutant("ignore-ceiling", "A steward grants beyond the share that a claim names.", [
         ("node/core/steward.c", "share_room = claim->ceiling ?", "share_room = false ?"),
     ], "two_users_share_slots_that_come_free_in_one_instant"),
+    Mutant("contest-hidden", "A steward's stale count hides a job, and its rival takes all.", [
+        ("node/core/choice.c", "hearsay->has_share && ", "false && "),
+    ], "a_job_near_its_end_keeps_its_share_while_its_results_are_late"),
     Mutant("cap-without-quorum", "A cap's steward gives permits without a quorum.", [
         ("node/core/cap.c", "if (verdict != QUORUM_YES)", "if (false)"),
     ], "the_steward_of_a_cap_permits_nothing_in_a_minority"),
