@@ -181,6 +181,34 @@ static uint64_t charge(const struct ceiling *ceiling, const struct sim_job *job,
     return ceiling->kind == CAP_MAX_MEMORY ? plan->memory_mib : MAX(plan->cpus, 1);
 }
 
+static bool began_just_before(const struct sim_run *run, const struct ceiling *ceiling)
+{
+    const struct sim *sim = run->node->sim;
+    vec_each (former, &ceiling->former)
+        if (former->value == NO_CAP && former->until_us >= run->started_us &&
+            sim->now_us - former->until_us < sim->config.lease_ms * US_PER_MS)
+            return true;
+    return false;
+}
+
+/* A task that is older than a queue's new cap needed no permit, so the cap's steward can count it
+ * only once its grant has spread. That may take a lease. */
+static bool is_unheard_of(const struct sim_run *other, const struct ceiling *ceiling,
+                          const struct sim_node *judge)
+{
+    if (ceiling->kind < CAP_MAX_CPUS || !began_just_before(other, ceiling))
+        return false;
+    node_id steward = core_cap_steward(judge->core, ceiling->name, false);
+    const struct attempt_id *id = &other->assignment.id;
+    vec_each (node, &judge->sim->nodes) {
+        if ((*node)->core && (*node)->life->id == steward) {
+            const struct job *job = core_job((*node)->core, id->job);
+            return !job || !job_find_run(job, id->task, id->round);
+        }
+    }
+    return false;
+}
+
 static void check_ceiling(const struct sim_run *run, const struct ceiling *ceiling)
 {
     struct sim *sim = run->node->sim;
@@ -190,7 +218,8 @@ static void check_ceiling(const struct sim_run *run, const struct ceiling *ceili
         return;
     vec_each (node, &sim->nodes) {
         vec_each (other, &(*node)->journal)
-            usage += (*other)->running ? charge(ceiling, (*other)->job, run->job) : 0;
+            if ((*other)->running && !is_unheard_of(*other, ceiling, run->node))
+                usage += charge(ceiling, (*other)->job, run->job);
     }
     if (usage == allowed)
         world_reach(sim, "sim: a start filled a cap");
