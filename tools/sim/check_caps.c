@@ -196,10 +196,11 @@ static bool began_just_before(const struct sim_run *run, const struct ceiling *c
 static bool is_unheard_of(const struct sim_run *other, const struct ceiling *ceiling,
                           const struct sim_node *judge)
 {
-    if (ceiling->kind < CAP_MAX_CPUS || !began_just_before(other, ceiling))
+    const struct attempt_id *id = &other->assignment.id;
+    if (ceiling->kind < CAP_MAX_CPUS || other->job->tasks[id->task].has_queue_permit ||
+        !began_just_before(other, ceiling))
         return false;
     node_id steward = core_cap_steward(judge->core, ceiling->name, false);
-    const struct attempt_id *id = &other->assignment.id;
     vec_each (node, &judge->sim->nodes) {
         if ((*node)->core && (*node)->life->id == steward) {
             const struct job *job = core_job((*node)->core, id->job);
@@ -223,7 +224,8 @@ static void check_ceiling(const struct sim_run *run, const struct ceiling *ceili
     }
     if (usage == allowed)
         world_reach(sim, "sim: a start filled a cap");
-    else if (usage > allowed && excuses_cover_anybody(sim))
+    else if (usage > allowed && (excuses_cover_anybody(sim) || (ceiling->kind != CAP_MAX_RUNNING &&
+                                                                excuses_cover_an_island(sim))))
         world_reach(sim, "sim: a fault excused a start over a cap");
     else if (usage > allowed)
         world_fail(sim, run->node, "P7: with %s, %" PRIu64 " are in use, but the %s %s is %" PRIu64,

@@ -1,4 +1,5 @@
 /* Where records are, and when they may move. */
+#include "node/core/cap.h"
 #include "tools/sim/checker.h"
 #include "tools/sim/describe.h"
 
@@ -111,6 +112,15 @@ static void note_grant(struct sim_node *node, struct sim_job *job, const struct 
     }
 }
 
+static void note_permit(struct sim_job *job, const struct permit_entry *permit)
+{
+    if (permit->cap != cap_id(cap_of_queue(sim_plan_queue(&job->plan)).text))
+        return;
+    for (struct ranges_walk walk = {&permit->attempts.tasks}; ranges_step(&walk);)
+        if (walk.number < sim_plan_task_count(&job->plan))
+            job->tasks[walk.number].has_queue_permit = true;
+}
+
 static void note_drop(const struct sim_node *node, const struct drop_entry *drop)
 {
     for (struct ranges_walk walk = {&drop->jobs}; ranges_step(&walk);) {
@@ -128,6 +138,8 @@ void check_new_record(struct sim_node *node, const struct record *record)
         note_drop(node, &entry->drop);
     if (!entry || !job)
         return;
+    if (entry->kind == ENTRY_PERMIT)
+        note_permit(job, &entry->permit);
     if (entry->kind == ENTRY_STEWARD)
         vec_push(&job->terms, record);
     if (entry->kind == ENTRY_SUBMIT)

@@ -55,9 +55,10 @@ void check_start_after_end(const struct sim_run *run);
 void excuses_update(struct sim_node *node);
 /* At once, without waiting for a lease to pass. */
 void excuses_grant(struct sim_node *node);
-/* An agent that has yet to meet half of those that have run beside it for a lease is cut off from
- * them, though no fault says so. Only caps count that. */
+/* An agent that knows at most half of those that have run for a lease is on an island, though no
+ * fault says so. A cap that jobs share may then have two stewards. */
 void excuses_note_island(const struct sim_node *node);
+bool excuses_cover_an_island(const struct sim *sim);
 /* Whether a leaving agent can be expected to hand everything over. */
 bool excuses_all_calm(const struct sim *sim);
 bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task);

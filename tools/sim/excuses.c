@@ -74,7 +74,8 @@ static bool has_run_for_a_lease(const struct sim_node *node)
 
 void excuses_note_island(const struct sim_node *node)
 {
-    if (!has_run_for_a_lease(node))
+    /* This takes the agent's word for whom it has met, so only while it may still be joining. */
+    if (!has_run_for_a_lease(node) || node->sim->now_us - node->started_us > REUNION_US)
         return;
     size_t all = 0;
     size_t strangers = 0;
@@ -86,6 +87,11 @@ void excuses_note_island(const struct sim_node *node)
     }
     if (2 * strangers >= all)
         node->sim->island_seen_us = node->sim->now_us;
+}
+
+bool excuses_cover_an_island(const struct sim *sim)
+{
+    return sim->island_seen_us && sim->now_us - sim->island_seen_us <= 2 * lease_us(sim);
 }
 
 bool excuses_all_calm(const struct sim *sim)
@@ -115,8 +121,6 @@ bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t ta
 bool excuses_cover_anybody(const struct sim *sim)
 {
     int64_t since_us = sim->now_us - REUNION_US - 2 * lease_us(sim);
-    if (sim->island_seen_us && sim->island_seen_us >= since_us)
-        return true;
     map_each (entry, &sim->lives) {
         const struct sim_life *life = entry->value;
         if ((life->gone ? life->excused_until_us : excused_until_us(sim, life)) >= since_us)

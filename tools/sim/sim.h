@@ -37,6 +37,7 @@ struct sim_task {
     VEC(struct sim_run *) runs;        /* in order of starting */
     VEC(const struct record *) grants; /* that have reached a disk */
     struct record_id success;          /* the first successful result to reach a disk */
+    bool has_queue_permit;             /* for any attempt */
 };
 
 struct sim_job {
