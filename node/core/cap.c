@@ -133,6 +133,7 @@ static bool yields_first_term(struct core *core, const char *cap)
 {
     const struct article *article = article_of(core, cap);
     if (article_field(article, FIELD_STEWARD)->change->version != FIRST_TERM ||
+        article->changed_ms <= core->started_ms || /* from the disk, and of any age */
         core_now_ms(core) - article->changed_ms >= core->lease_ms)
         return false;
     struct view view = core_view(core);

@@ -224,9 +224,13 @@ static void act_on_grant(struct core *core, const struct record *record)
     bool was_claimed = redemption != NOT_CLAIMED;
     for (struct ranges_walk walk = {&grant->attempts.tasks}; was_claimed && ranges_step(&walk);)
         start(core, record, walk.number);
-    if (holder_hand_back(core, record, &grant->attempts.tasks))
-        link_reach(&core->link, was_claimed ? "holder: hands back a stale grant"
-                                            : "holder: hands back an unclaimed grant");
+    if (!holder_hand_back(core, record, &grant->attempts.tasks))
+        return;
+    link_reach(&core->link, was_claimed ? "holder: hands back a stale grant"
+                                        : "holder: hands back an unclaimed grant");
+    /* The steward may know of a retry or a release, and would grant the same task again. */
+    if (was_claimed && record->author != core->link.self)
+        log_sync_with(core->log, record->author);
 }
 
 /* ENDING_COUNT if it should go on. */

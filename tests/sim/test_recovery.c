@@ -136,7 +136,7 @@ SCENARIO_WITH_SEEDS(a_limit_that_is_declared_twice_as_a_machine_returns_holds, 1
         LIMITS = 24,
         DELAY_MS = 1500
     };
-    char names[LIMITS][8];
+    char names[LIMITS][24];
     cluster(3, 2 * LIMITS + 1);
     struct sim_plan primer = put_a_limit_under_the_first();
     sim_crash(node(2));
@@ -166,6 +166,31 @@ SCENARIO_WITH_SEEDS(a_limit_that_is_declared_twice_as_a_machine_returns_holds, 1
     sim_set_sickness(node(0), 0, 0);
     pass(2 * LEASE);
     expect(running(work) == LIMITS);
+}
+
+/* Some of the limits would go to machine 2, which was down when they were declared. */
+SCENARIO(a_restarted_steward_keeps_its_old_limits)
+{
+    enum {
+        LIMITS = 24
+    };
+    char names[LIMITS][24];
+    struct sim_plan plans[LIMITS];
+    cluster(3, LIMITS);
+    sim_crash(node(2));
+    within(EVENTUALLY, sees(0, 2, MEMBER_DEAD) && sees(1, 2, MEMBER_DEAD));
+    for (int i = 0; i < LIMITS; i++) {
+        snprintf(names[i], sizeof(names[i]), "old%d", i);
+        outcome_of(sim_set_limit(node(0), names[i], 1));
+        plans[i] = (struct sim_plan){.limits = {{names[i]}}, .duration_ms = HOUR};
+    }
+    sim_start(node(2));
+    pass(3 * LEASE);
+    restart(0);
+    pass(SECOND);
+    sim_submit(node(1), plans, LIMITS);
+    within(SOON, all_running() == LIMITS);
+    expect(!reached("cap: a first steward yields"));
 }
 
 static size_t roster_at(int at)
@@ -211,6 +236,7 @@ int main(void)
         PLAY(the_steward_of_a_cap_permits_nothing_in_a_minority),
         PLAY(the_steward_of_a_cap_permits_nothing_before_it_has_synced),
         PLAY(a_limit_that_is_declared_twice_as_a_machine_returns_holds),
+        PLAY(a_restarted_steward_keeps_its_old_limits),
         PLAY(members_that_are_dead_for_ten_minutes_leave_the_roster),
         PLAY(a_minority_takes_nobody_off_its_roster),
     };
