@@ -24,8 +24,56 @@ static bool control(struct call *call, job_id id, enum control_field field, int3
                                        call_ticket(call), error));
 }
 
-static bool change(struct call *call, const struct target *target, const struct map *all_jobs,
-                   struct error *error)
+static bool check_dependencies(const struct core *core, job_id id, struct error *error)
+{
+    job_id_vec failed = core_failed_dependencies(core, id);
+    bool ok = failed.count == 0 ||
+              error_failed(error, "job %s waits for job %s, which %s", job_id_format(id).text,
+                           job_id_format(failed.items[0]).text,
+                           core_job_was_dropped(core, failed.items[0])
+                               ? "has been dropped: submit it again"
+                               : "did not succeed: retry that job too");
+    vec_free(&failed);
+    return ok;
+}
+
+struct visit {
+    struct target *target;
+    bool is_expanded; /* its dependencies are done */
+};
+
+/* Depth first, on a stack of its own, since a chain may be very long. Drops repeated jobs. */
+static void put_dependencies_first(const struct core *core, target_vec *targets)
+{
+    struct map unvisited = {0};
+    VEC(struct visit) stack = {0};
+    target_vec ordered = {0};
+    for (size_t i = targets->count; i-- > 0;) {
+        map_put(&unvisited, record_id_key(targets->items[i].job), &targets->items[i]);
+        vec_push(&stack, (struct visit){&targets->items[i]});
+    }
+    while (stack.count > 0) {
+        struct visit visit = stack.items[--stack.count];
+        if (visit.is_expanded)
+            vec_push(&ordered, *visit.target);
+        if (visit.is_expanded || !map_remove(&unvisited, record_id_key(visit.target->job)))
+            continue;
+        vec_push(&stack, (struct visit){visit.target, true});
+        job_id_vec failed = core_failed_dependencies(core, visit.target->job);
+        vec_each (id, &failed) {
+            struct target *named = map_get(&unvisited, record_id_key(*id));
+            if (named)
+                vec_push(&stack, (struct visit){named});
+        }
+        vec_free(&failed);
+    }
+    map_free(&unvisited);
+    vec_free(&stack);
+    vec_free(targets);
+    *targets = ordered;
+}
+
+static bool change(struct call *call, const struct target *target, struct error *error)
 {
     struct core *core = call->service->core;
     const struct request *request = &call->request;
@@ -36,7 +84,7 @@ static bool change(struct call *call, const struct target *target, const struct 
         return await_if(call, core_cancel(core, clock_now(), id, target->has_index ? &task : NULL,
                                           call_ticket(call), error));
     case OP_RETRY:
-        return core_check_dependencies(core, id, all_jobs, error) &&
+        return check_dependencies(core, id, error) &&
                await_if(call, core_retry(core, clock_now(), id, call_ticket(call), error));
     case OP_SET:
         return (!request->has_priority ||
@@ -90,21 +138,19 @@ void handle_change(struct call *call)
     struct refusals *refusals = alloc_one(struct refusals);
     call->state = refusals;
     call->free_state = free;
-    struct map all_jobs = {0};
-    vec_each (target, &call->request.targets)
-        map_put(&all_jobs, record_id_key(target->job), target);
+    if (call->request.operation == OP_RETRY)
+        put_dependencies_first(call->service->core, &call->request.targets);
     vec_each (target, &call->request.targets) {
         struct error error;
         const struct job *job = call_check_target(call, target, &error);
         if (job)
             warn_if_finished(call, job, target);
-        if (job && change(call, target, &all_jobs, &error))
+        if (job && change(call, target, &error))
             continue;
         if (refusals->count++ > 0 && may_warn(call))
             call_warn(call, "%s", refusals->last.text);
         refusals->last = error;
     }
-    map_free(&all_jobs);
     if (call->tickets_out == 0)
         report(call);
 }

@@ -59,6 +59,8 @@ struct target {
     uint32_t index;
 };
 
+typedef VEC(struct target) target_vec;
+
 /* Which attempt of a task, and where it ran. Clients get it as text, and hand it back. */
 struct locator {
     struct round_id round;
@@ -75,7 +77,7 @@ typedef VEC(struct job_spec) spec_vec;
 
 struct request {
     enum operation operation;
-    VEC(struct target) targets;
+    target_vec targets;
     spec_vec jobs; /* checked, and without owners */
     bool more;     /* the next request goes on with the same submission */
     bool follow;

@@ -6,6 +6,7 @@
 
 /* A job is named by its submit record. */
 typedef struct record_id job_id;
+typedef VEC(job_id) job_id_vec;
 
 struct job_id_text {
     char text[24];

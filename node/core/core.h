@@ -149,10 +149,8 @@ bool core_cancel(struct core *core, struct instant time, job_id id, const struct
 /* Makes the failed, lost and cancelled tasks pending again. */
 bool core_retry(struct core *core, struct instant time, job_id id, uint64_t ticket,
                 struct error *error);
-/* That no dependency would cancel the job again after a retry. `along` has, by record_id_key, the
- * jobs that are retried with it. */
-bool core_check_dependencies(const struct core *core, job_id id, const struct map *along,
-                             struct error *error);
+/* The jobs whose failure would cancel this one again after a retry. The caller frees them. */
+job_id_vec core_failed_dependencies(const struct core *core, job_id id);
 /* Declares a member that is not up gone for good. */
 bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ticket,
                  struct error *error);

@@ -1,5 +1,9 @@
 #include "node/core/state.h"
 
+enum {
+    RETRY_NEWS_MS = 3000 /* for the retry of a dependency, which that of its job may overtake */
+};
+
 void dependencies_free(struct dependencies *dependencies)
 {
     map_each (entry, &dependencies->waiting)
@@ -9,6 +13,7 @@ void dependencies_free(struct dependencies *dependencies)
     map_free_values(&dependencies->waiting);
     map_free_values(&dependencies->watchers);
     vec_free(&dependencies->changed);
+    vec_free(&dependencies->second_looks);
 }
 
 static size_t count_of(const struct job_spec *spec)
@@ -79,29 +84,18 @@ bool dependencies_check_batch(const struct job_spec *specs, size_t count, struct
     return true;
 }
 
-bool core_check_dependencies(const struct core *core, job_id id, const struct map *along,
-                             struct error *error)
+job_id_vec core_failed_dependencies(const struct core *core, job_id id)
 {
     const struct job *job = ledger_job(&core->ledger, id);
+    job_id_vec failed = {0};
     if (!job || !job_awaits_others(job))
-        return true;
+        return failed;
     awaited_vec all = dependencies_of(job->spec);
-    job_id failed = {0};
-    for (size_t i = 0; i < all.count && !failed.stream; i++)
-        if (!map_get(along, record_id_key(all.items[i].id)) &&
-            dependency_state(core, all.items[i]) == DEPENDENCY_FAILED)
-            failed = all.items[i].id;
+    vec_each (awaited, &all)
+        if (dependency_state(core, *awaited) == DEPENDENCY_FAILED)
+            vec_push(&failed, awaited->id);
     vec_free(&all);
-    if (!failed.stream)
-        return true;
-    if (log_is_retired(core->log, failed))
-        return error_failed(error,
-                            "job %s waits for job %s, which has been dropped: submit it again",
-                            job_id_format(id).text, job_id_format(failed).text);
-    return error_failed(
-        error, "job %s waits for job %s, which did not succeed: 'shoal retry %s %s' runs both",
-        job_id_format(id).text, job_id_format(failed).text, job_id_format(failed).text,
-        job_id_format(id).text);
+    return failed;
 }
 
 void dependencies_resolve(struct job_spec *spec, const job_id *ids)
@@ -165,8 +159,9 @@ static void add_watcher(struct dependencies *dependencies, job_id awaited, job_i
     vec_push(watchers, watcher);
 }
 
-/* Looks at one of the jobs that it waits for, or at all for NULL. */
-static void review(struct core *core, job_id id, const job_id *only)
+/* Looks at one of the jobs that it waits for, or at all for NULL. A failure cancels it only if it
+ * was not retried after `settled_epoch`. */
+static void review(struct core *core, job_id id, const job_id *only, uint32_t settled_epoch)
 {
     struct dependencies *dependencies = &core->dependencies;
     awaited_vec *open = map_get(&dependencies->waiting, record_id_key(id));
@@ -188,6 +183,13 @@ static void review(struct core *core, job_id id, const job_id *only)
     }
     if (open->count > 0 && !gate.failed.stream)
         return;
+    if (gate.failed.stream && gate.epoch > settled_epoch) {
+        link_reach(&core->link, "dependency: waits for news of a retry");
+        vec_push(&dependencies->second_looks,
+                 (struct second_look){id, gate.epoch, core_now_ms(core) + RETRY_NEWS_MS});
+        catchup_ask(core);
+        return;
+    }
     link_reach(&core->link, gate.failed.stream ? "dependency: failed" : "dependency: met");
     stop_watching(dependencies, id);
     core_write(core, id, &(struct entry){ENTRY_GATE, .gate = gate});
@@ -202,15 +204,29 @@ static void look_again(struct core *core, job_id id)
     } else if (!map_get(&dependencies->waiting, record_id_key(id))) {
         awaited_vec open = dependencies_of(job->spec);
         map_put(&dependencies->waiting, record_id_key(id), alloc_copy(&open, sizeof(open)));
-        review(core, id, NULL);
+        review(core, id, NULL, 0);
     }
     job_id_vec *watchers = map_remove(&dependencies->watchers, record_id_key(id));
     if (!watchers)
         return;
     vec_each (watcher, watchers)
-        review(core, *watcher, &id);
+        review(core, *watcher, &id, 0);
     vec_free(watchers);
     free(watchers);
+}
+
+/* Returns when the next is due. */
+static int64_t take_second_looks(struct core *core)
+{
+    second_look_vec *looks = &core->dependencies.second_looks;
+    size_t done = 0;
+    for (; done < looks->count && looks->items[done].due_ms <= core_now_ms(core); done++)
+        review(core, looks->items[done].job, NULL, looks->items[done].epoch);
+    if (done > 0) {
+        looks->count -= done;
+        memmove(looks->items, looks->items + done, looks->count * sizeof(*looks->items));
+    }
+    return looks->count > 0 ? looks->items[0].due_ms : NEVER;
 }
 
 int64_t dependencies_step(struct core *core)
@@ -222,5 +238,5 @@ int64_t dependencies_step(struct core *core)
     for (size_t i = 0; i < dependencies->changed.count; i++)
         look_again(core, dependencies->changed.items[i]);
     vec_free(&dependencies->changed);
-    return NEVER;
+    return take_second_looks(core);
 }

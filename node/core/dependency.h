@@ -11,10 +11,20 @@ struct awaited {
 
 typedef VEC(struct awaited) awaited_vec;
 
+/* At a retried job whose dependency seemed to have failed. */
+struct second_look {
+    job_id job;
+    uint32_t epoch;
+    int64_t due_ms;
+};
+
+typedef VEC(struct second_look) second_look_vec;
+
 struct dependencies {
-    struct map waiting;  /* by job id: the awaited_vec of those that it still waits for */
-    struct map watchers; /* by the id of an awaited job: a job_id_vec */
-    job_id_vec changed;  /* jobs to look at again: waiting ones, and awaited ones */
+    struct map waiting;           /* by job id: the awaited_vec of those that it still waits for */
+    struct map watchers;          /* by the id of an awaited job: a job_id_vec */
+    job_id_vec changed;           /* jobs to look at again: waiting ones, and awaited ones */
+    second_look_vec second_looks; /* earliest first */
 };
 
 enum dependency_state {

@@ -63,8 +63,6 @@ struct ledger {
     struct map recalled; /* views of jobs in the archive, which queries have asked for */
 };
 
-typedef VEC(job_id) job_id_vec;
-
 void ledger_free(struct ledger *ledger);
 void ledger_apply(struct ledger *ledger, const struct record *record);
 /* Puts into effect the batches of which the log now holds every record. */

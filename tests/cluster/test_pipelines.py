@@ -78,9 +78,11 @@ def test_a_retry_that_a_dependency_would_cancel_again_is_refused(cluster, solo, 
         {"name": "first", "command": ["test", "-e", "mended"]},
         {"command": witness.command("clean"), "after_any": "first", "hold": True})
     solo.wait(last, middle, first, status=1)
-    assert f"'shoal retry {middle} {last}'" in solo.shoal("retry", last, status=1).stderr
-    assert f"'shoal retry {first} {middle}'" in solo.shoal("retry", middle, status=1).stderr
-    assert solo.show(middle)["failed_dependency"] == first
+    for jobs, cause in ([last], middle), ([middle], first), ([last, middle], first):
+        refusal = solo.shoal("retry", *jobs, status=1).stderr
+        assert f"waits for job {cause}, which did not succeed: retry that job too" in refusal
+        assert [solo.show(job)["failed_dependency"] for job in (last, middle)] == [middle, first]
+    assert "0 of the 2 were changed" in refusal
     solo.shoal("cancel", clean)
     solo.shoal("retry", clean)  # any end will do for it
 

@@ -64,6 +64,35 @@ SCENARIO(a_pipeline_goes_on_after_a_retry_of_each_step)
     expect(all_show(first, STATE_SUCCEEDED) && all_show(second, STATE_SUCCEEDED));
 }
 
+SCENARIO(a_retry_that_overtakes_that_of_its_dependency_is_not_cancelled_again)
+{
+    machines(3, 1);
+    struct sim_job *first = submit(0, .failing_runs = 1, .duration_ms = SECOND);
+    struct sim_job *second = submit_under(1, .after = {{first}});
+    within(SOON, is_cancelled_by(second, first));
+    sim_set_sickness(node(1), SECOND, 0);
+    sim_retry(node(0), first);
+    pass(SECOND / 2);
+    sim_retry(node(1), second);
+    pass(SECOND);
+    sim_set_sickness(node(1), 0, 0);
+    settle();
+    expect(all_show(second, STATE_SUCCEEDED));
+}
+
+SCENARIO(a_job_that_is_retried_without_its_dependency_is_cancelled_again)
+{
+    machines(3, 1);
+    struct sim_job *first = submit(0, .failing_runs = 1, .duration_ms = SECOND);
+    struct sim_job *second = submit(0, .after = {{first}});
+    for (uint32_t retries = 1; retries <= 2; retries++) {
+        within(SOON, is_cancelled_by(second, first));
+        retry(1, second);
+        within(SOON, view(0, second)->retry_epoch == retries);
+    }
+    within(SOON, is_cancelled_by(second, first));
+}
+
 SCENARIO(a_waiting_job_outlives_its_steward_and_keeps_its_dependency_from_being_dropped)
 {
     settings()->retention_ms = SECOND;
@@ -154,6 +183,8 @@ int main(void)
         PLAY(a_failure_cancels_the_chain_behind_it_but_not_what_takes_any_end),
         PLAY(a_dependency_that_has_ended_already_counts_at_once),
         PLAY(a_pipeline_goes_on_after_a_retry_of_each_step),
+        PLAY(a_retry_that_overtakes_that_of_its_dependency_is_not_cancelled_again),
+        PLAY(a_job_that_is_retried_without_its_dependency_is_cancelled_again),
         PLAY(a_waiting_job_outlives_its_steward_and_keeps_its_dependency_from_being_dropped),
         PLAY(a_retry_goes_to_another_machine_if_there_is_one),
         PLAY(a_machine_that_fails_everything_does_not_eat_the_queue),

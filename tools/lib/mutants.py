@@ -225,6 +225,9 @@ MUTANTS = [
     Mutant("start-after-last-failure", "A holder starts a task that it knows has failed.", [
         ("node/core/holder.c", "job_task_failures(job, task) > job->spec->retries", "false"),
     ], "a_claimant_that_learns_of_the_last_failure_hands_the_grant_back"),
+    Mutant("hasty-gate", "A retried job is cancelled on old news of its dependency.", [
+        ("node/core/dependency.c", "gate.epoch > settled_epoch", "false && settled_epoch"),
+    ], "a_retry_that_overtakes_that_of_its_dependency_is_not_cancelled_again"),
     Mutant("preempt-at-most-once", "An at-most-once task is preempted.", [
         ("match/queue/rights.c", "return !victim->job.spec->at_most_once;", "return true;"),
         ("node/core/holder.c", "run->preempted_for.stream && !job->spec->at_most_once",
