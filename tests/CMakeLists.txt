@@ -35,8 +35,9 @@ foreach(seeds 1-75 76-150 151-225 226-300)
 endforeach()
 # Seeds that once failed: an eviction loop, a needless eviction, room kept in vain under a cap, a cancel
 # and a result that overtook a retry, a takeover of a steward whose disk had recovered, a start after
-# the last failure, two with groups that had not met, and the lost disk of the last machine to leave.
-foreach(seed 2278 2106 568 5712 19158 18631 33216 33190 56250 35260)
+# the last failure, an unnoticed drop, two with groups that had not met, and the lost disk of the last
+# machine to leave.
+foreach(seed 2278 2106 568 5712 19158 18631 33216 61792 33190 56250 35260)
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

@@ -141,6 +141,26 @@ void dependencies_job_changed(struct core *core, const struct job_change *change
     }
 }
 
+static void note_if_watched(struct core *core, job_id id)
+{
+    if (map_get(&core->dependencies.watchers, record_id_key(id))) {
+        vec_push(&core->dependencies.changed, id);
+        core->stirred = true;
+    }
+}
+
+void dependencies_jobs_dropped(struct core *core, uint64_t stream, const struct ranges *seqs)
+{
+    if (ranges_size(seqs) <= core->dependencies.watchers.count) {
+        for (struct ranges_walk walk = {seqs}; ranges_step(&walk);)
+            note_if_watched(core, (job_id){stream, walk.number});
+        return;
+    }
+    map_each (entry, &core->dependencies.watchers)
+        if (ranges_has(seqs, (uint32_t)entry->key.low))
+            note_if_watched(core, (job_id){stream, (uint32_t)entry->key.low});
+}
+
 static void stop_watching(struct dependencies *dependencies, job_id id)
 {
     awaited_vec *open = map_remove(&dependencies->waiting, record_id_key(id));

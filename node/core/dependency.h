@@ -46,4 +46,6 @@ void dependencies_resolve(struct job_spec *spec, const job_id *ids);
 /* The ids of the jobs that unfinished ones name. The caller frees the map. */
 struct map dependencies_in_use(const struct core *core);
 void dependencies_job_changed(struct core *core, const struct job_change *change);
+/* The ledger tells only of those that it had. */
+void dependencies_jobs_dropped(struct core *core, uint64_t stream, const struct ranges *seqs);
 int64_t dependencies_step(struct core *core);

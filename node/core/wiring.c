@@ -209,6 +209,7 @@ static void retired(void *context, uint64_t stream, const struct ranges *subject
 {
     struct core *core = context;
     ledger_drop(&core->ledger, stream, subjects);
+    dependencies_jobs_dropped(core, stream, subjects);
     core->holder.must_review = true;
 }
 

@@ -109,6 +109,29 @@ SCENARIO(a_waiting_job_outlives_its_steward_and_keeps_its_dependency_from_being_
     within(EVENTUALLY, core_job_was_dropped(sim_core(node(0)), quick->id));
 }
 
+/* Machine 1 hears of the drop late, and machine 2 never hears of the job itself. */
+SCENARIO_WITH_SEEDS(a_job_ends_if_its_steward_learns_only_that_its_dependency_was_dropped, 10)
+{
+    struct sim_plan plans[12];
+    settings()->retention_ms = SECOND / 10;
+    cluster(3, 1);
+    struct sim_job *earlier = submit(0, .require = {ZONES(M(0))});
+    within(SOON, core_job_was_dropped(sim_core(node(0)), earlier->id));
+    pass(SECOND / 2); /* until shortly before the next sweep, so that the cut goes unnoticed */
+    cut_off(M(2));
+    struct sim_job *first = sim_submit(node(0), &earlier->plan, 1)->jobs.items[0];
+    within(SOON, starts(first) == 1 && shows(1, first, STATE_SUCCEEDED));
+    sim_set_sickness(node(1), SECOND / 10, 0);
+    within(SOON, core_job_was_dropped(sim_core(node(0)), first->id));
+    pass(SECOND / 50);
+    sim_set_sickness(node(1), 0, 0);
+    heal();
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        plans[i] = (struct sim_plan){.after = {{first}}};
+    expect(outcome_of(sim_submit(node(1), plans, COUNT_OF(plans))) == REQUEST_DONE);
+    settle();
+}
+
 SCENARIO(a_retry_goes_to_another_machine_if_there_is_one)
 {
     machines(3, 1);
@@ -186,6 +209,7 @@ int main(void)
         PLAY(a_retry_that_overtakes_that_of_its_dependency_is_not_cancelled_again),
         PLAY(a_job_that_is_retried_without_its_dependency_is_cancelled_again),
         PLAY(a_waiting_job_outlives_its_steward_and_keeps_its_dependency_from_being_dropped),
+        PLAY(a_job_ends_if_its_steward_learns_only_that_its_dependency_was_dropped),
         PLAY(a_retry_goes_to_another_machine_if_there_is_one),
         PLAY(a_machine_that_fails_everything_does_not_eat_the_queue),
         PLAY(nor_does_it_when_tasks_are_slow_and_then_it_is_barred_for_a_time),

@@ -228,6 +228,9 @@ MUTANTS = [
     Mutant("hasty-gate", "A retried job is cancelled on old news of its dependency.", [
         ("node/core/dependency.c", "gate.epoch > settled_epoch", "false && settled_epoch"),
     ], "a_retry_that_overtakes_that_of_its_dependency_is_not_cancelled_again"),
+    Mutant("unnoticed-drop", "A job waits for good for a dropped job that was never seen.", [
+        ("node/core/wiring.c", "dependencies_jobs_dropped(core, stream, subjects);", ""),
+    ], "a_job_ends_if_its_steward_learns_only_that_its_dependency_was_dropped"),
     Mutant("preempt-at-most-once", "An at-most-once task is preempted.", [
         ("match/queue/rights.c", "return !victim->job.spec->at_most_once;", "return true;"),
         ("node/core/holder.c", "run->preempted_for.stream && !job->spec->at_most_once",
