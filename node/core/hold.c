@@ -26,6 +26,15 @@ uint64_t hold_count_needed(const struct core *core, const struct job_view *view,
     return tasks - MIN(tasks, room);
 }
 
+/* Older jobs wait there, and room held for them would shut the new ones out. */
+static bool is_in_a_minority(const struct core *core)
+{
+    size_t roster;
+    size_t up;
+    quorum_count_roster(core, &roster, &up);
+    return 2 * up < roster;
+}
+
 bool hold_falls_to(const struct core *core, const struct job_view *view, uint64_t count,
                    const struct member *member)
 {
@@ -46,7 +55,7 @@ bool hold_falls_to(const struct core *core, const struct job_view *view, uint64_
         /* One that has failed the job may be leaving it to others. */
         better += wins && !job_failer(job, id);
     }
-    return better < count;
+    return better < count && !is_in_a_minority(core);
 }
 
 static bool falls_to_us(const struct core *core, const struct job_view *view, uint64_t tasks)

@@ -50,9 +50,10 @@ def test_two_of_five_are_cut_off_for_five_leases(cluster, network, witness):
     once = [agent.submit("--at-most-once", *on(agent), *witness.task("once", gate))
             for agent in agents]
     witness.await_starts("once", 5)
-    once += [submit_stewarded_by(agent, "--at-most-once", "--array", "1-12", "--cpus", 3,
-                                 *witness.task("once", queue_gate)) for agent in agents]
-    witness.await_starts("once", 15)
+    for agent in agents:  # the first has two tasks left, so only two machines hold room for it
+        once.append(submit_stewarded_by(agent, "--at-most-once", "--array", "1-12", "--cpus", 3,
+                                        *witness.task("once", queue_gate)))
+        witness.await_starts("once", 15)
     await_same_state(agents)
 
     network.cut(*sides.values())

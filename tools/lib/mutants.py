@@ -231,6 +231,9 @@ MUTANTS = [
     Mutant("unnoticed-drop", "A job waits for good for a dropped job that was never seen.", [
         ("node/core/wiring.c", "dependencies_jobs_dropped(core, stream, subjects);", ""),
     ], "a_job_ends_if_its_steward_learns_only_that_its_dependency_was_dropped"),
+    Mutant("hold-in-minority", "A minority holds room for a job that it cannot grant.", [
+        ("node/core/hold.c", "return 2 * up < roster;", "return false;"),
+    ], "a_minority_holds_no_room_for_a_wide_job_that_it_cannot_grant"),
     Mutant("preempt-at-most-once", "An at-most-once task is preempted.", [
         ("match/queue/rights.c", "return !victim->job.spec->at_most_once;", "return true;"),
         ("node/core/holder.c", "run->preempted_for.stream && !job->spec->at_most_once",
