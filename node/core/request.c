@@ -4,14 +4,21 @@ enum {
     PATIENCE_MS = 3000
 };
 
+static bool is_alone(const struct core *core)
+{
+    return swim_peer_count(core->swim) == 0 && catchup_is_alone(core);
+}
+
 void request_await(struct core *core, uint64_t ticket, const holdings *records,
                    node_id first_choice)
 {
     bool has_peers = swim_peer_count(core->swim) > 0;
-    bool is_local = !records || records->count == 0 || (!has_peers && catchup_is_alone(core));
+    bool has_records = records && records->count > 0;
+    bool is_local = !has_records || is_alone(core);
     /* Just after a start, peers are about to appear. */
     bool may_get_answer = has_peers || core_now_ms(core) - core->started_ms < PATIENCE_MS;
-    struct open_request request = {core_new_token(core, TOKEN_REQUEST), ticket, is_local};
+    struct open_request request = {core_new_token(core, TOKEN_REQUEST), ticket, has_records,
+                                   is_alone(core)};
     vec_push(&core->requests.open, request);
     log_keep(core->log, &(struct keep_request){request.token, is_local ? NULL : records,
                                                first_choice, may_get_answer ? PATIENCE_MS : 0});
@@ -28,7 +35,8 @@ void request_kept(struct core *core, uint64_t token, enum keep_outcome outcome)
         enum request_outcome result = REQUEST_DONE;
         if (outcome == KEEP_FAILED)
             result = REQUEST_DISK_FAILED;
-        else if (outcome == KEPT_HERE && !request.one_disk_will_do)
+        else if (outcome == KEPT_HERE && request.has_records &&
+                 !(request.was_alone && is_alone(core)))
             result = REQUEST_ONE_DISK;
         core->host.request_done(core->host.context, request.ticket, result);
         return;

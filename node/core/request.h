@@ -6,7 +6,8 @@
 struct open_request {
     uint64_t token;
     uint64_t ticket;
-    bool one_disk_will_do;
+    bool has_records;
+    bool was_alone;
 };
 
 struct requests {

@@ -418,6 +418,18 @@ SCENARIO(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job)
     within(SOON, knows(1, job));
 }
 
+SCENARIO(a_submit_warns_of_one_disk_if_a_peer_returns_while_it_is_written)
+{
+    settings()->sync_us = 200000;
+    cluster(2, 1);
+    leave(1);
+    within(SOON, sees(0, 1, MEMBER_LEFT));
+    const struct sim_request *request = sim_submit(node(0), &(struct sim_plan){0}, 1);
+    pass(10);
+    sim_start(node(1));
+    expect(outcome_of(request) == REQUEST_ONE_DISK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -446,6 +458,7 @@ int main(void)
         PLAY(wrong_clocks_decide_nothing),
         PLAY(a_far_future_stamp_drags_no_clock_along),
         PLAY(a_job_that_was_refused_while_it_waited_for_a_steward_never_runs),
+        PLAY(a_submit_warns_of_one_disk_if_a_peer_returns_while_it_is_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
