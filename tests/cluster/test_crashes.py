@@ -20,8 +20,9 @@ LEASE_S = 3
 
 def test_10000_tasks_start_once_while_an_agent_is_killed_every_two_seconds(cluster, witness):
     agents = [cluster.add(f"n{index}", cpus=2, lease="5m") for index in range(5)]
-    # The pause makes the work outlast a round of kills, however fast the machine is.
-    jobs = [agents[index % 5].submit("--array", "1-500", *witness.task("job", "exec sleep 0.01"))
+    # A fifth is released before each kill of the first round, and the pause makes it last 2 s.
+    jobs = [agents[index % 5].submit("--hold", "--array", "1-500",
+                                     *witness.task("job", "exec sleep 0.01"))
             for index in range(20)]
     progress = (0, time.monotonic())
     for kills, victim in enumerate(itertools.cycle(agents)):
@@ -31,6 +32,8 @@ def test_10000_tasks_start_once_while_an_agent_is_killed_every_two_seconds(clust
         if started > progress[0]:
             progress = (started, time.monotonic())
         assert time.monotonic() - progress[1] < PATIENCE_S, f"stuck after {started} tasks"
+        if kills < len(agents):
+            victim.shoal("release", *jobs[4 * kills:4 * kills + 4])
         next_at = time.monotonic() + 2
         victim.kill()
         victim.start()

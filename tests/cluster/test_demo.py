@@ -1,14 +1,16 @@
 """tools/demo tells its story, and leaves nothing behind however it ends."""
 
+import contextlib
 import re
 import signal
 import subprocess
+import time
 from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE_S, wait_until
+from harness import PATIENCE_S, is_running, wait_until
 
 DEMO = Path(__file__).parents[2] / "tools/demo"
 
@@ -46,6 +48,10 @@ def test_keep_leaves_a_cluster_that_works_and_stops_as_it_says(cluster):
 def test_an_interrupted_demo_cleans_up(cluster, number):
     machine = launch_demo(cluster)
     wait_until(lambda: list(cluster.work.glob("shoal-demo*/started")), "a task has started")
-    machine.signal(number)
+    deadline = time.monotonic() + PATIENCE_S
+    while is_running(machine.pid) and time.monotonic() < deadline:
+        with contextlib.suppress(ProcessLookupError):
+            machine.signal(number)  # again and again: bash can lose one that comes as a child ends
+        time.sleep(1)
     assert machine.await_exit() == 128 + number
     assert_nothing_is_left(cluster, machine)
