@@ -182,6 +182,7 @@ static bool finish(struct draft *draft, const struct gpus *gpus, struct offer *o
                    struct error *error)
 {
     struct machine *machine = &draft->machine;
+    machine->revision = JOB_REVISION;
     machine->capacity.cpus = amount_of(machine->attrs, "cpus");
     machine->capacity.memory_mib = amount_of(machine->attrs, "memory");
     machine->capacity.disk_mib = amount_of(machine->attrs, "disk");

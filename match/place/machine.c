@@ -15,10 +15,12 @@ void machine_encode(struct buf *out, const struct machine *machine)
     write_extra_resources(out, &machine->capacity);
     write_text(out, machine->accept);
     write_text(out, machine->favor);
+    write_text(out, machine->fault);
+    write_u64(out, machine->revision);
 }
 
 /* NULL if it is empty, or an older version wrote none. */
-static char *read_expression(struct reader *in)
+static char *read_optional_text(struct reader *in)
 {
     char *text = reader_more(in) ? read_text(in, MAX_EXPR_BYTES) : NULL;
     if (text && *text)
@@ -51,8 +53,10 @@ struct machine *machine_decode(struct slice bytes, uint64_t serial)
     machine->attrs = attrs_decode(&in);
     if (reader_more(&in))
         read_extra_resources(&in, &machine->capacity);
-    machine->accept = read_expression(&in);
-    machine->favor = read_expression(&in);
+    machine->accept = read_optional_text(&in);
+    machine->favor = read_optional_text(&in);
+    machine->fault = read_optional_text(&in);
+    machine->revision = reader_more(&in) ? read_u32(&in) : 0;
     if (in.failed) {
         machine_destroy(machine);
         return NULL;
@@ -71,6 +75,7 @@ void machine_destroy(struct machine *machine)
     free(machine->only_user);
     free(machine->accept);
     free(machine->favor);
+    free(machine->fault);
     expr_destroy(machine->compiled_accept);
     expr_destroy(machine->compiled_favor);
     free(machine);

@@ -7,10 +7,12 @@
 struct machine {
     struct attrs *attrs; /* all but `load`, which travels apart */
     struct resources capacity;
-    char *only_user; /* the one owner whom an unprivileged agent serves; NULL for everybody */
-    char *accept;    /* an expression that a job must meet; NULL for none */
-    char *favor;     /* one that scores jobs, ahead of policy order; NULL for none */
-    uint64_t serial; /* from the class pool, never reused: it keys cached verdicts */
+    char *only_user;   /* the one owner whom an unprivileged agent serves; NULL for everybody */
+    char *accept;      /* an expression that a job must meet; NULL for none */
+    char *favor;       /* one that scores jobs, ahead of policy order; NULL for none */
+    char *fault;       /* why it stands aside, and takes no task for now; NULL if it does not */
+    uint32_t revision; /* the highest JOB_REVISION that it understands */
+    uint64_t serial;   /* from the class pool, never reused: it keys cached verdicts */
 
     /* Made by machine_decode(). An expression that does not compile here stays NULL. */
     bool reads_load; /* in `accept`, so its verdicts change while its profile does not */

@@ -69,6 +69,25 @@ static const struct field fields[] = {
     {41, FIELD_BOOL, offsetof(struct job_spec, slurm_variables)},
     {42, FIELD_STRIDES, offsetof(struct job_spec, tasks)},
     {43, FIELD_STRIDES, offsetof(struct job_spec, indexes)},
+    {44, FIELD_U32, offsetof(struct job_spec, revision)},
+    {45, FIELD_BOOL, offsetof(struct job_spec, scratch)},
+    {46, FIELD_BOOL, offsetof(struct job_spec, if_needed)},
+    {47, FIELD_TEXT, offsetof(struct job_spec, directory_id)},
+    {48, FIELD_BOOL, offsetof(struct job_spec, append)},
+    {49, FIELD_I32, offsetof(struct job_spec, umask)},
+    {50, FIELD_I64, offsetof(struct job_spec, stack_limit)},
+    {51, FIELD_I64, offsetof(struct job_spec, core_limit)},
+    {52, FIELD_TEXTS, offsetof(struct job_spec, program_env)},
+    {53, FIELD_TEXT, offsetof(struct job_spec, architecture)},
+    {54, FIELD_TEXT, offsetof(struct job_spec, program)},
+    {55, FIELD_BOOL, offsetof(struct job_spec, clean_env)},
+    {56, FIELD_BOOL, offsetof(struct job_spec, all_env)},
+    {57, FIELD_TEXT, offsetof(struct job_spec, script)},
+    {58, FIELD_TEXT, offsetof(struct job_spec, script_digest)},
+    {59, FIELD_TEXT, offsetof(struct job_spec, environment_digest)},
+    {60, FIELD_U32, offsetof(struct job_spec, max_crashes)},
+    {61, FIELD_BOOL, offsetof(struct job_spec, attached)},
+    {62, FIELD_U32, offsetof(struct job_spec, feed)},
 };
 
 static void *field_in(const struct job_spec *spec, const struct field *field)
@@ -78,7 +97,13 @@ static void *field_in(const struct job_spec *spec, const struct field *field)
 
 void spec_init(struct job_spec *spec)
 {
-    *spec = (struct job_spec){.cpus = 1, .tasks = ranges_of(0, 0), .grace_ms = DEFAULT_GRACE_MS};
+    *spec = (struct job_spec){.cpus = 1,
+                              .tasks = ranges_of(0, 0),
+                              .grace_ms = DEFAULT_GRACE_MS,
+                              .max_crashes = DEFAULT_MAX_CRASHES,
+                              .umask = NOT_GIVEN,
+                              .stack_limit = NOT_GIVEN,
+                              .core_limit = NOT_GIVEN};
 }
 
 void spec_free(struct job_spec *spec)
@@ -286,6 +311,24 @@ char *spec_name(const struct job_spec *spec)
     while (size > 0 && ((uint8_t)program[size] & 0xc0) == 0x80) /* inside a character */
         size--;
     return alloc_text(program, size);
+}
+
+static bool renames_outputs(const struct job_spec *spec)
+{
+    vec_each (output, &spec->outputs)
+        if (strstr(*output, "=>"))
+            return true;
+    return false;
+}
+
+bool spec_needs_scratch(const struct job_spec *spec)
+{
+    return spec->scratch || (spec->inputs.count > 0 && !spec->if_needed) || renames_outputs(spec);
+}
+
+bool spec_returns_leftovers(const struct job_spec *spec)
+{
+    return spec->revision > 0 && !spec->scratch && spec->outputs.count == 0;
 }
 
 struct resources spec_demand(const struct job_spec *spec)

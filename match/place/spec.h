@@ -20,9 +20,23 @@ enum {
     MIN_LEASE_MS = 1000,
     DEFAULT_LEASE_MS = 30000,
     DEFAULT_GRACE_MS = 10000,
+    DEFAULT_MAX_CRASHES = 5,
+    /* Grows when a job means something that an older agent would get wrong. */
+    JOB_REVISION = 1,
+    NOT_GIVEN = -1, /* as a umask or a limit: the task gets its agent's */
 };
+#define NO_LIMIT INT64_MAX
+/* In the command of a job with a script, this word stands for the script's path. */
+#define SCRIPT_WORD "{script}"
 #define DEFAULT_QUEUE "default"
 #define MAX_DURATION_MS (3650LL * 24 * 3600 * 1000)
+
+/* What the `shoal run` that submitted a job has for its standard input. The numbers are stored. */
+enum job_feed {
+    FEED_NONE,
+    FEED_FILE,
+    FEED_PIPE,
+};
 
 /* It owns all that it points to. Absent texts are NULL. */
 struct job_spec {
@@ -34,7 +48,19 @@ struct job_spec {
 
     string_vec command;
     string_vec env; /* NAME=VALUE */
+    /* The submitter's variables that choose programs, for machines of its architecture. */
+    string_vec program_env;
+    char *architecture;
+    char *program; /* where the submitter's environment has the command; no other will do */
+    char *script;  /* only in a client, which turns it into a pack */
+    /* These name packs of one file each, which only the owner's tasks are given. */
+    char *script_digest;
+    char *environment_digest; /* of NAME=VALUE, each ended by a zero byte */
+    int32_t umask;
+    int64_t stack_limit; /* soft limits, in bytes */
+    int64_t core_limit;
     char *cwd;
+    char *directory_id; /* tells the submitter's `cwd` from others of its name */
     char *stdin_path;
     char *stdout_path; /* these two take %j and %a */
     char *stderr_path;
@@ -60,7 +86,10 @@ struct job_spec {
     int32_t priority;
     int32_t max_running; /* a count, or negative for hundredths of a percent; 0 for no cap */
     uint32_t retries;
-    int64_t timeout_ms; /* 0 for none */
+    uint32_t max_crashes; /* how often a task may go down with its machine; 0 for no limit */
+    uint32_t revision;    /* the JOB_REVISION of the agent that accepted it */
+    uint32_t feed;        /* an enum job_feed */
+    int64_t timeout_ms;   /* 0 for none */
     int64_t grace_ms;
     int64_t lease_ms; /* 0 until the agent that accepts the job puts its own */
     int64_t prefer_wait_ms;
@@ -72,6 +101,12 @@ struct job_spec {
     bool at_most_once;
     bool preemptible;
     bool slurm_variables;
+    bool scratch;   /* runs in a throw-away directory */
+    bool if_needed; /* runs in the submit directory where that is shared, despite its inputs */
+    bool append;    /* to its --stdout and --stderr */
+    bool clean_env;
+    bool all_env;
+    bool attached; /* a `shoal run` reads its output as it comes */
 };
 
 /* With the defaults, and neither a command nor an owner. */
@@ -84,6 +119,10 @@ static inline const char *spec_queue(const struct job_spec *spec)
 {
     return spec->queue ? spec->queue : DEFAULT_QUEUE;
 }
+/* Whether each task has a directory of its own, even where the submit directory is shared. */
+bool spec_needs_scratch(const struct job_spec *spec);
+/* Whether all that a task leaves in a scratch directory is its output. */
+bool spec_returns_leftovers(const struct job_spec *spec);
 /* Of each task. */
 struct resources spec_demand(const struct job_spec *spec);
 /* The last index of the task's chunk; without chunks, the task's own. */

@@ -35,6 +35,7 @@ static bool stage(struct call *call, struct error *error)
     call->service->staged_bytes += bytes;
     vec_each (spec, jobs) {
         spec->owner = alloc_string(call->session->caller->name);
+        spec->revision = JOB_REVISION;
         vec_push(&staging->jobs, *spec);
     }
     vec_free(jobs);

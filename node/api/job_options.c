@@ -38,6 +38,8 @@ const struct option job_options[] = {
      OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"retries", "N", "run a failed task again, up to N times (0)", FIELD(retries), OPTION_COUNT, 0,
      MAX_JOB_RETRIES},
+    {"max-crashes", "N", "fail a task that has gone down with N machines (5)", FIELD(max_crashes),
+     OPTION_COUNT, 1, MAX_JOB_RETRIES},
     {"timeout", "DURATION", "stop and fail an attempt that runs longer", FIELD(timeout_ms),
      OPTION_DURATION, 0, MAX_DURATION_MS},
     {"grace", "DURATION", "time from SIGTERM to SIGKILL (10s)", FIELD(grace_ms), OPTION_DURATION, 0,
@@ -51,18 +53,24 @@ const struct option job_options[] = {
     {"hold", NULL, "start nothing until 'shoal release'", FIELD(held), OPTION_FLAG},
     {"env", "NAME[=VALUE]", "a variable for the task; without a value, your own", FIELD(env),
      OPTION_PAIRS},
+    {"all-env", NULL, "take along all your variables", FIELD(all_env), OPTION_FLAG},
+    {"clean-env", NULL, "take along none, not even PATH", FIELD(clean_env), OPTION_FLAG},
     {"slurm-variables", NULL, "also set the usual SLURM_* variables", FIELD(slurm_variables),
      OPTION_FLAG},
     {"cwd", "DIR", "run there, and fail where it does not exist", FIELD(cwd), OPTION_TEXT,
      .given_offset = FIELD(cwd_required)},
+    {"scratch", NULL, "run in a throw-away directory", FIELD(scratch), OPTION_FLAG},
     {"stdin", "PATH", "read standard input from this file", FIELD(stdin_path), OPTION_TEXT},
     {"stdout", "PATH", "write standard output there; %j is the id, %a the index",
      FIELD(stdout_path), OPTION_TEXT},
     {"stderr", "PATH", "the same for standard error", FIELD(stderr_path), OPTION_TEXT},
+    {"append", NULL, "add to those two files, and never empty them", FIELD(append), OPTION_FLAG},
     {"input", "PATH", "a file or folder to copy into the task's scratch directory", FIELD(inputs),
      OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
     {"output", "PATH", "a file or folder to bring back to this directory", FIELD(outputs),
      OPTION_TEXTS, .groups = JOB_OPTION_GATHERS},
+    {"if-needed", NULL, "move inputs and outputs only where this directory is not shared",
+     FIELD(if_needed), OPTION_FLAG},
     {"idempotency-key", "KEY", "submitting the same key again gives the first job's id",
      FIELD(idempotency_key), OPTION_TEXT},
     {0},
@@ -117,6 +125,8 @@ static json_t *write_option(const struct option *option, const struct job_spec *
     case OPTION_SIGNED:
         return json_integer(*(const int32_t *)field);
     case OPTION_COUNT:
+        if (option->offset == FIELD(max_crashes) && spec->max_crashes == DEFAULT_MAX_CRASHES)
+            return NULL;
         if (*(const uint32_t *)field == 0 && option->offset != FIELD(retries))
             return NULL;
         return json_integer(*(const uint32_t *)field);

@@ -180,6 +180,9 @@ static bool read_job(json_t *object, const char *directory, bool needs_command,
     /* No user writes this, so it is not among the job's options. */
     static const struct option captured[] = {
         {"input-digest", "TEXT", NULL, offsetof(struct job_spec, input_digest), OPTION_TEXT},
+        {"directory-id", "TEXT", NULL, offsetof(struct job_spec, directory_id), OPTION_TEXT},
+        {"attached", NULL, NULL, offsetof(struct job_spec, attached), OPTION_FLAG},
+        {"feed", "N", NULL, offsetof(struct job_spec, feed), OPTION_COUNT, FEED_NONE, FEED_PIPE},
         {0},
     };
     if (!job_options_read(object, spec, &(struct option_table){captured, spec}, NULL, error))

@@ -147,7 +147,7 @@ const char *ending_name(enum ending ending)
     return ending < ENDING_COUNT ? names[ending] : "unknown";
 }
 
-void write_attempt_end(struct buf *out, const struct attempt_end *end)
+void write_attempt_end_head(struct buf *out, const struct attempt_end *end)
 {
     write_u64(out, end->ending);
     write_i64(out, end->exit_code);
@@ -157,10 +157,43 @@ void write_attempt_end(struct buf *out, const struct attempt_end *end)
     write_u64(out, end->cpu_us);
     write_u64(out, end->peak_memory_kib);
     write_text(out, end->detail);
-    write_bytes(out, (struct slice){end->parcel.bytes, end->has_parcel ? DIGEST_BYTES : 0});
+    write_bytes(out, (struct slice){end->parcel.bytes, attempt_has_parcel(end) ? DIGEST_BYTES : 0});
 }
 
-void read_attempt_end(struct reader *in, struct attempt_end *end)
+void write_attempt_end_tail(struct buf *out, const struct attempt_end *end)
+{
+    write_u64(out, end->hindrance);
+    write_text(out, end->scratch);
+    write_bool(out, end->has_leftovers);
+    write_u64(out, end->delivery);
+    write_bytes(
+        out, (struct slice){end->parcel.bytes, end->delivery == DELIVERY_DONE ? DIGEST_BYTES : 0});
+    write_bool(out, end->kept_aside);
+}
+
+void write_attempt_end(struct buf *out, const struct attempt_end *end)
+{
+    write_attempt_end_head(out, end);
+    write_attempt_end_tail(out, end);
+}
+
+static void read_text_into(struct reader *in, char *place, size_t capacity)
+{
+    char *text = read_text(in, capacity - 1);
+    memcpy(place, text, strlen(text) + 1);
+    free(text);
+}
+
+/* False, and the digest stays as it is, if there is none. */
+static bool read_digest(struct reader *in, struct digest *digest)
+{
+    struct slice bytes = reader_more(in) ? read_bytes(in) : (struct slice){0};
+    if (bytes.size == DIGEST_BYTES)
+        memcpy(digest->bytes, bytes.data, DIGEST_BYTES);
+    return bytes.size == DIGEST_BYTES;
+}
+
+void read_attempt_end_head(struct reader *in, struct attempt_end *end)
 {
     *end = (struct attempt_end){0};
     end->ending = (enum ending)read_at_most(in, ENDING_COUNT - 1);
@@ -170,13 +203,26 @@ void read_attempt_end(struct reader *in, struct attempt_end *end)
     end->elapsed_us = read_u64(in);
     end->cpu_us = read_u64(in);
     end->peak_memory_kib = read_u64(in);
-    char *detail = read_text(in, sizeof(end->detail) - 1);
-    memcpy(end->detail, detail, strlen(detail));
-    free(detail);
-    struct slice parcel = reader_more(in) ? read_bytes(in) : (struct slice){0};
-    end->has_parcel = parcel.size == DIGEST_BYTES;
-    if (end->has_parcel)
-        memcpy(end->parcel.bytes, parcel.data, DIGEST_BYTES);
+    read_text_into(in, end->detail, sizeof(end->detail));
+    end->delivery = read_digest(in, &end->parcel) ? DELIVERY_PENDING : DELIVERY_NONE;
+}
+
+void read_attempt_end_tail(struct reader *in, struct attempt_end *end)
+{
+    if (!reader_more(in))
+        return;
+    end->hindrance = (enum hindrance)read_at_most(in, HINDRANCE_COUNT - 1);
+    read_text_into(in, end->scratch, sizeof(end->scratch));
+    end->has_leftovers = read_bool(in);
+    end->delivery = (enum delivery_state)read_at_most(in, DELIVERY_STATE_COUNT - 1);
+    read_digest(in, &end->parcel);
+    end->kept_aside = read_bool(in);
+}
+
+void read_attempt_end(struct reader *in, struct attempt_end *end)
+{
+    read_attempt_end_head(in, end);
+    read_attempt_end_tail(in, end);
 }
 
 void write_assignment(struct buf *out, const struct assignment *assignment)

@@ -62,8 +62,27 @@ enum ending {
     ENDING_COUNT,
 };
 
+/* Why a machine handed a task back unstarted. The detail has the cause. The numbers are stored. */
+enum hindrance {
+    HINDRANCE_NONE,
+    HINDRANCE_PASSING, /* such as a full disk, or inputs that are out of reach: the task waits */
+    HINDRANCE_HUNG,    /* the same, for a path that does not answer */
+    HINDRANCE_UNFIT,   /* the task cannot run here, and fails if that is so on every machine */
+    HINDRANCE_COUNT,
+};
+
+/* What became of the pack of an attempt's outputs. The numbers are stored. */
+enum delivery_state {
+    DELIVERY_NONE,     /* there is no pack */
+    DELIVERY_DONE,     /* delivered, fetched or given up */
+    DELIVERY_PENDING,  /* on its way to the submit directory */
+    DELIVERY_WITHHELD, /* too much to come back unasked: it waits for `shoal fetch` */
+    DELIVERY_STATE_COUNT,
+};
+
 enum {
     MAX_ENDING_DETAIL = 256,
+    MAX_SCRATCH_PATH = 256,
     DIGEST_BYTES = 32,
 };
 
@@ -81,16 +100,30 @@ struct attempt_end {
     uint64_t cpu_us;
     uint64_t peak_memory_kib;
     char detail[MAX_ENDING_DETAIL]; /* for people; often empty */
-    bool has_parcel;                /* its outputs have yet to reach the submit directory */
-    struct digest parcel;
+    enum hindrance hindrance;       /* with ENDING_UNSTARTED */
+    char scratch[MAX_SCRATCH_PATH]; /* where it ran; empty for the job's own directory */
+    bool has_leftovers;             /* the runner has left that directory to the agent */
+    enum delivery_state delivery;
+    struct digest parcel; /* the pack of its outputs */
+    bool kept_aside;      /* its outputs replaced files, which were kept */
 };
 
 bool attempt_succeeded(const struct attempt_end *end);
 /* Whether it uses up a retry. */
 bool attempt_failed(const struct attempt_end *end);
 const char *ending_name(enum ending ending);
+/* Whether it has outputs that have yet to reach their owner. */
+static inline bool attempt_has_parcel(const struct attempt_end *end)
+{
+    return end->delivery >= DELIVERY_PENDING;
+}
 void write_attempt_end(struct buf *out, const struct attempt_end *end);
 void read_attempt_end(struct reader *in, struct attempt_end *end);
+/* The same in two parts, for a result, which has fields of its own between them. */
+void write_attempt_end_head(struct buf *out, const struct attempt_end *end);
+void write_attempt_end_tail(struct buf *out, const struct attempt_end *end);
+void read_attempt_end_head(struct reader *in, struct attempt_end *end);
+void read_attempt_end_tail(struct reader *in, struct attempt_end *end);
 
 /* What a holder must remember of an attempt across a restart. The runner's journal keeps it. */
 struct assignment {

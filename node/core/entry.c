@@ -132,9 +132,10 @@ static void write_result(struct buf *out, const struct entry *entry)
     write_attempts(out, &entry->result.attempts);
     write_u64(out, entry->result.number);
     write_text(out, entry->result.node_name);
-    write_attempt_end(out, &entry->result.end);
+    write_attempt_end_head(out, &entry->result.end);
     write_attempts_vec(out, &entry->result.forgiven);
     write_u64(out, entry->result.epoch);
+    write_attempt_end_tail(out, &entry->result.end);
 }
 
 static void read_result(struct reader *in, struct entry *entry)
@@ -142,11 +143,12 @@ static void read_result(struct reader *in, struct entry *entry)
     entry->result.attempts = read_attempts(in, MAX_GRANT_TASKS);
     entry->result.number = read_u32(in);
     entry->result.node_name = read_text(in, MAX_NAME_BYTES);
-    read_attempt_end(in, &entry->result.end);
+    read_attempt_end_head(in, &entry->result.end);
     if (reader_more(in))
         read_attempts_vec(in, &entry->result.forgiven);
     if (reader_more(in))
         entry->result.epoch = read_u32(in);
+    read_attempt_end_tail(in, &entry->result.end);
 }
 
 static void free_result(struct entry *entry)

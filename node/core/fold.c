@@ -271,7 +271,7 @@ static void apply_result(struct job *job, const struct record *record)
 {
     const struct result_entry *result = &entry_of(record)->result;
     job_use_add(&job->use, record);
-    job->has_parcels |= result->end.has_parcel;
+    job->has_parcels |= attempt_has_parcel(&result->end);
     if (attempt_failed(&result->end))
         extras_add_failure(job, record->author, &result->attempts);
     job->retry_epoch = MAX(job->retry_epoch, result->epoch); /* as for a cancel */

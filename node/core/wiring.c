@@ -118,7 +118,8 @@ static void deliver(void *context, const struct record *record)
         return;
     }
     ledger_apply(&core->ledger, record);
-    if (entry->kind == ENTRY_RESULT && entry->result.end.has_parcel && core->host.parcel_left)
+    if (entry->kind == ENTRY_RESULT && attempt_has_parcel(&entry->result.end) &&
+        core->host.parcel_left)
         core->host.parcel_left(core->host.context, record);
     if (entry->kind == ENTRY_GRANT && entry->grant.holder == core->link.self &&
         !log_is_own(core->log, record->id.stream))

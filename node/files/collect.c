@@ -211,7 +211,7 @@ void stage_collect(void *context)
         collect(stage, has_outputs);
         if (stage->chore.cancelled)
             return;
-        end->has_parcel = stage->has_copy;
+        end->delivery = stage->has_copy ? DELIVERY_PENDING : DELIVERY_NONE;
         end->parcel = stage->copy.id.digest;
         stage->is_collected = true;
         stage_write_record(stage, NULL);

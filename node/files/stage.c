@@ -122,7 +122,7 @@ static void start_in_runner(struct files *files, struct stage *stage)
         spec.stdout_path = stdout_path ? stdout_path : spec.stdout_path;
         spec.stderr_path = stderr_path ? stderr_path : spec.stderr_path;
     }
-    runner_client_start(files->runner, &stage->assignment, &spec);
+    runner_client_start(files->runner, &stage->assignment, &spec, &(struct task_setting){spec.cwd});
     free(stdout_path);
     free(stderr_path);
     stage->phase = PHASE_RUNNING;
@@ -149,13 +149,13 @@ static void after_preparing(struct files *files, struct stage *stage)
 static void after_collecting(struct files *files, struct stage *stage)
 {
     struct pack_id id = {pack_owner(stage->spec.owner), stage->end.parcel};
-    struct pack *pack = stage->end.has_parcel ? shelf_find(&files->shelf, &id) : NULL;
+    struct pack *pack = attempt_has_parcel(&stage->end) ? shelf_find(&files->shelf, &id) : NULL;
     if (pack) {
         stage->outputs = shelf_pin(pack);
         stage->phase = PHASE_DELIVERING;
         return;
     }
-    if (stage->end.has_parcel)
+    if (attempt_has_parcel(&stage->end))
         launch_describe_failure(&stage->end, ENDING_VANISHED, -1, "its outputs were lost");
     report(files, stage);
 }
@@ -181,7 +181,7 @@ static void deliver(struct files *files, struct stage *stage)
     } else {
         if (errand->progress == PROGRESS_OUTDONE)
             end->ending = ENDING_SUPERSEDED;
-        end->has_parcel = false;
+        end->delivery = DELIVERY_DONE;
         report(files, stage);
     }
 }
@@ -194,7 +194,7 @@ static void give_up(struct files *files, struct stage *stage)
     if (!has_run)
         stage->end = (struct attempt_end){.exit_code = -1};
     stage->end.ending = is_hand_back ? ENDING_UNSTARTED : stage->stop_ending;
-    stage->end.has_parcel = false;
+    stage->end.delivery = DELIVERY_NONE;
     stage_set_detail(&stage->end, "");
     release_inputs(files, stage);
     give_chore(files, stage, PHASE_CLEARING, stage_clear);
@@ -238,7 +238,7 @@ static bool step_stage(void *value, void *context)
         files->is_staging |= stage->phase != PHASE_RUNNING && stage->phase != PHASE_REPORTED;
         return false;
     }
-    if (!stage->end.has_parcel)
+    if (!attempt_has_parcel(&stage->end))
         shelf_discard(&files->shelf, stage->outputs);
     vec_push(&files->shelf.trash, stage_record_path(stage));
     stage_destroy(files, stage);
@@ -269,7 +269,7 @@ void files_start_task(struct files *files, const struct assignment *assignment,
 {
     const struct job *job = has_files(spec) ? core_job(files->core, assignment->id.job) : NULL;
     if (!job) {
-        runner_client_start(files->runner, assignment, spec);
+        runner_client_start(files->runner, assignment, spec, &(struct task_setting){spec->cwd});
         return;
     }
     if (find_stage(files, &assignment->id))

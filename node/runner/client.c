@@ -107,13 +107,14 @@ static bool hand_back_if_too_new(struct runner_client *client, const struct atte
 }
 
 void runner_client_start(struct runner_client *client, const struct assignment *assignment,
-                         const struct job_spec *spec)
+                         const struct job_spec *spec, const struct task_setting *setting)
 {
     if (roll_find(&client->roll, &assignment->id))
         return;
     roll_add(&client->roll, assignment)->sent = client->attached;
     if (!hand_back_if_too_new(client, &assignment->id, spec)) {
-        request_write(wire_begin(&client->wire, RUNNER_START), &client->defaults, assignment, spec);
+        request_write(wire_begin(&client->wire, RUNNER_START), &client->defaults, assignment, spec,
+                      setting);
         wire_end(&client->wire);
     }
     client_settle_soon(client);

@@ -9,6 +9,7 @@
 #include "match/place/spec.h"
 #include "node/core/attempt.h"
 #include "node/runner/enforcement.h"
+#include "node/runner/task_setting.h"
 
 #include <uv.h>
 
@@ -56,7 +57,7 @@ void runner_client_set_gpus(struct runner_client *client, const string_vec *name
 /* As in `struct host`. A start of a known attempt, and a stop or a forget of an unknown one, do
  * nothing. Forgetting a task that still runs kills it, unreported. */
 void runner_client_start(struct runner_client *client, const struct assignment *assignment,
-                         const struct job_spec *spec);
+                         const struct job_spec *spec, const struct task_setting *setting);
 void runner_client_stop(struct runner_client *client, const struct attempt_id *id,
                         enum ending ending);
 void runner_client_forget(struct runner_client *client, const struct attempt_id *id);

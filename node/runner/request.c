@@ -101,13 +101,14 @@ static struct redirect redirect_of(const char *pattern, const struct job_spec *s
 }
 
 void request_write(struct buf *out, const struct task_defaults *defaults,
-                   const struct assignment *assignment, const struct job_spec *spec)
+                   const struct assignment *assignment, const struct job_spec *spec,
+                   const struct task_setting *setting)
 {
     struct task_request request = {
         .assignment = *assignment,
         .user = defaults->run_as ? defaults->run_as : spec->owner,
         .command = spec->command,
-        .cwd = spec->cwd,
+        .cwd = (char *)setting->directory,
         .cwd_required = spec->cwd_required,
         .scratch_parent = defaults->scratch_parent,
         .umask = defaults->umask,

@@ -3,6 +3,7 @@
 
 #include "match/place/spec.h"
 #include "node/core/attempt.h"
+#include "node/runner/task_setting.h"
 
 /* What tasks get from their agent. */
 struct task_defaults {
@@ -24,4 +25,5 @@ void task_defaults_set_gpus(struct task_defaults *defaults, const string_vec *na
 void task_defaults_free(struct task_defaults *defaults);
 /* The body of a RUNNER_START message. */
 void request_write(struct buf *out, const struct task_defaults *defaults,
-                   const struct assignment *assignment, const struct job_spec *spec);
+                   const struct assignment *assignment, const struct job_spec *spec,
+                   const struct task_setting *setting);

@@ -4,6 +4,7 @@
 #include "node/api/job_options.h"
 #include "node/api/request.h"
 #include "node/core/core.h"
+#include "node/files/directory_id.h"
 
 #include <unistd.h>
 
@@ -21,6 +22,8 @@ void job_batch_init(struct job_batch *batch)
 void job_batch_free(struct job_batch *batch)
 {
     free(batch->directory);
+    free(batch->identified);
+    free(batch->directory_id);
     buf_free(&batch->lines);
     capture_destroy(batch->capture);
     map_free(&batch->keys);
@@ -103,6 +106,19 @@ static bool note_key(struct job_batch *batch, const char *text, struct error *er
     return true;
 }
 
+/* NULL if the job has no directory here. Most jobs of a file have the same one. */
+static const char *identify_directory(struct job_batch *batch, const struct job_spec *spec)
+{
+    const char *path = spec->cwd ? spec->cwd : batch->directory;
+    if (path && (!batch->identified || strcmp(path, batch->identified) != 0)) {
+        free(batch->identified);
+        free(batch->directory_id);
+        batch->identified = alloc_string(path);
+        batch->directory_id = directory_id_of_path(path);
+    }
+    return path ? batch->directory_id : NULL;
+}
+
 bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error *error)
 {
     if (batch->count == MAX_BATCH_JOBS)
@@ -116,6 +132,12 @@ bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error 
     json_t *object = job_options_write(spec);
     if (spec->input_digest)
         field_set_text(object, "input_digest", spec->input_digest);
+    if (!batch->dry_run)
+        field_set_text(object, "directory_id", identify_directory(batch, spec));
+    if (spec->attached && !batch->dry_run) {
+        field_set_flag(object, "attached", true);
+        field_set_integer(object, "feed", spec->feed);
+    }
     field_append_json(&batch->lines, object);
     json_decref(object);
     buf_append_string(&batch->lines, "\n");

@@ -13,6 +13,8 @@ struct job_place {
 
 struct job_batch {
     char *directory;  /* the submitter's; NULL if it is gone */
+    char *identified; /* the directory that `directory_id` is of */
+    char *directory_id;
     struct buf lines; /* what --dry-run prints */
     size_t count;
     bool dry_run;
