@@ -112,8 +112,9 @@ void call_flush(struct call *call, step_fn *step);
 /* The job of a target. NULL if it is not in effect. */
 const struct job *call_find_job(const struct call *call, const struct target *target,
                                 struct error *error);
-/* Also NULL if the caller has no right to it, or it has no such task. */
-const struct job *call_check_target(const struct call *call, const struct target *target,
+/* Also NULL if the caller has no right to it, or it has no such task. An index inside a chunk
+ * becomes the chunk's first, which names the task. */
+const struct job *call_check_target(const struct call *call, struct target *target,
                                     struct error *error);
 /* As call_find_job(), but a failure refuses the call. */
 const struct job *call_job(struct call *call, const struct target *target);

@@ -55,7 +55,19 @@ static const struct handler {
     [OP_DOCTOR] = {handle_doctor},
 };
 
-const struct job *call_check_target(const struct call *call, const struct target *target,
+/* A task goes by the first index of its chunk. False if the job has no such index. */
+static bool find_task(const struct job_spec *spec, uint32_t *index)
+{
+    if (!ranges_has(spec->indexes.count > 0 ? &spec->indexes : &spec->tasks, *index))
+        return false;
+    const struct range *range = ranges_items(&spec->tasks) + spec->tasks.count - 1;
+    while (range->first > *index)
+        range--;
+    *index = MIN(*index, range->last);
+    return true;
+}
+
+const struct job *call_check_target(const struct call *call, struct target *target,
                                     struct error *error)
 {
     const struct handler *handler = &handlers[call->request.operation];
@@ -67,7 +79,7 @@ const struct job *call_check_target(const struct call *call, const struct target
                         "job %s belongs to %s, and only its owner or an administrator may %s",
                         job_id_format(job->id).text, job->spec->owner ? job->spec->owner : "nobody",
                         handler->deed);
-    else if (target->has_index && !ranges_has(&job->spec->tasks, target->index))
+    else if (target->has_index && !find_task(job->spec, &target->index))
         error_missing(error, ERROR_FAILED,
                       "job %s has no task %" PRIu32 ": 'shoal show %s' lists its tasks",
                       job_id_format(job->id).text, target->index, job_id_format(job->id).text);
