@@ -10,13 +10,22 @@ enum {
     MAX_LISTED_BARS = 100
 };
 
+struct past_attempt;
+struct task_history;
+
 /* As `jobs` lists it. */
 json_t *describe_job(const struct core *core, const struct job *job);
 /* The same. A brief one lacks its nulls and its counts of zero, which are half of its cost. */
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
 /* As `show` gives it, but for its tasks. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
-/* The refusal of a request about one. */
+/* A task as `show` lists it. */
+json_t *describe_task(const struct core *core, const struct job *job,
+                      const struct task_history *task);
+/* Where an attempt that has ended ran. NULL if it did not start, or if that is not known. */
+const char *describe_attempt_directory(const struct job_spec *spec,
+                                       const struct past_attempt *attempt);
+/* The refusal of a request about a job that has been dropped. */
 void describe_dropped_job(job_id id, struct error *error);
 json_t *describe_counts(const uint64_t counts[STATE_COUNT]);
 json_t *describe_why(const struct why *why);

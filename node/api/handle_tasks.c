@@ -90,13 +90,14 @@ static void answer_show(struct call *call, const struct job *job, size_t first)
     size_t end = MIN(history_count(history), first + PAGE_TASKS);
     json_t *tasks = json_array();
     for (size_t i = first; i < end; i++)
-        json_array_append_new(tasks, history_describe(history, i, call->service->core));
+        json_array_append_new(tasks,
+                              describe_task(call->service->core, job, history_task_at(history, i)));
     json_t *result = json_pack("{s:o}", "tasks", tasks);
     if (call->state)
         json_object_set(result, "job", call->state);
     int64_t next = NO_INDEX;
     if (end > first && !call->request.targets.items[0].has_index)
-        next = next_page_from(&call->request, job, history_index_at(history, end - 1));
+        next = next_page_from(&call->request, job, history_task_at(history, end - 1)->index);
     if (next != NO_INDEX)
         field_set_integer(result, "next", next);
     if (end == history_count(history))
@@ -141,7 +142,8 @@ static void answer_from_history(struct call *call)
         answer_show(call, job, 0);
         return;
     }
-    json_t *task = history_describe(call->session->history, 0, call->service->core);
+    json_t *task =
+        describe_task(call->service->core, job, history_task_at(call->session->history, 0));
     session_drop_history(call->session);
     if (operation == OP_WHY)
         answer_why(call, job, task);

@@ -10,48 +10,10 @@ enum {
     MIN_OTHER_ATTEMPTS = 16,
 };
 
-/* Which attempt speaks for a task: the one of the highest standing. */
-enum standing {
-    STANDING_NONE,
-    STANDING_SUPERSEDED,
-    STANDING_ORDINARY, /* the latest of these */
-    STANDING_DECISIVE, /* a running one, or a failure of a task that has failed */
-    STANDING_SUCCESS,  /* the earliest of these */
-};
-
-struct attempt {
-    uint32_t number;
-    struct locator locator;
-    uint64_t started_us;
-    bool is_live;
-
-    bool has_result; /* and so the rest */
-    enum ending ending;
-    int32_t exit_code;
-    uint32_t signal;
-    uint64_t stamp_us;
-    uint64_t elapsed_us;
-    uint64_t cpu_us;
-    uint64_t peak_memory_kib;
-    const char *outcome;
-    const char *node_name;
-    const char *detail;
-};
-
-struct task {
-    uint32_t index;
-    uint32_t last_index; /* of its chunk */
-    enum job_state state;
-    enum standing standing;
-    struct attempt chosen;
-    VEC(struct attempt) others; /* by round */
-};
-
 struct history {
     job_id job;
-    VEC(struct task) tasks;
-    struct map texts; /* one copy of each node's name and each detail */
-    bool has_chunks;
+    VEC(struct task_history) tasks;
+    struct map texts;   /* one copy of each node's name, detail and directory */
     size_t most_others; /* of each task */
     bool one_round;
     struct round_id round;
@@ -70,7 +32,8 @@ static bool wants_round(const struct history *history, struct round_id round)
     return !history->one_round || round_id_compare(round, history->round) == 0;
 }
 
-static void keep_other(const struct history *history, struct task *task, struct attempt attempt)
+static void keep_other(const struct history *history, struct task_history *task,
+                       struct past_attempt attempt)
 {
     size_t at = task->others.count;
     int order = 1;
@@ -85,8 +48,8 @@ static void keep_other(const struct history *history, struct task *task, struct 
         vec_remove(&task->others, 0);
 }
 
-static void choose(const struct history *history, struct task *task, struct attempt attempt,
-                   enum standing standing)
+static void choose(const struct history *history, struct task_history *task,
+                   struct past_attempt attempt, enum standing standing)
 {
     if (task->standing != STANDING_NONE)
         keep_other(history, task, task->chosen);
@@ -96,14 +59,15 @@ static void choose(const struct history *history, struct task *task, struct atte
 
 static void add_task(struct history *history, const struct job *job, uint32_t index)
 {
-    struct task task = {index, spec_chunk_last(job->spec, index), job_task_state(job, index)};
+    struct task_history task = {index, spec_chunk_last(job->spec, index),
+                                job_task_state(job, index)};
     size_t count;
     const struct run *runs = job_task_runs(job, index, &count);
     for (size_t i = 0; i < count; i++) {
         const struct run *run = &runs[i];
         if (!run->holder || !wants_round(history, run->round))
             continue;
-        struct attempt attempt = {
+        struct past_attempt attempt = {
             run->number, {run->round, run->holder}, run->granted_us, run_is_live(run)};
         /* Of two live runs the older goes on, so it stays once it has been chosen. */
         if (task.standing == STANDING_DECISIVE)
@@ -120,7 +84,6 @@ struct history *history_create(const struct job *job, uint32_t from, size_t most
 {
     struct history *history = alloc_one(struct history);
     history->job = job->id;
-    history->has_chunks = job->spec->chunk > 0;
     history->most_others =
         MAX(MAX_OTHER_ATTEMPTS / MIN(most, ranges_size(&job->spec->tasks)), MIN_OTHER_ATTEMPTS);
     history->one_round = only_round;
@@ -176,7 +139,7 @@ static const char *intern(struct history *history, const char *text)
     return map_get(&history->texts, key);
 }
 
-static enum standing standing_of(const struct task *task, const struct attempt_end *end)
+static enum standing standing_of(const struct task_history *task, const struct attempt_end *end)
 {
     if (attempt_succeeded(end))
         return STANDING_SUCCESS;
@@ -192,7 +155,8 @@ static const char *outcome_of(const struct attempt_end *end)
     return attempt_failed(end) ? job_state_name(STATE_FAILED) : ending_name(end->ending);
 }
 
-static bool outranks(const struct attempt *attempt, enum standing standing, const struct task *task)
+static bool outranks(const struct past_attempt *attempt, enum standing standing,
+                     const struct task_history *task)
 {
     /* The task was still running when its state was copied, and must be shown so throughout. */
     if (task->state == STATE_RUNNING && task->standing == STANDING_DECISIVE)
@@ -204,24 +168,28 @@ static bool outranks(const struct attempt *attempt, enum standing standing, cons
     return round_id_compare(attempt->locator.round, task->chosen.locator.round) > 0;
 }
 
-static void offer_result(struct history *history, struct task *task, const struct record *record,
-                         const struct result_entry *result)
+static void offer_result(struct history *history, struct task_history *task,
+                         const struct record *record, const struct result_entry *result)
 {
     const struct attempt_end *end = &result->end;
-    struct attempt attempt = {.number = result->number,
-                              .locator = {result->attempts.round, record->author},
-                              .started_us = end->started_us,
-                              .has_result = true,
-                              .ending = end->ending,
-                              .exit_code = end->exit_code,
-                              .signal = end->signal,
-                              .stamp_us = record->time_us,
-                              .elapsed_us = end->elapsed_us,
-                              .cpu_us = end->cpu_us,
-                              .peak_memory_kib = end->peak_memory_kib,
-                              .outcome = outcome_of(end),
-                              .node_name = intern(history, result->node_name),
-                              .detail = intern(history, end->detail)};
+    struct past_attempt attempt = {.number = result->number,
+                                   .locator = {result->attempts.round, record->author},
+                                   .started_us = end->started_us,
+                                   .has_result = true,
+                                   .ending = end->ending,
+                                   .exit_code = end->exit_code,
+                                   .signal = end->signal,
+                                   .stamp_us = record->time_us,
+                                   .elapsed_us = end->elapsed_us,
+                                   .cpu_us = end->cpu_us,
+                                   .peak_memory_kib = end->peak_memory_kib,
+                                   .outcome = outcome_of(end),
+                                   .node_name = intern(history, result->node_name),
+                                   .detail = intern(history, end->detail),
+                                   .scratch = intern(history, end->scratch),
+                                   .delivery = end->delivery,
+                                   .parcel = end->parcel,
+                                   .kept_aside = end->kept_aside};
     enum standing standing = standing_of(task, end);
     if (outranks(&attempt, standing, task))
         choose(history, task, attempt, standing);
@@ -229,18 +197,32 @@ static void offer_result(struct history *history, struct task *task, const struc
         keep_other(history, task, attempt);
 }
 
+static void offer_hand_back(struct history *history, struct task_history *task,
+                            const struct record *record, const struct result_entry *result)
+{
+    struct hand_back *last = &task->hand_back;
+    if (last->count++ > 0 && round_id_compare(result->attempts.round, last->round) < 0)
+        return;
+    *last =
+        (struct hand_back){last->count, result->attempts.round, record->time_us,
+                           intern(history, result->node_name), intern(history, result->end.detail)};
+}
+
 static void apply_record(struct history *history, const struct record *record)
 {
     struct entry *entry =
         record->kind == ENTRY_RESULT ? entry_decode(record->kind, record->body) : NULL;
-    if (entry && entry->result.end.ending != ENDING_UNSTARTED &&
+    bool is_hand_back = entry && entry->result.end.ending == ENDING_UNSTARTED;
+    /* One without a hindrance is routine, as when a machine has claimed ahead. */
+    if (entry && (!is_hand_back || entry->result.end.hindrance != HINDRANCE_NONE) &&
         wants_round(history, entry->result.attempts.round)) {
         const struct ranges *indexes = &entry->result.attempts.tasks;
         for (uint32_t i = 0; i < indexes->count; i++) {
             struct range range = ranges_items(indexes)[i];
             for (size_t at = first_from(history, range.first);
                  at < history->tasks.count && history->tasks.items[at].index <= range.last; at++)
-                offer_result(history, &history->tasks.items[at], record, &entry->result);
+                (is_hand_back ? offer_hand_back : offer_result)(history, &history->tasks.items[at],
+                                                                record, &entry->result);
         }
     }
     entry_destroy(entry);
@@ -309,77 +291,7 @@ size_t history_find(const struct history *history, job_id job, uint32_t index)
     return found ? at : history->tasks.count;
 }
 
-uint32_t history_index_at(const struct history *history, size_t position)
+const struct task_history *history_task_at(const struct history *history, size_t position)
 {
-    return history->tasks.items[position].index;
-}
-
-static void describe_result(json_t *object, const struct attempt *attempt)
-{
-    field_set_time(object, "end",
-                   attempt->started_us ? attempt->started_us + attempt->elapsed_us
-                                       : attempt->stamp_us);
-    field_set(object, "elapsed", field_of_real((double)attempt->elapsed_us / 1e6));
-    field_set_text(object, "ending", ending_name(attempt->ending));
-    if (attempt->signal)
-        field_set_integer(object, "signal", attempt->signal);
-    if (attempt->detail)
-        field_set_text(object, "detail", attempt->detail);
-    field_set(object, "cpu_time", field_of_real((double)attempt->cpu_us / 1e6));
-    field_set(object, "peak_memory", field_of_real((double)attempt->peak_memory_kib / 1024));
-}
-
-static void describe_attempt(json_t *object, const struct attempt *attempt, const struct core *core)
-{
-    bool needs_name = !attempt->node_name && attempt->locator.holder;
-    field_set(object, "node",
-              needs_name ? describe_node(core, attempt->locator.holder)
-                         : field_of_text(attempt->node_name));
-    field_set_integer(object, "attempt", attempt->number);
-    bool has_code = attempt->has_result && attempt->exit_code >= 0;
-    field_set(object, "exit_code", has_code ? json_integer(attempt->exit_code) : json_null());
-    if (!attempt->locator.holder)
-        return;
-    field_set_time(object, "start", attempt->started_us);
-    if (attempt->has_result)
-        describe_result(object, attempt);
-    field_set(object, "locator", locator_to_json(attempt->locator));
-}
-
-static void list_attempt(json_t *list, const struct attempt *attempt, const struct core *core)
-{
-    json_t *object = json_object();
-    const char *unended = job_state_name(attempt->is_live ? STATE_RUNNING : STATE_LOST);
-    field_set_text(object, "state", attempt->has_result ? attempt->outcome : unended);
-    describe_attempt(object, attempt, core);
-    json_array_append_new(list, object);
-}
-
-static json_t *list_attempts(const struct task *task, const struct core *core)
-{
-    json_t *list = json_array();
-    if (task->standing == STANDING_NONE)
-        return list;
-    struct round_id chosen = task->chosen.locator.round;
-    vec_each (other, &task->others)
-        if (round_id_compare(other->locator.round, chosen) < 0)
-            list_attempt(list, other, core);
-    list_attempt(list, &task->chosen, core);
-    vec_each (other, &task->others)
-        if (round_id_compare(other->locator.round, chosen) > 0)
-            list_attempt(list, other, core);
-    return list;
-}
-
-json_t *history_describe(const struct history *history, size_t position, const struct core *core)
-{
-    const struct task *task = &history->tasks.items[position];
-    json_t *object = json_object();
-    field_set_integer(object, "index", task->index);
-    if (history->has_chunks)
-        field_set_integer(object, "last_index", task->last_index);
-    field_set_text(object, "state", job_state_name(task->state));
-    describe_attempt(object, &task->chosen, core);
-    field_set(object, "attempts", list_attempts(task, core));
-    return object;
+    return &history->tasks.items[position];
 }

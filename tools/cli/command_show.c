@@ -160,14 +160,19 @@ static void add_elapsed(struct grid *grid, const json_t *attempt, const char *ke
     grid_add(grid, field_is_set(attempt, key) ? elapsed.text : "-");
 }
 
-/* The task itself stands for the attempt that speaks for it. The others' states are in brackets. */
-static void add_attempt_row(struct grid *grid, const json_t *task, const json_t *attempt)
+static void add_indexes(struct grid *grid, const json_t *task)
 {
     int64_t index = field_integer(task, "index");
     if (field_integer(task, "last_index") > index)
         grid_addf(grid, "%" PRId64 "-%" PRId64, index, field_integer(task, "last_index"));
     else
         grid_addf(grid, "%" PRId64, index);
+}
+
+/* The task itself stands for the attempt that speaks for it. The others' states are in brackets. */
+static void add_attempt_row(struct grid *grid, const json_t *task, const json_t *attempt)
+{
+    add_indexes(grid, task);
     if (attempt == task)
         grid_add(grid, field_text(task, "state"));
     else
@@ -182,13 +187,31 @@ static void add_attempt_row(struct grid *grid, const json_t *task, const json_t 
     add_elapsed(grid, attempt, "cpu_time");
     struct units_text memory = format_memory((int64_t)ceil(field_real(attempt, "peak_memory")));
     grid_add(grid, field_is_set(attempt, "peak_memory") ? memory.text : "-");
+    grid_add(grid, field_is_set(attempt, "directory") ? field_text(attempt, "directory") : "-");
     struct buf cause = {0};
     describe_cause(&cause, attempt);
     grid_take(grid, &cause);
 }
 
+static void add_hand_back_row(struct grid *grid, const json_t *task, const json_t *hand_back)
+{
+    add_indexes(grid, task);
+    grid_add(grid, "(handed-back)");
+    grid_add(grid, field_text(hand_back, "node"));
+    grid_add_headings(grid, "- -");
+    grid_add(grid, format_time(field_real(hand_back, "time")).text);
+    grid_add_headings(grid, "- - - -");
+    int64_t count = field_integer(hand_back, "count");
+    if (count > 1)
+        grid_addf(grid, "%s (the latest of %" PRId64 ")", field_text(hand_back, "detail"), count);
+    else
+        grid_add(grid, field_text(hand_back, "detail"));
+}
+
 static void add_task_rows(struct grid *grid, const json_t *task)
 {
+    if (field_is_set(task, "handed_back"))
+        add_hand_back_row(grid, task, json_object_get(task, "handed_back"));
     const json_t *attempts = json_object_get(task, "attempts");
     if (json_array_size(attempts) == 0)
         add_attempt_row(grid, task, task);
@@ -242,9 +265,9 @@ bool command_show(struct invocation *it, struct error *error)
         return false;
     if (!arguments->json && !arguments->all)
         field_set_integer(request, "limit", USUAL_TASK_ROWS);
-    struct showing showing = {arguments, {"rllrrlrrrl"}};
+    struct showing showing = {arguments, {"rllrrlrrrll"}};
     grid_add_headings(&showing.tasks,
-                      "INDEX STATE NODE ATTEMPT EXIT STARTED ELAPSED CPU MEMORY NOTE");
+                      "INDEX STATE NODE ATTEMPT EXIT STARTED ELAPSED CPU MEMORY DIRECTORY NOTE");
     bool ok = client_ask_pages(&it->client, request, "from", take_page, &showing, error);
     if (ok && arguments->json)
         print_json_end(showing.count, "}");
