@@ -45,7 +45,7 @@ uint32_t view_room(const struct view *view, size_t slot, const struct resources 
 {
     const struct member *member = &view->members[slot];
     const struct offer *offer = offer_of(member);
-    if (!offer || member->state != MEMBER_ALIVE || offer->ailing || offer->draining)
+    if (!offer || member->state != MEMBER_ALIVE || !offer_takes_tasks(offer))
         return 0;
     const struct resources *capacity = &offer->machine->capacity;
     if (resources_have_extras(demand)) {
@@ -196,15 +196,11 @@ bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct me
     return can_steward(member);
 }
 
-static bool takes_tasks(const struct member *member)
-{
-    return !offer_of(member)->ailing && !offer_of(member)->draining;
-}
-
 bool rank_could_take(const struct view *view, size_t slot, const struct job_class *class,
                      struct candidate *candidate)
 {
-    return assess(view, slot, class, 0, false, candidate) && takes_tasks(candidate->member);
+    return assess(view, slot, class, 0, false, candidate) &&
+           offer_takes_tasks(offer_of(candidate->member));
 }
 
 struct supply rank_supply(const struct view *view, const struct job_class *class)
@@ -217,7 +213,7 @@ struct supply rank_supply(const struct view *view, const struct job_class *class
             continue;
         supply.slots += resources_room(&offer_of(candidate.member)->machine->capacity, &nothing,
                                        &class->demand);
-        if (takes_tasks(candidate.member))
+        if (offer_takes_tasks(offer_of(candidate.member)))
             supply.best_score = MAX(supply.best_score, candidate.score);
     }
     return supply;

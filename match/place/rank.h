@@ -22,6 +22,11 @@ void offer_encode(struct buf *out, struct slice machine, bool ailing, bool drain
 struct offer *offer_decode(struct slice bytes, uint64_t serial);
 void offer_destroy(struct offer *offer);
 
+static inline bool offer_takes_tasks(const struct offer *offer)
+{
+    return !offer->ailing && !offer->draining && !offer->machine->fault;
+}
+
 /* NULL until its profile is known. */
 static inline const struct offer *offer_of(const struct member *member)
 {

@@ -123,6 +123,11 @@ static inline const char *spec_queue(const struct job_spec *spec)
 bool spec_needs_scratch(const struct job_spec *spec);
 /* Whether all that a task leaves in a scratch directory is its output. */
 bool spec_returns_leftovers(const struct job_spec *spec);
+/* Whether its tasks need inputs, a script or an environment, which travel apart from the log. */
+static inline bool spec_has_packs(const struct job_spec *spec)
+{
+    return spec->input_digest || spec->script_digest || spec->environment_digest;
+}
 /* Of each task. */
 struct resources spec_demand(const struct job_spec *spec);
 /* The last index of the task's chunk; without chunks, the task's own. */

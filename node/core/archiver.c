@@ -16,12 +16,14 @@ static bool has_bar(const struct core *core, const struct job *job)
     return false;
 }
 
-/* Not while a part that walks the whole jobs may still want it: for its bars, for the inputs that a
- * retry would need, or for outputs that travel. */
+/* Not while a part that walks the whole jobs may still want it: for its bars, for the packs that a
+ * retry would need, or for outputs that have not been delivered. */
 static bool may_archive(const struct core *core, const struct job *job)
 {
-    return !job_is_open(job) && pool_record_count(job) <= MAX_RECORDS && !job->has_parcels &&
-           !(job->spec->input_digest && job_state(job) != STATE_SUCCEEDED) && !has_bar(core, job);
+    struct job_outputs outputs = job_outputs(job);
+    return !job_is_open(job) && pool_record_count(job) <= MAX_RECORDS &&
+           outputs.pending + outputs.withheld == 0 &&
+           !(spec_has_packs(job->spec) && job_state(job) != STATE_SUCCEEDED) && !has_bar(core, job);
 }
 
 /* Finished jobs with a later stamp stay whole. */

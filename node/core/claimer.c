@@ -77,7 +77,9 @@ void claimer_gained_room(struct core *core, job_id id, enum ending ending)
 
 bool claimer_takes_work(const struct core *core)
 {
-    return !core->leave.is_leaving && !core->offered_as_draining && !log_disk_failure(core->log);
+    const struct machine *machine = core_machine_of(swim_self(core->swim));
+    return !core->leave.is_leaving && !core->offered_as_draining && !log_disk_failure(core->log) &&
+           !(machine && machine->fault);
 }
 
 struct resources claimer_usage(const struct core *core)

@@ -95,7 +95,7 @@ enum redemption {
 enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_entry *grant);
 int64_t claimer_step(struct core *core);
 
-/* Unless it is leaving, is drained, or cannot write its disk. */
+/* Unless it is leaving, is drained, has a fault, or cannot write its disk. */
 bool claimer_takes_work(const struct core *core);
 /* What is taken by this machine's tasks and set aside for its open claims. With what is claimed
  * ahead, that is more than it has. */

@@ -181,6 +181,9 @@ const struct machine *core_machine_of(const struct member *member);
 /* What the log shows to be granted to a member, up to what it has: the rest is claimed ahead, or
  * has ended and its result is on its way. */
 struct resources core_usage_of(const struct core *core, const struct member *member);
+/* The same, whatever it has now: a machine that has shrunk may run more than that. Its `cpus` are 0
+ * only if the log shows it to run nothing. */
+struct resources core_granted_to(const struct core *core, const struct member *member);
 bool core_is_synced(const struct core *core);
 /* Equal on nodes that have seen the same records. */
 uint64_t core_log_digest(const struct core *core);

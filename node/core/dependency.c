@@ -45,7 +45,11 @@ enum dependency_state dependency_state(const struct core *core, struct awaited a
     if (!(view && view->finished) && !log_is_retired(core->log, awaited.id))
         return DEPENDENCY_WAITS;
     bool succeeded = view && view->finished && job_state(view->job) == STATE_SUCCEEDED;
-    return succeeded || awaited.any_end ? DEPENDENCY_MET : DEPENDENCY_FAILED;
+    if (!succeeded && !awaited.any_end)
+        return DEPENDENCY_FAILED;
+    bool owes = view && view->finished &&
+                (awaited.any_end ? job_owes_outputs(view->job) : job_owes_results(view->job));
+    return owes ? DEPENDENCY_WAITS : DEPENDENCY_MET;
 }
 
 bool dependencies_check(const struct core *core, const struct job_spec *spec, struct error *error)

@@ -341,6 +341,25 @@ static void read_bar(struct reader *in, struct entry *entry)
     entry->barred_until_us = read_u64(in);
 }
 
+static void write_delivery(struct buf *out, const struct entry *entry)
+{
+    write_attempts(out, &entry->delivery.attempts);
+    write_u64(out, entry->delivery.state);
+    write_bool(out, entry->delivery.kept_aside);
+}
+
+static void read_delivery(struct reader *in, struct entry *entry)
+{
+    entry->delivery.attempts = read_attempts(in, MAX_GRANT_TASKS);
+    entry->delivery.state = (enum delivery_state)read_at_most(in, DELIVERY_STATE_COUNT - 1);
+    entry->delivery.kept_aside = read_bool(in);
+}
+
+static void free_delivery(struct entry *entry)
+{
+    ranges_free(&entry->delivery.attempts.tasks);
+}
+
 /* A kind with nothing to free leaves that out. */
 static const struct {
     void (*write)(struct buf *out, const struct entry *entry);
@@ -364,6 +383,7 @@ static const struct {
     [ENTRY_PREEMPT] = {write_preempt, read_preempt, free_preempt},
     [ENTRY_GATE] = {write_gate, read_gate},
     [ENTRY_BAR] = {write_bar, read_bar},
+    [ENTRY_DELIVERY] = {write_delivery, read_delivery, free_delivery},
 };
 
 void entry_encode(struct buf *out, const struct entry *entry)
@@ -403,13 +423,22 @@ void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ra
 {
     if (tasks->count == 0)
         return;
-    vec_each (attempts, list) {
-        if (round_id_compare(attempts->round, round) == 0) {
-            ranges_add_all(&attempts->tasks, tasks);
-            return;
-        }
-    }
-    vec_push(list, (struct attempts){round, ranges_copy(tasks)});
+    size_t at = list->count;
+    while (at > 0 && round_id_compare(list->items[at - 1].round, round) > 0)
+        at--;
+    if (at > 0 && round_id_compare(list->items[at - 1].round, round) == 0)
+        ranges_add_all(&list->items[at - 1].tasks, tasks);
+    else
+        vec_insert(list, at, (struct attempts){round, ranges_copy(tasks)});
+}
+
+const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id round)
+{
+    static const struct ranges none;
+    vec_each (attempts, list)
+        if (round_id_compare(attempts->round, round) == 0)
+            return &attempts->tasks;
+    return &none;
 }
 
 void attempts_vec_free(attempts_vec *list)

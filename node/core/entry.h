@@ -23,8 +23,9 @@ enum entry_kind {
     ENTRY_PERMIT,  /* by a cap's steward: these attempts count against the cap */
     ENTRY_RELEASE, /* by the steward: these permitted attempts will never be granted */
     ENTRY_PREEMPT,
-    ENTRY_GATE, /* by the steward: the jobs that it waited for have ended */
-    ENTRY_BAR,  /* by a machine that fails the job, while others do not */
+    ENTRY_GATE,     /* by the steward: the jobs that it waited for have ended */
+    ENTRY_BAR,      /* by a machine that fails the job, while others do not */
+    ENTRY_DELIVERY, /* by any node: what became of the outputs that a result left owing */
     ENTRY_KIND_END,
 };
 
@@ -138,6 +139,12 @@ struct gate_entry {
     job_id failed;  /* the one whose failure cancels this job; zero if it may run */
 };
 
+struct delivery_entry {
+    struct attempts attempts;
+    enum delivery_state state; /* DONE outranks WITHHELD, which outranks PENDING */
+    bool kept_aside;
+};
+
 /* Its subject's number is how many jobs the totals count. */
 struct drop_entry {
     uint64_t stream;
@@ -163,6 +170,7 @@ struct entry {
         struct preempt_entry preempt;
         struct gate_entry gate;
         struct drop_entry drop;
+        struct delivery_entry delivery;
         uint64_t barred_until_us;
     };
 };
@@ -177,7 +185,10 @@ void entry_destroy(struct entry *entry);
 void write_attempts(struct buf *out, const struct attempts *attempts);
 /* Fails beyond `most` tasks. */
 struct attempts read_attempts(struct reader *in, uint64_t most);
+/* Keeps a list sorted by round. */
 void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ranges *tasks);
+/* The tasks that the list has in that round. Never NULL. */
+const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id round);
 void attempts_vec_free(attempts_vec *list);
 /* The attempts that it starts, ends or changes the runs of; otherwise NULL. */
 const struct attempts *entry_attempts(const struct entry *entry);

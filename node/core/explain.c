@@ -42,6 +42,19 @@ static void append_state(const struct core *core, job_id id, struct buf *out)
                job ? job_state_name(job_state(job)) : unseen);
 }
 
+/* For a job that owes some. */
+static void append_owed_outputs(const struct job *job, struct buf *out)
+{
+    struct job_outputs outputs = job_outputs(job);
+    if (outputs.pending > 0)
+        buf_printf(out, "the outputs of %" PRIu64 " attempt%s have yet to be delivered%s",
+                   outputs.pending, plural(outputs.pending), outputs.withheld > 0 ? ", and " : "");
+    if (outputs.withheld > 0)
+        buf_printf(out, "the outputs of %" PRIu64 " attempt%s are too large to come back unasked",
+                   outputs.withheld, plural(outputs.withheld));
+    buf_printf(out, "; 'shoal fetch %s' brings them", job_id_format(job->id).text);
+}
+
 static const char *explain_finished(struct inquest *inquest)
 {
     const struct job *job = inquest->job;
@@ -59,7 +72,11 @@ static const char *explain_finished(struct inquest *inquest)
         buf_printf(inquest->detail, "; 'shoal retry %s' runs it again",
                    job_id_format(job->id).text);
     }
-    return "finished";
+    if (!job_owes_outputs(job))
+        return "finished";
+    buf_append_string(inquest->detail, "; ");
+    append_owed_outputs(job, inquest->detail);
+    return "undelivered";
 }
 
 static const char *explain_dependencies(struct inquest *inquest)
@@ -76,7 +93,13 @@ static const char *explain_dependencies(struct inquest *inquest)
             continue;
         buf_append_string(detail, awaits->count == 1 ? "it waits for " : ", ");
         append_state(core, awaited->id, detail);
-        buf_append_string(detail, awaited->any_end ? " to end" : " to succeed");
+        const struct job *other = ledger_job(&core->ledger, awaited->id);
+        if (other && job_is_finished(other) && job_owes_outputs(other)) {
+            buf_append_string(detail, ", of which ");
+            append_owed_outputs(other, detail);
+        } else {
+            buf_append_string(detail, awaited->any_end ? " to end" : " to succeed");
+        }
     }
     vec_free(&all);
     if (awaits->count > awaits->named)

@@ -12,6 +12,7 @@ struct field {
     candidate_vec lesser; /* these wait for --prefer-wait to pass */
     candidate_vec drained;
     candidate_vec ailing;
+    candidate_vec faulty; /* these stand aside by themselves */
     candidate_vec barred;
     candidate_vec backing_off;
 };
@@ -41,7 +42,7 @@ void explain_time(int64_t duration_ms, struct buf *out);
 
 /* explain_machines.c */
 
-/* Fills the survey and the field. The reason is no-match, too-large or drained. */
+/* Fills the survey and the field. The reason is no-match, too-large, drained or fault. */
 const char *explain_machines(struct inquest *inquest);
 void explain_free_field(struct field *field);
 /* "a, b and 3 more" */

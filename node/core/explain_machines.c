@@ -1,4 +1,5 @@
 /* Which machines could run a job, by the same ranking that places it, and why the others cannot. */
+#include "gossip/base/text.h"
 #include "node/core/explain.h"
 
 enum {
@@ -59,6 +60,8 @@ static struct field rank_field(const struct core *core, const struct job_class *
     vec_each (candidate, &ranked) {
         const struct offer *offer = offer_of(candidate->member);
         candidate_vec *group = offer->ailing ? &field.ailing : &field.open;
+        if (offer->machine->fault)
+            group = &field.faulty;
         if (offer->draining || core_is_drained(core, candidate->member->identity->id))
             group = &field.drained;
         vec_push(group, *candidate);
@@ -112,6 +115,7 @@ void explain_free_field(struct field *field)
     vec_free(&field->lesser);
     vec_free(&field->drained);
     vec_free(&field->ailing);
+    vec_free(&field->faulty);
     vec_free(&field->barred);
     vec_free(&field->backing_off);
 }
@@ -138,6 +142,13 @@ void explain_left_out(const struct field *field, struct buf *out)
     if (field->drained.count > 0)
         buf_printf(out, " ('shoal node resume %s' ends that)",
                    field->drained.items[0].member->identity->name);
+    append_group("standing aside", &field->faulty, out);
+    if (field->faulty.count > 0) {
+        const struct member *first = field->faulty.items[0].member;
+        buf_printf(out, " (%s: ", first->identity->name);
+        text_append_printable(out, core_machine_of(first)->fault);
+        buf_append_string(out, ")");
+    }
     append_group("unable to write to disk", &field->ailing, out);
     append_group("barred for a time, after failing it while it succeeded elsewhere", &field->barred,
                  out);
@@ -160,7 +171,7 @@ const char *explain_machines(struct inquest *inquest)
     inquest->field = rank_field(inquest->core, job->class, job_hash_of(job->id));
     if (inquest->field.open.count == 0) {
         explain_no_taker(&inquest->field, inquest->detail);
-        return "drained";
+        return inquest->field.faulty.count > 0 ? "fault" : "drained";
     }
     narrow_field(inquest);
     return NULL;

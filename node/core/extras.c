@@ -50,23 +50,44 @@ static struct failer *obtain_failer(struct job *job, node_id machine)
     return &extras->failers.items[at];
 }
 
-static int compare_rounds(const void *a, const void *b)
-{
-    return round_id_compare(((const struct attempts *)a)->round,
-                            ((const struct attempts *)b)->round);
-}
-
 void extras_add_failure(struct job *job, node_id machine, const struct attempts *attempts)
 {
     struct failer *failer = obtain_failer(job, machine);
     attempts_vec_add(&failer->attempts, attempts->round, &attempts->tasks);
-    vec_sort(&failer->attempts, compare_rounds);
 }
 
 void extras_add_bar(struct job *job, node_id machine, uint64_t until_us)
 {
     struct failer *failer = obtain_failer(job, machine);
     failer->barred_until_us = MAX(failer->barred_until_us, until_us);
+}
+
+static void mark(struct job *job, enum attempt_mark which, const struct attempts *attempts)
+{
+    attempts_vec_add(&obtain_extras(job)->marked[which], attempts->round, &attempts->tasks);
+}
+
+void extras_add_outputs(struct job *job, const struct result_entry *result)
+{
+    const struct attempt_end *end = &result->end;
+    if (end->kept_aside)
+        obtain_extras(job)->kept_aside = true;
+    if (!attempt_has_parcel(end))
+        return;
+    mark(job, MARK_OWING, &result->attempts);
+    if (attempt_succeeded(end))
+        mark(job, MARK_OWING_SUCCESS, &result->attempts);
+    if (end->delivery == DELIVERY_WITHHELD)
+        mark(job, MARK_WITHHELD, &result->attempts);
+}
+
+void extras_add_delivery(struct job *job, const struct delivery_entry *delivery)
+{
+    obtain_extras(job)->kept_aside |= delivery->kept_aside;
+    if (delivery->state == DELIVERY_DONE)
+        mark(job, MARK_DELIVERED, &delivery->attempts);
+    else if (delivery->state == DELIVERY_WITHHELD)
+        mark(job, MARK_WITHHELD, &delivery->attempts);
 }
 
 static int gate_compare(const struct gate_entry *a, const struct gate_entry *b)
@@ -84,23 +105,31 @@ void extras_add_gate(struct job *job, const struct gate_entry *gate)
         extras->failed_gate = *gate;
 }
 
+static attempts_vec copy_list(const attempts_vec *list)
+{
+    attempts_vec copy = {0};
+    vec_each (attempts, list)
+        attempts_vec_add(&copy, attempts->round, &attempts->tasks);
+    return copy;
+}
+
 struct job_extras *extras_copy(const struct job_extras *extras)
 {
     if (!extras)
         return NULL;
     struct job_extras *copy = alloc_one(struct job_extras);
+    copy->kept_aside = extras->kept_aside;
     copy->gate_is_open = extras->gate_is_open;
     copy->failed_gate = extras->failed_gate;
     vec_each (permit, &extras->permits)
         vec_push(&copy->permits,
                  (struct permit){permit->cap,
                                  {permit->attempts.round, ranges_copy(&permit->attempts.tasks)}});
-    vec_each (failer, &extras->failers) {
-        struct failer twin = {failer->machine, failer->barred_until_us};
-        vec_each (attempts, &failer->attempts)
-            attempts_vec_add(&twin.attempts, attempts->round, &attempts->tasks);
-        vec_push(&copy->failers, twin);
-    }
+    vec_each (failer, &extras->failers)
+        vec_push(&copy->failers, (struct failer){failer->machine, failer->barred_until_us,
+                                                 copy_list(&failer->attempts)});
+    for (size_t i = 0; i < MARK_COUNT; i++)
+        copy->marked[i] = copy_list(&extras->marked[i]);
     return copy;
 }
 
@@ -112,6 +141,8 @@ void extras_destroy(struct job_extras *extras)
         ranges_free(&permit->attempts.tasks);
     vec_each (failer, &extras->failers)
         attempts_vec_free(&failer->attempts);
+    for (size_t i = 0; i < MARK_COUNT; i++)
+        attempts_vec_free(&extras->marked[i]);
     vec_free(&extras->permits);
     vec_free(&extras->failers);
     free(extras);
@@ -122,18 +153,23 @@ static bool attempts_equal(const struct attempts *a, const struct attempts *b)
     return round_id_compare(a->round, b->round) == 0 && ranges_equal(&a->tasks, &b->tasks);
 }
 
+static bool lists_equal(const attempts_vec *a, const attempts_vec *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = attempts_equal(&a->items[i], &b->items[i]);
+    return equal;
+}
+
 static bool failers_equal(const struct failer *a, const struct failer *b)
 {
-    bool equal = a->machine == b->machine && a->barred_until_us == b->barred_until_us &&
-                 a->attempts.count == b->attempts.count;
-    for (size_t i = 0; equal && i < a->attempts.count; i++)
-        equal = attempts_equal(&a->attempts.items[i], &b->attempts.items[i]);
-    return equal;
+    return a->machine == b->machine && a->barred_until_us == b->barred_until_us &&
+           lists_equal(&a->attempts, &b->attempts);
 }
 
 bool extras_equal(const struct job_extras *a, const struct job_extras *b)
 {
-    bool equal = a->gate_is_open == b->gate_is_open &&
+    bool equal = a->kept_aside == b->kept_aside && a->gate_is_open == b->gate_is_open &&
                  gate_compare(&a->failed_gate, &b->failed_gate) == 0 &&
                  a->permits.count == b->permits.count && a->failers.count == b->failers.count;
     for (size_t i = 0; equal && i < a->permits.count; i++)
@@ -141,5 +177,7 @@ bool extras_equal(const struct job_extras *a, const struct job_extras *b)
                 attempts_equal(&a->permits.items[i].attempts, &b->permits.items[i].attempts);
     for (size_t i = 0; equal && i < a->failers.count; i++)
         equal = failers_equal(&a->failers.items[i], &b->failers.items[i]);
+    for (size_t i = 0; equal && i < MARK_COUNT; i++)
+        equal = lists_equal(&a->marked[i], &b->marked[i]);
     return equal;
 }

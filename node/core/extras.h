@@ -1,5 +1,6 @@
 /* Folding the parts of a job's state that most jobs never have: permits, the machines that it has
- * failed on, and what became of the jobs that it waited for. For fold.c. */
+ * failed on, its undelivered outputs, and what became of the jobs that it waited for. For fold.c.
+ */
 #pragma once
 
 #include "node/core/job.h"
@@ -9,6 +10,8 @@ void extras_add_permit(struct job *job, const struct permit_entry *entry);
 void extras_close_permits(struct job *job);
 void extras_add_failure(struct job *job, node_id machine, const struct attempts *attempts);
 void extras_add_bar(struct job *job, node_id machine, uint64_t until_us);
+void extras_add_outputs(struct job *job, const struct result_entry *result);
+void extras_add_delivery(struct job *job, const struct delivery_entry *delivery);
 void extras_add_gate(struct job *job, const struct gate_entry *gate);
 
 /* These two take NULL. */

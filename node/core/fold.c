@@ -271,7 +271,7 @@ static void apply_result(struct job *job, const struct record *record)
 {
     const struct result_entry *result = &entry_of(record)->result;
     job_use_add(&job->use, record);
-    job->has_parcels |= attempt_has_parcel(&result->end);
+    extras_add_outputs(job, result);
     if (attempt_failed(&result->end))
         extras_add_failure(job, record->author, &result->attempts);
     job->retry_epoch = MAX(job->retry_epoch, result->epoch); /* as for a cancel */
@@ -346,6 +346,9 @@ void fold_apply(struct job *job, const struct record *record, struct fold_pools 
         break;
     case ENTRY_BAR:
         extras_add_bar(job, record->author, entry->barred_until_us);
+        break;
+    case ENTRY_DELIVERY:
+        extras_add_delivery(job, &entry->delivery);
         break;
     case ENTRY_STEWARD:
         apply_steward(job, record, pools.records);

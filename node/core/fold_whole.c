@@ -93,8 +93,7 @@ bool job_equal(const struct job *a, const struct job *b)
                  a->updated_us == b->updated_us && a->rounds.count == b->rounds.count &&
                  a->runs.count == b->runs.count && extras_equal(job_extras(a), job_extras(b)) &&
                  a->reserved == b->reserved && a->live_runs == b->live_runs &&
-                 a->errors == b->errors && a->has_parcels == b->has_parcels &&
-                 sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
+                 a->errors == b->errors && sets_equal(a, b, JOB_SETS, COUNT_OF(JOB_SETS));
     for (size_t i = 0; equal && i < CONTROL_FIELD_COUNT; i++)
         equal = a->controls[i].version == b->controls[i].version &&
                 a->controls[i].value == b->controls[i].value;

@@ -69,10 +69,21 @@ struct job_context {
     uint32_t references;
 };
 
+/* Sets of attempts that few jobs have. */
+enum attempt_mark {
+    MARK_OWING,         /* its result left outputs undelivered */
+    MARK_OWING_SUCCESS, /* the same, and it succeeded */
+    MARK_WITHHELD,
+    MARK_DELIVERED, /* by a record after its result */
+    MARK_COUNT,
+};
+
 /* What most jobs never have. */
 struct job_extras {
     VEC(struct permit) permits; /* sorted by cap and round; only attempts that have not been seen */
     VEC(struct failer) failers; /* sorted by machine */
+    attempts_vec marked[MARK_COUNT];
+    bool kept_aside; /* some outputs replaced files, which were kept */
     bool gate_is_open;
     struct gate_entry failed_gate;
 };
@@ -99,7 +110,6 @@ struct job {
     uint32_t live_runs;
     uint32_t reserved; /* tasks that some cap has permitted, and that may yet be granted */
     uint32_t errors;   /* failures that count */
-    bool has_parcels;  /* some result has outputs that travel */
 
     /* Derived. With `succeeded`, they part the job's tasks. */
     struct ranges running;

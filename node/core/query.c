@@ -40,10 +40,15 @@ const struct machine *core_machine_of(const struct member *member)
     return offer_of(member) ? offer_of(member)->machine : NULL;
 }
 
-struct resources core_usage_of(const struct core *core, const struct member *member)
+struct resources core_granted_to(const struct core *core, const struct member *member)
 {
     struct view view = core_view(core);
-    struct resources used = view_usage(&view, member->identity->slot);
+    return view_usage(&view, member->identity->slot);
+}
+
+struct resources core_usage_of(const struct core *core, const struct member *member)
+{
+    struct resources used = core_granted_to(core, member);
     if (core_machine_of(member))
         resources_limit(&used, &core_machine_of(member)->capacity);
     return used;

@@ -85,7 +85,7 @@ static bool drop_expired(struct core *core, struct sweep *sweep)
     }
     vec_each (view, &core->ledger.jobs) {
         const struct job *job = view->job;
-        if (view->finished &&
+        if (view->finished && !job_owes_outputs(job) &&
             is_due(core, sweep,
                    (struct finished_job){job->id, job->submit->author, job->updated_us,
                                          view->changed_s}) &&

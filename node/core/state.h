@@ -7,6 +7,7 @@
 #include "node/core/catchup.h"
 #include "node/core/chance.h"
 #include "node/core/claimer.h"
+#include "node/core/delivery.h"
 #include "node/core/dependency.h"
 #include "node/core/holder.h"
 #include "node/core/invite.h"

@@ -181,8 +181,8 @@ static void send_directly(struct core *core, const struct record *record)
         send_to_victims(core, job, record);
     else if (job->spec && entry_attempts(entry))
         send_to_cap_stewards(core, job->spec, record);
-    if (entry->kind == ENTRY_RESULT && job->submit && job->submit->author != job->term.steward &&
-        view->finished)
+    if ((entry->kind == ENTRY_RESULT || entry->kind == ENTRY_DELIVERY) && job->submit &&
+        job->submit->author != job->term.steward && view->finished)
         log_send_to(core->log, job->submit->author, record); /* somebody may be waiting there */
     for (size_t i = 0; entry->kind == ENTRY_CANCEL && i < MIN(job->runs.count, MAX_HOLDERS_TOLD);
          i++)

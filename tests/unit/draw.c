@@ -88,6 +88,7 @@ static struct result_entry draw_result(struct rng *rng, struct attempts attempts
     result.end.cpu_us = draw_number(rng);
     result.end.peak_memory_kib = draw_number(rng);
     memset(result.end.detail, 'x', rng_chance(rng, 0.2) ? MAX_ENDING_DETAIL - 1 : 0);
+    result.end.delivery = draw_below(rng, DELIVERY_STATE_COUNT);
     if (rng_chance(rng, 0.2)) {
         result.forgiven = draw_attempts_vec(rng);
         result.epoch = (uint32_t)rng_below(rng, 3);
@@ -180,6 +181,10 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
                      (struct usage_account){alloc_string("q"),
                                             alloc_string("ann"),
                                             {{[USAGE_GPU_MS] = draw_number(rng)}, {i / 4.0, i}}});
+        break;
+    case ENTRY_DELIVERY:
+        entry.delivery = (struct delivery_entry){draw_attempts(rng), 1 + small};
+        entry.delivery.kept_aside = rng_chance(rng, 0.2);
         break;
     case ENTRY_BAR:
         entry.barred_until_us = draw_number(rng);

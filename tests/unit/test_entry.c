@@ -114,6 +114,9 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
     case ENTRY_DROP:
         return SAME(drop.stream) && ranges_equal(&a->drop.jobs, &b->drop.jobs) &&
                accounts_equal(&a->drop.totals, &b->drop.totals);
+    case ENTRY_DELIVERY:
+        return attempts_equal(&a->delivery.attempts, &b->delivery.attempts) &&
+               SAME(delivery.state) && SAME(delivery.kept_aside);
     case ENTRY_BAR:
         return SAME(barred_until_us);
     default:

@@ -8,7 +8,7 @@ static const char *const kind_names[ENTRY_KIND_END] = {
     [ENTRY_RESUME] = "resume", [ENTRY_EVICT] = "evict",     [ENTRY_STEWARD] = "steward",
     [ENTRY_RETRY] = "retry",   [ENTRY_DROP] = "drop",       [ENTRY_SETTING] = "setting",
     [ENTRY_PERMIT] = "permit", [ENTRY_RELEASE] = "release", [ENTRY_PREEMPT] = "preempt",
-    [ENTRY_GATE] = "gate",     [ENTRY_BAR] = "bar",
+    [ENTRY_GATE] = "gate",     [ENTRY_BAR] = "bar",         [ENTRY_DELIVERY] = "delivery",
 };
 
 static struct description finish(struct buf *text)
@@ -110,6 +110,10 @@ static void print_entry(struct buf *out, const struct sim *sim, const struct ent
     case ENTRY_PREEMPT:
         print_attempts(out, &entry->preempt.attempts);
         buf_printf(out, " for %s", job_id_format(entry->preempt.for_job).text);
+        break;
+    case ENTRY_DELIVERY:
+        print_attempts(out, &entry->delivery.attempts);
+        buf_append_string(out, entry->delivery.state == DELIVERY_DONE ? " done" : " withheld");
         break;
     case ENTRY_GATE:
         buf_append_string(out, entry->gate.failed.stream ? " shut" : " open");
