@@ -23,6 +23,12 @@ static inline const struct range *ranges_items(const struct ranges *set)
     return set->capacity ? set->many : &set->one;
 }
 
+/* One of the `count` ranges, from the lowest. */
+static inline struct range ranges_at(const struct ranges *set, uint32_t index)
+{
+    return ranges_items(set)[index];
+}
+
 /* Needs no ranges_free() unless added to. */
 static inline struct ranges ranges_of(uint32_t first, uint32_t last)
 {

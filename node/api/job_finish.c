@@ -121,6 +121,30 @@ static bool check_names(const struct job_spec *spec, struct error *error)
     return !spec->queue || queue_name_check(spec->queue, error) || error_prefix(error, "--queue");
 }
 
+static bool names_script(const string_vec *command)
+{
+    vec_each (word, command)
+        if (strstr(*word, SCRIPT_WORD))
+            return true;
+    return false;
+}
+
+static bool check_combinations(const struct job_spec *spec, struct error *error)
+{
+    if (spec->at_most_once && spec->retries > 0)
+        return error_input(error, "--at-most-once and --retries contradict each other: drop one "
+                                  "('shoal retry' runs a job again when you ask)");
+    if (spec->clean_env && spec->all_env)
+        return error_input(error, "--clean-env and --all-env contradict each other: drop one");
+    if (spec->scratch && spec->if_needed)
+        return error_input(error, "--scratch and --if-needed contradict each other, since the "
+                                  "second runs in the submit directory where it can: drop one");
+    if (spec->script && !names_script(&spec->command))
+        return error_input(error, "the command does not use the \"script\": write one like "
+                                  "[\"sh\", \"" SCRIPT_WORD "\"]");
+    return true;
+}
+
 bool job_options_finish(struct job_spec *spec, struct error *error)
 {
     keep_last_of_each_name(&spec->labels, "=");
@@ -130,9 +154,8 @@ bool job_options_finish(struct job_spec *spec, struct error *error)
     tidy_amounts(&spec->resources, "=", -1);
     tidy_amounts(&spec->limits, ":", 1);
     tidy_queue(&spec->queue);
-    if (spec->at_most_once && spec->retries > 0)
-        return error_input(error, "--at-most-once and --retries contradict each other: drop one "
-                                  "('shoal retry' runs a job again when you ask)");
+    if (!check_combinations(spec, error))
+        return false;
     if (spec->cwd && spec->cwd[0] != '/')
         return error_input(error, "the directory '%.200s' is not an absolute path", spec->cwd);
     if (spec->command.count > 0 && !spec->command.items[0][0])

@@ -76,8 +76,10 @@ const struct option job_options[] = {
     {0},
 };
 
-static const struct option command_row[] = {
+/* The keys of a job file that are no options. */
+static const struct option file_keys[] = {
     {"command", "WORDS", "the program and its arguments", FIELD(command), OPTION_COMMAND},
+    {"script", "TEXT", "the file that " SCRIPT_WORD " stands for", FIELD(script), OPTION_TEXT},
     {0},
 };
 
@@ -86,7 +88,7 @@ bool job_options_read(json_t *object, struct job_spec *spec, const struct option
 {
     if (!json_is_object(object))
         return error_input(error, "a job is a JSON object, like {\"command\": [\"hostname\"]}");
-    struct option_table tables[] = {{command_row, spec}, {job_options, spec}, {0}};
+    struct option_table tables[] = {{file_keys, spec}, {job_options, spec}, {0}};
     if (extra)
         tables[2] = *extra;
     return options_read_json(object, tables, extra ? 3 : 2, bad_key, error);
@@ -161,6 +163,8 @@ json_t *job_options_write(const struct job_spec *spec)
         if (value)
             field_set(object, option_key(option).text, value);
     }
+    if (spec->script)
+        field_set_text(object, "script", spec->script);
     spec_free(&defaults);
     return object;
 }

@@ -51,6 +51,12 @@ static bool check_self_contained(const struct job_spec *spec, struct error *erro
                            "\"%s\" does not work over HTTP, which carries no files: use 'shoal "
                            "submit', or a shared file system",
                            spec->inputs.count > 0 ? "input" : "output");
+    if (spec->script)
+        return error_input(error, "\"script\" does not work over HTTP, which carries no files: use "
+                                  "'shoal submit', or a command like [\"sh\", \"-c\", \"...\"]");
+    if (spec->all_env)
+        return error_input(error, "\"all_env\" does not work over HTTP, which cannot see your "
+                                  "variables: list them in \"env\", or use 'shoal submit'");
     vec_each (variable, &spec->env)
         if (**variable == '=' || !strchr(*variable, '='))
             return error_input(error, "\"env\": write '%.64s' as NAME=VALUE", *variable);

@@ -1,0 +1,28 @@
+/* Jobs on the control socket. Beside its options, each has what only the submitting client knows.
+ * What all the jobs of a request share is sent once, as its "directory" and its "submitter". */
+#pragma once
+
+#include "node/api/request.h"
+
+enum {
+    /* Of `program_env`, of which each job keeps a copy. */
+    MAX_PROGRAM_ENV_BYTES = 64 << 10,
+    MAX_PROGRAM_VARIABLES = 32,
+};
+
+/* What jobs take from the process that submits them. The fields are as in struct job_spec. */
+struct submitter {
+    string_vec program_env;
+    char *architecture;
+    int32_t umask;
+    int64_t stack_limit;
+    int64_t core_limit;
+};
+
+/* A request's "submitter". */
+json_t *job_request_write_submitter(const struct submitter *submitter);
+/* Adds the client's own keys to what job_options_write() made of the job. */
+void job_request_add_keys(json_t *object, const struct job_spec *spec);
+/* Reads and checks the jobs of a `submit`, or else the one of a `match`. The caller frees them
+ * either way. */
+bool job_request_read(const json_t *request, bool submits, spec_vec *jobs, struct error *error);
