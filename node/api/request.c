@@ -4,6 +4,7 @@
 #include "node/api/fields.h"
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
+#include "node/api/job_request.h"
 #include "node/offer.h"
 
 #include <ctype.h>
@@ -174,51 +175,6 @@ static bool read_targets(const json_t *ids, struct request *request, struct erro
     return true;
 }
 
-static bool read_job(json_t *object, const char *directory, bool needs_command,
-                     struct job_spec *spec, struct error *error)
-{
-    /* No user writes this, so it is not among the job's options. */
-    static const struct option captured[] = {
-        {"input-digest", "TEXT", NULL, offsetof(struct job_spec, input_digest), OPTION_TEXT},
-        {"directory-id", "TEXT", NULL, offsetof(struct job_spec, directory_id), OPTION_TEXT},
-        {"attached", NULL, NULL, offsetof(struct job_spec, attached), OPTION_FLAG},
-        {"feed", "N", NULL, offsetof(struct job_spec, feed), OPTION_COUNT, FEED_NONE, FEED_PIPE},
-        {0},
-    };
-    if (!job_options_read(object, spec, &(struct option_table){captured, spec}, NULL, error))
-        return false;
-    if (needs_command && spec->command.count == 0)
-        return error_input(error, "the job has no \"command\"");
-    if (!spec->cwd && *directory)
-        spec->cwd = alloc_string(directory);
-    return job_options_finish(spec, error);
-}
-
-static bool read_jobs(const json_t *object, struct request *request, struct error *error)
-{
-    bool submits = request->operation == OP_SUBMIT;
-    if (!submits && request->operation != OP_MATCH)
-        return true;
-    const json_t *jobs = json_object_get(object, "jobs");
-    const char *directory = field_text(object, "directory");
-    size_t count = json_array_size(jobs);
-    if (count == 0 || (count > 1 && !submits))
-        return error_input(error, "\"jobs\" is an array of %s", submits ? "jobs" : "one job");
-    if (count > MAX_REQUEST_JOBS)
-        return error_input(error, "a request takes at most %d jobs: send the rest with \"more\"",
-                           MAX_REQUEST_JOBS);
-    if (strlen(directory) >= MAX_DIRECTORY_BYTES)
-        return error_input(error, "the directory's path is longer than %d bytes: give --cwd",
-                           MAX_DIRECTORY_BYTES - 1);
-    vec_cover(&request->jobs, count);
-    for (size_t i = 0; i < count; i++) {
-        spec_init(&request->jobs.items[i]);
-        if (!read_job(json_array_get(jobs, i), directory, submits, &request->jobs.items[i], error))
-            return false;
-    }
-    return true;
-}
-
 static bool read_job_changes(const json_t *object, struct request *request, struct error *error)
 {
     request->has_priority = field_is_set(object, "priority");
@@ -319,8 +275,11 @@ static bool read_particulars(const json_t *object, struct request *request, stru
     case OP_SET_LIMIT:
     case OP_REMOVE_LIMIT:
         return limit_name_check(request->name, error);
+    case OP_SUBMIT:
+    case OP_MATCH:
+        return job_request_read(object, request->operation == OP_SUBMIT, &request->jobs, error);
     default:
-        return read_jobs(object, request, error);
+        return true;
     }
 }
 
