@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 void file_close_keeping_errno(int fd)
@@ -53,13 +54,46 @@ void file_sync_directory_of(const char *path)
     }
 }
 
-bool file_replace(const char *path, struct slice contents, struct error *error)
+bool file_hold_room(int fd, uint64_t bytes)
+{
+    return fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) == 0;
+}
+
+static bool is_spare_draft(int folder, const char *name)
+{
+    struct stat file;
+    return fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+           file.st_mode == (S_IFREG | 0600) && file.st_uid == geteuid() && file.st_size == 0;
+}
+
+int file_open_draft(int folder, const char *name)
+{
+    if (is_spare_draft(folder, name))
+        return openat(folder, name, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    unlinkat(folder, name, 0);
+    return openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+void file_keep_spare_draft(int folder, const char *name, uint64_t bytes)
+{
+    int fd = file_open_draft(folder, name);
+    if (fd < 0)
+        return;
+    file_hold_room(fd, bytes);
+    close(fd);
+}
+
+char *file_draft_path(const char *path)
 {
     struct buf name = {0};
     buf_printf(&name, "%s.new", path);
-    const char *draft = buf_text(&name);
-    unlink(draft);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return buf_take_text(&name);
+}
+
+bool file_replace(const char *path, struct slice contents, struct error *error)
+{
+    char *draft = file_draft_path(path);
+    int fd = file_open_draft(AT_FDCWD, draft);
     bool done =
         fd >= 0 && file_write_all(fd, contents) && fsync(fd) == 0 && rename(draft, path) == 0;
     if (done) {
@@ -70,6 +104,6 @@ bool file_replace(const char *path, struct slice contents, struct error *error)
     }
     if (fd >= 0)
         close(fd);
-    buf_free(&name);
+    free(draft);
     return done;
 }
