@@ -1,6 +1,7 @@
 /* Members: finding them by name, and describing them as JSON. */
 #include "gossip/base/text.h"
 #include "node/api/describe.h"
+#include "node/api/drain.h"
 #include "node/api/fields.h"
 #include "node/core/charter.h"
 
@@ -144,7 +145,10 @@ json_t *describe_member(const struct core *core, const struct member *member, co
     field_set_text(object, "address", address_format(&identity->address).text);
     field_set_flag(object, "self", identity == swim_self(core_members(core))->identity);
     field_set_flag(object, "transient", identity->transient);
-    field_set_flag(object, "drained", core_is_drained(core, identity->id));
+    enum drain_state drain = drain_state_of(core, member);
+    field_set_flag(object, "draining", drain == DRAIN_UNDER_WAY);
+    field_set_flag(object, "drained", drain == DRAIN_DONE);
+    field_set_text(object, "fault", machine ? machine->fault : NULL);
     field_set(object, "bars", describe_bars(core, bars, identity->id));
     field_set_text(object, "accept", machine ? machine->accept : NULL);
     field_set_text(object, "favor", machine ? machine->favor : NULL);

@@ -1,5 +1,6 @@
 /* This agent itself, and its view of the cluster in sum. */
 #include "node/api/call.h"
+#include "node/api/drain.h"
 #include "node/runner/enforcement.h"
 
 #include <unistd.h>
@@ -44,7 +45,8 @@ static json_t *describe_totals(struct totals totals)
 
 static int compare_names(const void *left, const void *right)
 {
-    return strverscmp(*(char *const *)left, *(char *const *)right);
+    return strverscmp((*(const struct member *const *)left)->identity->name,
+                      (*(const struct member *const *)right)->identity->name);
 }
 
 /* The resources are those of the machines that are up. */
@@ -53,7 +55,6 @@ static void add_machines(json_t *result, const struct core *core)
     int64_t in_state[MEMBER_LEFT + 1] = {0};
     struct totals capacity = {.named = json_object()};
     struct totals used = {.named = json_object()};
-    string_vec drained = {0};
     size_t slot_count;
     const struct member *members = swim_members(core_members(core), &slot_count);
     for (const struct member *member = members; member < members + slot_count; member++) {
@@ -65,8 +66,6 @@ static void add_machines(json_t *result, const struct core *core)
             add_resources(&capacity, machine->capacity, machine);
             add_resources(&used, core_usage_of(core, member), machine);
         }
-        if (member_is_up(member) && core_is_drained(core, member->identity->id))
-            vec_push(&drained, alloc_string(member->identity->name));
     }
     json_t *counts = json_object();
     for (enum member_state state = MEMBER_ALIVE; state <= MEMBER_LEFT; state++)
@@ -74,9 +73,41 @@ static void add_machines(json_t *result, const struct core *core)
     field_set(result, "members", counts);
     field_set(result, "capacity", describe_totals(capacity));
     field_set(result, "used", describe_totals(used));
-    vec_sort(&drained, compare_names);
-    field_set(result, "drained", field_of_texts(&drained));
-    string_vec_free(&drained);
+}
+
+static bool is_sidelined(const struct core *core, const struct member *member)
+{
+    const struct machine *machine = core_machine_of(member);
+    return member_is_up(member) &&
+           ((machine && machine->fault) || drain_state_of(core, member) != DRAIN_NONE);
+}
+
+static void add_sidelined(json_t *result, const struct core *core)
+{
+    json_t *draining = json_array();
+    json_t *drained = json_array();
+    json_t *faults = json_array();
+    member_vec members = {0};
+    size_t slot_count;
+    const struct member *slots = swim_members(core_members(core), &slot_count);
+    for (size_t i = 0; i < slot_count; i++)
+        if (slots[i].identity && is_sidelined(core, &slots[i]))
+            vec_push(&members, &slots[i]);
+    vec_sort(&members, compare_names);
+    vec_each (member, &members) {
+        const char *name = (*member)->identity->name;
+        enum drain_state drain = drain_state_of(core, *member);
+        if (drain != DRAIN_NONE)
+            json_array_append_new(drain == DRAIN_DONE ? drained : draining, field_of_text(name));
+        const struct machine *machine = core_machine_of(*member);
+        if (machine && machine->fault)
+            json_array_append_new(faults, json_pack("{s:o,s:o}", "node", field_of_text(name),
+                                                    "fault", field_of_text(machine->fault)));
+    }
+    vec_free(&members);
+    field_set(result, "draining", draining);
+    field_set(result, "drained", drained);
+    field_set(result, "faults", faults);
     bar_vec bars = core_bars(core, NULL);
     field_set(result, "bars", describe_bars(core, &bars, 0));
     vec_free(&bars);
@@ -106,6 +137,7 @@ void handle_status(struct call *call)
     field_set_text(result, "enforcement", call->service->enforcement->mode);
     field_set_text(result, "enforcement_detail", call->service->enforcement->detail);
     add_machines(result, core);
+    add_sidelined(result, core);
     field_set_integer(result, "roster", (int64_t)status.roster);
     field_set_integer(result, "roster_up", (int64_t)status.roster_up);
     field_set_flag(result, "quorate", 2 * status.roster_up >= status.roster);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_NAMED_DRAINED = 20,
+    MAX_NAMED_MACHINES = 20,
     EXIT_WAIT_MS = 10000,
     RESTART_WAIT_MS = 120000,
     RESTART_POLL_MS = 10,
@@ -47,19 +47,41 @@ static void add_use(struct grid *grid, const json_t *status)
     grid_take(grid, &text);
 }
 
+static void add_names(struct grid *grid, const json_t *status, const char *key)
+{
+    const json_t *names = json_object_get(status, key);
+    size_t count = json_array_size(names);
+    if (count == 0)
+        return;
+    struct buf text = {0};
+    for (size_t i = 0; i < MIN(count, MAX_NAMED_MACHINES); i++)
+        buf_printf(&text, "%s%s", i ? ", " : "", field_item_text(names, i));
+    if (count > MAX_NAMED_MACHINES)
+        buf_printf(&text, " and %zu more", count - MAX_NAMED_MACHINES);
+    grid_add(grid, key);
+    grid_take(grid, &text);
+}
+
+static void add_faults(struct grid *grid, const json_t *faults)
+{
+    size_t count = json_array_size(faults);
+    for (size_t i = 0; i < MIN(count, MAX_NAMED_MACHINES); i++) {
+        const json_t *fault = json_array_get(faults, i);
+        grid_add(grid, "fault");
+        grid_addf(grid, "%s stands aside: %s", field_text(fault, "node"),
+                  field_text(fault, "fault"));
+    }
+    if (count > MAX_NAMED_MACHINES) {
+        grid_add(grid, "fault");
+        grid_addf(grid, "and %zu more: see 'shoal nodes'", count - MAX_NAMED_MACHINES);
+    }
+}
+
 static void add_sidelined(struct grid *grid, const json_t *status)
 {
-    const json_t *drained = json_object_get(status, "drained");
-    size_t count = json_array_size(drained);
-    struct buf names = {0};
-    for (size_t i = 0; i < MIN(count, MAX_NAMED_DRAINED); i++)
-        buf_printf(&names, "%s%s", i ? ", " : "", field_item_text(drained, i));
-    if (count > MAX_NAMED_DRAINED)
-        buf_printf(&names, " and %zu more", count - MAX_NAMED_DRAINED);
-    if (count > 0) {
-        grid_add(grid, "drained");
-        grid_take(grid, &names);
-    }
+    add_names(grid, status, "draining");
+    add_names(grid, status, "drained");
+    add_faults(grid, json_object_get(status, "faults"));
     const json_t *bars = json_object_get(status, "bars");
     for (size_t i = 0; i < json_array_size(bars); i++) {
         const json_t *bar = json_array_get(bars, i);

@@ -46,6 +46,8 @@ static void add_attribute_cells(struct grid *grid, const json_t *node)
     buf_append_string(&text, text.size ? "/" : "-");
     append_value(&text, json_object_get(attributes, "arch"));
     grid_take(grid, &text);
+    if (field_is_set(node, "fault"))
+        buf_printf(&text, "(%s)", field_text(node, "fault"));
     const char *name;
     json_t *value;
     json_object_foreach (attributes, name, value) {
@@ -62,9 +64,9 @@ static void add_attribute_cells(struct grid *grid, const json_t *node)
 
 static const char *describe_drain(const json_t *node)
 {
-    if (!field_flag(node, "drained"))
-        return "";
-    return field_integer(json_object_get(node, "used"), "cpus") > 0 ? ",draining" : ",drained";
+    return field_flag(node, "draining")  ? ",draining"
+           : field_flag(node, "drained") ? ",drained"
+                                         : "";
 }
 
 static void add_node_row(struct grid *grid, const json_t *node)
@@ -72,7 +74,8 @@ static void add_node_row(struct grid *grid, const json_t *node)
     const json_t *used = json_object_get(node, "used");
     const json_t *capacity = json_object_get(node, "capacity");
     grid_add(grid, field_text(node, "name"));
-    grid_addf(grid, "%s%s%s", field_text(node, "state"), describe_drain(node),
+    grid_addf(grid, "%s%s%s%s", field_text(node, "state"), describe_drain(node),
+              field_is_set(node, "fault") ? ",fault" : "",
               json_array_size(json_object_get(node, "bars")) > 0 ? ",barred" : "");
     grid_add(grid, field_text(node, "address"));
     grid_addf(grid, "%" PRId64 "/%" PRId64, field_integer(used, "cpus"),
