@@ -49,6 +49,18 @@ void task_clean(struct task *task, struct workers *workers)
     workers_submit(workers, &task->work);
 }
 
+bool task_awaits_input(struct task *task)
+{
+    (void)task;
+    return false;
+}
+
+const char *task_input_failure(const struct task *task)
+{
+    (void)task;
+    return NULL;
+}
+
 static void run_launch(void *context)
 {
     struct task *task = context;

@@ -14,7 +14,9 @@ enum stage {
 
 struct task {
     struct task_request request;
+    struct streams *streams;
     enum stage stage;
+    bool hurried; /* it was told to stop, so its end does not wait for a reader of its output */
     bool forgotten;
     bool stopped; /* `end` has the ending that was asked for */
     int64_t started_us;
@@ -31,6 +33,10 @@ struct task {
 };
 
 void task_free(struct task *task);
+/* Whether a new task has to wait for `shoal run` to offer it standard input. */
+bool task_awaits_input(struct task *task);
+/* Why the task has to be stopped for want of its standard input, or NULL. */
+const char *task_input_failure(const struct task *task);
 /* Has a worker start its process, with the output going to pipes that `epoll` reports. */
 bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
                  struct workers *workers, struct error *error);
