@@ -25,6 +25,8 @@ struct api_hooks {
     void (*leave)(void *context);
     /* Flush, call api_destroy() and execute the binary again. False if that cannot work. */
     bool (*restart)(void *context, struct error *error);
+    /* For the doctor: why the attribute script's latest run failed, or NULL. */
+    const char *(*script_failure)(void *context);
 };
 
 /* The texts are copied. The loop, the core and the store outlive the api. */

@@ -201,7 +201,11 @@ static void take_status(struct exchange *exchange, json_t *status)
               field_is_set(status, "disk_failure"));
     write_process(out);
     write_states(out, "nodes", "Machines, by state.", json_object_get(status, "members"));
-    write_one(out, "drained_nodes", "Machines that are up and drained.",
+    write_one(out, "faulty_nodes", "Machines that are up, and stand aside for a fault.",
+              (double)json_array_size(json_object_get(status, "faults")));
+    write_one(out, "draining_nodes", "Machines that are up, and finish their last tasks.",
+              (double)json_array_size(json_object_get(status, "draining")));
+    write_one(out, "drained_nodes", "Machines that are up and drained, and run nothing.",
               (double)json_array_size(json_object_get(status, "drained")));
     write_one(out, "bars", "Machines barred from a job that they keep failing, up to 100.",
               (double)json_array_size(json_object_get(status, "bars")));

@@ -1,5 +1,6 @@
 /* The machines for the dashboard: all of them in a few bytes each, or one of them whole. */
 #include "node/api/describe.h"
+#include "node/api/drain.h"
 #include "node/http/routes.h"
 
 /* In the order of their slots, which costs no sorting. */
@@ -50,6 +51,18 @@ static void add_names(json_t *map, const member_vec *members)
     field_set(map, "cpus", cpus);
 }
 
+/* Only its first letter counts. */
+static const char *letter_of(const struct core *core, const struct member *member)
+{
+    if (member->state != MEMBER_ALIVE)
+        return member_state_name(member->state);
+    enum drain_state drain = drain_state_of(core, member);
+    if (drain != DRAIN_NONE)
+        return drain == DRAIN_DONE ? "r" : "n";
+    const struct machine *machine = core_machine_of(member);
+    return machine && machine->fault ? "f" : "a";
+}
+
 void route_map(struct exchange *exchange, json_t *result)
 {
     (void)result;
@@ -58,9 +71,7 @@ void route_map(struct exchange *exchange, json_t *result)
     struct buf states = {0};
     json_t *used = json_array();
     vec_each (member, &members) {
-        bool is_drained =
-            (*member)->state == MEMBER_ALIVE && core_is_drained(core, (*member)->identity->id);
-        buf_append(&states, is_drained ? "r" : member_state_name((*member)->state), 1);
+        buf_append(&states, letter_of(core, *member), 1);
         json_array_append_new(used, json_integer(core_usage_of(core, *member).cpus));
     }
     json_t *map = json_pack("{s:o,s:s,s:o}", "digest", digest_of(&members), "states",
