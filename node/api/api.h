@@ -10,6 +10,7 @@ struct agent_config;
 struct enforcement;
 struct files;
 struct keyring;
+struct runner_client;
 struct service;
 struct store;
 
@@ -40,6 +41,7 @@ struct api_config {
     const string_vec *submitters;          /* system accounts that may submit, or NULL */
     const struct enforcement *enforcement; /* how tasks are held to their limits; outlives it too */
     struct files *files;
+    struct runner_client *runner;     /* or NULL; outlives it too */
     const struct keyring *keys;       /* for tokens; outlives it too */
     const struct agent_config *agent; /* for the doctor; outlives it too */
     struct api_hooks hooks;

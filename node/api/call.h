@@ -29,6 +29,7 @@ struct service {
     struct core *core;
     struct store *store;
     struct files *files;
+    struct runner_client *runner; /* or NULL */
     char *data_dir;
     const struct enforcement *enforcement;
     const struct keyring *keys;
@@ -135,6 +136,7 @@ step_fn call_begin;
 step_fn handle_submit, handle_match;
 step_fn handle_jobs, handle_wait;
 step_fn handle_show, handle_why, handle_follow, handle_read;
+step_fn handle_attach, handle_turn, handle_feed;
 step_fn handle_change;
 step_fn handle_queues, handle_limits, handle_setting;
 step_fn handle_nodes, handle_forget, handle_drain, handle_set_node;
@@ -148,6 +150,8 @@ void session_drop_history(struct session *session);
 void service_send_note(struct service *service, node_id to, struct buf *note);
 /* A peer asks for output, or sends some. */
 void handle_note(struct service *service, node_id from, struct slice note);
+/* For runner_client_listen(). */
+void handle_runner_message(void *service, struct slice body);
 /* False for a note that is not one of `shoal doctor`'s. */
 bool handle_checkup_note(struct service *service, node_id from, struct slice bytes);
 /* Wakes those who follow the service's events. */

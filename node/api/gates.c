@@ -214,7 +214,9 @@ void call_begin(struct call *call)
     struct error error;
     if (call->request.operation != OP_SUBMIT)
         session_drop_staging(call->session);
-    if (check_rights(call->session->caller, &handlers[call->request.operation], &error))
+    if (!handlers[call->request.operation].first_step)
+        call_fail(call, "this agent does not serve that request");
+    else if (check_rights(call->session->caller, &handlers[call->request.operation], &error))
         find_targets(call);
     else
         call_refuse(call, &error);

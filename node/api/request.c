@@ -31,6 +31,9 @@ static const struct shape {
     [OP_WAIT] = {"wait", SOME_TARGETS, true},
     [OP_FOLLOW] = {"follow", ONE_TARGET, true},
     [OP_READ] = {"read", ONE_TARGET, true, "locator"},
+    [OP_ATTACH] = {"attach", ONE_TARGET},
+    [OP_TURN] = {"turn", ONE_TARGET, true},
+    [OP_FEED] = {"feed", ONE_TARGET, true, "locator"},
     [OP_CANCEL] = {"cancel", SOME_TARGETS, true},
     [OP_HOLD] = {"hold", SOME_TARGETS},
     [OP_RELEASE] = {"release", SOME_TARGETS},
@@ -145,6 +148,7 @@ static bool read_numbers(const json_t *object, struct request *request, struct e
     bool ok = read_number(object, "max", 0, INT32_MAX, &request->max, error) &&
               read_number(object, "timeout_ms", 0, MAX_DURATION_MS, &request->timeout_ms, error) &&
               read_number(object, "from", 0, UINT32_MAX, &request->from, error) &&
+              read_number(object, "offset", 0, INT64_MAX / 2, &request->offset, error) &&
               read_number(object, "limit", 1, UINT32_MAX, &request->limit, error);
     for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
         request->offsets[i] = -1;
@@ -253,6 +257,10 @@ static bool read_particulars(const json_t *object, struct request *request, stru
         request->brief = field_flag(object, "brief");
         request->count = field_flag(object, "count");
         return job_filter_read(object, &request->filter, error);
+    case OP_FEED:
+        request->ends = field_flag(object, "ends");
+        return field_append_bytes(&request->data, object, "data") ||
+               error_input(error, "\"data\" is not base 64");
     case OP_EVENTS:
         return job_filter_read(object, &request->filter, error) &&
                field_read_items(object, "node", "", &request->nodes, error) &&
@@ -299,6 +307,7 @@ static bool read_request(const json_t *object, struct request *request, struct e
     request->operation = (enum operation)(shape - shapes);
     request->more = field_flag(object, "more");
     request->follow = field_flag(object, "follow");
+    request->consume = field_flag(object, "consume");
     request->node = alloc_string(field_text(object, "node"));
     return read_numbers(object, request, error) && read_tokens(object, request, error) &&
            read_targets(json_object_get(object, "ids"), request, error) &&
@@ -334,6 +343,7 @@ void request_free(struct request *request)
 {
     vec_free(&request->targets);
     spec_vec_free(&request->jobs);
+    buf_free(&request->data);
     free(request->node);
     free(request->name);
     free(request->token);

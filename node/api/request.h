@@ -25,6 +25,9 @@ enum operation {
     OP_WAIT,
     OP_FOLLOW,
     OP_READ,
+    OP_ATTACH,
+    OP_TURN,
+    OP_FEED,
     OP_CANCEL,
     OP_HOLD,
     OP_RELEASE,
@@ -81,9 +84,11 @@ struct request {
     spec_vec jobs; /* checked, and without owners */
     bool more;     /* the next request goes on with the same submission */
     bool follow;
-    bool newest; /* jobs are listed from the youngest */
-    bool count;  /* and all that pass the filter are counted */
-    bool brief;  /* and their nulls and zero counts are left out */
+    bool newest;  /* jobs are listed from the youngest */
+    bool count;   /* and all that pass the filter are counted */
+    bool brief;   /* and their nulls and zero counts are left out */
+    bool consume; /* what is read of the output need not be kept */
+    bool ends;    /* the input, after `data` */
     bool read_only;
     bool by_user; /* these two say what usage is not summed over */
     bool by_queue;
@@ -96,6 +101,8 @@ struct request {
     int64_t from;       /* the lowest index wanted */
     int64_t limit;      /* of tasks or jobs; 0 for a full page */
     int64_t life_ms;    /* of a token; 0 for the default */
+    int64_t offset;     /* of `data` in the input */
+    struct buf data;
     struct job_cursor after;
     struct locator locator;
     int64_t offsets[OUTPUT_STREAM_COUNT]; /* -1 for a stream that is not wanted */

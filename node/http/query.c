@@ -5,14 +5,15 @@
 #include <ctype.h>
 
 static const struct option parameters[] = {
-    {"all", .type = OPTION_FLAG},     {"newest", .type = OPTION_FLAG},
-    {"stderr", .type = OPTION_FLAG},  {"follow", .type = OPTION_FLAG},
-    {"limit", .type = OPTION_COUNT},  {"from", .type = OPTION_COUNT},
-    {"offset", .type = OPTION_COUNT}, {"state", .type = OPTION_TEXTS},
-    {"user", .type = OPTION_TEXTS},   {"queue", .type = OPTION_TEXTS},
-    {"name", .type = OPTION_TEXTS},   {"search", .type = OPTION_TEXT},
-    {"after", .type = OPTION_TEXT},   {"format", .type = OPTION_TEXT},
-    {"names", .type = OPTION_FLAG},   {"by", .type = OPTION_TEXT},
+    {"all", .type = OPTION_FLAG},      {"newest", .type = OPTION_FLAG},
+    {"stderr", .type = OPTION_FLAG},   {"follow", .type = OPTION_FLAG},
+    {"limit", .type = OPTION_COUNT},   {"from", .type = OPTION_COUNT},
+    {"offset", .type = OPTION_COUNT},  {"state", .type = OPTION_TEXTS},
+    {"user", .type = OPTION_TEXTS},    {"queue", .type = OPTION_TEXTS},
+    {"name", .type = OPTION_TEXTS},    {"search", .type = OPTION_TEXT},
+    {"after", .type = OPTION_TEXT},    {"format", .type = OPTION_TEXT},
+    {"names", .type = OPTION_FLAG},    {"by", .type = OPTION_TEXT},
+    {"attempt", .type = OPTION_COUNT},
 };
 
 static bool is_listed(const char *list, const char *name)

@@ -29,7 +29,7 @@ static const struct route routes[] = {
     {"POST", "/v1/jobs/*/retry", route_change_job, ACCESS_WRITE, "retry"},
     {"GET", "/v1/jobs/*/why", route_why, ACCESS_READ},
     {"GET", "/v1/jobs/*/logs", route_logs, ACCESS_READ,
-     .parameters = "stderr follow offset format "},
+     .parameters = "stderr follow offset format attempt "},
     {"POST", "/v1/match", route_match, ACCESS_READ},
     {"GET", "/v1/map", route_map, ACCESS_READ, .parameters = "names "},
     {"GET", "/v1/shares", route_shares, ACCESS_READ, .parameters = "from "},

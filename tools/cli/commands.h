@@ -72,6 +72,10 @@ extern const struct option events_options[], usage_options[], doctor_options[];
 command_fn command_sim;
 extern const struct option sim_options[];
 command_fn command_submit, command_match, command_run, command_logs;
+struct logs_choices {
+    uint32_t attempt; /* 0 for the one that counts */
+};
+extern const struct option logs_options[];
 command_fn command_wait, command_change, command_jobs, command_why, command_show;
 command_fn command_nodes, command_forget, command_drain, command_resume, command_set_node;
 command_fn command_status, command_leave, command_restart;

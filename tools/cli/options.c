@@ -1,6 +1,6 @@
 /* The options that fill a struct arguments. A job's are in node/api/job_options.c, and the agent's
  * in node/config.c. */
-#include "tools/cli/arguments.h"
+#include "tools/cli/commands.h"
 
 #define FIELD(name) offsetof(struct arguments, name)
 
@@ -42,5 +42,11 @@ const struct option command_options[] = {
      OPTION_TEXT, .groups = GROUP_SOCKET},
     {"help", NULL, "print this help", FIELD(help), OPTION_FLAG, .letter = 'h',
      .groups = GROUP_ALWAYS},
+    {0},
+};
+
+const struct option logs_options[] = {
+    {"attempt", "N", "print this attempt of each task; they count from 1",
+     offsetof(struct logs_choices, attempt), OPTION_COUNT, 1, INT32_MAX},
     {0},
 };
