@@ -13,14 +13,12 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-enum {
-    COARSEST_STAMP_S = 2 /* of a file system */
-};
-
 struct collection {
     struct stage *stage;
     struct gathering gathering;
+    struct draft *draft;
     bool takes_all; /* the route in hand asks for whatever is new */
+    bool has_found; /* something that counts as that output */
     bool lacks_output;
     struct error lack;
 };
@@ -41,42 +39,81 @@ static bool is_renamed(const struct job_spec *spec, const char *path)
     return false;
 }
 
+static bool was_there_before(const struct stage *stage, const struct find *find)
+{
+    if (stage->scratch)
+        return stage->spec.inputs.count > 0 &&
+               unpack_left_it_so(find->from, find->status, stage->prepared_s - 1);
+    struct timespec changed = find->status->st_ctim;
+    return changed.tv_sec < stage->prepared_s ||
+           (changed.tv_sec == stage->prepared_s && changed.tv_nsec < (long)stage->prepared_ns);
+}
+
 /* What the task did not write stays behind, or it would undo what others wrote at home. */
 static enum choice choose(void *context, const struct find *find, struct error *error)
 {
-    (void)error;
-    const struct collection *collection = context;
+    struct collection *collection = context;
     const struct stage *stage = collection->stage;
     bool keeps_path = strcmp(find->from, find->entry->path) == 0;
-    if (!stage->scratch && stage->is_author && keeps_path)
+    bool is_old = was_there_before(stage, find);
+    bool is_folder = find->entry->kind == PACK_FOLDER;
+    collection->has_found |= !is_old || is_folder || stage->scratch;
+    if (stage->place == PLACE_SHARED && keeps_path)
         return CHOICE_SKIP;
     if (collection->takes_all && is_renamed(&stage->spec, find->from))
         return CHOICE_SKIP;
-    if (find->entry->kind == PACK_FOLDER)
-        return collection->takes_all ? CHOICE_SKIP : CHOICE_TAKE;
-    if (!stage->scratch) {
-        find->entry->inode = find->status->st_ino;
-        find->entry->modified_ns = unpack_modified_ns(find->status);
-    }
-    bool is_old = stage->scratch
-                      ? unpack_left_it_so(find->from, find->status, stage->prepared_s - 1)
-                      : find->status->st_ctime < stage->prepared_s - COARSEST_STAMP_S;
-    bool may_stay = collection->takes_all || (keeps_path && !find->is_named);
-    return is_old && may_stay ? CHOICE_SKIP : CHOICE_TAKE;
+    if (is_old && (collection->takes_all || keeps_path || !stage->scratch))
+        return CHOICE_SKIP;
+    return draft_has_room(collection->draft, find->entry->size, error) ? CHOICE_TAKE : CHOICE_FAIL;
 }
 
-static void expand_in_place(char **pattern, const struct attempt_id *id)
+/* Takes NULL. The caller frees it. */
+static char *expand(const char *pattern, const struct attempt_id *id)
 {
-    char *expanded = *pattern ? redirect_expand(*pattern, id) : NULL;
-    free(*pattern);
-    *pattern = expanded;
+    return pattern ? redirect_expand(pattern, id) : NULL;
+}
+
+static bool gather_route(struct collection *collection, const struct route *pattern, uint32_t index,
+                         struct error *error)
+{
+    struct attempt_id id = {collection->stage->assignment.id.job, index};
+    struct route route = {expand(pattern->from, &id), expand(pattern->to, &id),
+                          expand(pattern->folder, &id)};
+    collection->has_found = collection->takes_all;
+    enum gathered outcome = gather(&collection->gathering, &route, error);
+    if (outcome == GATHERED && !collection->has_found)
+        error_failed(error, "the task did not write %.100s", route.from);
+    if (outcome != GATHER_FAILED && (outcome == GATHERED_NOTHING || !collection->has_found) &&
+        !collection->lacks_output) {
+        collection->lacks_output = true;
+        error_failed(&collection->lack, "an output is missing: %s", error->text);
+    }
+    route_free(&route);
+    return outcome != GATHER_FAILED;
+}
+
+/* One that names the index stands for each index of the task's chunk. */
+static bool gather_indexes(struct collection *collection, const struct route *route,
+                           struct error *error)
+{
+    const struct job_spec *spec = &collection->stage->spec;
+    uint32_t task = collection->stage->assignment.id.task;
+    struct ranges indexes =
+        ranges_of(task, redirect_has_index(route->from) ? spec_chunk_last(spec, task) : task);
+    if (ranges_size(&indexes) > 1)
+        ranges_intersect(&indexes, &spec->indexes);
+    bool ok = true;
+    for (struct ranges_walk walk = {&indexes}; ok && ranges_step(&walk);)
+        ok = gather_route(collection, route, walk.number, error);
+    ranges_free(&indexes);
+    return ok;
 }
 
 static bool gather_output(struct collection *collection, const char *text, struct error *error)
 {
     const struct stage *stage = collection->stage;
     struct route route;
-    if (!route_of_output(text, stage->spec.cwd, &route, error))
+    if (!route_of_output(text, stage_directory(stage), &route, error))
         return false;
     collection->gathering.top_files_only = strcmp(route.from, ROUTE_TOP_FILES) == 0;
     if (collection->gathering.top_files_only) {
@@ -85,27 +122,27 @@ static bool gather_output(struct collection *collection, const char *text, struc
             route.to[0] = '\0';
     }
     collection->takes_all = !*route.from;
-    expand_in_place(&route.from, &stage->assignment.id);
-    expand_in_place(&route.to, &stage->assignment.id);
-    expand_in_place(&route.folder, &stage->assignment.id);
-    enum gathered outcome = gather(&collection->gathering, &route, error);
-    if (outcome == GATHERED_NOTHING && !collection->lacks_output) {
-        collection->lacks_output = true;
-        error_failed(&collection->lack, "an output is missing: %s", error->text);
-    }
+    bool is_home = collection->takes_all && !*route.to && stage->place == PLACE_SHARED;
+    bool ok = is_home || gather_indexes(collection, &route, error);
     route_free(&route);
-    return outcome != GATHER_FAILED;
+    return ok;
 }
 
-static bool gather_stream(struct collection *collection, const char *path, struct error *error)
+/* In the job's directory, a file that is appended to holds what other tasks wrote too. */
+static bool gather_stream(struct collection *collection, const char *pattern, struct error *error)
 {
     const struct stage *stage = collection->stage;
-    char *below = route_of_stream(path, stage->spec.cwd);
-    expand_in_place(&below, &stage->assignment.id);
+    char *below = route_of_stream(pattern, stage_directory(stage));
+    char *path = expand(below, &stage->assignment.id);
+    char *appended = stage->scratch
+                         ? NULL
+                         : delivery_appended_stream(&stage->spec, pattern, &stage->assignment.id);
     collection->takes_all = false;
-    bool ok = !below ||
-              gather(&collection->gathering, &(struct route){below, below}, error) != GATHER_FAILED;
+    bool ok = !path || appended ||
+              gather(&collection->gathering, &(struct route){path, path}, error) != GATHER_FAILED;
     free(below);
+    free(path);
+    free(appended);
     return ok;
 }
 
@@ -129,6 +166,12 @@ static bool gather_all(struct collection *collection, bool with_outputs, struct 
     int directory = collection->gathering.directory = open_directory(collection->stage);
     if (directory < 0)
         return error_failed(error, "cannot enter the task's directory: %s", reach_failure(errno));
+    if (with_outputs && spec_returns_leftovers(spec)) {
+        collection->gathering.keeps_links = true;
+        bool ok = gather_output(collection, ".", error);
+        close(directory);
+        return ok;
+    }
     bool shares_file =
         spec->stdout_path && spec->stderr_path && strcmp(spec->stdout_path, spec->stderr_path) == 0;
     bool ok = gather_stream(collection, spec->stdout_path, error) &&
@@ -156,34 +199,50 @@ static bool pack_up(struct collection *collection, bool with_outputs, struct err
     struct stage *stage = collection->stage;
     struct draft *draft = draft_create(stage->files->shelf.folder, &stage->chore.cancelled, error);
     struct pack_writer writer = {draft_write, draft};
+    collection->draft = draft;
     collection->gathering =
         (struct gathering){-1, REACH_ONLY_BELOW, &writer, .choose = choose, .context = collection};
     bool ok =
         draft && reach_as_user(stage->user, error) && gather_all(collection, with_outputs, error);
     reach_as_agent();
     ok = ok && (writer.entries == 0 || end_pack(stage, &writer, error));
+    stage->lacks_room = !ok && stage->may_await_room && (!draft || draft_lacked_room(draft));
     collection->gathering.writer = NULL;
     pack_writer_free(&writer);
     draft_destroy(draft);
     return ok;
 }
 
+/* What the task printed may say why. Its files stay where they are, since they exist nowhere else.
+ */
+static void salvage(struct collection *collection, bool with_outputs, struct error *error)
+{
+    struct stage *stage = collection->stage;
+    stage->keeps_scratch = stage->scratch;
+    if (stage->scratch)
+        error_prefix(error, "cannot collect its outputs, which stay in %s", stage->scratch);
+    else
+        error_prefix(error, "cannot collect its outputs");
+    stage->may_await_room = false;
+    struct error again;
+    if (with_outputs)
+        pack_up(collection, false, &again);
+}
+
 static void collect(struct stage *stage, bool with_outputs)
 {
     struct attempt_end *end = &stage->end;
     struct collection collection = {stage};
-    struct error error;
+    struct error *error = &stage->error;
     bool succeeded = attempt_succeeded(end);
-    if (!pack_up(&collection, with_outputs, &error)) {
-        error_prefix(&error, "cannot collect its outputs");
-        /* What the task printed may say why. */
-        struct error again;
-        if (with_outputs)
-            pack_up(&collection, false, &again);
+    if (!pack_up(&collection, with_outputs, error)) {
+        if (stage->lacks_room || stage->chore.cancelled)
+            return;
+        salvage(&collection, with_outputs, error);
     } else if (succeeded && collection.lacks_output) {
-        error = collection.lack;
+        *error = collection.lack;
     } else if (collection.gathering.left_out > 0) {
-        error_failed(&error, "left out of its outputs (%zu in all): %s",
+        error_failed(error, "left out of its outputs (%zu in all): %s",
                      collection.gathering.left_out, collection.gathering.first_left_out.text);
         succeeded = false;
     } else {
@@ -192,24 +251,31 @@ static void collect(struct stage *stage, bool with_outputs)
     if (succeeded)
         end->ending = ENDING_FILES;
     if (succeeded || !end->detail[0])
-        stage_set_detail(end, error.text);
+        stage_set_detail(end, error->text);
 }
 
 void stage_collect(void *context)
 {
     struct stage *stage = context;
+    const struct job_spec *spec = &stage->spec;
     struct attempt_end *end = &stage->end;
-    bool has_run = attempt_succeeded(end) || attempt_failed(end);
-    bool has_outputs = has_run && stage->spec.outputs.count > 0;
-    bool has_streams =
-        (has_run || end->ending == ENDING_CANCELLED) && stage_has_streams(&stage->spec);
-    if ((has_outputs || has_streams) && stage->boot != stage->files->boot) {
+    /* An attempt that is run again sends nothing, but for what it has appended. */
+    bool is_final =
+        attempt_succeeded(end) || attempt_failed(end) || end->ending == ENDING_CANCELLED;
+    bool has_appended =
+        spec->append && end->ending != ENDING_UNSTARTED && end->ending != ENDING_SUPERSEDED;
+    bool has_outputs =
+        is_final && (spec->outputs.count > 0 ? end->ending != ENDING_CANCELLED
+                                             : stage->scratch && spec_returns_leftovers(spec));
+    bool has_streams = (is_final || has_appended) && stage_has_streams(spec);
+    if ((has_outputs || has_streams) && stage->boot != stage->files->boot &&
+        stage->place != PLACE_SHARED) {
         /* Its files were never synced. */
         launch_describe_failure(end, ENDING_VANISHED, -1,
                                 "the machine restarted before its outputs were collected");
     } else if (has_outputs || has_streams) {
         collect(stage, has_outputs);
-        if (stage->chore.cancelled)
+        if (stage->chore.cancelled || stage->lacks_room)
             return;
         end->delivery = stage->has_copy ? DELIVERY_PENDING : DELIVERY_NONE;
         end->parcel = stage->copy.id.digest;

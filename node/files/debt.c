@@ -1,7 +1,10 @@
 /* Outputs that could not be delivered before their attempt's result was written are a parcel, which
- * that result names. Every node notes it, to keep the pack. The machine that the job was submitted
- * on fetches it, and lists it in the job's receipt, since the log will name it at every start. */
+ * that result names. Every node notes it, to keep the pack until the log says that it has arrived.
+ * The machine that the job was submitted on fetches it. That machine also lists it in the job's
+ * receipt, since a crash may come before the log has the news. */
+#include "node/core/delivery.h"
 #include "node/files/state.h"
+#include "node/io/clock.h"
 
 #include "node/io/file.h"
 #include "node/io/paths.h"
@@ -12,19 +15,18 @@
 #include <unistd.h>
 
 enum {
-    PARCELS_AT_ONCE = 16,
+    PARCELS_AT_ONCE = 64,
+    PARCELS_OF_A_JOB = 16, /* of those, so that one directory cannot hold up the others */
     FIND_PARCELS_MS = 1000,
-    ASK_FOR_RELEASE_MS = 10000,
-    RELEASES_AT_ONCE = 200,
     FIRST_RETRY_MS = 2000,
-    SLOWEST_RETRY_MS = 60000,
+    SLOWEST_RETRY_MS = 15000,
 };
 
 struct debt {
     job_id job;
     struct map parcels; /* by attempt_id_key() */
     size_t owed;
-    size_t untried;
+    size_t moving;
     char *trouble; /* of the last that failed */
 };
 
@@ -35,6 +37,7 @@ struct parcel {
     node_id holder;
     uint64_t stamp_us;
     bool is_settled;
+    bool has_receipt;
     int64_t retry_ms; /* 0 until it has failed */
     int64_t retry_at_ms;
     struct delivery *delivery;
@@ -43,7 +46,7 @@ struct parcel {
 static bool is_ours(const struct files *files, job_id id)
 {
     const struct job *job = files->core ? core_job(files->core, id) : NULL;
-    return job && job->submit->author == files_self(files);
+    return job && job->submit->author == files_self(files) && job->spec->cwd;
 }
 
 static char *receipt_path(const char *folder, job_id job)
@@ -64,11 +67,44 @@ void debt_write_receipt(const char *folder, const struct attempt_id *attempt)
     free(path);
 }
 
-static void settle(struct parcel *parcel)
+static struct parcel *find_parcel(const struct files *files, const struct attempt_id *id)
+{
+    const struct debt *debt = map_get(&files->debts, record_id_key(id->job));
+    return debt ? map_get(&debt->parcels, attempt_id_key(id)) : NULL;
+}
+
+static void settle(struct files *files, struct parcel *parcel)
 {
     parcel->is_settled = true;
     parcel->debt->owed--;
-    parcel->debt->untried -= parcel->retry_ms == 0;
+    files->upkeep.needs_changed = true;
+}
+
+static void note(struct files *files, const struct attempt_id *id, enum delivery_state state,
+                 bool kept_aside)
+{
+    core_note_delivery(files->core, clock_now(), id, state, kept_aside);
+    files->config.step(files->config.context);
+}
+
+void debt_settle(struct files *files, const struct attempt_id *id, bool kept_aside)
+{
+    struct parcel *parcel = find_parcel(files, id);
+    if (!parcel || parcel->is_settled)
+        return;
+    settle(files, parcel);
+    note(files, id, DELIVERY_DONE, kept_aside);
+}
+
+void debts_settle_task(struct files *files, const struct attempt_id *id)
+{
+    const struct job *job = core_job(files->core, id->job);
+    VEC(struct round_id) rounds = {0}; /* a note changes the job */
+    for (size_t i = 0; job && i < job->rounds.count; i++)
+        vec_push(&rounds, job->rounds.items[i].id);
+    vec_each (round, &rounds)
+        debt_settle(files, &(struct attempt_id){id->job, id->task, *round}, false);
+    vec_free(&rounds);
 }
 
 static void read_receipt(const char *path, const struct debt *debt)
@@ -79,8 +115,8 @@ static void read_receipt(const char *path, const struct debt *debt)
         struct key key;
         memcpy(&key, keys.data + at, sizeof(key));
         struct parcel *parcel = map_get(&debt->parcels, key);
-        if (parcel && !parcel->is_settled)
-            settle(parcel);
+        if (parcel)
+            parcel->has_receipt = true;
     }
     buf_free(&keys);
 }
@@ -120,17 +156,10 @@ void files_parcel_left(struct files *files, const struct record *result)
     struct parcel parcel = {debt, attempt, entry->end.parcel, result->author, result->time_us};
     map_put(&debt->parcels, attempt_id_key(&attempt), alloc_copy(&parcel, sizeof(parcel)));
     debt->owed++;
-    debt->untried++;
     files->upkeep.needs_changed = true;
     if (is_ours(files, attempt.job))
         files->find_parcels_at_ms = 0;
     files_wake(files);
-}
-
-static struct parcel *find_parcel(const struct files *files, const struct attempt_id *id)
-{
-    const struct debt *debt = map_get(&files->debts, record_id_key(id->job));
-    return debt ? map_get(&debt->parcels, attempt_id_key(id)) : NULL;
 }
 
 static bool succeeded_in(const struct round *round, uint32_t task)
@@ -175,73 +204,39 @@ bool debt_is_outdone(const struct files *files, const struct job *job, const str
     return ranges_has(&job->succeeded, id->task) || (own && has_later_attempt(job, id));
 }
 
-enum homecoming files_homecoming(const struct files *files, job_id id, struct error *error)
+enum progress debt_progress(const struct files *files, job_id id, struct error *error)
 {
     const struct debt *debt = map_get(&files->debts, record_id_key(id));
     if (!debt || debt->owed == 0 || !is_ours(files, id))
-        return OUTPUTS_HOME;
-    if (debt->untried > 0)
-        return OUTPUTS_COMING;
+        return PROGRESS_DONE;
+    if (!debt->trouble)
+        return PROGRESS_WORKING;
     error_failed(error, "the outputs of %zu task%s of job %s have not come back: %s", debt->owed,
                  debt->owed == 1 ? "" : "s", job_id_format(id).text, debt->trouble);
-    return OUTPUTS_STUCK;
+    return PROGRESS_HINDERED;
 }
 
-static void release(struct files *files, const struct parcel *parcel, const struct job *job)
+enum homecoming files_homecoming(const struct files *files, job_id id, struct error *error)
 {
-    struct files_note note = {NOTE_RELEASE,
-                              {pack_owner(job->spec->owner), parcel->digest},
-                              parcel->attempt,
-                              .is_answer = true};
-    const struct ranking *ranking = keepers_of(files, &note.pack);
-    for (size_t i = 0; i < ranking->count; i++)
-        files_send(files, ranking->members[i], &note);
-    files_send(files, parcel->holder, &note);
+    enum progress progress = debt_progress(files, id, error);
+    return progress == PROGRESS_DONE      ? OUTPUTS_HOME
+           : progress == PROGRESS_WORKING ? OUTPUTS_COMING
+                                          : OUTPUTS_STUCK;
 }
 
-void debts_take_release(struct files *files, node_id from, const struct files_note *note)
+static void set_trouble(struct debt *debt, const char *text)
 {
-    struct parcel *parcel = find_parcel(files, &note->attempt);
-    bool is_own = is_ours(files, note->attempt.job);
-    if (note->is_answer) {
-        shelf_discard(&files->shelf, shelf_find(&files->shelf, &note->pack));
-        if (parcel && !parcel->is_settled && !is_own)
-            settle(parcel);
-    } else if (parcel && parcel->is_settled && is_own) {
-        files_send(
-            files, from,
-            &(struct files_note){NOTE_RELEASE, note->pack, note->attempt, .is_answer = true});
-    }
-}
-
-/* For a keeper that was away when they were released, or has been handed one since. */
-static void ask_for_releases(struct files *files, const struct debt *debt, size_t *budget)
-{
-    const struct job *job = core_job(files->core, debt->job);
-    if (!job || !files_is_up(files, job->submit->author))
-        return;
-    uint64_t owner = pack_owner(job->spec->owner);
-    map_each (entry, &debt->parcels) {
-        struct parcel *parcel = entry->value;
-        struct files_note note = {NOTE_RELEASE, {owner, parcel->digest}, parcel->attempt};
-        if (*budget == 0 || parcel->retry_at_ms > files->now_ms ||
-            !shelf_find(&files->shelf, &note.pack))
-            continue;
-        --*budget;
-        parcel->retry_at_ms = files->now_ms + ASK_FOR_RELEASE_MS;
-        files_send(files, job->submit->author, &note);
-    }
+    free(debt->trouble);
+    debt->trouble = alloc_string(text);
 }
 
 static void put_off(const struct files *files, struct parcel *parcel, const struct error *error)
 {
     struct debt *debt = parcel->debt;
-    if (!debt->trouble || strcmp(debt->trouble, error->text) != 0)
+    if (!debt->trouble)
         report_warning("cannot bring back the outputs of %s:%" PRIu32 ", and will try again: %s",
                        job_id_format(debt->job).text, parcel->attempt.task, error->text);
-    free(debt->trouble);
-    debt->trouble = alloc_string(error->text);
-    debt->untried -= parcel->retry_ms == 0;
+    set_trouble(debt, error->text);
     parcel->retry_ms = MIN(MAX(2 * parcel->retry_ms, FIRST_RETRY_MS), SLOWEST_RETRY_MS);
     parcel->retry_at_ms = files->now_ms + parcel->retry_ms;
 }
@@ -249,22 +244,27 @@ static void put_off(const struct files *files, struct parcel *parcel, const stru
 /* Returns whether it is still on the move. */
 static bool move(struct files *files, struct parcel *parcel)
 {
-    if (!parcel->delivery)
-        parcel->delivery = delivery_create(&parcel->attempt, &parcel->digest, parcel->holder, true);
+    if (!parcel->delivery) {
+        parcel->delivery = delivery_create(&(struct delivery_order){
+            parcel->attempt, parcel->digest, parcel->holder, .is_late = true});
+        parcel->debt->moving++;
+    }
     struct error error;
     enum progress progress = delivery_step(files, parcel->delivery, &error);
-    if (progress == PROGRESS_WORKING)
+    bool hangs = progress == PROGRESS_FAILED && delivery_is_busy(parcel->delivery);
+    if (hangs)
+        set_trouble(parcel->debt, error.text);
+    if (progress == PROGRESS_WORKING || hangs)
         return true;
+    if (progress == PROGRESS_FAILED)
+        put_off(files, parcel, &error);
+    else if (progress == PROGRESS_WITHHELD)
+        note(files, &parcel->attempt, DELIVERY_WITHHELD, false);
+    else
+        debt_settle(files, &parcel->attempt, delivery_kept_aside(parcel->delivery));
     delivery_destroy(files, parcel->delivery);
     parcel->delivery = NULL;
-    const struct job *job = core_job(files->core, parcel->attempt.job);
-    if (job && progress == PROGRESS_FAILED) {
-        put_off(files, parcel, &error);
-    } else if (job) {
-        settle(parcel);
-        release(files, parcel, job);
-        files->upkeep.needs_changed = true;
-    }
+    parcel->debt->moving--;
     return false;
 }
 
@@ -281,49 +281,70 @@ static bool free_if_dropped(void *value, void *context)
 {
     struct debt *debt = value;
     struct files *files = context;
-    if (!core_job_was_dropped(files->core, debt->job))
+    if (debt->moving > 0 || !core_job_was_dropped(files->core, debt->job))
         return false;
-    vec_each (parcel, &files->moving_parcels)
-        if ((*parcel)->debt == debt)
-            return false;
     vec_push(&files->shelf.trash, receipt_path(files->receipts_folder, debt->job));
     debt_destroy(files, debt);
     return true;
 }
 
+/* Brings it into line with the log. Returns whether this machine should try to deliver it now. */
+static bool review(struct files *files, struct parcel *parcel)
+{
+    const struct attempt_id *id = &parcel->attempt;
+    const struct job *job = core_job(files->core, id->job);
+    if (!job || parcel->is_settled || parcel->delivery)
+        return false;
+    enum delivery_state state = job_delivery_of(job, id->task, id->round);
+    if (state == DELIVERY_DONE)
+        settle(files, parcel);
+    else if (parcel->has_receipt)
+        debt_settle(files, id, false);
+    else if (state == DELIVERY_WITHHELD)
+        set_trouble(parcel->debt, "they wait for 'shoal fetch'");
+    else
+        return parcel->retry_at_ms <= files->now_ms && is_ours(files, id->job);
+    return false;
+}
+
 static void find_due_parcels(struct files *files)
 {
     files->find_parcels_at_ms = files->now_ms + FIND_PARCELS_MS;
+    files->due_parcels.count = 0;
     map_remove_if(&files->debts, free_if_dropped, files);
-    size_t budget = RELEASES_AT_ONCE;
     map_each (item, &files->debts) {
         const struct debt *debt = item->value;
-        bool is_own = is_ours(files, debt->job);
-        if (!is_own && files->shelf.packs.count > 0)
-            ask_for_releases(files, debt, &budget);
-        if (!is_own || debt->owed == 0)
+        if (debt->owed == 0)
             continue;
-        map_each (entry, &debt->parcels) {
-            struct parcel *parcel = entry->value;
-            if (!parcel->is_settled && !parcel->delivery && parcel->retry_at_ms <= files->now_ms)
-                vec_push(&files->due_parcels, parcel);
-        }
+        map_each (entry, &debt->parcels)
+            if (review(files, entry->value))
+                vec_push(&files->due_parcels, entry->value);
     }
+    tallies_sweep(files, false);
 }
 
 void debts_step(struct files *files)
 {
     /* A node that is behind could take a failed attempt for the last. */
-    if (files->due_parcels.count == 0 && files->now_ms >= files->find_parcels_at_ms &&
-        core_is_synced(files->core))
+    if (files->now_ms >= files->find_parcels_at_ms && core_is_synced(files->core))
         find_due_parcels(files);
-    for (size_t i = files->moving_parcels.count; i-- > 0;)
-        if (!move(files, files->moving_parcels.items[i]))
+    size_t working = 0;
+    for (size_t i = files->moving_parcels.count; i-- > 0;) {
+        struct parcel *parcel = files->moving_parcels.items[i];
+        if (!move(files, parcel))
             vec_remove(&files->moving_parcels, i);
-    while (files->due_parcels.count > 0 && files->moving_parcels.count < PARCELS_AT_ONCE) {
-        struct parcel *parcel = files->due_parcels.items[--files->due_parcels.count];
-        if (move(files, parcel))
+        else
+            working += !parcel->debt->trouble;
+    }
+    for (size_t i = files->due_parcels.count; i-- > 0 && working < PARCELS_AT_ONCE;) {
+        struct parcel *parcel = files->due_parcels.items[i];
+        if (parcel->debt->moving == PARCELS_OF_A_JOB)
+            continue;
+        files->due_parcels.items[i] = files->due_parcels.items[--files->due_parcels.count];
+        if (!parcel->is_settled && move(files, parcel)) {
             vec_push(&files->moving_parcels, parcel);
+            working++;
+        }
     }
 }
 
@@ -331,7 +352,7 @@ void debts_mark_needs(struct files *files)
 {
     map_each (item, &files->debts) {
         const struct debt *debt = item->value;
-        const struct job *job = core_job(files->core, debt->job);
+        const struct job *job = debt->owed > 0 ? core_job(files->core, debt->job) : NULL;
         if (!job)
             continue;
         uint64_t owner = pack_owner(job->spec->owner);

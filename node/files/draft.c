@@ -1,16 +1,15 @@
 #include "node/files/draft.h"
 
+#include "node/files/crew.h"
+#include "node/io/disk_space.h"
 #include "node/io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
-    RESERVE_BYTES = 256 << 20, /* for the log and the journal, or on a small disk this share */
-    RESERVE_SHARE = 20,
     WRITEBACK_BYTES = 8 << 20,
     NUMBER_DIGITS = 16,
 };
@@ -24,6 +23,7 @@ struct draft {
     uint64_t number;
     uint64_t size;
     uint64_t written_back;
+    bool lacks_room;
 };
 
 uint64_t pack_owner(const char *user)
@@ -70,6 +70,15 @@ FILE *copy_open(const char *folder, const struct copy *copy)
     return file;
 }
 
+bool copy_read_single(const char *folder, const struct copy *copy, struct buf *contents)
+{
+    FILE *file = copy_open(folder, copy);
+    bool ok = file && pack_read_single(file, &copy->id.digest, contents);
+    if (file)
+        fclose(file);
+    return ok;
+}
+
 static bool cannot_store(const char *folder, struct error *error)
 {
     return error_failed(error, "cannot store files in %s: %s", folder, strerror(errno));
@@ -111,23 +120,26 @@ void draft_destroy(struct draft *draft)
     free(draft);
 }
 
-bool draft_has_room(const struct draft *draft, uint64_t size, struct error *error)
+bool draft_has_room(struct draft *draft, uint64_t size, struct error *error)
 {
     if (size > MAX_PACK_BYTES - draft->size)
         return error_input(error, "the files go past the limit of %" PRIu64 " GiB",
                            MAX_PACK_BYTES >> 30);
-    struct statvfs disk;
-    if (fstatvfs(draft->fd, &disk) != 0 || disk.f_blocks == 0)
-        return true;
-    uint64_t reserve = MIN(RESERVE_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / RESERVE_SHARE);
-    return (uint64_t)disk.f_bavail * disk.f_frsize >= size + reserve ||
+    draft->lacks_room = disk_space_of(draft->folder).spare_bytes < size;
+    return !draft->lacks_room ||
            error_failed(error, "no space left for files in %s: make room on that disk",
                         draft->folder);
+}
+
+bool draft_lacked_room(const struct draft *draft)
+{
+    return draft->lacks_room;
 }
 
 bool draft_write(void *context, struct slice bytes, struct error *error)
 {
     struct draft *draft = context;
+    chore_pulse();
     if (draft->cancelled && *draft->cancelled)
         return error_failed(error, "it was stopped");
     if (!draft_has_room(draft, bytes.size, error))

@@ -26,6 +26,8 @@ NEVER_NULL char *copy_path(const char *folder, const struct copy *copy);
 bool copy_parse_name(const char *name, struct copy *copy);
 /* NULL sets errno. */
 FILE *copy_open(const char *folder, const struct copy *copy);
+/* Appends the one file of a script's or an environment's pack. False if it is gone or damaged. */
+bool copy_read_single(const char *folder, const struct copy *copy, struct buf *contents);
 
 struct draft;
 
@@ -34,7 +36,9 @@ struct draft *draft_create(const char *folder, const atomic_bool *cancelled, str
 /* Removes the file, unless it was committed. Takes NULL. */
 void draft_destroy(struct draft *draft);
 /* Whether that much more would leave the agent its reserve on the disk. */
-bool draft_has_room(const struct draft *draft, uint64_t size, struct error *error);
+bool draft_has_room(struct draft *draft, uint64_t size, struct error *error);
+/* Whether that was why it last failed. */
+bool draft_lacked_room(const struct draft *draft);
 /* Fits struct pack_writer. */
 bool draft_write(void *draft, struct slice bytes, struct error *error);
 /* Names it by what was written, and waits for the disk. */

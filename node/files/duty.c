@@ -1,6 +1,6 @@
 /* A duty lasts while its asker keeps asking. Each request is answered, so that the asker knows that
  * it was heard, and the outcome is sent as soon as there is one. */
-#include "node/files/state.h"
+#include "node/files/workdir.h"
 
 enum {
     MAX_DUTIES = 16384,
@@ -15,6 +15,7 @@ struct duty {
     bool owes_answer;
     int64_t until_ms;
     struct delivery *delivery;
+    struct marker_search *search;
 };
 
 void duties_take_request(struct files *files, node_id from, const struct files_note *request)
@@ -30,7 +31,10 @@ void duties_take_request(struct files *files, node_id from, const struct files_n
         duty = alloc_one(struct duty);
         *duty = (struct duty){from, answer};
         if (request->type == NOTE_DELIVER)
-            duty->delivery = delivery_create(&request->attempt, &request->pack.digest, from, false);
+            duty->delivery = delivery_create(&(struct delivery_order){
+                request->attempt, request->pack.digest, from, request->size});
+        else if (request->type == NOTE_LOOK)
+            duty->search = marker_search_create(request);
         map_put(&files->duties, key, duty);
     }
     duty->owes_answer = true;
@@ -54,17 +58,22 @@ static enum progress work(struct files *files, struct duty *duty)
 {
     if (duty->note.type == NOTE_CAPTURE)
         return late_capture(files, duty->note.attempt.job, &duty->text);
+    if (duty->search)
+        return marker_search_step(files, duty->search);
     struct error error;
     enum progress progress =
         duty->delivery ? delivery_step(files, duty->delivery, &error) : keep(files, duty, &error);
-    if (progress == PROGRESS_FAILED)
+    if (progress == PROGRESS_FAILED || progress == PROGRESS_WITHHELD)
         buf_append_string(&duty->text, error.text);
+    if (progress == PROGRESS_DONE && duty->delivery)
+        duty->note.size = delivery_kept_aside(duty->delivery);
     return progress;
 }
 
 static void duty_destroy(struct files *files, struct duty *duty)
 {
     delivery_destroy(files, duty->delivery);
+    marker_search_destroy(duty->search);
     buf_free(&duty->text);
     free(duty);
 }
@@ -87,7 +96,8 @@ static bool step_duty(void *value, void *context)
         files_send(files, duty->asker, &duty->note);
         duty->owes_answer = false;
     }
-    if (files->now_ms < duty->until_ms || (duty->delivery && delivery_is_busy(duty->delivery)))
+    if (files->now_ms < duty->until_ms || delivery_is_busy(duty->delivery) ||
+        marker_search_is_busy(duty->search))
         return false;
     duty_destroy(files, duty);
     return true;

@@ -31,6 +31,7 @@ void errands_take_answer(struct files *files, node_id from, const struct files_n
         return;
     errand->progress = answer->progress;
     errand->heard_ms = files->now_ms;
+    errand->size = answer->size;
     free(errand->text);
     errand->text = alloc_text(answer->bytes.data, answer->bytes.size);
 }

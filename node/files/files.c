@@ -1,4 +1,4 @@
-#include "node/files/state.h"
+#include "node/files/workdir.h"
 
 #include "node/io/clock.h"
 #include "node/io/detect.h"
@@ -8,7 +8,7 @@ enum {
     BUSY_TICK_MS = 100,
     IDLE_TICK_MS = 1000,
     MOVERS = 4,
-    PACKERS = 16,
+    PACKERS = 16, /* for each directory */
     MAX_OUTBOX_NOTES = 65536,
 };
 
@@ -42,6 +42,25 @@ const char *files_name_of(const struct files *files, node_id id)
     return member ? member->identity->name : "a machine that is gone";
 }
 
+const char *files_user_for(const struct files *files, const struct job_spec *spec)
+{
+    return files->run_as ? files->run_as : spec->owner;
+}
+
+void files_describe_hang(const struct files *files, const char *path, struct error *error)
+{
+    error_failed(error, "%.150s does not answer on %s: check its file server", path,
+                 files_name_of(files, files_self(files)));
+}
+
+bool files_path_hangs(const struct files *files, const char *path, struct error *error)
+{
+    bool hangs = crew_silence_ms(files->packers, path) >= HUNG_MS;
+    if (hangs)
+        files_describe_hang(files, path, error);
+    return hangs;
+}
+
 static void empty_outbox(struct files *files)
 {
     if (files->outbox.count > 0)
@@ -71,6 +90,9 @@ static void on_wake(uv_async_t *wake)
     uploads_step(files);
     duties_step(files);
     debts_step(files);
+    retrievals_step(files);
+    backup_step(files);
+    workdirs_step(files);
     stages_step(files);
     upkeep_step(files);
     captures_sweep(files, false);
@@ -78,9 +100,11 @@ static void on_wake(uv_async_t *wake)
     errands_sweep(files, false);
     shelf_step(&files->shelf, files->movers);
     empty_outbox(files);
-    if (files->is_staging || files->errands.count || files->duties.count || files->fetches.count)
+    if (files->is_staging || files->errands.count || files->duties.count || files->fetches.count ||
+        files->retrievals.count)
         uv_timer_start(&files->timer, on_timer, BUSY_TICK_MS, 0);
-    else if (files->shelf.packs.count || files->debts.count || files->captures.count)
+    else if (files->shelf.packs.count || files->debts.count || files->captures.count ||
+             files->stages.count || files->workdirs.count || files->tallies.count)
         uv_timer_start(&files->timer, on_timer, IDLE_TICK_MS, 0);
 }
 
@@ -90,9 +114,7 @@ bool files_note(struct files *files, node_id from, struct slice note)
     if (!files->core || !files_note_read(note, &parsed))
         return false;
     files->now_ms = clock_now_ms();
-    if (parsed.type == NOTE_RELEASE)
-        debts_take_release(files, from, &parsed);
-    else if (parsed.type == NOTE_READ)
+    if (parsed.type == NOTE_READ)
         (parsed.is_answer ? fetches_take_answer : servings_take_request)(files, from, &parsed);
     else
         (parsed.is_answer ? errands_take_answer : duties_take_request)(files, from, &parsed);
@@ -148,13 +170,25 @@ void files_destroy(struct files *files)
     if (!files)
         return;
     uploads_hang_up(files);
-    crew_destroy(files->receivers);
-    crew_destroy(files->packers);
-    crew_destroy(files->movers);
+    uv_close((uv_handle_t *)&files->timer, on_closed);
+    bool threads_ended = crew_destroy(files->receivers);
+    threads_ended &= crew_destroy(files->packers);
+    threads_ended &= crew_destroy(files->movers);
+    uv_close((uv_handle_t *)&files->wake, on_closed);
+    /* A thread that hangs may yet return to any of it, so it is then left to the process's end. */
+    files->open_handles = threads_ended ? 2 : 0;
+    if (!threads_ended)
+        return;
+    retrievals_free(files);
+    backup_free(files);
+    workdirs_free(files);
+    map_free_values(&files->direct_tasks);
+    vec_free(&files->hangs);
     uploads_free(files);
     stages_free(files);
     duties_free(files);
     debts_free(files);
+    tallies_sweep(files, true);
     servings_free(files);
     captures_sweep(files, true);
     fetches_sweep(files, true);
@@ -169,7 +203,4 @@ void files_destroy(struct files *files)
     free(files->run_as);
     free(files->stages_folder);
     free(files->receipts_folder);
-    files->open_handles = 2;
-    uv_close((uv_handle_t *)&files->wake, on_closed);
-    uv_close((uv_handle_t *)&files->timer, on_closed);
 }

@@ -1,5 +1,5 @@
 /* Inputs and outputs that travel between machines, as the agent sees them (docs/files.md). This
- * stands between the core and the runner: a task without files passes straight through.
+ * stands between the core and the runner: it chooses each task's directory.
  *
  * Everything here runs on the agent's loop. A call only notes the work, and never hands the core
  * an event, so `struct host` may make it. */
@@ -28,7 +28,7 @@ struct files;
 struct files *files_create(const struct files_config *config);
 /* After the core has loaded, and before core_start(). Both outlive it. */
 void files_start(struct files *files, struct core *core, struct runner_client *runner);
-/* Waits for its threads. The loop must run once more. Takes NULL. */
+/* Waits for its threads, unless they hang. The loop must run once more. Takes NULL. */
 void files_destroy(struct files *files);
 
 /* For `struct host`, in place of the runner's. */
@@ -51,6 +51,53 @@ bool files_note(struct files *files, node_id from, struct slice note);
 
 /* Takes over the descriptor of such a connection, whose user may submit jobs. */
 void files_take_upload(struct files *files, int fd, const char *owner);
+
+/* Appends what a running attempt here is doing with files, if anything, and where it runs, once
+ * that is known. On the submit machine, of an attempt that has ended: what hinders the delivery.
+ * False for one that it knows nothing of, such as most after a restart of the agent.
+ */
+bool files_activity(const struct files *files, const struct attempt_id *id, struct buf *doing,
+                    struct buf *directory);
+/* A sentence for each path that hangs here, or has held up a task in the last minutes. The caller
+ * frees them. */
+string_vec files_hung_paths(const struct files *files);
+
+/* With the job's id, the folder in which outputs that were not named keep the files they replace.
+ */
+#define KEPT_ASIDE_PREFIX ".shoal-replaced-"
+
+/* Something that a user asks to have on this machine. The caller has checked the user's rights. */
+struct retrieval;
+
+struct retrieval_order {
+    struct attempt_id attempt;
+    struct digest digest; /* the `parcel` of its end */
+    node_id holder;
+    const char *user;      /* with whose rights it is written; it is copied */
+    const char *directory; /* likewise; absolute, or NULL to give the outputs up */
+};
+
+struct retrieved {
+    bool ok;
+    bool kept_aside;
+    struct buf contents; /* of a script */
+    struct error error;
+};
+
+/* Brings one attempt's outputs, and records that the task owes none. `done` is called once. */
+NEVER_NULL struct retrieval *files_retrieve(struct files *files,
+                                            const struct retrieval_order *order,
+                                            void (*done)(void *context), void *context);
+NEVER_NULL struct retrieval *files_read_script(struct files *files, job_id job,
+                                               void (*done)(void *context), void *context);
+/* NULL until it is done. */
+const struct retrieved *retrieval_outcome(const struct retrieval *retrieval);
+/* At any time before files_destroy(). Takes NULL. */
+void retrieval_release(struct retrieval *retrieval);
+
+/* Fetches the scripts and environments of the jobs that may yet run, so that this disk can serve as
+ * a backup. Ask again, at `step`, until it returns true. `*missing` counts those out of reach. */
+bool files_complete_backup(struct files *files, size_t *missing);
 
 enum homecoming {
     OUTPUTS_HOME,   /* or they are not bound for this machine */

@@ -3,6 +3,7 @@
 #include "node/files/gather.h"
 
 #include "node/files/unpack.h"
+#include "node/io/file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -103,9 +104,25 @@ static enum gathered write_entry(struct gathering *gathering, const char *from, 
     return ok ? GATHERED : GATHER_FAILED;
 }
 
-static bool look_at(const struct gathering *gathering, const char *path, struct stat *status)
+static enum gathered write_link(struct gathering *gathering, const char *from, const char *to,
+                                struct error *error)
 {
-    int fd = reach_open(gathering->directory, path, O_PATH, gathering->reach);
+    char target[MAX_PATH_BYTES + 1] = "";
+    int fd = reach_open(gathering->directory, from, O_PATH | O_NOFOLLOW, gathering->reach);
+    bool is_read = fd >= 0 && readlinkat(fd, "", target, MAX_PATH_BYTES) > 0;
+    file_close_keeping_errno(fd);
+    if (!is_read)
+        return cannot_read(GATHER_FAILED, from, reach_failure(errno), error);
+    return pack_write(gathering->writer, &(struct pack_entry){PACK_LINK, to, .target = target}, -1,
+                      error)
+               ? GATHERED
+               : GATHER_FAILED;
+}
+
+static bool look_at(const struct gathering *gathering, const char *path, int flags,
+                    struct stat *status)
+{
+    int fd = reach_open(gathering->directory, path, O_PATH | flags, gathering->reach);
     if (fd < 0)
         return false;
     bool ok = fstat(fd, status) == 0;
@@ -122,11 +139,13 @@ static enum gathered take(struct gathering *gathering, const char *from, const c
                           const struct ancestor *ancestor, bool is_named, struct error *error)
 {
     struct stat status;
-    if (!look_at(gathering, from, &status))
+    if (!look_at(gathering, from, ancestor && gathering->keeps_links ? O_NOFOLLOW : 0, &status))
         return cannot_read(leads_nowhere(errno) ? GATHERED_NOTHING : GATHER_FAILED, from,
                            reach_failure(errno), error);
     if (S_ISREG(status.st_mode))
         return write_entry(gathering, from, *to ? to : basename(from), &status, is_named, error);
+    if (S_ISLNK(status.st_mode))
+        return write_link(gathering, from, to, error);
     if (!S_ISDIR(status.st_mode))
         return cannot_read(GATHERED_NOTHING, from, "it is neither a file nor a folder", error);
     if (ancestor && gathering->top_files_only)
@@ -187,7 +206,7 @@ static enum gathered take_matches(struct gathering *gathering, const struct rout
     for (size_t i = 0; i < paths.count && outcome != GATHER_FAILED; i++) {
         const char *from = paths.items[i];
         struct stat status;
-        if (!look_at(gathering, from, &status) && (errno == ENOENT || errno == ENOTDIR))
+        if (!look_at(gathering, from, 0, &status) && (errno == ENOENT || errno == ENOTDIR))
             continue;
         char *to = route->folder ? path_within(route->folder, basename(from)) : alloc_string(from);
         enum gathered taken = take_found(gathering, from, to, NULL, error);

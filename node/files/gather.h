@@ -1,5 +1,5 @@
 /* Reading files, folders and globs into a pack, in the order of their names. A link that is within
- * reach is followed, so a pack holds none. It blocks. */
+ * reach is followed, unless links are kept. It blocks. */
 #pragma once
 
 #include "node/files/pack.h"
@@ -26,6 +26,7 @@ struct gathering {
     enum reach reach;
     struct pack_writer *writer;
     bool top_files_only; /* a folder's own folders are passed over */
+    bool keeps_links;    /* those found in a folder travel as links, and are not followed */
     enum choice (*choose)(void *context, const struct find *find,
                           struct error *error); /* or NULL */
     void *context;

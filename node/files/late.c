@@ -36,6 +36,7 @@ struct late_capture {
     struct job_spec spec;
     struct late_input *inputs; /* NULL until it begins */
     bool is_whole;
+    bool lacks_room;
     struct error error;
 };
 
@@ -164,6 +165,7 @@ static bool capture_input(struct late_capture *capture, const char *text, struct
     enum gathered outcome = draft ? gather_as_owner(spec, &route, &writer, error) : GATHER_FAILED;
     input->is_new = outcome == GATHERED && pack_write_end(&writer, "", error) &&
                     draft_commit(draft, pack_owner(spec->owner), &input->copy, error);
+    capture->lacks_room = !draft || draft_lacked_room(draft);
     pack_writer_free(&writer);
     draft_destroy(draft);
     route_free(&route);
@@ -186,10 +188,10 @@ static enum progress await_ancestors(const struct files *files, const job_vec *a
 {
     for (size_t i = 0; i < ancestors->count; i++) {
         const struct job *ancestor = ancestors->items[i];
-        enum homecoming homecoming = files_homecoming(files, ancestor->id, error);
-        if (homecoming == OUTPUTS_STUCK)
-            return PROGRESS_FAILED;
-        if (homecoming == OUTPUTS_COMING || (i < parents && !job_is_finished(ancestor)))
+        enum progress outputs = debt_progress(files, ancestor->id, error);
+        if (outputs != PROGRESS_DONE)
+            return outputs;
+        if (i < parents && !job_is_finished(ancestor))
             return PROGRESS_WORKING;
     }
     return PROGRESS_DONE;
@@ -203,13 +205,13 @@ static void begin_if_ready(struct files *files, struct late_capture *capture, co
     enum progress readiness = find_ancestors(files->core, job, &ancestors, &parents)
                                   ? await_ancestors(files, &ancestors, parents, &capture->error)
                                   : PROGRESS_WORKING;
-    if (readiness == PROGRESS_FAILED) {
-        capture->progress = PROGRESS_FAILED;
+    if (readiness == PROGRESS_HINDERED) {
+        capture->progress = PROGRESS_HINDERED;
     } else if (readiness == PROGRESS_DONE) {
         spec_copy(&capture->spec, job->spec);
         capture->inputs = judge_inputs(job->spec, &ancestors);
         capture->folder = files->shelf.folder;
-        crew_give(files->packers, &capture->chore, capture_inputs, capture);
+        crew_give_at(files->packers, job->spec->cwd, &capture->chore, capture_inputs, capture);
     }
     vec_free(&ancestors);
 }
@@ -225,7 +227,9 @@ static void shelve_if_captured(struct files *files, struct late_capture *capture
             input->digest = input->copy.id.digest;
         }
     }
-    capture->progress = capture->is_whole ? PROGRESS_DONE : PROGRESS_FAILED;
+    capture->progress = capture->is_whole     ? PROGRESS_DONE
+                        : capture->lacks_room ? PROGRESS_HINDERED
+                                              : PROGRESS_FAILED;
 }
 
 enum progress late_capture(struct files *files, job_id id, struct buf *text)
@@ -246,7 +250,12 @@ enum progress late_capture(struct files *files, job_id id, struct buf *text)
         files->now_ms >= capture->look_at_ms && core_is_synced(files->core))
         begin_if_ready(files, capture, job);
     shelve_if_captured(files, capture);
-    if (capture->progress == PROGRESS_FAILED)
+    struct error hang;
+    if (capture->progress == PROGRESS_WORKING && files_path_hangs(files, job->spec->cwd, &hang)) {
+        buf_append_string(text, hang.text);
+        return PROGRESS_HINDERED;
+    }
+    if (capture->progress == PROGRESS_FAILED || capture->progress == PROGRESS_HINDERED)
         buf_append_string(text, capture->error.text);
     for (size_t i = 0; capture->progress == PROGRESS_DONE && i < capture->spec.inputs.count; i++)
         digest_list_add(text, &capture->inputs[i].digest);

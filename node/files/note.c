@@ -17,7 +17,7 @@ bool files_note_read(struct slice bytes, struct files_note *note)
 {
     struct reader in = {bytes};
     note->type = (enum files_note_type)read_at_most(&in, NOTE_FILES_END - 1);
-    if (note->type < NOTE_READ)
+    if (note->type < NOTE_READ || (note->type > NOTE_CAPTURE && note->type < NOTE_LOOK))
         return false;
     note->pack.owner = read_u64(&in);
     struct slice digest = read_bytes(&in);
@@ -25,7 +25,7 @@ bool files_note_read(struct slice bytes, struct files_note *note)
     note->offset = read_at_most(&in, MAX_PACK_BYTES);
     note->size = read_at_most(&in, MAX_PACK_BYTES);
     note->is_answer = read_bool(&in);
-    note->progress = (enum progress)read_at_most(&in, PROGRESS_OUTDONE);
+    note->progress = (enum progress)read_at_most(&in, PROGRESS_WITHHELD);
     note->bytes = read_bytes(&in);
     if (in.failed || digest.size != DIGEST_BYTES)
         return false;

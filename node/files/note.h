@@ -8,9 +8,10 @@
 enum files_note_type {
     NOTE_READ = 64, /* pack, offset, size; answered with the pack's size, and those bytes */
     NOTE_KEEP,      /* pack: fetch it, and hold on to it */
-    NOTE_DELIVER,   /* pack, attempt: fetch it into the job's submit directory */
-    NOTE_CAPTURE,   /* attempt.job: answered with its digests, now that its dependencies are over */
-    NOTE_RELEASE,   /* attempt: answered, also unasked, once its outputs need not be kept */
+    NOTE_DELIVER, /* pack, attempt, size: fetch it into the job's submit directory; answered with a
+                     size of 1 if files were kept aside */
+    NOTE_CAPTURE, /* attempt.job: answered with its digests, now that its dependencies are over */
+    NOTE_LOOK = 69, /* attempt.job: is the marker that `pack` names in its submit directory? */
     NOTE_FILES_END,
 };
 
@@ -19,7 +20,9 @@ enum progress {
     PROGRESS_WORKING,
     PROGRESS_DONE,
     PROGRESS_FAILED,
-    PROGRESS_OUTDONE, /* another attempt's outputs count */
+    PROGRESS_OUTDONE,  /* another attempt's outputs count */
+    PROGRESS_HINDERED, /* by something that may pass */
+    PROGRESS_WITHHELD, /* outputs wait for `shoal fetch` */
 };
 
 struct files_note {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_HEADER_BYTES = 8192
+    MAX_HEADER_BYTES = 2 * MAX_PATH_BYTES + 64
 };
 
 static bool flush(struct pack_writer *writer, struct error *error)
@@ -28,8 +28,10 @@ static void write_header(struct buf *out, const struct pack_entry *entry)
     write_text(out, entry->path);
     write_u64(out, entry->mode);
     write_u64(out, entry->size);
-    write_u64(out, entry->inode);
-    write_u64(out, entry->modified_ns);
+    write_u64(out, 0); /* two fields that are not in use */
+    write_u64(out, 0);
+    if (entry->kind == PACK_LINK)
+        write_text(out, entry->target);
     size_t size = out->size - start - 2;
     out->data[start] = (uint8_t)(size >> 8);
     out->data[start + 1] = (uint8_t)size;
@@ -78,6 +80,17 @@ bool pack_write_end(struct pack_writer *writer, const char *label, struct error 
     return flush(writer, error);
 }
 
+bool pack_write_single(struct pack_writer *writer, const char *name, struct slice contents,
+                       struct error *error)
+{
+    if (contents.size > MAX_SINGLE_BYTES)
+        return error_input(error, "the %s is larger than the limit of %d MiB", name,
+                           MAX_SINGLE_BYTES >> 20);
+    write_header(&writer->pending, &(struct pack_entry){PACK_FILE, name, 0600, contents.size});
+    buf_append(&writer->pending, contents.data, contents.size);
+    return pack_write_end(writer, "", error);
+}
+
 void pack_writer_free(struct pack_writer *writer)
 {
     buf_free(&writer->pending);
@@ -92,6 +105,7 @@ void pack_reader_init(struct pack_reader *reader, FILE *file, const struct diges
 void pack_reader_free(struct pack_reader *reader)
 {
     free(reader->path);
+    free(reader->target);
 }
 
 bool pack_read_contents(struct pack_reader *reader, uint8_t *bytes, size_t size)
@@ -118,16 +132,32 @@ bool pack_read(struct pack_reader *reader, struct pack_entry *entry)
     if (size > sizeof(header) || !pack_read_contents(reader, header, size))
         return false;
     struct reader in = {{header, size}};
-    entry->kind = (enum pack_kind)read_at_most(&in, PACK_FILE);
+    entry->kind = (enum pack_kind)read_at_most(&in, PACK_LINK);
     free(reader->path);
     entry->path = reader->path = read_text(&in, MAX_PATH_BYTES);
     entry->mode = (uint32_t)read_at_most(&in, ACCESSPERMS);
     entry->size = read_at_most(&in, entry->kind == PACK_FILE ? MAX_PACK_BYTES : 0);
-    entry->inode = read_u64(&in);
-    entry->modified_ns = read_u64(&in);
+    read_u64(&in);
+    read_u64(&in);
+    free(reader->target);
+    entry->target = reader->target =
+        entry->kind == PACK_LINK ? read_text(&in, MAX_PATH_BYTES) : NULL;
     if (in.failed)
         return false;
     return entry->kind == PACK_END ? ends_rightly(reader) : path_is_plain(entry->path);
+}
+
+bool pack_read_single(FILE *file, const struct digest *digest, struct buf *contents)
+{
+    struct pack_reader reader;
+    pack_reader_init(&reader, file, digest);
+    struct pack_entry entry;
+    bool ok = pack_read(&reader, &entry) && entry.kind == PACK_FILE &&
+              entry.size <= MAX_SINGLE_BYTES &&
+              pack_read_contents(&reader, buf_extend(contents, entry.size), entry.size) &&
+              pack_read(&reader, &entry) && entry.kind == PACK_END;
+    pack_reader_free(&reader);
+    return ok;
 }
 
 struct digest_text digest_format(const struct digest *digest)

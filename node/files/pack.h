@@ -14,6 +14,7 @@
 enum {
     MAX_PACK_ENTRIES = 1000000,
     PACK_BLOCK_BYTES = 128 << 10,
+    MAX_SINGLE_BYTES = 4 << 20, /* of a file that is read into memory */
 };
 #define MAX_PACK_BYTES (UINT64_C(1) << 40)
 
@@ -22,6 +23,7 @@ enum pack_kind {
     PACK_END,
     PACK_FOLDER,
     PACK_FILE,
+    PACK_LINK,
 };
 
 struct pack_entry {
@@ -29,9 +31,7 @@ struct pack_entry {
     const char *path; /* plain; at the end, any label */
     uint32_t mode;    /* the nine bits of permission */
     uint64_t size;
-    /* Of an output that was not made in a scratch directory, and so may be at home already. */
-    uint64_t inode;
-    uint64_t modified_ns;
+    const char *target; /* of a link */
 };
 
 /* Zero, with the first two fields set, is ready. */
@@ -48,6 +48,9 @@ bool pack_write(struct pack_writer *writer, const struct pack_entry *entry, int 
                 struct error *error);
 /* Packs with equal files are equal, unless their labels differ. */
 bool pack_write_end(struct pack_writer *writer, const char *label, struct error *error);
+/* A whole pack, of one file with these contents. */
+bool pack_write_single(struct pack_writer *writer, const char *name, struct slice contents,
+                       struct error *error);
 void pack_writer_free(struct pack_writer *writer);
 
 struct pack_reader {
@@ -55,6 +58,7 @@ struct pack_reader {
     FILE *file;
     struct digest digest;
     char *path;
+    char *target;
     uint32_t entries;
 };
 
@@ -64,6 +68,8 @@ void pack_reader_free(struct pack_reader *reader);
  * entry's path holds until the next, before which all of a file's contents must be read. */
 bool pack_read(struct pack_reader *reader, struct pack_entry *entry);
 bool pack_read_contents(struct pack_reader *reader, uint8_t *bytes, size_t size);
+/* Appends what pack_write_single() was given. False if the pack is damaged, or has more. */
+bool pack_read_single(FILE *file, const struct digest *digest, struct buf *contents);
 
 struct digest_text {
     char text[2 * DIGEST_BYTES + 1];

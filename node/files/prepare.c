@@ -3,8 +3,9 @@
 #include "node/files/route.h"
 #include "node/files/stage.h"
 #include "node/files/unpack.h"
+#include "node/io/disk_space.h"
+#include "node/io/file.h"
 #include "node/io/paths.h"
-#include "node/runner/redirect.h"
 #include "node/runner/scratch.h"
 
 #include <errno.h>
@@ -12,16 +13,63 @@
 #include <time.h>
 #include <unistd.h>
 
-static bool can_run_in_place(const struct stage *stage)
+/* Returns false. */
+static bool hinder(struct stage *stage, enum hindrance hindrance)
 {
-    if (stage->spec.inputs.count > 0 || !reach_as_user(stage->user, NULL))
-        return false;
-    int fd = reach_open(AT_FDCWD, stage->spec.cwd, O_PATH | O_DIRECTORY, REACH_AS_GUEST);
-    int inside = fd < 0 ? -1 : reach_open(fd, ".", O_PATH, REACH_ONLY_BELOW);
-    reach_as_agent();
-    if (fd >= 0)
-        close(fd);
-    return inside >= 0 && close(inside) == 0;
+    stage->hindrance = hindrance;
+    return false;
+}
+
+static bool read_private_files(struct stage *stage)
+{
+    for (size_t i = 0; i < PRIVATE_COUNT; i++) {
+        struct pack *pack = stage->packs.items[i];
+        buf_truncate(&stage->private_files[i], 0);
+        if (pack &&
+            !copy_read_single(stage->files->shelf.folder, &pack->copy, &stage->private_files[i])) {
+            stage->damaged = pack;
+            error_failed(&stage->error, "the stored copy of its script or environment is damaged");
+            return hinder(stage, HINDRANCE_PASSING);
+        }
+    }
+    return true;
+}
+
+/* A file server's clock may differ from ours, so the time is read from a file there. */
+static void read_directory_clock(struct stage *stage)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (reach_as_user(stage->user, NULL)) {
+        char *random = scratch_choose("");
+        struct buf name = {0};
+        buf_printf(&name, UNPACK_DRAFT_PREFIX "%s", basename(random));
+        int directory = reach_open(AT_FDCWD, stage->spec.cwd, O_PATH | O_DIRECTORY, REACH_AS_GUEST);
+        int fd = openat(directory, buf_text(&name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        struct stat status;
+        if (fd >= 0 && fstat(fd, &status) == 0)
+            now = status.st_ctim;
+        file_close_keeping_errno(fd);
+        unlinkat(directory, buf_text(&name), 0);
+        file_close_keeping_errno(directory);
+        buf_free(&name);
+        free(random);
+        reach_as_agent();
+    }
+    stage->prepared_s = now.tv_sec;
+    stage->prepared_ns = (uint32_t)now.tv_nsec;
+}
+
+static bool has_room_for_inputs(struct stage *stage)
+{
+    uint64_t bytes = 0;
+    for (size_t i = PRIVATE_COUNT; i < stage->packs.count; i++)
+        bytes += stage->packs.items[i]->copy.size;
+    struct disk_space disk = disk_space_of(paths_scratch_parent());
+    if (bytes <= disk.spare_bytes)
+        return true;
+    error_failed(&stage->error, "no space left for its inputs in %s", paths_scratch_parent());
+    return hinder(stage, bytes > disk.total_bytes ? HINDRANCE_UNFIT : HINDRANCE_PASSING);
 }
 
 /* Returns a descriptor, or -1. */
@@ -30,18 +78,25 @@ static int make_scratch(struct stage *stage)
     if (!reach_as_user(stage->user, &stage->error))
         return -1;
     bool made = mkdir(stage->scratch, 0700) == 0;
-    if (!made) {
+    if (!made && (errno == EACCES || errno == ENOENT)) {
         char *fallback = scratch_fallback(stage->scratch);
         free(stage->scratch);
         stage->scratch = fallback;
         made = mkdir(fallback, 0700) == 0;
     }
     int fd = made ? open(stage->scratch, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (fd < 0)
+    if (fd < 0) {
         error_failed(&stage->error, "cannot make the scratch directory %s: %s", stage->scratch,
                      strerror(errno));
+        hinder(stage, HINDRANCE_PASSING);
+    }
     reach_as_agent();
     return fd;
+}
+
+static bool is_fault_of_disk(int cause)
+{
+    return cause == ENOSPC || cause == EDQUOT || cause == EIO || cause == EROFS;
 }
 
 static bool unpack_input(struct stage *stage, int scratch, struct pack *pack)
@@ -51,103 +106,109 @@ static bool unpack_input(struct stage *stage, int scratch, struct pack *pack)
     FILE *file = copy_open(stage->files->shelf.folder, &pack->copy);
     if (!file) {
         stage->damaged = errno == ENOENT ? pack : NULL;
-        return error_failed(&stage->error, "cannot read the stored copy: %s", strerror(errno));
+        error_failed(&stage->error, "cannot read the stored copy: %s", strerror(errno));
+        return hinder(stage, HINDRANCE_PASSING);
     }
     bool ok = reach_as_user(stage->user, &stage->error) &&
               unpack(&unpacking, file, &pack->copy.id.digest, &stage->error);
     reach_as_agent();
     fclose(file);
     stage->damaged = unpacking.damaged ? pack : NULL;
-    return ok;
-}
-
-char *stage_shared_stream(const struct job_spec *spec, const char *pattern,
-                          const struct attempt_id *id)
-{
-    char *below = route_of_stream(pattern, spec->cwd);
-    bool is_shared = below && ranges_size(&spec->tasks) > 1 && !redirect_has_index(below);
-    char *path = is_shared ? redirect_expand(below, id) : NULL;
-    free(below);
-    return path;
+    return unpacking.damaged || is_fault_of_disk(unpacking.cause) ? hinder(stage, HINDRANCE_PASSING)
+                                                                  : ok;
 }
 
 /* If it came with the inputs, what it held would be appended to itself at home. */
-static void empty_shared_stream(const struct stage *stage, int scratch, const char *pattern)
+static void empty_appended_stream(const struct stage *stage, int scratch, const char *pattern)
 {
-    char *path = stage_shared_stream(&stage->spec, pattern, &stage->assignment.id);
+    char *path = delivery_appended_stream(&stage->spec, pattern, &stage->assignment.id);
     int fd = path ? reach_open(scratch, path, O_WRONLY | O_TRUNC, REACH_ONLY_BELOW) : -1;
-    if (fd >= 0)
-        close(fd);
+    file_close_keeping_errno(fd);
     free(path);
 }
 
-static bool make_room_for_stream(struct stage *stage, int scratch, const char *path)
+/* One that climbs out of the submit directory has no place beside a scratch directory. */
+static bool check_stream(struct stage *stage, const char *path)
 {
-    char *below = route_of_stream(path, stage->spec.cwd);
-    if (!below)
-        return !path || *path == '/' ||
-               error_failed(&stage->error,
-                            "%.100s is outside the scratch directory: name a path below the submit "
-                            "directory, or an absolute one",
-                            path);
-    empty_shared_stream(stage, scratch, path);
-    char *expanded = redirect_expand(below, &stage->assignment.id);
-    bool ok = unpack_make_parents(scratch, expanded, &stage->error);
-    free(expanded);
+    char *below = route_of_stream(path, stage_directory(stage));
+    bool ok = below || !path || *path == '/' || stage->spec.if_needed;
     free(below);
-    return ok;
+    if (ok)
+        return true;
+    error_failed(&stage->error,
+                 "%.100s is outside the scratch directory: name a path below the submit directory, "
+                 "or an absolute one",
+                 path);
+    return hinder(stage, HINDRANCE_UNFIT);
 }
 
 /* A script that is sent along often lacks the bit, which HTCondor sets too. */
 static void make_command_executable(const struct stage *stage, int scratch)
 {
-    const char *command = stage->spec.command.count ? stage->spec.command.items[0] : "";
+    char *command = stage_command(&stage->spec);
     int fd = strchr(command, '/') ? reach_open(scratch, command, O_RDONLY, REACH_ONLY_BELOW) : -1;
-    if (fd < 0)
-        return;
     struct stat status;
-    if (fstat(fd, &status) == 0)
+    if (fd >= 0 && fstat(fd, &status) == 0)
         fchmod(fd, (status.st_mode & ACCESSPERMS) | S_IXUSR);
-    close(fd);
+    file_close_keeping_errno(fd);
+    free(command);
 }
 
 static bool fill_scratch(struct stage *stage, int scratch)
 {
-    for (size_t i = 0; i < stage->inputs.count; i++)
-        if (!unpack_input(stage, scratch, stage->inputs.items[i]))
+    for (size_t i = 0; i < stage->spec.inputs.count; i++)
+        if (!unpack_input(stage, scratch, stage->packs.items[PRIVATE_COUNT + i]))
             return error_prefix(&stage->error, "input %.60s", stage->spec.inputs.items[i]);
     if (!reach_as_user(stage->user, &stage->error))
         return false;
     make_command_executable(stage, scratch);
-    bool ok = make_room_for_stream(stage, scratch, stage->spec.stdout_path) &&
-              make_room_for_stream(stage, scratch, stage->spec.stderr_path);
+    empty_appended_stream(stage, scratch, stage->spec.stdout_path);
+    empty_appended_stream(stage, scratch, stage->spec.stderr_path);
     reach_as_agent();
+    return true;
+}
+
+static bool record(struct stage *stage)
+{
+    return stage_write_record(stage, &stage->error) || hinder(stage, HINDRANCE_PASSING);
+}
+
+static bool prepare_scratch(struct stage *stage)
+{
+    if (!check_stream(stage, stage->spec.stdout_path) ||
+        !check_stream(stage, stage->spec.stderr_path) || !has_room_for_inputs(stage))
+        return false;
+    stage->prepared_s = time(NULL);
+    free(stage->scratch);
+    stage->scratch = scratch_choose(paths_scratch_parent());
+    int scratch = record(stage) ? make_scratch(stage) : -1;
+    if (scratch < 0)
+        return false;
+    bool ok = fill_scratch(stage, scratch);
+    close(scratch);
+    if (!ok)
+        stage_clear(stage);
     return ok;
 }
 
 void stage_prepare(void *context)
 {
     struct stage *stage = context;
-    stage->prepared_s = time(NULL);
-    if (can_run_in_place(stage)) {
-        stage->is_prepared =
-            stage->spec.outputs.count == 0 || stage_write_record(stage, &stage->error);
+    stage->hindrance = HINDRANCE_NONE;
+    stage->is_prepared = read_private_files(stage);
+    if (!stage->is_prepared || !dispatch_moves_files(&stage->spec, stage->place))
         return;
+    if (stage->place == PLACE_SCRATCH) {
+        stage->is_prepared = prepare_scratch(stage);
+    } else {
+        read_directory_clock(stage);
+        stage->is_prepared = record(stage);
     }
-    free(stage->scratch);
-    stage->scratch = scratch_choose(paths_scratch_parent());
-    int scratch = stage_write_record(stage, &stage->error) ? make_scratch(stage) : -1;
-    if (scratch < 0)
-        return;
-    stage->is_prepared = fill_scratch(stage, scratch);
-    close(scratch);
-    if (!stage->is_prepared)
-        stage_clear(stage);
 }
 
 void stage_clear(void *context)
 {
     const struct stage *stage = context;
-    if (stage->scratch)
+    if (stage->scratch && !stage->keeps_scratch)
         scratch_remove(stage->scratch, stage->user);
 }

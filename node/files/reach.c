@@ -2,6 +2,7 @@
  * The real and saved ids stay root's, so the user can neither signal nor trace the thread. */
 #include "node/files/reach.h"
 
+#include "node/files/crew.h"
 #include "node/runner/account.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ enum {
 
 int reach_open(int folder, const char *path, int flags, enum reach reach)
 {
+    chore_pulse();
     path = *path ? path : ".";
     if (reach == REACH_ANYWHERE)
         return openat(folder, path, flags | O_CLOEXEC);

@@ -1,10 +1,14 @@
 /* A task with files holds its room from its first fetch until its outputs are safe, but the runner
  * sees it only while it runs. So an agent that restarts before that finds nothing in the journal,
  * and the core hands the task back as it would any grant that it has not acted on. One that
- * restarts later hears the end again from the runner, and goes on from the stage's record. */
+ * restarts later hears the end again from the runner, and goes on from the stage's record.
+ *
+ * A thread that hangs cannot be stopped. Its task is then reported as over, and the stage stays
+ * behind to clean up when the thread returns. */
 #include "node/files/stage.h"
 
 #include "node/files/route.h"
+#include "node/io/clock.h"
 #include "node/io/file.h"
 #include "node/io/paths.h"
 #include "node/runner/launch.h"
@@ -14,53 +18,108 @@
 enum {
     FETCHES_AT_ONCE = 8,
     MAX_RECORD_FILE_BYTES = 2 * MAX_SPEC_BYTES,
+    HAND_BACK_MS = 10000, /* a task whose path has hung for so long frees its cpus */
+    ROOM_PAUSE_MS = 2000,
+    ROOM_PATIENCE_MS = 10 * 60 * 1000,
 };
 
-static struct stage *find_stage(const struct files *files, const struct attempt_id *id)
+struct stage *stage_find(const struct files *files, const struct attempt_id *id)
 {
     return files->stages.count ? map_get(&files->stages, attempt_id_key(id)) : NULL;
 }
 
-static void release_inputs(struct files *files, struct stage *stage)
+struct stage *stage_add(struct files *files, const struct assignment *assignment,
+                        const struct job *job)
 {
-    vec_each (pack, &stage->inputs)
+    struct stage *stage = alloc_one(struct stage);
+    stage->files = files;
+    stage->assignment = *assignment;
+    spec_copy(&stage->spec, job->spec);
+    stage->author = job->submit->author;
+    stage->user = alloc_string(files_user_for(files, job->spec));
+    stage->boot = files->boot;
+    map_put(&files->stages, attempt_id_key(&assignment->id), stage);
+    files_wake(files);
+    return stage;
+}
+
+static void release_packs(struct files *files, struct stage *stage)
+{
+    vec_each (pack, &stage->packs)
         shelf_unpin(&files->shelf, *pack, files->now_ms);
-    vec_free(&stage->inputs);
+    vec_free(&stage->packs);
 }
 
 static void stage_destroy(struct files *files, struct stage *stage)
 {
-    release_inputs(files, stage);
+    release_packs(files, stage);
     shelf_unpin(&files->shelf, stage->outputs, files->now_ms);
+    for (size_t i = 0; i < PRIVATE_COUNT; i++)
+        buf_free(&stage->private_files[i]);
     spec_free(&stage->spec);
     free(stage->user);
     free(stage->scratch);
     free(stage);
 }
 
+const char *stage_path(const struct stage *stage)
+{
+    bool is_scratch = stage->phase != PHASE_LOCATING && stage->place == PLACE_SCRATCH;
+    return is_scratch ? paths_scratch_parent() : stage_directory(stage);
+}
+
+bool stage_is_on_disk(const struct stage *stage)
+{
+    return stage->chore.busy ||
+           (stage->phase == PHASE_LOCATING && dispatch_needs_workdir(&stage->spec));
+}
+
 static void give_chore(struct files *files, struct stage *stage, enum stage_phase phase,
                        void (*work)(void *))
 {
     stage->phase = phase;
-    crew_give(files->packers, &stage->chore, work, stage);
+    crew_give_at(files->packers, stage_path(stage), &stage->chore, work, stage);
 }
 
-static void report(struct files *files, struct stage *stage)
+static void report(struct files *files, struct stage *stage, const struct attempt_end *end)
 {
-    stage->phase = PHASE_REPORTED;
-    if (!stage->is_forgotten)
-        vec_push(&files->reports, (struct stage_report){stage->assignment.id, stage->end});
+    if (!stage->is_forgotten && !stage->is_reported)
+        vec_push(&files->reports, (struct stage_report){stage->assignment.id, *end});
+    stage->is_reported = true;
 }
 
-static void end_unstarted(struct files *files, struct stage *stage, enum ending ending,
+static void finish(struct files *files, struct stage *stage)
+{
+    stage->phase = PHASE_OVER;
+    release_packs(files, stage);
+    report(files, stage, &stage->end);
+}
+
+/* Without a hindrance, the attempt fails. */
+static void end_unstarted(struct files *files, struct stage *stage, enum hindrance hindrance,
                           const char *detail)
 {
-    launch_describe_failure(&stage->end, ending, -1, detail);
-    release_inputs(files, stage);
-    report(files, stage);
+    launch_describe_failure(&stage->end, hindrance ? ENDING_UNSTARTED : ENDING_FILES, -1, detail);
+    stage->end.hindrance = hindrance;
+    finish(files, stage);
 }
 
 /* Before the run. */
+
+static void locate(struct files *files, struct stage *stage)
+{
+    const struct job_spec *spec = &stage->spec;
+    if (dispatch_needs_workdir(spec)) {
+        stage->workdir = workdir_of(files, spec, stage->assignment.id.job, stage->author);
+        if (stage->workdir.kind == WORKDIR_UNKNOWN)
+            return;
+    }
+    stage->place = dispatch_place(spec, stage->workdir.kind);
+    const struct job *job = core_job(files->core, stage->assignment.id.job);
+    stage->phase = stage_input_count(stage) > 0 && job && late_inputs_exist(files, job)
+                       ? PHASE_ASKING
+                       : PHASE_FETCHING;
+}
 
 static void ask_for_late_inputs(struct files *files, struct stage *stage)
 {
@@ -74,36 +133,49 @@ static void ask_for_late_inputs(struct files *files, struct stage *stage)
         stage->phase = PHASE_FETCHING;
     } else if (errand->progress != PROGRESS_WORKING) {
         error_failed(&why, "cannot take its inputs from %s: %s", name, errand->text);
-        end_unstarted(files, stage, ENDING_FILES, why.text);
+        end_unstarted(files, stage,
+                      errand->progress == PROGRESS_HINDERED ? HINDRANCE_PASSING : HINDRANCE_NONE,
+                      why.text);
     } else if (files->now_ms - errand->heard_ms > MAX(stage->spec.lease_ms, MIN_PATIENCE_MS)) {
         /* Other work gets a turn while that machine is away. */
         bool may_return = swim_find(core_members(files->core), stage->author);
         error_failed(&why, "its inputs are on %s, which does not answer", name);
-        end_unstarted(files, stage, may_return ? ENDING_UNSTARTED : ENDING_FILES, why.text);
+        end_unstarted(files, stage, may_return ? HINDRANCE_PASSING : HINDRANCE_NONE, why.text);
     }
 }
 
-static void fetch_inputs(struct files *files, struct stage *stage)
+static void name_pack(const struct job_spec *spec, size_t index, struct error *error)
+{
+    if (index < PRIVATE_COUNT)
+        error_prefix(error, "cannot fetch its %s",
+                     index == PRIVATE_SCRIPT ? "script" : "environment");
+    else
+        error_prefix(error, "cannot fetch the input %.60s",
+                     spec->inputs.items[index - PRIVATE_COUNT]);
+}
+
+static void fetch_packs(struct files *files, struct stage *stage)
 {
     const struct job_spec *spec = &stage->spec;
     struct want want = {
         {pack_owner(spec->owner)}, stage->author, stage->assignment.id.job, spec->lease_ms};
-    const char *list = spec->input_digest;
+    const char *lists[] = {spec->script_digest, spec->environment_digest, spec->input_digest};
+    size_t count = PRIVATE_COUNT + stage_input_count(stage);
     size_t missing = 0;
-    vec_cover(&stage->inputs, spec->inputs.count);
-    for (size_t i = 0; i < spec->inputs.count && missing < FETCHES_AT_ONCE; i++) {
-        bool is_named = digest_list_take(&list, &want.id.digest);
-        if (stage->inputs.items[i])
+    vec_cover(&stage->packs, count);
+    for (size_t i = 0; i < count && missing < FETCHES_AT_ONCE; i++) {
+        bool is_named = digest_list_take(&lists[MIN(i, PRIVATE_COUNT)], &want.id.digest);
+        if (stage->packs.items[i] || (i < PRIVATE_COUNT && !is_named))
             continue;
         struct error error = {.text = "it was never captured"};
         enum progress progress = is_named ? fetch_pack(files, &want, &error) : PROGRESS_FAILED;
         if (progress == PROGRESS_FAILED) {
-            error_prefix(&error, "cannot fetch the input %.60s", spec->inputs.items[i]);
-            end_unstarted(files, stage, ENDING_FILES, error.text);
+            name_pack(spec, i, &error);
+            end_unstarted(files, stage, is_named ? HINDRANCE_PASSING : HINDRANCE_NONE, error.text);
             return;
         }
         if (progress == PROGRESS_DONE)
-            stage->inputs.items[i] = shelf_pin(shelf_find(&files->shelf, &want.id));
+            stage->packs.items[i] = shelf_pin(shelf_find(&files->shelf, &want.id));
         else
             missing++;
     }
@@ -111,93 +183,156 @@ static void fetch_inputs(struct files *files, struct stage *stage)
         give_chore(files, stage, PHASE_PREPARING, stage_prepare);
 }
 
-static void start_in_runner(struct files *files, struct stage *stage)
-{
-    struct job_spec spec = stage->spec;
-    char *stdout_path = route_of_stream(spec.stdout_path, spec.cwd);
-    char *stderr_path = route_of_stream(spec.stderr_path, spec.cwd);
-    spec.cwd_required = true;
-    if (stage->scratch) {
-        spec.cwd = stage->scratch;
-        spec.stdout_path = stdout_path ? stdout_path : spec.stdout_path;
-        spec.stderr_path = stderr_path ? stderr_path : spec.stderr_path;
-    }
-    runner_client_start(files->runner, &stage->assignment, &spec, &(struct task_setting){spec.cwd});
-    free(stdout_path);
-    free(stderr_path);
-    stage->phase = PHASE_RUNNING;
-}
-
 static void after_preparing(struct files *files, struct stage *stage)
 {
     bool refetches = stage->damaged && !stage->has_refetched;
     shelf_discard(&files->shelf, stage->damaged);
     stage->damaged = NULL;
-    release_inputs(files, stage);
+    release_packs(files, stage);
     if (stage->is_prepared) {
-        start_in_runner(files, stage);
+        stage_launch(files, stage);
+        stage->phase =
+            dispatch_moves_files(&stage->spec, stage->place) ? PHASE_RUNNING : PHASE_PASSED_ON;
     } else if (refetches) {
         stage->has_refetched = true;
         stage->phase = PHASE_FETCHING;
     } else {
-        end_unstarted(files, stage, ENDING_FILES, stage->error.text);
+        end_unstarted(files, stage, stage->hindrance, stage->error.text);
     }
 }
 
 /* After the run. */
 
+static void collect(struct files *files, struct stage *stage)
+{
+    stage->may_await_room =
+        !stage->must_hurry &&
+        (!stage->cramped_since_ms || files->now_ms - stage->cramped_since_ms < ROOM_PATIENCE_MS);
+    give_chore(files, stage, PHASE_COLLECTING, stage->is_collected ? stage_clear : stage_collect);
+}
+
+void stage_take_end(struct files *files, struct stage *stage, const struct attempt_end *end)
+{
+    if (end->ending == ENDING_UNSTARTED)
+        workdir_doubt(files, stage->workdir.key);
+    stage->has_run = true;
+    stage->run_end = *end;
+    stage->run_end.has_leftovers = false;
+    if (stage->scratch && end->ending != ENDING_UNSTARTED)
+        snprintf(stage->run_end.scratch, sizeof(end->scratch), "%s", stage->scratch);
+    if (!stage->is_collected)
+        stage->end = stage->run_end;
+    collect(files, stage);
+}
+
 static void after_collecting(struct files *files, struct stage *stage)
 {
     struct pack_id id = {pack_owner(stage->spec.owner), stage->end.parcel};
     struct pack *pack = attempt_has_parcel(&stage->end) ? shelf_find(&files->shelf, &id) : NULL;
-    if (pack) {
+    if (stage->lacks_room) {
+        stage->phase = PHASE_AWAITING_ROOM;
+        stage->cramped_since_ms = stage->cramped_since_ms ? stage->cramped_since_ms : files->now_ms;
+        stage->collect_at_ms =
+            files->now_ms + MAX(ROOM_PAUSE_MS, (files->now_ms - stage->cramped_since_ms) / 4);
+    } else if (pack) {
         stage->outputs = shelf_pin(pack);
-        stage->phase = PHASE_DELIVERING;
-        return;
+        stage->phase = stage->spec.cwd ? PHASE_DELIVERING : PHASE_KEEPING;
+    } else {
+        if (attempt_has_parcel(&stage->end))
+            launch_describe_failure(&stage->end, ENDING_VANISHED, -1, "its outputs were lost");
+        finish(files, stage);
     }
-    if (attempt_has_parcel(&stage->end))
-        launch_describe_failure(&stage->end, ENDING_VANISHED, -1, "its outputs were lost");
-    report(files, stage);
+}
+
+/* The attempt keeps its ending: whatever hinders the delivery is not the command's fault. */
+static void deliver_later(struct files *files, struct stage *stage, const char *cause)
+{
+    struct error why;
+    error_failed(&why, "its outputs have not come back to %s: %s",
+                 files_name_of(files, stage->author), cause);
+    if (attempt_succeeded(&stage->end) || !stage->end.detail[0])
+        stage_set_detail(&stage->end, why.text);
+    stage->phase = PHASE_KEEPING;
 }
 
 static void deliver(struct files *files, struct stage *stage)
 {
-    struct attempt_end *end = &stage->end;
-    struct files_note request = {NOTE_DELIVER, stage->outputs->copy.id, stage->assignment.id};
-    const struct errand *errand =
-        files_is_up(files, stage->author) ? errand_ask(files, stage->author, &request) : NULL;
-    if (!errand || errand->progress == PROGRESS_WORKING) {
-        if (!errand || files->now_ms - errand->heard_ms > MIN_PATIENCE_MS)
-            stage->phase = PHASE_KEEPING;
-    } else if (errand->progress == PROGRESS_FAILED) {
-        struct error why;
-        error_failed(&why, "cannot bring its outputs back to %s: %s",
-                     files_name_of(files, stage->author), errand->text);
-        if (attempt_succeeded(end) || !end->detail[0])
-            stage_set_detail(end, why.text);
-        if (attempt_succeeded(end))
-            end->ending = ENDING_FILES;
-        stage->phase = PHASE_KEEPING;
-    } else {
-        if (errand->progress == PROGRESS_OUTDONE)
-            end->ending = ENDING_SUPERSEDED;
-        end->delivery = DELIVERY_DONE;
-        report(files, stage);
+    if (!files_is_up(files, stage->author)) {
+        deliver_later(files, stage, "that machine is not up");
+        return;
     }
+    struct attempt_end *end = &stage->end;
+    struct files_note request = {NOTE_DELIVER, stage->outputs->copy.id, stage->assignment.id,
+                                 .size = stage->outputs->copy.size};
+    const struct errand *errand = errand_ask(files, stage->author, &request);
+    if (errand->progress == PROGRESS_WORKING) {
+        if (files->now_ms - errand->heard_ms > MIN_PATIENCE_MS)
+            deliver_later(files, stage, "that machine does not answer");
+    } else if (errand->progress == PROGRESS_DONE) {
+        end->delivery = DELIVERY_DONE;
+        end->kept_aside = errand->size > 0;
+        finish(files, stage);
+    } else if (errand->progress == PROGRESS_OUTDONE) {
+        end->ending = ENDING_SUPERSEDED;
+        end->delivery = DELIVERY_NONE;
+        finish(files, stage);
+    } else {
+        end->delivery =
+            errand->progress == PROGRESS_WITHHELD ? DELIVERY_WITHHELD : DELIVERY_PENDING;
+        deliver_later(files, stage, errand->text);
+    }
+}
+
+static struct attempt_end stopped_end(const struct stage *stage, enum ending ending)
+{
+    struct attempt_end end =
+        stage->has_run ? stage->run_end : (struct attempt_end){.exit_code = -1};
+    bool is_hand_back =
+        !stage->has_run && (ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED);
+    end.ending = is_hand_back ? ENDING_UNSTARTED : ending;
+    end.detail[0] = '\0';
+    return end;
 }
 
 static void give_up(struct files *files, struct stage *stage)
 {
-    bool has_run = stage->phase > PHASE_RUNNING;
-    bool is_hand_back =
-        stage->stop_ending == ENDING_AGENT_LEFT || stage->stop_ending == ENDING_VANISHED;
-    if (!has_run)
-        stage->end = (struct attempt_end){.exit_code = -1};
-    stage->end.ending = is_hand_back ? ENDING_UNSTARTED : stage->stop_ending;
-    stage->end.delivery = DELIVERY_NONE;
-    stage_set_detail(&stage->end, "");
-    release_inputs(files, stage);
-    give_chore(files, stage, PHASE_CLEARING, stage_clear);
+    stage->end = stopped_end(stage, stage->stop_ending);
+    release_packs(files, stage);
+    if (stage->scratch && !stage->keeps_scratch)
+        give_chore(files, stage, PHASE_CLEARING, stage_clear);
+    else
+        finish(files, stage);
+}
+
+/* Reports the task as over if its path hangs, and somebody should not wait for that. */
+static void abandon_if_hung(struct files *files, struct stage *stage)
+{
+    int64_t silence_ms = crew_silence_ms(files->packers, stage_path(stage));
+    int64_t spent_ms = silence_ms + (int64_t)(stage->run_end.elapsed_us / 1000);
+    if (silence_ms < STALLED_MS)
+        return;
+    struct attempt_end end;
+    if (stage->is_stopped) {
+        end = stopped_end(stage, stage->stop_ending);
+    } else if (stage->has_run && stage->place == PLACE_SCRATCH) {
+        /* Its results are there alone, and a long sync looks just like a hang. */
+        if (!stage->must_hurry || silence_ms < HAND_BACK_MS)
+            return;
+        end = stopped_end(stage, ENDING_VANISHED);
+    } else if (stage->spec.timeout_ms && spent_ms >= stage->spec.timeout_ms) {
+        end = stopped_end(stage, ENDING_TIMED_OUT);
+    } else if (silence_ms >= HAND_BACK_MS && (!stage->has_run || stage->must_hurry)) {
+        end = stopped_end(stage, ENDING_VANISHED);
+        end.hindrance = stage->has_run ? HINDRANCE_NONE : HINDRANCE_HUNG;
+    } else {
+        return;
+    }
+    struct error why;
+    files_describe_hang(files, stage_path(stage), &why);
+    stage_set_detail(&end, why.text);
+    report(files, stage, &end);
+    stage->is_stopped = stage->chore.cancelled = true;
+    stage->stop_ending = end.ending;
 }
 
 static void advance(struct files *files, struct stage *stage)
@@ -207,20 +342,25 @@ static void advance(struct files *files, struct stage *stage)
     stage->has_copy = false;
     if (stage->is_stopped && stage->phase < PHASE_CLEARING)
         give_up(files, stage);
+    else if (stage->phase == PHASE_LOCATING)
+        locate(files, stage);
     else if (stage->phase == PHASE_ASKING)
         ask_for_late_inputs(files, stage);
     else if (stage->phase == PHASE_FETCHING)
-        fetch_inputs(files, stage);
+        fetch_packs(files, stage);
     else if (stage->phase == PHASE_PREPARING)
         after_preparing(files, stage);
     else if (stage->phase == PHASE_COLLECTING)
         after_collecting(files, stage);
+    else if (stage->phase == PHASE_AWAITING_ROOM &&
+             (files->now_ms >= stage->collect_at_ms || stage->must_hurry))
+        collect(files, stage);
     else if (stage->phase == PHASE_DELIVERING)
         deliver(files, stage);
     else if (stage->phase == PHASE_CLEARING ||
              (stage->phase == PHASE_KEEPING &&
               keep_pack(files, stage->outputs, files_self(files), NULL) != PROGRESS_WORKING))
-        report(files, stage);
+        finish(files, stage);
 }
 
 /* Returns whether it is over, and freed. */
@@ -234,11 +374,26 @@ static bool step_stage(void *value, void *context)
         if (stage->phase == before)
             break;
     }
-    if (stage->phase != PHASE_REPORTED || !stage->is_forgotten) {
-        files->is_staging |= stage->phase != PHASE_RUNNING && stage->phase != PHASE_REPORTED;
+    if (!stage->is_reported && stage_is_on_disk(stage))
+        abandon_if_hung(files, stage);
+    if (stage->phase == PHASE_PASSED_ON) {
+        stage_destroy(files, stage);
+        return true;
+    }
+    if (stage->phase != PHASE_OVER || !stage->is_forgotten) {
+        files->is_staging |= stage->phase != PHASE_RUNNING && stage->phase != PHASE_OVER;
         return false;
     }
-    if (!attempt_has_parcel(&stage->end))
+    if (stage->keeps_scratch) {
+        stage->keeps_scratch = !core_job_was_dropped(files->core, stage->assignment.id.job);
+        if (!stage->keeps_scratch)
+            give_chore(files, stage, PHASE_CLEARING, stage_clear);
+        return false;
+    }
+    /* What was delivered stays in the cache, for `shoal fetch`. */
+    if (stage->outputs && stage->end.delivery == DELIVERY_DONE)
+        stage->outputs->is_spare = true;
+    else if (!attempt_has_parcel(&stage->end))
         shelf_discard(&files->shelf, stage->outputs);
     vec_push(&files->shelf.trash, stage_record_path(stage));
     stage_destroy(files, stage);
@@ -254,85 +409,6 @@ void stages_step(struct files *files)
     vec_free(&files->reports);
 }
 
-/* Events. */
-
-static bool has_files(const struct job_spec *spec)
-{
-    if (spec->inputs.count > 0 || spec->outputs.count > 0)
-        return true;
-    /* Its --stdout or --stderr may have to come back from a scratch directory. */
-    return stage_has_streams(spec) && spec->cwd && !spec->cwd_required;
-}
-
-void files_start_task(struct files *files, const struct assignment *assignment,
-                      const struct job_spec *spec)
-{
-    const struct job *job = has_files(spec) ? core_job(files->core, assignment->id.job) : NULL;
-    if (!job) {
-        runner_client_start(files->runner, assignment, spec, &(struct task_setting){spec->cwd});
-        return;
-    }
-    if (find_stage(files, &assignment->id))
-        return;
-    struct stage *stage = alloc_one(struct stage);
-    stage->files = files;
-    stage->assignment = *assignment;
-    spec_copy(&stage->spec, spec);
-    /* Of a job from a directory that had been removed. Nothing can be made there. */
-    if (!spec->cwd)
-        stage->spec.cwd = alloc_string("/proc/none");
-    stage->author = job->submit->author;
-    stage->is_author = stage->author == files_self(files);
-    stage->user = alloc_string(files->run_as ? files->run_as : spec->owner ? spec->owner : "");
-    stage->boot = files->boot;
-    stage->phase =
-        spec->inputs.count > 0 && late_inputs_exist(files, job) ? PHASE_ASKING : PHASE_FETCHING;
-    map_put(&files->stages, attempt_id_key(&assignment->id), stage);
-    files_wake(files);
-}
-
-void files_stop_task(struct files *files, const struct attempt_id *id, enum ending ending)
-{
-    struct stage *stage = find_stage(files, id);
-    if (!stage || stage->phase == PHASE_RUNNING) {
-        runner_client_stop(files->runner, id, ending);
-        return;
-    }
-    /* Work that is done is given up only if nobody wants it. */
-    bool is_unwanted = ending == ENDING_CANCELLED || ending == ENDING_SUPERSEDED;
-    if (stage->is_stopped || (stage->phase > PHASE_RUNNING && !is_unwanted))
-        return;
-    stage->is_stopped = true;
-    stage->stop_ending = ending;
-    stage->chore.cancelled = true;
-    files_wake(files);
-}
-
-void files_forget_task(struct files *files, const struct attempt_id *id)
-{
-    runner_client_forget(files->runner, id);
-    struct stage *stage = find_stage(files, id);
-    if (!stage)
-        return;
-    stage->is_forgotten = stage->is_stopped = true;
-    stage->stop_ending = ENDING_CANCELLED;
-    files_wake(files);
-}
-
-void files_task_ended(struct files *files, const struct attempt_id *id,
-                      const struct attempt_end *end)
-{
-    struct stage *stage = find_stage(files, id);
-    if (!stage) {
-        files->config.ended(files->config.context, id, end);
-    } else if (stage->phase == PHASE_RUNNING) {
-        if (!stage->is_collected)
-            stage->end = *end;
-        bool is_done = stage->is_collected || (!stage->scratch && stage->spec.outputs.count == 0);
-        give_chore(files, stage, PHASE_COLLECTING, is_done ? stage_clear : stage_collect);
-    }
-}
-
 static void load_stage(struct files *files, const char *path)
 {
     struct stage *stage = alloc_one(struct stage);
@@ -343,7 +419,6 @@ static void load_stage(struct files *files, const char *path)
     buf_free(&bytes);
     char *own_path = stage_record_path(stage);
     if (ok && strcmp(path, own_path) == 0) {
-        stage->is_author = stage->author == files_self(files);
         stage->phase = PHASE_RUNNING;
         stage->is_forgotten = stage->is_stopped = true; /* unless the journal has it */
         map_put(&files->stages, attempt_id_key(&stage->assignment.id), stage);
@@ -363,9 +438,10 @@ void stages_load(struct files *files)
         free(path);
     }
     string_vec_free(&names);
+
     size_t cursor = 0;
     for (const struct assignment *task; (task = runner_client_next(files->runner, &cursor));) {
-        struct stage *stage = find_stage(files, &task->id);
+        struct stage *stage = stage_find(files, &task->id);
         if (stage)
             stage->is_forgotten = stage->is_stopped = false;
     }

@@ -31,6 +31,9 @@ bool stage_write_record(const struct stage *stage, struct error *error)
     buf_truncate(&nested, 0);
     write_attempt_end(&nested, &stage->end);
     write_bytes(&out, buf_slice(&nested));
+    write_u64(&out, stage->prepared_ns);
+    write_u64(&out, stage->place);
+    write_bool(&out, stage->keeps_scratch);
     char *path = stage_record_path(stage);
     bool ok = file_replace(path, buf_slice(&out), error);
     free(path);
@@ -56,9 +59,15 @@ bool stage_parse_record(struct slice bytes, struct stage *stage)
     stage->is_collected = read_bool(&in);
     struct reader end = {read_bytes(&in)};
     read_attempt_end(&end, &stage->end);
+    stage->place = stage->scratch ? PLACE_SCRATCH : PLACE_NAMED;
+    if (reader_more(&in)) {
+        stage->prepared_ns = read_u32(&in);
+        stage->place = (enum stage_place)read_at_most(&in, PLACE_NAMED);
+        stage->keeps_scratch = read_bool(&in);
+    }
     struct job_spec decoded;
     if (in.failed || end.failed || !spec_decode(spec, &decoded))
         return false;
     stage->spec = decoded;
-    return decoded.cwd;
+    return decoded.owner && (stage->place == PLACE_SCRATCH ? stage->scratch : decoded.cwd);
 }

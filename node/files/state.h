@@ -10,6 +10,8 @@
 enum {
     SILENCE_MS = 3000,      /* of a peer that was asked, before another way is tried */
     MIN_PATIENCE_MS = 5000, /* with a pack that nobody has; a job's lease if that is longer */
+    STALLED_MS = 1000,      /* of work under a path, before a stop no longer waits for it */
+    HUNG_MS = 5000,
     RANKED_KEEPERS = 8,
     KEEPER_SHARDS = 256,
 };
@@ -30,6 +32,12 @@ struct ranking {
 struct stage_report {
     struct attempt_id id;
     struct attempt_end end;
+};
+
+/* A path on which the runner could not start a task. */
+struct hang {
+    int64_t until_ms;
+    char detail[MAX_ENDING_DETAIL];
 };
 
 struct upkeep {
@@ -66,11 +74,17 @@ struct files {
     struct map duties;       /* likewise */
     struct map fetches;      /* by pack_key() */
     size_t long_fetches;     /* that are moving */
+    struct map workdirs;     /* see workdir.c */
+    struct map direct_tasks; /* by attempt_id_key() */
     struct map stages;       /* by attempt_id_key() */
     bool is_staging;         /* one of those waits for more than its task's end */
     struct map debts;        /* by job */
     struct map captures;     /* by job */
     struct map deliveries;   /* that are writing, by task */
+    struct map tallies;      /* of what has been delivered here, by job */
+    VEC(struct retrieval *) retrievals;
+    VEC(struct hang) hangs;
+    struct backup *backup; /* NULL until it is asked for */
     VEC(struct stage_report) reports;
     VEC(struct serving *) servings;
     VEC(struct upload *) uploads;
@@ -86,12 +100,18 @@ void files_send(struct files *files, node_id to, const struct files_note *note);
 node_id files_self(const struct files *files);
 bool files_is_up(const struct files *files, node_id id);
 const char *files_name_of(const struct files *files, node_id id);
+/* As whom the job's tasks run here. */
+const char *files_user_for(const struct files *files, const struct job_spec *spec);
+/* Whether work under the path has been silent for HUNG_MS, which the error then says. */
+bool files_path_hangs(const struct files *files, const char *path, struct error *error);
+void files_describe_hang(const struct files *files, const char *path, struct error *error);
 
 /* errand.c: asking a peer for something that takes a while. */
 
 struct errand {
     enum progress progress;
     char *text; /* of the last answer */
+    uint64_t size;
     int64_t heard_ms;
     int64_t ask_at_ms;
     uint64_t step;
@@ -147,23 +167,51 @@ void uploads_step(struct files *files);
 void uploads_hang_up(struct files *files);
 void uploads_free(struct files *files);
 
-/* delivery.c: an attempt's outputs, into the submit directory on this machine. */
+/* delivery.c: an attempt's outputs, into a directory on this machine. */
+
+struct delivery_order {
+    struct attempt_id attempt;
+    struct digest digest;
+    node_id holder;
+    uint64_t size; /* of the pack; 0 if unknown */
+    bool is_late;  /* the attempt's result is in the log already */
+    /* Both are NULL for the submit directory and its owner. They are copied. */
+    const char *directory;
+    const char *user;
+};
 
 struct delivery;
 
-/* `is_late`: the attempt's result is in the log already. */
-NEVER_NULL struct delivery *delivery_create(const struct attempt_id *attempt,
-                                            const struct digest *digest, node_id holder,
-                                            bool is_late);
+NEVER_NULL struct delivery *delivery_create(const struct delivery_order *order);
+/* It fails if its directory hangs, though it may then still be busy, and even succeed. */
 enum progress delivery_step(struct files *files, struct delivery *delivery, struct error *error);
+bool delivery_kept_aside(const struct delivery *delivery);
+/* Takes NULL. */
 bool delivery_is_busy(const struct delivery *delivery);
 /* Not while it is busy, but at the end. Takes NULL. */
 void delivery_destroy(struct files *files, struct delivery *delivery);
+/* The plain path of a --stdout or --stderr that comes back to be appended, or else NULL. The caller
+ * frees it. */
+char *delivery_appended_stream(const struct job_spec *spec, const char *pattern,
+                               const struct attempt_id *id);
+void tallies_sweep(struct files *files, bool all);
+
+/* retrieval.c */
+void retrievals_step(struct files *files);
+void retrievals_free(struct files *files);
+
+/* backup.c */
+void backup_step(struct files *files);
+void backup_free(struct files *files);
 
 /* debt.c: the outputs that results name, because they could not be delivered at once. */
-
-void debts_take_release(struct files *files, node_id from, const struct files_note *note);
 void debts_step(struct files *files);
+/* Records that the attempt's outputs have reached their owner, or were given up. */
+void debt_settle(struct files *files, const struct attempt_id *id, bool kept_aside);
+/* The same for every attempt of the task. */
+void debts_settle_task(struct files *files, const struct attempt_id *id);
+/* Whether this machine has yet to deliver some of the job's outputs: PROGRESS_DONE if not. */
+enum progress debt_progress(const struct files *files, job_id id, struct error *error);
 /* Whether another attempt of the task has the better claim to the submit directory. */
 bool debt_is_outdone(const struct files *files, const struct job *job, const struct attempt_id *id);
 void debts_mark_needs(struct files *files);

@@ -2,6 +2,8 @@
  * and never followed: a link in a file's place is replaced. */
 #include "node/files/unpack.h"
 
+#include "node/files/aside.h"
+#include "node/files/crew.h"
 #include "node/files/reach.h"
 #include "node/files/route.h"
 #include "node/io/file.h"
@@ -24,11 +26,6 @@ struct position {
     int additions[MAX_SHARED_FILES]; /* nameless drafts, or -1 */
 };
 
-uint64_t unpack_modified_ns(const struct stat *status)
-{
-    return (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec;
-}
-
 /* It depends on the path, so that an input which is renamed counts as new. */
 static struct timespec mark_of(const char *path, int64_t mark_s)
 {
@@ -41,6 +38,14 @@ bool unpack_left_it_so(const char *path, const struct stat *status, int64_t mark
            status->st_mtim.tv_nsec == mark_of(path, mark_s).tv_nsec;
 }
 
+static void set_mark(const struct unpacking *unpacking, const char *path, int fd)
+{
+    if (unpacking->mark_s) {
+        struct timespec mark = mark_of(path, unpacking->mark_s);
+        futimens(fd, (struct timespec[]){mark, mark});
+    }
+}
+
 /* Makes it if need be. `mode` is 0 for the usual one. -1 sets errno. */
 static int open_folder(const struct unpacking *unpacking, const char *path, uint32_t mode)
 {
@@ -49,10 +54,12 @@ static int open_folder(const struct unpacking *unpacking, const char *path, uint
         return fd;
     char *parent_path = path_parent(path);
     int parent = open_folder(unpacking, parent_path, 0);
+    bool made =
+        parent >= 0 && mkdirat(parent, basename(path),
+                               mode ? mode : S_IRWXU | (ACCESSPERMS & ~unpacking->umask)) == 0;
+    if (made)
+        set_mark(unpacking, parent_path, parent);
     free(parent_path);
-    if (parent < 0)
-        return -1;
-    bool made = mkdirat(parent, basename(path), mode ? mode : ACCESSPERMS) == 0;
     if (made && unpacking->is_durable)
         fsync(parent);
     file_close_keeping_errno(parent);
@@ -65,23 +72,16 @@ static int open_folder(const struct unpacking *unpacking, const char *path, uint
     return fd;
 }
 
-static bool cannot_write(const char *path, struct error *error)
+static bool cannot_write(struct unpacking *unpacking, const char *path, struct error *error)
 {
+    unpacking->cause = errno;
     return error_failed(error, "cannot write %.100s: %s", path, reach_failure(errno));
-}
-
-bool unpack_make_parents(int directory, const char *path, struct error *error)
-{
-    char *parent = path_parent(path);
-    int fd = open_folder(&(struct unpacking){directory}, parent, 0);
-    bool ok = fd >= 0 ? close(fd) == 0 : cannot_write(path, error);
-    free(parent);
-    return ok;
 }
 
 static void leave_folder(struct position *at)
 {
     if (at->folder >= 0) {
+        set_mark(at->unpacking, at->folder_path, at->folder);
         if (at->unpacking->is_durable)
             fsync(at->folder);
         close(at->folder);
@@ -109,7 +109,7 @@ static bool is_damaged(struct unpacking *unpacking, struct error *error)
 static bool copy_contents(struct position *at, const struct pack_entry *entry, int fd,
                           struct error *error)
 {
-    for (uint64_t left = entry->size;;) {
+    for (uint64_t left = entry->size;; chore_pulse()) {
         if (at->unpacking->cancelled && *at->unpacking->cancelled)
             return error_failed(error, "it was stopped");
         if (left == 0)
@@ -118,42 +118,38 @@ static bool copy_contents(struct position *at, const struct pack_entry *entry, i
         if (!pack_read_contents(&at->reader, at->block, size))
             return is_damaged(at->unpacking, error);
         if (fd >= 0 && !file_write_all(fd, (struct slice){at->block, size}))
-            return cannot_write(entry->path, error);
+            return cannot_write(at->unpacking, entry->path, error);
         left -= size;
     }
-}
-
-/* On a shared file system the task wrote this very file, and others may have gone on with it. */
-static bool is_there_already(const struct pack_entry *entry, const struct stat *there)
-{
-    return entry->inode && there->st_ino == entry->inode &&
-           unpack_modified_ns(there) >= entry->modified_ns;
 }
 
 static bool finish_file(const struct unpacking *unpacking, const struct pack_entry *entry, int fd)
 {
     /* Some file systems have no modes, and the file is worth having without. */
     fchmod(fd, entry->mode);
-    if (unpacking->mark_s) {
-        struct timespec mark = mark_of(entry->path, unpacking->mark_s);
-        futimens(fd, (struct timespec[]){mark, mark});
-    }
+    set_mark(unpacking, entry->path, fd);
     return !unpacking->is_durable || fsync(fd) == 0;
 }
 
-/* NULL if the file is to be replaced. One with an inode was written in place, so it holds what
- * other tasks wrote too. */
+/* MAX_SHARED_FILES if it is none of them. */
+static size_t find_path(char *const paths[MAX_SHARED_FILES], const char *path)
+{
+    size_t i = 0;
+    while (i < MAX_SHARED_FILES && !(paths[i] && strcmp(paths[i], path) == 0))
+        i++;
+    return i;
+}
+
+/* NULL if the file is to be replaced. */
 static int *addition_for(struct position *at, const struct pack_entry *entry)
 {
-    for (size_t i = 0; i < MAX_SHARED_FILES && !entry->inode; i++)
-        if (at->unpacking->shared[i] && strcmp(at->unpacking->shared[i], entry->path) == 0)
-            return &at->additions[i];
-    return NULL;
+    size_t i = find_path(at->unpacking->shared, entry->path);
+    return entry->kind == PACK_FILE && i < MAX_SHARED_FILES ? &at->additions[i] : NULL;
 }
 
 static bool append_contents(const struct position *at, int from, int to)
 {
-    for (off_t offset = 0;;) {
+    for (off_t offset = 0;; chore_pulse()) {
         ssize_t size = pread(from, at->block, PACK_BLOCK_BYTES, offset);
         if (size <= 0)
             return size == 0 && fsync(to) == 0;
@@ -167,18 +163,58 @@ static bool append_file(struct position *at, const char *path, int addition, str
 {
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     char *parent = path_parent(path);
-    int fd = enter_folder(at, parent, 0) ? openat(at->folder, basename(path), flags, 0666) : -1;
-    bool ok = (fd >= 0 && append_contents(at, addition, fd)) || cannot_write(path, error);
+    int fd = enter_folder(at, parent, 0)
+                 ? openat(at->folder, basename(path), flags, DEFFILEMODE & ~at->unpacking->umask)
+                 : -1;
+    bool ok =
+        (fd >= 0 && append_contents(at, addition, fd)) || cannot_write(at->unpacking, path, error);
     if (fd >= 0)
         close(fd);
     free(parent);
     return ok;
 }
 
+/* What it holds may have been in a private folder, so its top is the owner's alone. */
+static int open_aside(void *context)
+{
+    const struct position *at = context;
+    const char *aside = at->unpacking->aside;
+    char *top = alloc_text(aside, strcspn(aside, "/"));
+    char *path = path_within(aside, at->folder_path);
+    int top_fd = open_folder(at->unpacking, top, S_IRWXU);
+    int fd = top_fd < 0 ? -1 : open_folder(at->unpacking, path, 0);
+    file_close_keeping_errno(top_fd);
+    free(top);
+    free(path);
+    return fd;
+}
+
+static bool put_in_place(struct position *at, const char *draft, const char *path)
+{
+    struct unpacking *unpacking = at->unpacking;
+    if (!unpacking->aside || find_path(unpacking->named, path) < MAX_SHARED_FILES)
+        return renameat(at->folder, draft, at->folder, basename(path)) == 0;
+    return aside_replace(at->folder, draft, basename(path), open_aside, at, &unpacking->kept_aside);
+}
+
+static bool write_link(struct position *at, const struct pack_entry *entry, const char *draft,
+                       struct error *error)
+{
+    char there[MAX_PATH_BYTES + 1] = "";
+    if (readlinkat(at->folder, basename(entry->path), there, MAX_PATH_BYTES) > 0 &&
+        strcmp(there, entry->target) == 0)
+        return true;
+    if (symlinkat(entry->target, at->folder, draft) == 0 && put_in_place(at, draft, entry->path))
+        return true;
+    cannot_write(at->unpacking, entry->path, error);
+    unlinkat(at->folder, draft, 0);
+    return false;
+}
+
 static bool write_file(struct position *at, const struct pack_entry *entry, struct error *error)
 {
     char *parent = path_parent(entry->path);
-    bool ok = enter_folder(at, parent, 0) || cannot_write(entry->path, error);
+    bool ok = enter_folder(at, parent, 0) || cannot_write(at->unpacking, entry->path, error);
     free(parent);
     if (!ok)
         return false;
@@ -190,26 +226,25 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
         if (!S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode))
             return error_failed(error, "cannot write %.100s: a folder or a special file is there",
                                 entry->path);
-        if (is_there_already(entry, &there))
-            return copy_contents(at, entry, -1, error);
         if (S_ISLNK(there.st_mode))
             addition = NULL;
     }
     char draft[sizeof(UNPACK_DRAFT_PREFIX) + 16];
     snprintf(draft, sizeof(draft), UNPACK_DRAFT_PREFIX "%" PRIx64, at->unpacking->draft_number);
     unlinkat(at->folder, draft, 0);
+    if (entry->kind == PACK_LINK)
+        return write_link(at, entry, draft, error);
     int fd = openat(at->folder, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
-        return cannot_write(entry->path, error);
+        return cannot_write(at->unpacking, entry->path, error);
     if (addition) {
         *addition = fd;
         unlinkat(at->folder, draft, 0);
         return copy_contents(at, entry, fd, error);
     }
     ok = copy_contents(at, entry, fd, error) &&
-         ((finish_file(at->unpacking, entry, fd) &&
-           renameat(at->folder, draft, at->folder, basename(entry->path)) == 0) ||
-          cannot_write(entry->path, error));
+         ((finish_file(at->unpacking, entry, fd) && put_in_place(at, draft, entry->path)) ||
+          cannot_write(at->unpacking, entry->path, error));
     close(fd);
     if (!ok)
         unlinkat(at->folder, draft, 0);
@@ -228,11 +263,11 @@ bool unpack(struct unpacking *unpacking, FILE *pack, const struct digest *digest
     bool ok;
     do {
         ok = pack_read(&at.reader, &entry) || is_damaged(unpacking, error);
-        if (ok && entry.kind == PACK_FILE)
+        if (ok && (entry.kind == PACK_FILE || entry.kind == PACK_LINK))
             ok = write_file(&at, &entry, error);
         else if (ok && entry.kind == PACK_FOLDER)
             ok = enter_folder(&at, entry.path, entry.mode | S_IRWXU) ||
-                 cannot_write(entry.path, error);
+                 cannot_write(unpacking, entry.path, error);
     } while (ok && entry.kind != PACK_END);
     for (size_t i = 0; i < MAX_SHARED_FILES; i++) {
         if (at.additions[i] < 0)

@@ -24,13 +24,17 @@ struct unpacking {
      * written and the pack has proved sound, so that a second try does not repeat them. */
     char *shared[MAX_SHARED_FILES];
 
+    /* If not NULL, a plain path under which the files that it replaces are kept. */
+    const char *aside;
+    char *named[MAX_SHARED_FILES]; /* paths that are replaced all the same, or NULL */
+    uint32_t umask;                /* for folders and shared files that the pack has no mode for */
+
+    bool kept_aside;
     bool damaged; /* the failure was the pack's */
+    int cause;    /* or else this errno */
 };
 
 bool unpack(struct unpacking *unpacking, FILE *pack, const struct digest *digest,
             struct error *error);
-/* Whether the file was put at this path with this mark, and not written to since. */
+/* Whether the file or folder was put at this path with this mark, and not written to since. */
 bool unpack_left_it_so(const char *path, const struct stat *status, int64_t mark_s);
-/* Makes the folders that a plain path lies in. */
-bool unpack_make_parents(int directory, const char *path, struct error *error);
-uint64_t unpack_modified_ns(const struct stat *status);

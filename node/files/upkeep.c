@@ -3,8 +3,7 @@
 #include "node/files/state.h"
 
 #include "node/io/clock.h"
-
-#include <sys/statvfs.h>
+#include "node/io/disk_space.h"
 
 enum {
     ROUND_MS = 1000,
@@ -32,13 +31,15 @@ static void mark_inputs(struct files *files)
     size_t cursor = 0;
     for (const struct job *job; (job = core_next_job(files->core, &cursor));) {
         const struct job_spec *spec = job->spec;
-        if (!spec->input_digest || !spec->owner || job_state(job) == STATE_SUCCEEDED)
+        if (!spec_has_packs(spec) || job_state(job) == STATE_SUCCEEDED)
             continue;
         if (!owner || strcmp(owner, spec->owner) != 0)
             id.owner = pack_owner(owner = spec->owner);
-        for (const char *list = spec->input_digest; *list;)
-            if (digest_list_take(&list, &id.digest))
-                upkeep_need(files, &id, job->submit->author);
+        const char *lists[] = {spec->script_digest, spec->environment_digest, spec->input_digest};
+        for (size_t i = 0; i < COUNT_OF(lists); i++)
+            while (lists[i] && *lists[i])
+                if (digest_list_take(&lists[i], &id.digest))
+                    upkeep_need(files, &id, job->submit->author);
     }
 }
 
@@ -66,10 +67,9 @@ static void find_needs(struct files *files)
 
 static uint64_t cache_bytes(const struct files *files)
 {
-    struct statvfs disk;
-    if (statvfs(files->shelf.folder, &disk) != 0 || disk.f_blocks == 0)
-        return MAX_CACHE_BYTES;
-    return MIN(MAX_CACHE_BYTES, (uint64_t)disk.f_blocks * disk.f_frsize / CACHE_SHARE);
+    struct disk_space disk = disk_space_of(files->shelf.folder);
+    /* The cache gives way as the disk fills. */
+    return MIN(MIN(MAX_CACHE_BYTES, disk.total_bytes / CACHE_SHARE), disk.spare_bytes);
 }
 
 static void begin_round(struct files *files)

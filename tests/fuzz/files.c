@@ -117,7 +117,8 @@ static void seed_pack(struct buf *inputs)
     static const struct pack_entry entries[] = {
         {PACK_FOLDER, "a", 0755},
         {PACK_FILE, "a/b.c", 0644, 5},
-        {PACK_FILE, "..d", 0700, 0, 12, 34},
+        {PACK_FILE, "..d", 0700},
+        {PACK_LINK, "a/l", .target = "../../b"},
     };
     struct buf pack = {0};
     struct pack_writer writer = {append, &pack};

@@ -33,6 +33,7 @@ struct capture {
     bool is_uploading;
     bool has_warned_of_streams;
     struct map inputs;  /* by directory and text */
+    struct map singles; /* digests of scripts and environments, by their contents */
     struct map checked; /* lists of digests that do not clash */
 };
 
@@ -65,14 +66,14 @@ static bool check_stream(const char *option, const char *path, const char *direc
 
 bool capture_check(const struct job_spec *spec, const char *directory, struct error *error)
 {
-    if (spec->inputs.count == 0 && spec->outputs.count == 0)
-        return true;
     directory = spec->cwd ? spec->cwd : directory;
+    if (spec->inputs.count == 0 && spec->outputs.count == 0 && !(spec->scratch && directory))
+        return true;
     if (!directory)
         return error_input(error, "this directory has been removed: give an absolute --cwd");
     return check_routes(&spec->inputs, true, directory, error) &&
            check_routes(&spec->outputs, false, directory, error) &&
-           (spec->inputs.count == 0 ||
+           ((spec->inputs.count == 0 && !spec_needs_scratch(spec)) ||
             (check_stream("--stdout", spec->stdout_path, directory, error) &&
              check_stream("--stderr", spec->stderr_path, directory, error)));
 }
@@ -100,6 +101,7 @@ void capture_destroy(struct capture *capture)
     map_each (entry, &capture->inputs)
         input_destroy(entry->value);
     map_free(&capture->inputs);
+    map_free_values(&capture->singles);
     map_free(&capture->checked);
     free(capture);
 }
@@ -246,17 +248,32 @@ static bool is_absent(int directory, const struct route *route)
     return fstatat(directory, route->from, &status, 0) != 0 && errno == ENOENT;
 }
 
-static bool end_upload(struct capture *capture, struct input *input, struct pack_writer *writer,
-                       struct error *error)
+static bool end_upload(struct capture *capture, struct digest *digest, struct error *error)
 {
-    json_t *result =
-        pack_write_end(writer, "", error) ? send_mark(capture, UPLOAD_END_OF_PACK, error) : NULL;
-    input->exists =
-        json_is_string(result) && digest_parse(json_string_value(result), &input->digest);
-    if (result && !input->exists)
+    json_t *result = send_mark(capture, UPLOAD_END_OF_PACK, error);
+    bool ok = json_is_string(result) && digest_parse(json_string_value(result), digest);
+    if (result && !ok)
         error_failed(error, "the agent gave no digest");
     json_decref(result);
-    return input->exists;
+    return ok;
+}
+
+bool capture_bytes(struct capture *capture, const char *name, struct slice bytes,
+                   struct digest *digest, struct error *error)
+{
+    struct key key = key_of_bytes(bytes);
+    key.high ^= key_of_bytes(slice_of_string(name)).high;
+    const struct digest *known = map_get(&capture->singles, key);
+    if (known) {
+        *digest = *known;
+        return true;
+    }
+    struct pack_writer writer = {send_frame, capture};
+    bool ok = pack_write_single(&writer, name, bytes, error) && end_upload(capture, digest, error);
+    pack_writer_free(&writer);
+    if (ok)
+        map_put(&capture->singles, key, alloc_copy(digest, sizeof(*digest)));
+    return ok;
 }
 
 /* One that does not exist is no failure. */
@@ -272,9 +289,9 @@ static bool upload(struct capture *capture, struct input *input, const char *dir
     bool ok = gathering.directory >= 0 ||
               error_input(error, "cannot enter %.200s: %s", directory, strerror(errno));
     enum gathered outcome = ok ? gather(&gathering, &route, error) : GATHER_FAILED;
-    ok = outcome == GATHERED
-             ? end_upload(capture, input, &writer, error)
-             : outcome == GATHERED_NOTHING && is_absent(gathering.directory, &route);
+    input->exists = outcome == GATHERED && pack_write_end(&writer, "", error) &&
+                    end_upload(capture, &input->digest, error);
+    ok = input->exists || (outcome == GATHERED_NOTHING && is_absent(gathering.directory, &route));
     if (ok && gathering.left_out > 0)
         print_note("warning: left out of --input '%s' (%zu in all): %s", input->text,
                    gathering.left_out, gathering.first_left_out.text);
@@ -362,9 +379,9 @@ static void send_along(struct job_spec *spec, const char *path, const char *dire
 bool capture_job(struct capture *capture, struct job_spec *spec, const char *directory,
                  struct error *error)
 {
-    if (spec->inputs.count == 0)
-        return true;
     directory = spec->cwd ? spec->cwd : directory;
+    if (!directory || (spec->inputs.count == 0 && !spec_needs_scratch(spec)))
+        return true;
     warn_of_far_stream(capture, spec->stdout_path, directory);
     warn_of_far_stream(capture, spec->stderr_path, directory);
     input_vec inputs = {0};
@@ -375,6 +392,8 @@ bool capture_job(struct capture *capture, struct job_spec *spec, const char *dir
         send_along(spec, spec->stdin_path, directory, &inputs);
     if (ok && spec->inputs.count > inputs.count)
         ok = capture_inputs(capture, spec, directory, &inputs, error);
+    if (spec->inputs.count == 0)
+        return ok;
     struct buf list = {0};
     vec_each (input, &inputs)
         digest_list_add(&list, (*input)->exists ? &(*input)->digest : NULL);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "match/place/spec.h"
+#include "node/core/attempt.h"
 #include "tools/cli/client.h"
 
 struct capture;
@@ -20,5 +21,8 @@ void capture_destroy(struct capture *capture);
 /* Sets the job's `input_digest`, if it has inputs. */
 bool capture_job(struct capture *capture, struct job_spec *spec, const char *directory,
                  struct error *error);
+/* Uploads a pack of one file with these contents, unless it has already. */
+bool capture_bytes(struct capture *capture, const char *name, struct slice bytes,
+                   struct digest *digest, struct error *error);
 /* Returns when all that was captured is on two machines, or warns that it is on one. */
 bool capture_finish(struct capture *capture, struct error *error);

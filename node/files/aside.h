@@ -1,0 +1,11 @@
+/* Putting a file in another's place without losing that one. It blocks. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Renames `draft` to `name` in the folder. What is there is first moved into the folder that
+ * `open_aside` gives (or -1), unless it has the same bytes. Sets `*moved` if so. Failure sets
+ * errno.
+ */
+bool aside_replace(int folder, const char *draft, const char *name,
+                   int (*open_aside)(void *context), void *context, bool *moved);
