@@ -131,11 +131,14 @@ const char *call_disk_failure(const struct call *call)
     return failure ? failure : "a write failed";
 }
 
-bool call_await_outputs(struct call *call, step_fn *step)
+bool call_await_old_outputs(struct call *call, step_fn *step)
 {
     struct error stuck;
     bool is_stuck = false;
     vec_each (target, &call->request.targets) {
+        const struct job *job = core_listed_job(call->service->core, target->job).job;
+        if (!job || job->spec->revision > 0)
+            continue;
         enum homecoming homecoming = files_homecoming(call->service->files, target->job, &stuck);
         if (homecoming == OUTPUTS_COMING) {
             call_then(call, step, clock_now_ms() + OUTPUTS_POLL_MS);

@@ -17,6 +17,7 @@ enum {
 
 struct call;
 struct history;
+struct inquiry;
 
 typedef void step_fn(struct call *call);
 
@@ -87,7 +88,9 @@ struct call {
     bool awaits_events;
     VEC(size_t) changed; /* positions of targets, since the last step */
 
-    void *state; /* the handler's own */
+    step_fn *after_history;
+    struct inquiry *inquiry; /* or NULL */
+    void *state;             /* the handler's own */
     void (*free_state)(void *state);
 };
 
@@ -119,9 +122,10 @@ const struct job *call_check_target(const struct call *call, struct target *targ
                                     struct error *error);
 /* As call_find_job(), but a failure refuses the call. */
 const struct job *call_job(struct call *call, const struct target *target);
-/* Whether a target's outputs are still on their way to this machine: then `step` is run again in a
- * moment. If not, it warns of those that cannot come. */
-bool call_await_outputs(struct call *call, step_fn *step);
+/* For jobs of revision 0, whose deliveries the log does not record. Whether a target's outputs are
+ * still on their way to this machine: then `step` is run again in a moment. If not, it warns of
+ * those that cannot come. */
+bool call_await_old_outputs(struct call *call, step_fn *step);
 /* Why writes fail. */
 const char *call_disk_failure(const struct call *call);
 /* After a change's tickets: warns of one that is on one disk alone. False if it is on none, which

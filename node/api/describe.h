@@ -10,6 +10,7 @@ enum {
     MAX_LISTED_BARS = 100
 };
 
+struct inquiry;
 struct past_attempt;
 struct task_history;
 
@@ -19,9 +20,11 @@ json_t *describe_job(const struct core *core, const struct job *job);
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
 /* As `show` gives it, but for its tasks. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
-/* A task as `show` lists it. */
+/* Adds "kept_aside" if the job's outputs replaced files that its tasks never saw. */
+void describe_kept_aside(json_t *object, const struct core *core, const struct job *job);
+/* A task as `show` lists it. `inquiry` may be NULL. */
 json_t *describe_task(const struct core *core, const struct job *job,
-                      const struct task_history *task);
+                      const struct task_history *task, const struct inquiry *inquiry);
 /* Where an attempt that has ended ran. NULL if it did not start, or if that is not known. */
 const char *describe_attempt_directory(const struct job_spec *spec,
                                        const struct past_attempt *attempt);

@@ -3,6 +3,8 @@
 #include "node/api/fields.h"
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
+#include "node/core/delivery.h"
+#include "node/files/files.h"
 
 #include <math.h>
 
@@ -52,6 +54,28 @@ static void add_policy(json_t *object, const struct core *core, struct listed_jo
             field_set(object, fields[i].key, fields[i].value);
 }
 
+/* The log does not say what became of the outputs of a job of revision 0. */
+static void add_undelivered(json_t *object, const struct job *job)
+{
+    struct job_outputs outputs = job_outputs(job);
+    if (job->spec->revision > 0 && outputs.pending + outputs.withheld > 0)
+        field_set(object, "undelivered",
+                  json_pack("{s:I,s:I}", "pending", (json_int_t)outputs.pending, "withheld",
+                            (json_int_t)outputs.withheld));
+}
+
+void describe_kept_aside(json_t *object, const struct core *core, const struct job *job)
+{
+    if (!job_outputs(job).kept_aside || !job->spec->cwd)
+        return;
+    struct buf path = {0};
+    buf_printf(&path, "%s/" KEPT_ASIDE_PREFIX "%s", job->spec->cwd, job_id_format(job->id).text);
+    field_set(object, "kept_aside",
+              json_pack("{s:o,s:o}", "node", describe_node(core, job->submit->author), "directory",
+                        field_of_text(buf_text(&path))));
+    buf_free(&path);
+}
+
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief)
 {
     uint64_t counts[STATE_COUNT] = {0};
@@ -68,6 +92,8 @@ json_t *describe_listed_job(const struct core *core, struct listed_job job, bool
     field_set(object, "counts", describe_counts_from(counts, brief ? 1 : 0));
     field_set_time(object, "submitted", listed_submitted_us(job));
     add_policy(object, core, job, brief);
+    if (job.job)
+        add_undelivered(object, job.job);
     return object;
 }
 
@@ -137,6 +163,7 @@ json_t *describe_whole_job(const struct core *core, const struct job *job, bool 
     add_indexes(indexes, STATE_LOST, &job->lost);
     field_set(object, "indexes", indexes);
     add_obstacles(object, core, job);
+    describe_kept_aside(object, core, job);
     return object;
 }
 

@@ -2,11 +2,14 @@
 #include "node/api/describe.h"
 #include "node/api/fields.h"
 #include "node/api/history.h"
+#include "node/api/inquiry.h"
+#include "node/core/delivery.h"
 
 struct subject {
     const struct core *core;
     const struct job *job;
     const struct task_history *task;
+    const struct inquiry *inquiry;
 };
 
 const char *describe_attempt_directory(const struct job_spec *spec,
@@ -18,6 +21,53 @@ const char *describe_attempt_directory(const struct job_spec *spec,
     bool ran_in_place = spec->revision > 0 && attempt->has_result && attempt->started_us &&
                         attempt->ending != ENDING_CANNOT_START && !spec_needs_scratch(spec);
     return ran_in_place ? spec->cwd : NULL;
+}
+
+static const struct activity_report *find_report(const struct subject *it,
+                                                 const struct past_attempt *attempt)
+{
+    return inquiry_find(it->inquiry,
+                        &(struct attempt_id){it->job->id, it->task->index, attempt->locator.round});
+}
+
+static void add_activity(json_t *object, const struct activity_report *report)
+{
+    if (report && *report->doing)
+        field_set_text(object, "activity", report->doing);
+    if (report && *report->directory)
+        field_set_text(object, "directory", report->directory);
+}
+
+/* The cause in the result is from when the attempt ended, so it comes last. */
+static void add_obstacle_to_delivery(json_t *object, const struct subject *it,
+                                     const struct past_attempt *attempt)
+{
+    node_id home = it->job->submit->author;
+    const struct activity_report *report = find_report(it, attempt);
+    if (!member_is_up(swim_find(core_members(it->core), home))) {
+        json_t *name = describe_node(it->core, home);
+        field_set(
+            object, "obstacle",
+            json_sprintf("%s, where the job was submitted, is not up", json_string_value(name)));
+        json_decref(name);
+    } else if (report && *report->doing) {
+        field_set_text(object, "obstacle", report->doing);
+    } else if (attempt->detail && attempt->ending == ENDING_EXITED) {
+        field_set_text(object, "obstacle", attempt->detail);
+    }
+}
+
+static void add_delivery(json_t *object, const struct subject *it,
+                         const struct past_attempt *attempt)
+{
+    static const char *const names[DELIVERY_STATE_COUNT] = {
+        [DELIVERY_DONE] = "done", [DELIVERY_PENDING] = "pending", [DELIVERY_WITHHELD] = "withheld"};
+    if (attempt->delivery == DELIVERY_NONE || it->job->spec->revision == 0)
+        return;
+    enum delivery_state state = job_delivery_of(it->job, it->task->index, attempt->locator.round);
+    field_set_text(object, "delivery", names[state]);
+    if (state == DELIVERY_PENDING && it->job->spec->cwd)
+        add_obstacle_to_delivery(object, it, attempt);
 }
 
 static void add_result(json_t *object, const struct subject *it, const struct past_attempt *attempt)
@@ -36,6 +86,7 @@ static void add_result(json_t *object, const struct subject *it, const struct pa
     const char *directory = describe_attempt_directory(it->job->spec, attempt);
     if (directory)
         field_set_text(object, "directory", directory);
+    add_delivery(object, it, attempt);
 }
 
 static void add_attempt(json_t *object, const struct subject *it,
@@ -53,6 +104,8 @@ static void add_attempt(json_t *object, const struct subject *it,
     field_set_time(object, "start", attempt->started_us);
     if (attempt->has_result)
         add_result(object, it, attempt);
+    else
+        add_activity(object, find_report(it, attempt));
     field_set(object, "locator", locator_to_json(attempt->locator));
 }
 
@@ -93,9 +146,9 @@ static json_t *describe_hand_back(const struct hand_back *hand_back)
 }
 
 json_t *describe_task(const struct core *core, const struct job *job,
-                      const struct task_history *task)
+                      const struct task_history *task, const struct inquiry *inquiry)
 {
-    const struct subject it = {core, job, task};
+    const struct subject it = {core, job, task, inquiry};
     json_t *object = json_object();
     field_set_integer(object, "index", task->index);
     if (job->spec->chunk > 0)

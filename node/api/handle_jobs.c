@@ -1,4 +1,4 @@
-/* Listing jobs, and waiting for some. */
+/* Listing jobs. */
 #include "node/api/call.h"
 
 #include <inttypes.h>
@@ -109,91 +109,4 @@ void handle_jobs(struct call *call)
     call->state = alloc_copy(&page, sizeof(page));
     call->free_state = page_destroy;
     go_on_with_page(call);
-}
-
-/* Outcomes are noted as they come, since a job may be dropped before the last one ends. */
-struct waiting {
-    size_t unfinished;
-    bool awaits_outputs;
-    enum job_state states[];
-};
-
-/* False if that ended the call. */
-static bool note_state(struct call *call, size_t position)
-{
-    struct waiting *waiting = call->state;
-    const struct target *target = &call->request.targets.items[position];
-    bool was_final = state_is_final(waiting->states[position]);
-    if (was_final && !core_job(call->service->core, target->job))
-        return true;
-    const struct job *job = call_job(call, target);
-    if (!job)
-        return false;
-    enum job_state state = target->has_index ? job_task_state(job, target->index) : job_state(job);
-    waiting->states[position] = state;
-    waiting->unfinished += was_final;
-    waiting->unfinished -= state_is_final(state);
-    return true;
-}
-
-/* The tasks of all the targets that are still here. */
-static json_t *count_tasks(const struct call *call)
-{
-    const struct waiting *waiting = call->state;
-    uint64_t totals[STATE_COUNT] = {0};
-    vec_each (target, &call->request.targets) {
-        struct listed_job job = core_listed_job(call->service->core, target->job);
-        if (!job.job && !job.summary)
-            continue;
-        uint64_t counts[STATE_COUNT] = {0};
-        if (target->has_index)
-            counts[waiting->states[target - call->request.targets.items]] = 1;
-        else
-            listed_count_tasks(job, counts);
-        for (size_t i = 0; i < STATE_COUNT; i++)
-            totals[i] += counts[i];
-    }
-    return describe_counts(totals);
-}
-
-static void report_states(struct call *call)
-{
-    const struct waiting *waiting = call->state;
-    json_t *states = json_array();
-    for (size_t i = 0; i < call->request.targets.count; i++)
-        json_array_append_new(states, field_of_text(job_state_name(waiting->states[i])));
-    call_answer(call, json_pack("{s:b,s:o,s:o}", "finished",
-                                waiting->unfinished == 0 && !waiting->awaits_outputs, "states",
-                                states, "counts", count_tasks(call)));
-}
-
-static void await_ends(struct call *call)
-{
-    struct waiting *waiting = call->state;
-    vec_each (position, &call->changed)
-        if (!note_state(call, *position))
-            return;
-    int64_t timeout_ms = call->request.timeout_ms;
-    int64_t deadline_ms = timeout_ms < 0 ? NEVER : call->began_ms + timeout_ms;
-    waiting->awaits_outputs = waiting->unfinished == 0 && call_await_outputs(call, await_ends);
-    if (waiting->unfinished == 0 && !waiting->awaits_outputs)
-        call_flush(call, report_states);
-    else if (clock_now_ms() >= deadline_ms)
-        report_states(call);
-    else if (!waiting->awaits_outputs)
-        call_then(call, await_ends, deadline_ms);
-}
-
-void handle_wait(struct call *call)
-{
-    size_t count = call->request.targets.count;
-    struct waiting *waiting = alloc_zeroed(1, sizeof(*waiting) + count * sizeof(enum job_state));
-    waiting->unfinished = count;
-    call->state = waiting;
-    call->free_state = free;
-    call_watch_targets(call);
-    for (size_t i = 0; i < count; i++)
-        if (!note_state(call, i))
-            return;
-    await_ends(call);
 }

@@ -115,8 +115,7 @@ void history_destroy(struct history *history)
         free(history);
 }
 
-/* The position of the first task at or after the index. */
-static size_t first_from(const struct history *history, uint32_t index)
+size_t history_first_from(const struct history *history, uint32_t index)
 {
     size_t low = 0;
     for (size_t high = history->tasks.count; low < high;) {
@@ -219,7 +218,7 @@ static void apply_record(struct history *history, const struct record *record)
         const struct ranges *indexes = &entry->result.attempts.tasks;
         for (uint32_t i = 0; i < indexes->count; i++) {
             struct range range = ranges_items(indexes)[i];
-            for (size_t at = first_from(history, range.first);
+            for (size_t at = history_first_from(history, range.first);
                  at < history->tasks.count && history->tasks.items[at].index <= range.last; at++)
                 (is_hand_back ? offer_hand_back : offer_result)(history, &history->tasks.items[at],
                                                                 record, &entry->result);
@@ -283,12 +282,11 @@ size_t history_count(const struct history *history)
     return history->tasks.count;
 }
 
-size_t history_find(const struct history *history, job_id job, uint32_t index)
+bool history_covers(const struct history *history, job_id job, uint32_t index)
 {
-    size_t at = first_from(history, index);
-    bool found = record_id_equal(job, history->job) && at < history->tasks.count &&
-                 history->tasks.items[at].index == index;
-    return found ? at : history->tasks.count;
+    size_t at = history_first_from(history, index);
+    return record_id_equal(job, history->job) && at < history->tasks.count &&
+           history->tasks.items[at].index == index;
 }
 
 const struct task_history *history_task_at(const struct history *history, size_t position)

@@ -76,6 +76,8 @@ bool history_is_loading(const struct history *history);
 bool history_load_failed(const struct history *history);
 
 size_t history_count(const struct history *history);
-/* The position of the job's task, or the count if it is not covered. */
-size_t history_find(const struct history *history, job_id job, uint32_t index);
+bool history_covers(const struct history *history, job_id job, uint32_t index);
+/* The position of the first task at or after the index. */
+size_t history_first_from(const struct history *history, uint32_t index);
+/* The later ones follow it in memory. */
 const struct task_history *history_task_at(const struct history *history, size_t position);

@@ -2,6 +2,7 @@
 
 #include "gossip/base/text.h"
 #include "node/api/fields.h"
+#include "node/core/delivery.h"
 #include "node/core/policy.h"
 
 #include <fnmatch.h>
@@ -25,21 +26,22 @@ static bool add_state(const char *name, unsigned *states, struct error *error)
                        name);
 }
 
-static bool read_states(const json_t *request, unsigned *states, struct error *error)
+static bool read_states(const json_t *request, struct job_filter *filter, struct error *error)
 {
     string_vec names = {0};
     bool ok = field_read_items(request, "state", ",", &names, error);
     vec_each (name, &names)
-        ok = ok && add_state(text_trim_and_lower(*name), states, error);
+        ok = ok && add_state(text_trim_and_lower(*name), &filter->states, error);
+    filter->takes_owing = names.count == 0;
     if (names.count == 0)
-        *states = field_flag(request, "all") ? ALL_STATES : UNFINISHED_STATES;
+        filter->states = field_flag(request, "all") ? ALL_STATES : UNFINISHED_STATES;
     string_vec_free(&names);
     return ok;
 }
 
 bool job_filter_read(const json_t *request, struct job_filter *filter, struct error *error)
 {
-    if (!read_states(request, &filter->states, error) ||
+    if (!read_states(request, filter, error) ||
         !field_read_items(request, "user", ",", &filter->users, error) ||
         !field_read_items(request, "queue", ",", &filter->queues, error) ||
         !field_read_items(request, "name", "", &filter->names, error))
@@ -110,7 +112,8 @@ static bool mentions(const char *text, const struct core *core, struct listed_jo
 bool job_filter_passes(const struct job_filter *filter, const struct core *core,
                        struct listed_job job)
 {
-    return filter->states & 1U << listed_state(job) &&
+    return (filter->states & 1U << listed_state(job) ||
+            (filter->takes_owing && job.job && job_owes_outputs(job.job))) &&
            (filter->users.count == 0 || has_user(&filter->users, listed_owner(job))) &&
            (filter->queues.count == 0 || has_queue(&filter->queues, listed_queue(core, job))) &&
            (filter->names.count == 0 || has_name(&filter->names, job)) &&

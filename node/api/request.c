@@ -84,6 +84,13 @@ bool target_parse(const char *text, struct target *target, struct error *error)
     return true;
 }
 
+json_t *target_to_json(const struct target *target)
+{
+    struct job_id_text id = job_id_format(target->job);
+    return target->has_index ? json_sprintf("%s:%" PRIu32, id.text, target->index)
+                             : json_string(id.text);
+}
+
 json_t *locator_to_json(struct locator locator)
 {
     return json_sprintf("%" PRIx32 ".%" PRIx64 ".%" PRIx32 ".%" PRIx64, locator.round.term.number,
@@ -261,6 +268,9 @@ static bool read_particulars(const json_t *object, struct request *request, stru
         request->ends = field_flag(object, "ends");
         return field_append_bytes(&request->data, object, "data") ||
                error_input(error, "\"data\" is not base 64");
+    case OP_WAIT:
+        request->tasks_only = field_flag(object, "tasks_only");
+        return true;
     case OP_EVENTS:
         return job_filter_read(object, &request->filter, error) &&
                field_read_items(object, "node", "", &request->nodes, error) &&

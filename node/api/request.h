@@ -84,11 +84,12 @@ struct request {
     spec_vec jobs; /* checked, and without owners */
     bool more;     /* the next request goes on with the same submission */
     bool follow;
-    bool newest;  /* jobs are listed from the youngest */
-    bool count;   /* and all that pass the filter are counted */
-    bool brief;   /* and their nulls and zero counts are left out */
-    bool consume; /* what is read of the output need not be kept */
-    bool ends;    /* the input, after `data` */
+    bool tasks_only; /* a wait ends with the tasks, and not with their outputs */
+    bool newest;     /* jobs are listed from the youngest */
+    bool count;      /* and all that pass the filter are counted */
+    bool brief;      /* and their nulls and zero counts are left out */
+    bool consume;    /* what is read of the output need not be kept */
+    bool ends;       /* the input, after `data` */
     bool read_only;
     bool by_user; /* these two say what usage is not summed over */
     bool by_queue;
@@ -125,5 +126,6 @@ void request_free(struct request *request);
 void spec_vec_free(spec_vec *specs);
 
 bool target_parse(const char *text, struct target *target, struct error *error);
+json_t *target_to_json(const struct target *target);
 json_t *locator_to_json(struct locator locator);
 json_t *job_cursor_to_json(struct job_cursor cursor);

@@ -1,5 +1,6 @@
 /* The sessions and their calls: which call is due, and whom an event wakes. */
 #include "node/api/call.h"
+#include "node/api/inquiry.h"
 
 #include <assert.h>
 
@@ -55,6 +56,7 @@ static void call_destroy(struct call *call)
     call->session->call = NULL;
     if (call->state)
         call->free_state(call->state);
+    inquiry_destroy(call->inquiry);
     vec_free(&call->changed);
     json_decref(call->warnings);
     request_free(&call->request);
@@ -126,7 +128,8 @@ int64_t service_run(struct service *service)
 {
     for (size_t i = 0; i < service->notes.count; i++) {
         struct note note = service->notes.items[i];
-        if (!handle_checkup_note(service, note.from, buf_slice(&note.bytes)))
+        if (!handle_checkup_note(service, note.from, buf_slice(&note.bytes)) &&
+            !inquiry_take_note(service, note.from, buf_slice(&note.bytes)))
             handle_note(service, note.from, buf_slice(&note.bytes));
         buf_free(&note.bytes);
     }

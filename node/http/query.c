@@ -13,7 +13,7 @@ static const struct option parameters[] = {
     {"name", .type = OPTION_TEXTS},    {"search", .type = OPTION_TEXT},
     {"after", .type = OPTION_TEXT},    {"format", .type = OPTION_TEXT},
     {"names", .type = OPTION_FLAG},    {"by", .type = OPTION_TEXT},
-    {"attempt", .type = OPTION_COUNT},
+    {"attempt", .type = OPTION_COUNT}, {"timeout", .type = OPTION_COUNT},
 };
 
 static bool is_listed(const char *list, const char *name)

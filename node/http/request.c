@@ -30,7 +30,8 @@ static void refuse_size(struct exchange *exchange)
 
 static bool follows(const struct exchange *exchange)
 {
-    return field_flag(exchange->query, "follow");
+    return field_flag(exchange->query, "follow") ||
+           (exchange->route && exchange->route->first_step == route_wait);
 }
 
 /* Followers may take half of the connections, and one user's half of those. */
@@ -51,9 +52,10 @@ static bool check_load(const struct visitors *visitors, struct exchange *exchang
         own_followers += is_own && follows(other);
     }
     if (follows(exchange) && (followers > visitors->most / 2 || own_followers > visitors->most / 4))
-        return exchange_refuse(exchange, STATUS_UNAVAILABLE,
-                               "too many requests follow output here: end some, or ask another "
-                               "node");
+        return exchange_refuse(
+            exchange, STATUS_UNAVAILABLE,
+            "too many requests follow output or wait here: end some, or ask another "
+            "node");
     return (bytes <= MAX_HELD_BYTES && own_bytes <= MAX_USER_HELD_BYTES) ||
            exchange_refuse(exchange, STATUS_UNAVAILABLE,
                            "the agent has too much data under way: try again soon");

@@ -103,6 +103,38 @@ void route_why(struct exchange *exchange, json_t *result)
     exchange_ask(exchange, route_request_about_job(exchange, "why"), route_pass_result);
 }
 
+static void answer_wait(struct exchange *exchange, json_t *result)
+{
+    exchange_answer(exchange,
+                    json_pack("{s:b,s:s,s:O}", "finished", field_flag(result, "finished"), "state",
+                              field_item_text(json_object_get(result, "states"), 0), "counts",
+                              json_object_get(result, "counts")));
+}
+
+/* The headers go out only now, since the job might have been refused. */
+static void go_on_waiting(struct exchange *exchange, json_t *result)
+{
+    bool has_timeout = field_is_set(exchange->query, "timeout");
+    int64_t timeout_s = MIN(field_integer(exchange->query, "timeout"), MAX_DURATION_MS / 1000);
+    if (field_flag(result, "finished") || (has_timeout && timeout_s == 0)) {
+        answer_wait(exchange, result);
+        return;
+    }
+    json_t *request = route_request_about_job(exchange, "wait");
+    if (has_timeout)
+        field_set_integer(request, "timeout_ms", timeout_s * 1000);
+    exchange->is_live = true;
+    exchange_ask(exchange, request, answer_wait);
+}
+
+void route_wait(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    json_t *request = route_request_about_job(exchange, "wait");
+    field_set_integer(request, "timeout_ms", 0);
+    exchange_ask(exchange, request, go_on_waiting);
+}
+
 static void answer_changed(struct exchange *exchange, json_t *result)
 {
     (void)result;

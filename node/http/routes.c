@@ -28,6 +28,7 @@ static const struct route routes[] = {
     {"DELETE", "/v1/jobs/*", route_change_job, ACCESS_WRITE, "cancel"},
     {"POST", "/v1/jobs/*/retry", route_change_job, ACCESS_WRITE, "retry"},
     {"GET", "/v1/jobs/*/why", route_why, ACCESS_READ},
+    {"GET", "/v1/jobs/*/wait", route_wait, ACCESS_READ, .parameters = "timeout "},
     {"GET", "/v1/jobs/*/logs", route_logs, ACCESS_READ,
      .parameters = "stderr follow offset format attempt "},
     {"POST", "/v1/match", route_match, ACCESS_READ},

@@ -20,6 +20,6 @@ exchange_step route_pass_result;
 exchange_step route_health, route_asset, route_metrics, route_token;
 exchange_step route_status, route_list, route_queue, route_set_queue, route_limit, route_set_limit;
 exchange_step route_remove, route_change_node;
-exchange_step route_jobs, route_job, route_why, route_change_job, route_patch_job;
+exchange_step route_jobs, route_job, route_why, route_wait, route_change_job, route_patch_job;
 exchange_step route_submit, route_match, route_logs;
 exchange_step route_node, route_map, route_shares;

@@ -59,6 +59,10 @@ static void add_job_row(struct grid *grid, const json_t *job)
     grid_add(grid, format_time(field_real(job, "submitted")).text);
     struct buf counts = {0};
     format_counts(&counts, json_object_get(job, "counts"));
+    const json_t *owed = json_object_get(job, "undelivered");
+    if (owed)
+        buf_printf(&counts, ", %" PRId64 " undelivered",
+                   field_integer(owed, "pending") + field_integer(owed, "withheld"));
     grid_take(grid, &counts);
 }
 

@@ -103,6 +103,24 @@ static void add_bars(struct grid *facts, const json_t *bars)
     }
 }
 
+static void add_outputs(struct grid *facts, const json_t *job)
+{
+    json_t *owed = json_object_get(job, "undelivered");
+    if (owed) {
+        struct buf text = {0};
+        format_counts(&text, owed);
+        buf_printf(&text, ": 'shoal fetch %s' brings them", field_text(job, "id"));
+        grid_add(facts, "undelivered");
+        grid_take(facts, &text);
+    }
+    const json_t *aside = json_object_get(job, "kept_aside");
+    if (aside) {
+        grid_add(facts, "kept-aside");
+        grid_addf(facts, "the files that its outputs replaced are in %s, on %s",
+                  field_text(aside, "directory"), field_text(aside, "node"));
+    }
+}
+
 static void print_job(json_t *job, bool lists_all)
 {
     struct grid facts = {"ll"};
@@ -136,6 +154,7 @@ static void print_job(json_t *job, bool lists_all)
             add_fact(&facts, shares[i], format_number(job, shares[i]).text);
     add_dependencies(&facts, job, lists_all);
     add_bars(&facts, json_object_get(job, "bars"));
+    add_outputs(&facts, job);
     add_fact(&facts, "submitted", format_time(field_real(job, "submitted")).text);
     add_fact(&facts, "steward", field_text(job, "steward"));
     grid_print(&facts);
@@ -152,6 +171,21 @@ static void describe_cause(struct buf *out, const json_t *task)
                    strsignal((int)field_integer(task, "signal")));
     if (field_is_set(task, "detail"))
         buf_printf(out, "%s%s", out->size ? ": " : "", field_text(task, "detail"));
+}
+
+/* What the attempt does besides running its command, or what its outputs wait for. */
+static void append_activity(struct buf *out, const json_t *attempt)
+{
+    const char *gap = out->size ? "; " : "";
+    const char *delivery = field_text(attempt, "delivery");
+    const char *activity = field_text(attempt, "activity");
+    const char *obstacle = field_text(attempt, "obstacle");
+    if (*delivery && strcmp(delivery, "done") != 0)
+        buf_printf(out, "%soutputs %s", gap, delivery);
+    else if (*activity)
+        buf_printf(out, "%s%s", gap, activity);
+    if (*obstacle && strcmp(obstacle, field_text(attempt, "detail")) != 0)
+        buf_printf(out, ": %s", obstacle);
 }
 
 static void add_elapsed(struct grid *grid, const json_t *attempt, const char *key)
@@ -190,6 +224,7 @@ static void add_attempt_row(struct grid *grid, const json_t *task, const json_t 
     grid_add(grid, field_is_set(attempt, "directory") ? field_text(attempt, "directory") : "-");
     struct buf cause = {0};
     describe_cause(&cause, attempt);
+    append_activity(&cause, attempt);
     grid_take(grid, &cause);
 }
 

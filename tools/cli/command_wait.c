@@ -2,12 +2,12 @@
 #include "node/core/job.h"
 #include "node/io/clock.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/print.h"
 #include "tools/cli/progress.h"
 
 enum {
-    MAX_NAMED_JOBS = 10,    /* in a report of those that did not succeed */
-    ANSWER_GRACE_MS = 2500, /* past a wait's timeout, for an agent that is slow or frozen */
+    MAX_NAMED_JOBS = 10, /* in a report of those that did not succeed */
     REDRAW_MS = 500,
     IDS_PER_MS = 20, /* a long list is costly to ask about, so it is drawn less often */
 };
@@ -40,23 +40,13 @@ static void report_states(struct invocation *it, const json_t *states)
     it->exit_status = others > 0;
 }
 
-/* Borrows the request. Either time may be NEVER. */
-static json_t *ask_until(struct client *client, json_t *request, int64_t until_ms,
-                         int64_t deadline_ms, struct error *error)
-{
-    if (until_ms != NEVER)
-        field_set_integer(request, "timeout_ms", MAX(until_ms - clock_now_ms(), 0));
-    client->deadline_ms = deadline_ms == NEVER ? NEVER : deadline_ms + ANSWER_GRACE_MS;
-    return client_ask(client, json_incref(request), ASK_WAIT, error);
-}
-
 static json_t *ask_with_progress(struct invocation *it, json_t *request, int64_t deadline_ms,
                                  struct error *error)
 {
     int64_t pause_ms = REDRAW_MS + (int64_t)it->arguments.words.count / IDS_PER_MS;
     struct progress progress = {0};
     for (int64_t until_ms = 0;; until_ms = MIN(clock_now_ms() + pause_ms, deadline_ms)) {
-        json_t *result = ask_until(&it->client, request, until_ms, deadline_ms, error);
+        json_t *result = outputs_ask_wait(&it->client, request, until_ms, deadline_ms, error);
         if (!result || field_flag(result, "finished") || clock_now_ms() >= deadline_ms) {
             progress_erase(&progress);
             return result;
@@ -73,14 +63,18 @@ bool command_wait(struct invocation *it, struct error *error)
     if (!request)
         return false;
     int64_t deadline_ms = arguments->has_timeout ? clock_now_ms() + arguments->timeout_ms : NEVER;
+    field_set_flag(request, "tasks_only", true);
     json_t *result = progress_is_wanted()
                          ? ask_with_progress(it, request, deadline_ms, error)
-                         : ask_until(&it->client, request, deadline_ms, deadline_ms, error);
+                         : outputs_ask_wait(&it->client, request, deadline_ms, deadline_ms, error);
+    if (field_flag(result, "finished"))
+        result = outputs_await_pending(&it->client, request, result, deadline_ms, error);
     json_decref(request);
     if (!result && clock_now_ms() < it->client.deadline_ms)
         return false;
     if (result)
         report_states(it, json_object_get(result, "states"));
+    outputs_report(result);
     if (!field_flag(result, "finished")) {
         print_note("timed out after %s", units_format_duration(arguments->timeout_ms).text);
         it->exit_status = EXIT_TIMED_OUT;
