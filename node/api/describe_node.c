@@ -147,7 +147,7 @@ json_t *describe_member(const struct core *core, const struct member *member, co
     field_set_flag(object, "transient", identity->transient);
     enum drain_state drain = drain_state_of(core, member);
     field_set_flag(object, "draining", drain == DRAIN_UNDER_WAY);
-    field_set_flag(object, "drained", drain == DRAIN_DONE);
+    field_set_flag(object, "drained", drain != DRAIN_NONE);
     field_set_text(object, "fault", machine ? machine->fault : NULL);
     field_set(object, "bars", describe_bars(core, bars, identity->id));
     field_set_text(object, "accept", machine ? machine->accept : NULL);

@@ -1,5 +1,6 @@
 /* How far a machine has come since `node drain`. People switch machines off on the word "drained",
- * so everything that shows it asks here. */
+ * so all text that people read asks here. In JSON, "drained" only means that a drain is in force.
+ */
 #pragma once
 
 #include "node/core/core.h"

@@ -98,7 +98,9 @@ static void add_sidelined(json_t *result, const struct core *core)
         const char *name = (*member)->identity->name;
         enum drain_state drain = drain_state_of(core, *member);
         if (drain != DRAIN_NONE)
-            json_array_append_new(drain == DRAIN_DONE ? drained : draining, field_of_text(name));
+            json_array_append_new(drained, field_of_text(name));
+        if (drain == DRAIN_UNDER_WAY)
+            json_array_append_new(draining, field_of_text(name));
         const struct machine *machine = core_machine_of(*member);
         if (machine && machine->fault)
             json_array_append_new(faults, json_pack("{s:o,s:o}", "node", field_of_text(name),

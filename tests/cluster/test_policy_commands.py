@@ -134,14 +134,14 @@ def test_a_machine_is_drained_and_changed_from_another(cluster, witness):
                          *witness.task("first", gate))
     wait_until(lambda: front.nodes()["worker"]["used"]["resources"] == {"fpga": 1}, "it runs")
     front.shoal("node", "drain", "Worker")
-    assert front.nodes()["worker"]["draining"]
+    assert front.nodes()["worker"]["drained"]
     row = front.shoal("nodes").stdout.splitlines()[-1].split()
     assert "alive,draining" in row and "fpga=1/2" in row
     status = front.json("status")
-    assert status["draining"] == ["worker"] and status["used"]["resources"] == {"fpga": 1}
+    assert status["drained"] == ["worker"] and status["used"]["resources"] == {"fpga": 1}
     assert status["enforcement"] in front.shoal("status").stdout
 
-    wait_until(lambda: worker.nodes()["worker"]["draining"], "the worker knows")
+    wait_until(lambda: worker.nodes()["worker"]["drained"], "the worker knows")
     second = front.submit("--require", "pool=night", *witness.task("second"))
     front.shoal("node", "set", "worker", "pool=night", "cpus=3")
     changed = front.nodes()["worker"]

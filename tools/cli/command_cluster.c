@@ -47,9 +47,8 @@ static void add_use(struct grid *grid, const json_t *status)
     grid_take(grid, &text);
 }
 
-static void add_names(struct grid *grid, const json_t *status, const char *key)
+static void add_names(struct grid *grid, const char *key, const json_t *names)
 {
-    const json_t *names = json_object_get(status, key);
     size_t count = json_array_size(names);
     if (count == 0)
         return;
@@ -79,8 +78,19 @@ static void add_faults(struct grid *grid, const json_t *faults)
 
 static void add_sidelined(struct grid *grid, const json_t *status)
 {
-    add_names(grid, status, "draining");
-    add_names(grid, status, "drained");
+    /* The JSON lists every machine with a drain as drained, and the busy ones again, in order. */
+    const json_t *all = json_object_get(status, "drained");
+    const json_t *busy = json_object_get(status, "draining");
+    json_t *idle = json_array();
+    for (size_t i = 0, next_busy = 0; i < json_array_size(all); i++) {
+        if (json_equal(json_array_get(all, i), json_array_get(busy, next_busy)))
+            next_busy++;
+        else
+            json_array_append(idle, json_array_get(all, i));
+    }
+    add_names(grid, "draining", busy);
+    add_names(grid, "drained", idle);
+    json_decref(idle);
     add_faults(grid, json_object_get(status, "faults"));
     const json_t *bars = json_object_get(status, "bars");
     for (size_t i = 0; i < json_array_size(bars); i++) {
