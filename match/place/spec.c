@@ -323,7 +323,7 @@ static bool renames_outputs(const struct job_spec *spec)
 
 bool spec_needs_scratch(const struct job_spec *spec)
 {
-    return spec->scratch || (spec->inputs.count > 0 && !spec->if_needed) || renames_outputs(spec);
+    return spec->scratch || (!spec->if_needed && (spec->inputs.count > 0 || renames_outputs(spec)));
 }
 
 bool spec_returns_leftovers(const struct job_spec *spec)

@@ -169,6 +169,8 @@ void write_attempt_end_tail(struct buf *out, const struct attempt_end *end)
     write_bytes(
         out, (struct slice){end->parcel.bytes, end->delivery == DELIVERY_DONE ? DIGEST_BYTES : 0});
     write_bool(out, end->kept_aside);
+    for (size_t i = 0; i < COUNT_OF(end->stream_bytes); i++)
+        write_u64(out, end->stream_bytes[i]);
 }
 
 void write_attempt_end(struct buf *out, const struct attempt_end *end)
@@ -217,6 +219,8 @@ void read_attempt_end_tail(struct reader *in, struct attempt_end *end)
     end->delivery = (enum delivery_state)read_at_most(in, DELIVERY_STATE_COUNT - 1);
     read_digest(in, &end->parcel);
     end->kept_aside = read_bool(in);
+    for (size_t i = 0; i < COUNT_OF(end->stream_bytes); i++)
+        end->stream_bytes[i] = read_u64(in);
 }
 
 void read_attempt_end(struct reader *in, struct attempt_end *end)

@@ -106,6 +106,9 @@ struct attempt_end {
     enum delivery_state delivery;
     struct digest parcel; /* the pack of its outputs */
     bool kept_aside;      /* its outputs replaced files, which were kept */
+    /* By descriptor: what it read of the input that `shoal run` fed it, and what it wrote to the
+     * captured streams. */
+    uint64_t stream_bytes[3];
 };
 
 bool attempt_succeeded(const struct attempt_end *end);
