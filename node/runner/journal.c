@@ -7,6 +7,7 @@
 #include "node/runner/journal.h"
 
 #include "node/io/detect.h"
+#include "node/io/file.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -21,6 +22,7 @@
 enum {
     FORMAT_VERSION = 1,
     COMPACTION_SLACK_BYTES = 1 << 20,
+    SPARE_BYTES = 256 << 10,
     MAX_FILE_BYTES = 1 << 30,
     READ_BYTES = 64 << 10,
 };
@@ -370,7 +372,7 @@ static bool rewrite(struct journal *journal, struct error *error)
     }
     uint64_t size = HEADER_BYTES + records.size;
     int folder = journal->folder;
-    int fd = openat(folder, NEXT_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = file_open_draft(folder, NEXT_FILE);
     bool written = fd >= 0 && write_header(journal, fd, size) &&
                    write_at(fd, buf_slice(&records), HEADER_BYTES) && fdatasync(fd) == 0 &&
                    renameat(folder, NEXT_FILE, folder, JOURNAL_FILE) == 0 && fsync(folder) == 0;
@@ -382,9 +384,14 @@ static bool rewrite(struct journal *journal, struct error *error)
     journal->file = fd;
     journal->file_bytes = size;
     journal->compact_at_bytes = 2 * size + COMPACTION_SLACK_BYTES;
-    if (!written)
+    if (!written) {
         close_file(journal);
-    return written;
+        return false;
+    }
+    /* So that it can grow, and be replaced again, after a task has filled the disk. */
+    file_hold_room(fd, journal->compact_at_bytes + SPARE_BYTES);
+    file_keep_spare_draft(folder, NEXT_FILE, size + SPARE_BYTES);
+    return true;
 }
 
 bool journal_commit(struct journal *journal, struct error *error)
