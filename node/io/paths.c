@@ -15,7 +15,10 @@ static const char *absolute_variable(const char *name)
 const char *paths_scratch_parent(void)
 {
     const char *temporary = absolute_variable("TMPDIR");
-    return temporary ? temporary : "/tmp";
+    if (temporary)
+        return temporary;
+    /* /tmp is often in memory, but in a container it may be all there is. */
+    return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
 char *paths_in_home(const char *name)

@@ -7,7 +7,7 @@
 #define KEY_FILE_NAME "cluster.key"
 #define SYSTEM_SOCKET SYSTEM_DATA_DIR "/" SOCKET_FILE_NAME
 
-/* Where tasks get their scratch directories: $TMPDIR, or /tmp. */
+/* Where tasks get their scratch directories and TMPDIRs: $TMPDIR, or else /var/tmp. */
 const char *paths_scratch_parent(void);
 
 /* The caller frees each. */

@@ -104,12 +104,13 @@ static bool look_up(const char *user, struct account *account, struct error *err
     if (!entry && failure != 0 && failure != ENOENT)
         return error_failed(error, "cannot look up user %s: %s", user, strerror(failure));
     if (!entry)
-        return error_failed(error,
-                            "no such user on this machine: %s; create the account, or start the "
-                            "agent with --run-as",
-                            user);
+        return error_missing(error, ERROR_FAILED,
+                             "no such user on this machine: %s; create the account, or start the "
+                             "agent with --run-as",
+                             user);
     if (self != 0 && entry->pw_uid != self)
-        return error_failed(error, "cannot run as user %s: only an agent run by root can", user);
+        return error_missing(error, ERROR_FAILED,
+                             "cannot run as user %s: only an agent run by root can", user);
     *account = (struct account){self == 0, entry->pw_uid, entry->pw_gid,
                                 .home = alloc_string(entry->pw_dir)};
     return !account->adopt || find_groups(user, account, error);

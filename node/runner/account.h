@@ -22,8 +22,8 @@ struct account {
     char *home;
 };
 
-/* Fails for an unknown user, and for another user than ours unless we are root. It may block, and
- * any thread may call it. Answers are remembered for a few seconds. */
+/* Fails with CAUSE_MISSING for an unknown user, and for another user than ours unless we are root.
+ * It may block, and any thread may call it. Answers are remembered for a few seconds. */
 bool account_find(const char *user, struct account *account, struct error *error);
 void account_free(struct account *account);
 /* Between these two, the calling thread alone has the user's rights over files, and not root's. */

@@ -9,6 +9,7 @@
 enum {
     CLOSE_PATIENCE_MS = 5000,
     EXIT_POLL_MS = 2,
+    MAX_RELAY_BACKLOG = 4 << 20,
 };
 
 static void free_client(struct runner_client *client)
@@ -48,6 +49,7 @@ struct runner_client *runner_client_open(uv_loop_t *loop, const struct runner_co
         free_client(client);
         return NULL;
     }
+    client->was_outdated = runner_client_is_outdated(client);
     uv_idle_init(loop, &client->soon);
     uv_timer_init(loop, &client->heartbeat);
     uv_timer_init(loop, &client->retry);
@@ -92,18 +94,45 @@ void runner_client_set_gpus(struct runner_client *client, const string_vec *name
     task_defaults_set_gpus(&client->defaults, names);
 }
 
-/* A runner of revision 0 would start it with its files ignored. */
-static bool hand_back_if_too_new(struct runner_client *client, const struct attempt_id *id,
-                                 const struct job_spec *spec)
+bool runner_client_is_outdated(const struct runner_client *client)
 {
-    if (!client->attached || client->revision > 0 ||
-        !(spec->stdin_path || spec->stdout_path || spec->stderr_path))
+    return client->revision < RUNNER_REVISION && !client->is_retired;
+}
+
+/* Whether an older runner would get the job wrong. That of revision 0 ignores files. */
+static bool is_too_new(const struct runner_client *client, const struct job_spec *spec)
+{
+    bool has_files = spec->stdin_path || spec->stdout_path || spec->stderr_path;
+    return runner_client_is_outdated(client) &&
+           (spec->revision > 0 || (client->revision == 0 && has_files));
+}
+
+/* Queues the start, or else says how the attempt ends. */
+static bool send_start(struct runner_client *client, const struct assignment *assignment,
+                       const struct job_spec *spec, const struct task_setting *setting,
+                       struct attempt_end *end)
+{
+    struct error error;
+    if (is_too_new(client, spec)) {
+        launch_describe_hindrance(end, HINDRANCE_PASSING, RUNNER_OUTDATED_CAUSE);
         return false;
-    struct attempt_end end;
-    launch_describe_failure(&end, ENDING_UNSTARTED, -1,
-                            "the runner of an older version is still finishing its tasks");
-    roll_end(&client->roll, id, &end);
-    return true;
+    }
+    if (spec->program && request_is_foreign(&client->defaults, spec)) {
+        error_failed(&error,
+                     "%.120s is from an environment for %.20s, and this machine is %s: "
+                     "submit with --clean-env",
+                     spec->program, spec->architecture, client->defaults.architecture);
+        launch_describe_hindrance(end, HINDRANCE_UNFIT, error.text);
+        return false;
+    }
+    request_write(wire_begin(&client->wire, RUNNER_START), &client->defaults, assignment, spec,
+                  setting);
+    if (wire_end(&client->wire))
+        return true;
+    error_failed(&error, "its command, variables and script are over the limit of %d MiB",
+                 MAX_RUNNER_MESSAGE >> 20);
+    launch_describe_failure(end, ENDING_CANNOT_START, EXIT_CANNOT_EXECUTE, error.text);
+    return false;
 }
 
 void runner_client_start(struct runner_client *client, const struct assignment *assignment,
@@ -112,11 +141,9 @@ void runner_client_start(struct runner_client *client, const struct assignment *
     if (roll_find(&client->roll, &assignment->id))
         return;
     roll_add(&client->roll, assignment)->sent = client->attached;
-    if (!hand_back_if_too_new(client, &assignment->id, spec)) {
-        request_write(wire_begin(&client->wire, RUNNER_START), &client->defaults, assignment, spec,
-                      setting);
-        wire_end(&client->wire);
-    }
+    struct attempt_end end;
+    if (!send_start(client, assignment, spec, setting, &end))
+        roll_end(&client->roll, &assignment->id, &end);
     client_settle_soon(client);
 }
 
@@ -138,6 +165,22 @@ void runner_client_forget(struct runner_client *client, const struct attempt_id 
         return;
     client_send_forget(client, id);
     client_settle_soon(client);
+}
+
+void runner_client_relay(struct runner_client *client, struct slice body)
+{
+    if (!client->attached || client->wire.out.size - client->wire.sent > MAX_RELAY_BACKLOG)
+        return;
+    write_bytes(wire_begin(&client->wire, RUNNER_RELAY), body);
+    wire_end(&client->wire);
+    client_settle_soon(client);
+}
+
+void runner_client_listen(struct runner_client *client,
+                          void (*heard)(void *context, struct slice body), void *context)
+{
+    client->heard = heard;
+    client->listener = context;
 }
 
 int runner_client_pid(const struct runner_client *client)

@@ -29,6 +29,8 @@ struct runner_config {
     /* Once for each task that was started or listed. It may make requests, but not close. */
     void (*ended)(void *context, const struct attempt_id *id, const struct attempt_end *end);
     void (*notice)(void *context, enum notice_level level, const char *text);
+    /* The runner has ceased to be outdated. May be NULL. */
+    void (*renewed)(void *context);
 };
 
 struct runner_client;
@@ -48,6 +50,11 @@ bool runner_client_damaged(const struct runner_client *client);
  * and kills this directory's tasks. Those of the directory that it was copied from are safe. */
 void runner_client_discard(struct runner_client *client);
 
+#define RUNNER_OUTDATED_CAUSE "the runner of an older version is still finishing its tasks"
+/* Whether that is so. Such a runner is replaced as soon as it has no task. Until then, a task that
+ * it would get wrong is handed back. */
+bool runner_client_is_outdated(const struct runner_client *client);
+
 /* How tasks are held to their limits. It lasts as long as the client. */
 const struct enforcement *runner_client_enforcement(const struct runner_client *client);
 /* What CUDA_VISIBLE_DEVICES calls each of the machine's GPUs, in tasks that start from now on. It
@@ -61,6 +68,13 @@ void runner_client_start(struct runner_client *client, const struct assignment *
 void runner_client_stop(struct runner_client *client, const struct attempt_id *id,
                         enum ending ending);
 void runner_client_forget(struct runner_client *client, const struct attempt_id *id);
+
+/* Carries a note of relay.h to the runner. It is dropped while there is no runner, or too much is
+ * waiting for it, so senders repeat. */
+void runner_client_relay(struct runner_client *client, struct slice body);
+/* `heard` gets each such note from the runner, and may be NULL. */
+void runner_client_listen(struct runner_client *client,
+                          void (*heard)(void *context, struct slice body), void *context);
 
 /* The runner's process id, or 0 while there is none. */
 int runner_client_pid(const struct runner_client *client);

@@ -121,6 +121,7 @@ static void retire_if_outdated(struct runner_client *client)
         return;
     wire_put(&client->wire, RUNNER_SHUT_DOWN);
     client->attached = !wire_flush(&client->wire);
+    client->is_retired = !client->attached;
     client->back_off_ms = 0;
 }
 
@@ -143,6 +144,10 @@ static void settle(struct runner_client *client)
         uv_poll_start(client->poll, UV_READABLE | (awaiting_room ? UV_WRITABLE : 0), on_poll);
     client->awaiting_room = awaiting_room;
     retire_if_outdated(client);
+    bool was_outdated = client->was_outdated;
+    client->was_outdated = runner_client_is_outdated(client);
+    if (was_outdated && !client->was_outdated && client->config.renewed)
+        client->config.renewed(client->config.context);
 }
 
 static void on_soon(uv_idle_t *handle)

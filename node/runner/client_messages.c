@@ -54,6 +54,7 @@ static enum outcome take_greeting(struct runner_client *client, struct reader *i
     client->pid = (pid_t)read_at_most(in, INT32_MAX);
     client->damaged = read_bool(in);
     client->revision = reader_more(in) ? read_u64(in) : 0;
+    client->is_retired = false;
     if (version == RUNNER_PROTOCOL_VERSION)
         return OUTCOME_GOOD;
     error_failed(error,
@@ -87,6 +88,10 @@ static enum outcome take_message(struct runner_client *client, uint64_t type, st
             roll_end(&client->roll, &id, &end);
     } else if (type == RUNNER_LISTED) {
         finish_attaching(client);
+    } else if (type == RUNNER_RELAY) {
+        struct slice body = read_bytes(in);
+        if (!in->failed && client->heard)
+            client->heard(client->listener, body);
     }
     if (in->failed)
         error_failed(error, "it sent a malformed message");

@@ -22,12 +22,16 @@ struct runner_client {
     struct enforcement enforcement;
     struct task_defaults defaults;
     struct roll roll;
+    void (*heard)(void *context, struct slice body);
+    void *listener; /* its context */
 
     struct wire wire;
     bool attached;
     bool opened; /* it has had a list, so entries that it does not know were forgotten */
     bool damaged;
     uint64_t revision; /* the runner's; one that is behind ours is replaced once it is idle */
+    bool is_retired;   /* it has been told to go, so later requests reach the next runner */
+    bool was_outdated; /* as the agent last saw it */
     pid_t pid;
     VEC(pid_t) unreaped; /* former runners, which may be our children */
     int64_t attached_ms;

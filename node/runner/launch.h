@@ -4,18 +4,33 @@
 #include "node/runner/cgroup.h"
 #include "node/runner/output.h"
 #include "node/runner/protocol.h"
+#include "node/runner/workspace.h"
 
 #include <sys/types.h>
 
+enum {
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+    MAX_AWAITED_PATH = 180, /* so that the rest of a detail still fits */
+};
+
 struct launch {
     const struct task_request *request;
-    const char *scratch;
-    const char *cgroup; /* to make for it; NULL for none */
+    const char *scratch; /* the path that its workspace is named after */
+    const char *cgroup;  /* to make for it; NULL for none */
     uint64_t mark;
     int outputs[OUTPUT_STREAM_COUNT]; /* launch_run() closes them */
+    int input; /* a pipe for its standard input, which stays open; 0 for none */
     /* The kernel stores it before the process runs, so the loop knows every child that it reaps. */
     _Atomic pid_t *pid;
 
+    /* The loop shares these with the worker and the child while the launch is under way. */
+    _Atomic bool is_unwanted;
+    _Atomic bool gave_up;        /* the child saw that, and exited */
+    _Atomic pid_t shares_memory; /* the kernel clears it when the child executes or exits */
+    _Atomic char awaited[MAX_AWAITED_PATH]; /* the path that it touched last */
+
+    struct workspace workspace; /* the caller clears and frees it */
     bool made_scratch;
     bool in_cgroup;
     struct cgroup_bounds bounds;
@@ -28,6 +43,14 @@ struct launch {
 
 /* On a worker. Returns when the command has been executed, or has failed to be. */
 void launch_run(struct launch *launch);
-/* Fills `end` for an attempt that never ran. The detail is made safe to show. */
+/* From the loop. True if the command has not run, and now never will. launch_run() may still take
+ * any time to return. False leaves the process as it was. */
+bool launch_call_off(struct launch *launch);
+/* Says which path a launch that was called off had been waiting for. */
+void launch_explain_hang(const struct launch *launch, struct error *error);
+
+/* These fill `end` for an attempt that never ran. The detail is made safe to show. */
 void launch_describe_failure(struct attempt_end *end, enum ending ending, int exit_code,
                              const char *detail);
+void launch_describe_hindrance(struct attempt_end *end, enum hindrance hindrance,
+                               const char *detail);

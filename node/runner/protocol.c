@@ -1,7 +1,5 @@
 #include "node/runner/protocol.h"
 
-#include "match/place/spec.h"
-
 static void write_strings(struct buf *out, const string_vec *strings)
 {
     write_count(out, strings->count);
@@ -39,8 +37,20 @@ void write_task_request(struct buf *out, const struct task_request *request)
     write_text(out, request->cwd_variable);
     for (size_t i = 0; i < REDIRECT_COUNT; i++) {
         write_text(out, request->redirects[i].path);
-        write_bool(out, request->redirects[i].shared);
+        write_bool(out, request->redirects[i].appends);
     }
+    write_u64(out, request->device);
+    write_u64(out, request->inode);
+    write_text(out, request->scratch);
+    write_bool(out, request->keeps_leftovers);
+    write_bool(out, request->is_away);
+    write_bool(out, request->has_exact_program);
+    write_i64(out, request->stack_limit);
+    write_i64(out, request->core_limit);
+    write_bytes(out, buf_slice(&request->script));
+    write_text(out, request->owner);
+    write_bool(out, request->attached);
+    write_u64(out, request->feed);
 }
 
 struct task_request read_task_request(struct reader *in)
@@ -67,8 +77,22 @@ struct task_request read_task_request(struct reader *in)
     request.cwd_variable = read_text(rest, MAX_RUNNER_MESSAGE);
     for (size_t i = 0; i < REDIRECT_COUNT; i++) {
         request.redirects[i].path = read_text(rest, MAX_RUNNER_MESSAGE);
-        request.redirects[i].shared = read_bool(rest);
+        request.redirects[i].appends = read_bool(rest);
     }
+    rest = reader_more(in) ? in : &absent; /* and one of revision 1 here */
+    request.device = read_u64(rest);
+    request.inode = read_u64(rest);
+    request.scratch = read_text(rest, MAX_RUNNER_MESSAGE);
+    request.keeps_leftovers = read_bool(rest);
+    request.is_away = read_bool(rest);
+    request.has_exact_program = read_bool(rest);
+    request.stack_limit = rest->failed ? NOT_GIVEN : read_i64(rest);
+    request.core_limit = rest->failed ? NOT_GIVEN : read_i64(rest);
+    struct slice script = read_bytes(rest);
+    buf_append(&request.script, script.data, script.size);
+    request.owner = read_text(rest, MAX_RUNNER_MESSAGE);
+    request.attached = read_bool(rest);
+    request.feed = (uint32_t)read_at_most(rest, FEED_PIPE);
     return request;
 }
 
@@ -83,5 +107,8 @@ void task_request_free(struct task_request *request)
     free(request->cwd_variable);
     for (size_t i = 0; i < REDIRECT_COUNT; i++)
         free(request->redirects[i].path);
+    free(request->scratch);
+    buf_free(&request->script);
+    free(request->owner);
     *request = (struct task_request){0};
 }

@@ -4,7 +4,7 @@
  * when that is not enough. */
 #pragma once
 
-#include "gossip/base/vec.h"
+#include "match/place/spec.h"
 #include "node/core/attempt.h"
 #include "node/runner/redirect.h"
 
@@ -13,7 +13,9 @@
 
 enum {
     RUNNER_PROTOCOL_VERSION = 1,
-    RUNNER_REVISION = 1, /* grows with what a runner can do; 0 had no limits and no redirection */
+    /* Grows with what a runner can do. 0 had no limits and no redirection, and 1 knew only jobs of
+     * revision 0. */
+    RUNNER_REVISION = 2,
     RUNNER_FIRST_FD = 3, /* a new runner finds its agent here */
     MAX_RUNNER_MESSAGE = 8 << 20,
     RUNNER_HEARTBEAT_MS = 200, /* a fifth of the shortest lease */
@@ -34,6 +36,9 @@ enum runner_message {
     RUNNER_HEARTBEAT,
     RUNNER_DISCARD,
     RUNNER_SHUT_DOWN,
+
+    /* Both ways. */
+    RUNNER_RELAY = 64, /* bytes: see relay.h */
 };
 
 /* All that it takes to start a task, so that the runner keeps no settings. */
@@ -41,9 +46,10 @@ struct task_request {
     struct assignment assignment;
     char *user;
     string_vec command;
-    string_vec env; /* NAME=VALUE, each name once; HOME, USER and LOGNAME default to the user's */
-    char *cwd;      /* empty for none */
-    bool cwd_required;
+    /* NAME=VALUE, each name once. HOME, USER, LOGNAME and TMPDIR have defaults in the runner. */
+    string_vec env;
+    char *cwd;         /* empty for a scratch directory */
+    bool cwd_required; /* always: without it, a runner of revision 1 falls back to scratch */
     char *scratch_parent;
     uint32_t umask;
     uint64_t open_files;
@@ -54,6 +60,18 @@ struct task_request {
     char *cgroup_parent; /* empty for none */
     char *cwd_variable;  /* the name of one that gets the task's directory; empty for none */
     struct redirect redirects[REDIRECT_COUNT];
+    uint64_t device; /* these four are as in struct task_setting */
+    uint64_t inode;
+    char *scratch; /* empty to let the runner choose */
+    bool keeps_leftovers;
+    bool is_away;           /* it would run in its submit directory, if this machine shared that */
+    bool has_exact_program; /* the command's first word is from the submitter's environment */
+    int64_t stack_limit;    /* these two are as in struct job_spec */
+    int64_t core_limit;
+    struct buf script;
+    char *owner;   /* the job's, which differs from `user` under --run-as */
+    bool attached; /* these two are as in struct job_spec */
+    uint32_t feed;
 };
 
 void write_task_request(struct buf *out, const struct task_request *request);

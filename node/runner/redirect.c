@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -80,9 +81,9 @@ IN_CHILD static bool await_turn(int fd)
     return false;
 }
 
-IN_CHILD static bool join_writers(int fd, bool shared)
+IN_CHILD static bool join_writers(int fd, bool appends)
 {
-    bool may_empty = await_turn(fd) && !shared;
+    bool may_empty = await_turn(fd) && !appends;
     struct flock64 other = {.l_type = F_WRLCK, .l_start = TURN_BYTE + 1, .l_len = WRITER_BYTES};
     bool in_use = fcntl64(fd, F_OFD_GETLK, &other) == 0 && other.l_type != F_UNLCK;
     if (may_empty && !in_use && ftruncate(fd, 0) < 0)
@@ -92,20 +93,39 @@ IN_CHILD static bool join_writers(int fd, bool shared)
     return true;
 }
 
+/* As by mkdir -p. */
+IN_CHILD static bool make_folders_of(const char *path)
+{
+    char folder[PATH_MAX];
+    for (size_t i = 0; path[i] && i < sizeof(folder); i++) {
+        folder[i] = '\0';
+        if (path[i] == '/' && i > 0 && access(folder, F_OK) < 0 && mkdir(folder, 0777) < 0 &&
+            errno != EEXIST)
+            return false;
+        folder[i] = path[i];
+    }
+    return true;
+}
+
 IN_CHILD bool redirect_open(const struct redirect *redirect, int target, struct stat *opened)
 {
-    int flags = target == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
-    /* Or a named pipe without its other end would hold a worker for ever. */
-    int fd = open(redirect->path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+    /* Without O_NONBLOCK, a named pipe that lacks its other end would seem to hang. */
+    int flags = (target == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND) | O_NONBLOCK |
+                O_NOCTTY | O_CLOEXEC;
+    int fd = open(redirect->path, flags, 0666);
+    if (fd < 0 && errno == ENOENT && target != STDIN_FILENO && make_folders_of(redirect->path))
+        fd = open(redirect->path, flags, 0666);
     if (fd < 0 || fstat(fd, opened) < 0)
         return false;
     if (S_ISDIR(opened->st_mode)) {
         errno = EISDIR;
         return false;
     }
-    if (target != STDIN_FILENO && S_ISREG(opened->st_mode) && !join_writers(fd, redirect->shared))
+    if (target != STDIN_FILENO && S_ISREG(opened->st_mode) && !join_writers(fd, redirect->appends))
         return false;
-    return fcntl(fd, F_SETFL, flags & O_APPEND) == 0 && dup2(fd, target) == target;
+    /* Closing can hang too, which it must not do in the middle of exec. */
+    return fcntl(fd, F_SETFL, flags & O_APPEND) == 0 && dup2(fd, target) == target &&
+           close(fd) == 0;
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)

@@ -1,12 +1,13 @@
 #include "node/runner/request.h"
 
-#include "gossip/base/map.h"
 #include "node/io/paths.h"
 #include "node/runner/census.h"
+#include "node/runner/environment.h"
 #include "node/runner/protocol.h"
 #include "node/runner/variables.h"
 
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define USUAL_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -20,11 +21,8 @@ enum {
 static void inherit(string_vec *env, const char *name, const char *fallback)
 {
     const char *value = getenv(name);
-    if (!value && !fallback)
-        return;
-    struct buf variable = {0};
-    buf_printf(&variable, "%s=%s", name, value ? value : fallback);
-    vec_push(env, buf_take_text(&variable));
+    if (value || fallback)
+        environment_add(env, name, value ? value : fallback);
 }
 
 /* umask() tells only by changing it, under the agent's other threads too. */
@@ -41,7 +39,10 @@ void task_defaults_init(struct task_defaults *defaults, uint64_t open_files)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
+    struct utsname system = {0};
+    uname(&system);
     *defaults = (struct task_defaults){
+        .architecture = alloc_string(system.machine),
         .scratch_parent = alloc_string(paths_scratch_parent()),
         .umask = read_umask(),
         .open_files = open_files ? open_files : files.rlim_cur,
@@ -74,20 +75,12 @@ void task_defaults_free(struct task_defaults *defaults)
     string_vec_free(&defaults->env);
     string_vec_free(&defaults->gpu_names);
     free(defaults->scratch_parent);
+    free(defaults->architecture);
 }
 
-/* Borrows the variables whose names are not taken yet; of two with one name, the later. */
-static void merge(string_vec *env, struct map *taken, const string_vec *more)
+bool request_is_foreign(const struct task_defaults *defaults, const struct job_spec *spec)
 {
-    for (size_t i = more->count; i-- > 0;) {
-        char *variable = more->items[i];
-        struct key name =
-            key_of_bytes((struct slice){(const uint8_t *)variable, strcspn(variable, "=")});
-        if (map_get(taken, name))
-            continue;
-        map_put(taken, name, variable);
-        vec_push(env, variable);
-    }
+    return spec->architecture && strcmp(spec->architecture, defaults->architecture) != 0;
 }
 
 /* The caller frees its path. */
@@ -96,8 +89,37 @@ static struct redirect redirect_of(const char *pattern, const struct job_spec *s
 {
     if (!pattern)
         return (struct redirect){0};
-    return (struct redirect){redirect_expand(pattern, id),
-                             ranges_size(&spec->tasks) > 1 && !redirect_has_index(pattern)};
+    bool is_shared = ranges_size(&spec->tasks) > 1 && !redirect_has_index(pattern);
+    return (struct redirect){redirect_expand(pattern, id), spec->append || is_shared};
+}
+
+static string_vec environment_of(const struct task_defaults *defaults,
+                                 const struct assignment *assignment, const struct job_spec *spec,
+                                 const struct task_setting *setting)
+{
+    string_vec own = variables_of_task(assignment, spec, defaults->node_name, &defaults->gpu_names);
+    string_vec env = environment_compose(&(struct environment_sources){
+        .agent = &defaults->env,
+        .whole = setting->environment,
+        .spec = spec,
+        .task = &own,
+        .cpus = assignment->demand.cpus,
+        .is_foreign = request_is_foreign(defaults, spec),
+        .is_another_user =
+            defaults->run_as && spec->owner && strcmp(defaults->run_as, spec->owner) != 0,
+        .directory = setting->directory,
+    });
+    string_vec_free(&own);
+    return env;
+}
+
+/* It borrows the words. */
+static string_vec command_of(const struct job_spec *spec)
+{
+    string_vec command = {0};
+    vec_each (word, &spec->command)
+        vec_push(&command, spec->program && command.count == 0 ? spec->program : *word);
+    return command;
 }
 
 void request_write(struct buf *out, const struct task_defaults *defaults,
@@ -107,11 +129,12 @@ void request_write(struct buf *out, const struct task_defaults *defaults,
     struct task_request request = {
         .assignment = *assignment,
         .user = defaults->run_as ? defaults->run_as : spec->owner,
-        .command = spec->command,
+        .command = command_of(spec),
+        .env = environment_of(defaults, assignment, spec, setting),
         .cwd = (char *)setting->directory,
-        .cwd_required = spec->cwd_required,
+        .cwd_required = true,
         .scratch_parent = defaults->scratch_parent,
-        .umask = defaults->umask,
+        .umask = spec->umask < 0 ? defaults->umask : (uint32_t)spec->umask,
         .open_files = defaults->open_files,
         .timeout_ms = spec->timeout_ms,
         .grace_ms = spec->grace_ms,
@@ -122,16 +145,22 @@ void request_write(struct buf *out, const struct task_defaults *defaults,
         .redirects = {redirect_of(spec->stdin_path, spec, &assignment->id),
                       redirect_of(spec->stdout_path, spec, &assignment->id),
                       redirect_of(spec->stderr_path, spec, &assignment->id)},
+        .device = setting->directory ? setting->device : 0,
+        .inode = setting->directory ? setting->inode : 0,
+        .scratch = setting->directory ? NULL : (char *)setting->scratch,
+        .keeps_leftovers = setting->keeps_leftovers,
+        .is_away = !setting->directory && spec->cwd && !spec_needs_scratch(spec),
+        .has_exact_program = spec->program != NULL,
+        .stack_limit = spec->stack_limit,
+        .core_limit = spec->core_limit,
+        .script = {(uint8_t *)setting->script.data, setting->script.size},
+        .owner = spec->owner,
+        .attached = spec->attached,
+        .feed = spec->feed,
     };
-    string_vec own = variables_of_task(assignment, spec, defaults->node_name, &defaults->gpu_names);
-    struct map taken = {0};
-    merge(&request.env, &taken, &own);
-    merge(&request.env, &taken, &spec->env);
-    merge(&request.env, &taken, &defaults->env);
     write_task_request(out, &request);
-    map_free(&taken);
-    vec_free(&request.env);
+    vec_free(&request.command);
+    string_vec_free(&request.env);
     for (size_t i = 0; i < REDIRECT_COUNT; i++)
         free(request.redirects[i].path);
-    string_vec_free(&own);
 }

@@ -13,6 +13,7 @@ struct task_defaults {
     string_vec gpu_names;
     char *cgroup_parent; /* borrowed; may be NULL */
     char *scratch_parent;
+    char *architecture;
     uint32_t umask;
     uint64_t open_files;
 };
@@ -23,6 +24,8 @@ void task_defaults_set_names(struct task_defaults *defaults, const char *node_na
                              const char *run_as);
 void task_defaults_set_gpus(struct task_defaults *defaults, const string_vec *names);
 void task_defaults_free(struct task_defaults *defaults);
+/* Whether the job came from a machine of another architecture. */
+bool request_is_foreign(const struct task_defaults *defaults, const struct job_spec *spec);
 /* The body of a RUNNER_START message. */
 void request_write(struct buf *out, const struct task_defaults *defaults,
                    const struct assignment *assignment, const struct job_spec *spec,

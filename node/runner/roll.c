@@ -59,7 +59,7 @@ void roll_settle_unlisted(struct roll *roll, bool journal_damaged)
 void roll_hand_back_unsent(struct roll *roll, const char *why)
 {
     struct attempt_end end;
-    launch_describe_failure(&end, ENDING_UNSTARTED, -1, why);
+    launch_describe_hindrance(&end, HINDRANCE_PASSING, why);
     map_each (item, &roll->entries) {
         const struct roll_entry *entry = item->value;
         if (!entry->sent)

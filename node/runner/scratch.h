@@ -1,5 +1,4 @@
-/* The private directory of a task whose job's own cannot be entered here. The task's process makes
- * it, as its user. */
+/* The directory of a task that does not run in its job's own. */
 #pragma once
 
 #include "gossip/base/alloc.h"

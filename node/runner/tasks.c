@@ -2,9 +2,9 @@
 
 #include "gossip/wire/link.h"
 #include "node/io/clock.h"
+#include "node/runner/cleaning.h"
 #include "node/runner/mark.h"
 #include "node/runner/scratch.h"
-#include "node/runner/task.h"
 
 #include <assert.h>
 
@@ -33,10 +33,9 @@ static void recover(struct tasks *tasks, const struct journal_entry *entry)
     remains->forgotten = true;
     remains->request.user = alloc_string(entry->user);
     remains->scratch = alloc_string(entry->scratch);
-    remains->launch.made_scratch = true;
     remains->cgroup = entry->cgroup ? alloc_string(entry->cgroup) : NULL;
     vec_push(&tasks->all, remains);
-    task_clean(remains, tasks->config.workers);
+    cleaning_recover(remains, tasks->config.workers);
 }
 
 struct tasks *tasks_create(struct tasks_config config)
@@ -70,9 +69,9 @@ size_t tasks_count(const struct tasks *tasks)
     return tasks->all.count;
 }
 
-static void hand_back(struct task *task, const char *why)
+static void hand_back(struct task *task, enum hindrance hindrance, const char *why)
 {
-    launch_describe_failure(&task->end, ENDING_UNSTARTED, -1, why);
+    launch_describe_hindrance(&task->end, hindrance, why);
     task->stage = STAGE_DONE;
 }
 
@@ -104,14 +103,17 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     }
     struct task *task = alloc_one(struct task);
     task->request = request;
-    task->scratch = scratch_choose(request.scratch_parent);
+    task->streams = tasks->config.streams;
+    task->scratch =
+        request.scratch[0] ? alloc_string(request.scratch) : scratch_choose(request.scratch_parent);
     vec_push(&tasks->all, task);
     if (tasks->closing)
-        hand_back(task, "the runner is shutting down");
+        hand_back(task, HINDRANCE_NONE, "the runner is shutting down");
     else if (tasks->all.count > MAX_RUNNING_TASKS || entries->count >= MAX_JOURNAL_ENTRIES)
-        hand_back(task, "the runner holds too many tasks");
+        hand_back(task, HINDRANCE_PASSING, "the runner holds too many tasks");
     else if (!has_files_for(tasks->all.count))
-        hand_back(task, "too many tasks for the agent's hard limit on open files: raise it");
+        hand_back(task, HINDRANCE_PASSING,
+                  "too many tasks for the agent's hard limit on open files: raise it");
     else
         enter_in_journal(tasks, task);
 }
@@ -119,6 +121,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
 /* The first reason stands, and a task that has exited by itself keeps that ending. */
 static void stop(struct task *task, enum ending ending, int64_t grace_ms, const char *why)
 {
+    task->hurried = true;
     if (task->stage > STAGE_RUNNING)
         return;
     if (!task->stopped && !task->tree.reaped) {
@@ -128,7 +131,8 @@ static void stop(struct task *task, enum ending ending, int64_t grace_ms, const 
     if (task->stage == STAGE_RUNNING)
         tree_stop(&task->tree, clock_now_ms(), grace_ms);
     else if (ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED)
-        hand_back(task, why); /* which spares an at-most-once task from being lost */
+        hand_back(task, HINDRANCE_NONE,
+                  why); /* which spares an at-most-once task from being lost */
     else
         task->stage = STAGE_DONE;
 }
@@ -209,13 +213,23 @@ static int64_t restrain(struct tasks *tasks, struct task *task)
     return due_ms;
 }
 
+static void wind_up(struct tasks *tasks, struct task *task)
+{
+    task_wind_up(task, &tasks->watcher);
+    if (task->stage == STAGE_DONE)
+        cleaning_begin(task, tasks->config.workers);
+}
+
 static void report_done(struct tasks *tasks)
 {
     size_t kept = 0;
     vec_each (item, &tasks->all) {
         struct task *task = *item;
         if (task->stage == STAGE_RUNNING && task->tree.gone && !restraint_busy(&task->restraint))
-            task_wind_up(task, &tasks->watcher);
+            wind_up(tasks, task);
+        /* It was forgotten during its cleaning, so nobody will collect them. */
+        if (task->stage == STAGE_DONE && task->forgotten && task->end.has_leftovers)
+            cleaning_begin(task, tasks->config.workers);
         if (task->stage != STAGE_DONE) {
             tasks->all.items[kept++] = task;
             continue;
@@ -225,6 +239,7 @@ static void report_done(struct tasks *tasks)
             journal_end(tasks->config.journal, id, &task->end);
             tasks->config.ended(tasks->config.context, id, &task->end);
         }
+        workspace_free(&task->launch.workspace);
         task_free(task);
     }
     tasks->all.count = kept;
@@ -239,11 +254,11 @@ static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
     int64_t next_ms = committed ? NEVER : now_ms + JOURNAL_RETRY_MS;
     vec_each (item, &tasks->all) {
         struct task *task = *item;
-        if (task->stage != STAGE_NEW)
+        if (task->stage != STAGE_NEW || task_awaits_input(task))
             continue;
         if (!committed || !task_launch(task, config->data_dir, config->epoll, &tasks->forest,
                                        config->workers, &error))
-            hand_back(task, error.text);
+            hand_back(task, HINDRANCE_PASSING, error.text);
         int64_t due_ms = task->stage == STAGE_RUNNING ? judge(task, now_ms, heard_ms) : now_ms;
         next_ms = MIN(next_ms, due_ms);
     }
@@ -254,6 +269,9 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
 {
     int64_t next_ms = NEVER;
     vec_each (task, &tasks->all) {
+        const char *unfed = (*task)->stage <= STAGE_RUNNING ? task_input_failure(*task) : NULL;
+        if (unfed)
+            stop(*task, ENDING_FILES, 0, unfed);
         if ((*task)->stage != STAGE_RUNNING)
             continue;
         int64_t judge_ms = judge(*task, now_ms, heard_ms);
@@ -264,5 +282,6 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
     int64_t forest_ms = forest_step(&tasks->forest, clock_now_ms());
     report_done(tasks);
     int64_t launch_ms = launch_new(tasks, now_ms, heard_ms);
-    return MIN(next_ms, MIN(forest_ms, launch_ms));
+    int64_t workers_ms = workers_step(tasks->config.workers, now_ms);
+    return MIN(MIN(next_ms, workers_ms), MIN(forest_ms, launch_ms));
 }

@@ -9,6 +9,8 @@ enum {
     MAX_RUNNING_TASKS = 1 << 16
 };
 
+struct streams;
+
 /* All of it is borrowed. */
 struct tasks_config {
     const char *data_dir;
@@ -18,6 +20,7 @@ struct tasks_config {
     struct workers *workers;
     void *context;
     void (*ended)(void *context, const struct attempt_id *id, const struct attempt_end *end);
+    struct streams *streams;
 };
 
 struct tasks;

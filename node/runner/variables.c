@@ -1,14 +1,9 @@
 #include "node/runner/variables.h"
 
+#include "node/runner/environment.h"
+
 #include <ctype.h>
 #include <inttypes.h>
-
-static void add_text(string_vec *env, const char *name, const char *text)
-{
-    struct buf variable = {0};
-    buf_printf(&variable, "%s=%s", name, text);
-    vec_push(env, buf_take_text(&variable));
-}
 
 static void add_number(string_vec *env, const char *name, uint64_t number)
 {
@@ -34,12 +29,12 @@ static char *list_gpus(uint64_t gpus, const string_vec *names)
 
 static void add_gpus(string_vec *env, const char *devices)
 {
-    add_text(env, "CUDA_VISIBLE_DEVICES", devices);
+    environment_add(env, "CUDA_VISIBLE_DEVICES", devices);
     if (!isdigit((unsigned char)devices[0]))
         return;
     /* Left to itself, CUDA numbers the fastest first, where NVML goes by the bus. */
     const char *order = getenv("CUDA_DEVICE_ORDER");
-    add_text(env, "CUDA_DEVICE_ORDER", order ? order : "PCI_BUS_ID");
+    environment_add(env, "CUDA_DEVICE_ORDER", order ? order : "PCI_BUS_ID");
 }
 
 static void add_chunk_indexes(string_vec *env, const struct job_spec *spec, struct range chunk)
@@ -51,7 +46,7 @@ static void add_chunk_indexes(string_vec *env, const struct job_spec *spec, stru
         struct buf list = {0};
         for (struct ranges_walk walk = {&indexes}; ranges_step(&walk);)
             buf_printf(&list, "%s%" PRIu32, list.size ? " " : "", walk.number);
-        add_text(env, "SHOAL_CHUNK_INDEXES", buf_text(&list));
+        environment_add(env, "SHOAL_CHUNK_INDEXES", buf_text(&list));
         buf_free(&list);
     }
     ranges_free(&indexes);
@@ -70,7 +65,7 @@ static void add_slurm_array(string_vec *env, const struct ranges *tasks,
 {
     const struct range *items = ranges_items(tasks);
     bool steps = tasks->count > 1 && items[0].first == items[0].last;
-    add_text(env, "SLURM_ARRAY_JOB_ID", job_id_format(id->job).text);
+    environment_add(env, "SLURM_ARRAY_JOB_ID", job_id_format(id->job).text);
     add_number(env, "SLURM_ARRAY_TASK_ID", id->task);
     add_number(env, "SLURM_ARRAY_TASK_COUNT", ranges_size(tasks));
     add_number(env, "SLURM_ARRAY_TASK_MIN", items[0].first);
@@ -87,14 +82,14 @@ static void add_slurm_job(string_vec *env, const struct job_spec *spec, const st
         buf_printf(&unique, "_%" PRIu32, id->task);
         add_slurm_array(env, &spec->tasks, id);
     }
-    add_text(env, "SLURM_JOB_ID", buf_text(&unique));
-    add_text(env, "SLURM_JOBID", buf_text(&unique));
+    environment_add(env, "SLURM_JOB_ID", buf_text(&unique));
+    environment_add(env, "SLURM_JOBID", buf_text(&unique));
     buf_free(&unique);
     char *name = spec_name(spec);
-    add_text(env, "SLURM_JOB_NAME", name);
+    environment_add(env, "SLURM_JOB_NAME", name);
     free(name);
-    add_text(env, "SLURM_JOB_PARTITION", spec_queue(spec));
-    add_text(env, "SLURM_JOB_USER", spec->owner ? spec->owner : "");
+    environment_add(env, "SLURM_JOB_PARTITION", spec_queue(spec));
+    environment_add(env, "SLURM_JOB_USER", spec->owner ? spec->owner : "");
 }
 
 static void add_slurm_allocation(string_vec *env, const struct assignment *assignment,
@@ -110,14 +105,14 @@ static void add_slurm_allocation(string_vec *env, const struct assignment *assig
     add_number(env, "SLURM_CPUS_PER_TASK", demand->cpus);
     add_number(env, "SLURM_CPUS_ON_NODE", demand->cpus);
     add_number(env, "SLURM_JOB_CPUS_PER_NODE", demand->cpus);
-    add_text(env, "SLURM_JOB_NODELIST", node_name);
-    add_text(env, "SLURM_NODELIST", node_name);
-    add_text(env, "SLURMD_NODENAME", node_name);
+    environment_add(env, "SLURM_JOB_NODELIST", node_name);
+    environment_add(env, "SLURM_NODELIST", node_name);
+    environment_add(env, "SLURMD_NODENAME", node_name);
     if (demand->memory_mib)
         add_number(env, "SLURM_MEM_PER_NODE", demand->memory_mib);
     if (demand->gpus) {
         add_number(env, "SLURM_GPUS_ON_NODE", demand->gpus);
-        add_text(env, "SLURM_JOB_GPUS", devices);
+        environment_add(env, "SLURM_JOB_GPUS", devices);
     }
     if (assignment->number > 1)
         add_number(env, "SLURM_RESTART_COUNT", assignment->number - 1);
@@ -128,10 +123,10 @@ string_vec variables_of_task(const struct assignment *assignment, const struct j
 {
     const struct resources *demand = &assignment->demand;
     string_vec env = {0};
-    add_text(&env, "SHOAL_JOB_ID", job_id_format(assignment->id.job).text);
+    environment_add(&env, "SHOAL_JOB_ID", job_id_format(assignment->id.job).text);
     add_number(&env, "SHOAL_TASK_INDEX", assignment->id.task);
     add_number(&env, "SHOAL_ATTEMPT", assignment->number);
-    add_text(&env, "SHOAL_NODE", node_name);
+    environment_add(&env, "SHOAL_NODE", node_name);
     add_number(&env, "SHOAL_CPUS", demand->cpus);
     if (demand->memory_mib)
         add_number(&env, "SHOAL_MEMORY", demand->memory_mib);

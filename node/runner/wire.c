@@ -19,10 +19,16 @@ struct buf *wire_begin(struct wire *wire, enum runner_message type)
     return &wire->out;
 }
 
-void wire_end(struct wire *wire)
+bool wire_end(struct wire *wire)
 {
-    uint32_t length = htole32((uint32_t)(wire->out.size - wire->begun - LENGTH_BYTES));
+    size_t size = wire->out.size - wire->begun - LENGTH_BYTES;
+    if (size > MAX_RUNNER_MESSAGE) {
+        buf_truncate(&wire->out, wire->begun);
+        return false;
+    }
+    uint32_t length = htole32((uint32_t)size);
     memcpy(wire->out.data + wire->begun, &length, LENGTH_BYTES);
+    return true;
 }
 
 void wire_put(struct wire *wire, enum runner_message type)

@@ -20,7 +20,8 @@ enum wire_status {
 
 /* Write the message's fields to the buffer, then call wire_end(). */
 struct buf *wire_begin(struct wire *wire, enum runner_message type);
-void wire_end(struct wire *wire);
+/* False, and the message is dropped, if it is over MAX_RUNNER_MESSAGE. */
+bool wire_end(struct wire *wire);
 /* Queues a message without fields. */
 void wire_put(struct wire *wire, enum runner_message type);
 /* Sends what the socket takes. Returns whether nothing is left. What a closed peer will never read

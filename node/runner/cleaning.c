@@ -1,0 +1,65 @@
+#include "node/runner/cleaning.h"
+
+#include <stdio.h>
+
+static void clean(void *context)
+{
+    struct task *task = context;
+    struct launch *launch = &task->launch;
+    if (task->cgroup)
+        cgroup_remove(task->cgroup);
+    workspace_clear(&launch->workspace, task->request.user);
+    if (task->owes_note)
+        redirect_note(launch->stderr_path, &launch->stderr_file, task->request.user,
+                      task->end.detail);
+}
+
+static void sweep(void *context)
+{
+    const struct task *task = context;
+    if (task->cgroup)
+        cgroup_remove(task->cgroup);
+    workspace_sweep(task->scratch, task->request.user);
+}
+
+static void finish(void *context)
+{
+    struct task *task = context;
+    task->end.has_leftovers = task->launch.workspace.has_leftovers;
+    task->stage = STAGE_DONE;
+}
+
+static void submit(struct task *task, struct workers *workers, void (*run)(void *context))
+{
+    task->stage = STAGE_CLEANING;
+    task->work = (struct work){run, finish, task};
+    workers_submit(workers, &task->work);
+}
+
+/* After any other ending, the task runs again or never ran. */
+static bool has_results(enum ending ending)
+{
+    return ending == ENDING_EXITED || ending == ENDING_TIMED_OUT ||
+           ending == ENDING_OUT_OF_MEMORY || ending == ENDING_CANCELLED;
+}
+
+void cleaning_begin(struct task *task, struct workers *workers)
+{
+    struct attempt_end *end = &task->end;
+    struct workspace *workspace = &task->launch.workspace;
+    const char *scratch = workspace->paths[FOLDER_SCRATCH];
+    if (scratch && end->ending != ENDING_UNSTARTED)
+        snprintf(end->scratch, sizeof(end->scratch), "%s", scratch);
+    workspace->keeps_leftovers =
+        scratch && task->request.keeps_leftovers && !task->forgotten && has_results(end->ending);
+    end->has_leftovers = workspace->keeps_leftovers; /* until the worker has looked */
+    if (task->cgroup || task->owes_note || !workspace_is_empty(workspace))
+        submit(task, workers, clean);
+    else
+        task->stage = STAGE_DONE;
+}
+
+void cleaning_recover(struct task *task, struct workers *workers)
+{
+    submit(task, workers, sweep);
+}

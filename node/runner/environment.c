@@ -1,0 +1,186 @@
+/* The sources are taken from the strongest to the weakest, and the first to name a variable wins.
+ */
+#include "node/runner/environment.h"
+
+#include "gossip/base/map.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* In these lists, a name that ends in _ stands for all that begin with it. */
+
+/* Not OMP_THREAD_LIMIT, which would also cap a number that the user has chosen. */
+static const char *const thread_counts[] = {"OMP_NUM_THREADS",
+                                            "MKL_NUM_THREADS",
+                                            "OPENBLAS_NUM_THREADS",
+                                            "NUMEXPR_NUM_THREADS",
+                                            "NUMBA_NUM_THREADS",
+                                            "JULIA_NUM_THREADS",
+                                            "RAYON_NUM_THREADS",
+                                            "POLARS_MAX_THREADS",
+                                            "ROOT_MAX_THREADS",
+                                            "TF_NUM_THREADS",
+                                            "PYTHON_CPU_COUNT",
+                                            "GOMAXPROCS",
+                                            "CUBACORES",
+                                            NULL};
+static const char *const of_programs[] = {"PATH",       "VIRTUAL_ENV",     "CONDA_PREFIX",
+                                          "PYTHONPATH", "LD_LIBRARY_PATH", NULL};
+static const char *const of_account[] = {"HOME", "USER", "LOGNAME", NULL};
+/* A submitter that is a task itself has these, and not every task overrides them. */
+static const char *const of_one_task[] = {"TMPDIR",
+                                          "SHOAL_MEMORY",
+                                          "SHOAL_GPUS",
+                                          "SHOAL_CHUNK_",
+                                          "SLURM_ARRAY_",
+                                          "SLURM_SUBMIT_DIR",
+                                          "SLURM_MEM_PER_NODE",
+                                          "SLURM_GPUS_ON_NODE",
+                                          "SLURM_JOB_GPUS",
+                                          "SLURM_RESTART_COUNT",
+                                          NULL};
+
+struct composition {
+    string_vec env;
+    struct map taken;
+};
+
+/* NULL if the variable has another name. */
+static const char *value_if_named(const char *variable, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(variable, name, length) == 0 && variable[length] == '=' ? variable + length + 1
+                                                                           : NULL;
+}
+
+const char *environment_find(const string_vec *env, const char *name)
+{
+    const char *value = NULL;
+    for (size_t i = env->count; i-- > 0 && !value;)
+        value = value_if_named(env->items[i], name);
+    return value;
+}
+
+void environment_add(string_vec *env, const char *name, const char *value)
+{
+    struct buf variable = {0};
+    buf_append_string(&variable, name);
+    buf_append_string(&variable, "=");
+    buf_append_string(&variable, value);
+    vec_push(env, buf_take_text(&variable));
+}
+
+static bool is_among(const char *variable, const char *const *names)
+{
+    for (; *names; names++) {
+        size_t length = strlen(*names);
+        if (strncmp(variable, *names, length) == 0 &&
+            (variable[length] == '=' || (*names)[length - 1] == '_'))
+            return true;
+    }
+    return false;
+}
+
+/* Whether nobody has named it yet. It takes NAME=VALUE or a bare name. */
+static bool take_name(struct composition *composition, const char *variable)
+{
+    struct key name =
+        key_of_bytes((struct slice){(const uint8_t *)variable, strcspn(variable, "=")});
+    if (map_get(&composition->taken, name))
+        return false;
+    map_put(&composition->taken, name, composition);
+    return true;
+}
+
+static void take(struct composition *composition, const char *variable)
+{
+    if (take_name(composition, variable))
+        vec_push(&composition->env, alloc_string(variable));
+}
+
+/* Of two with one name, the later. */
+static void take_all(struct composition *composition, const string_vec *more)
+{
+    for (size_t i = more->count; i-- > 0;)
+        take(composition, more->items[i]);
+}
+
+static bool lists_folder(const char *path, const char *folder, size_t length)
+{
+    for (const char *next = path; *next; next += strspn(next, ":")) {
+        size_t size = strcspn(next, ":");
+        if (size == length && memcmp(next, folder, length) == 0)
+            return true;
+        next += size;
+    }
+    return false;
+}
+
+/* The submitter's folders, and then those that only the agent has. */
+static void take_path(struct composition *composition, const struct environment_sources *sources)
+{
+    const char *first = environment_find(&sources->spec->program_env, "PATH");
+    const char *next = environment_find(sources->agent, "PATH");
+    if (!first || !next || !take_name(composition, "PATH"))
+        return;
+    struct buf path = {0};
+    buf_append_string(&path, first);
+    for (; *next; next += strspn(next, ":")) {
+        size_t length = strcspn(next, ":");
+        if (length > 0 && !lists_folder(first, next, length))
+            buf_printf(&path, "%s%.*s", path.size ? ":" : "", (int)length, next);
+        next += length;
+    }
+    environment_add(&composition->env, "PATH", buf_text(&path));
+    buf_free(&path);
+}
+
+/* Whether one of the submitter's variables would be wrong for this task. */
+static bool stays_behind(const char *variable, const struct environment_sources *sources,
+                         const char *submitters_cpus)
+{
+    const char *directory = value_if_named(variable, "PWD");
+    if (directory)
+        return !sources->directory || strcmp(directory, sources->directory) != 0;
+    /* The submitter is a task, and has this from us. */
+    if (submitters_cpus && is_among(variable, thread_counts))
+        return strcmp(strchr(variable, '=') + 1, submitters_cpus) == 0;
+    return is_among(variable, of_one_task) ||
+           (sources->is_foreign && is_among(variable, of_programs)) ||
+           (sources->is_another_user && is_among(variable, of_account));
+}
+
+static void take_whole(struct composition *composition, const struct environment_sources *sources)
+{
+    const string_vec *whole = sources->whole;
+    const char *submitters_cpus = environment_find(whole, "SHOAL_CPUS");
+    for (size_t i = whole->count; i-- > 0;)
+        if (!stays_behind(whole->items[i], sources, submitters_cpus))
+            take(composition, whole->items[i]);
+}
+
+static void take_thread_counts(struct composition *composition, uint32_t cpus)
+{
+    char count[16];
+    snprintf(count, sizeof(count), "%" PRIu32, MAX(cpus, 1));
+    for (const char *const *name = thread_counts; *name; name++)
+        if (take_name(composition, *name))
+            environment_add(&composition->env, *name, count);
+}
+
+string_vec environment_compose(const struct environment_sources *sources)
+{
+    struct composition composition = {0};
+    take_all(&composition, sources->task);
+    take_all(&composition, &sources->spec->env);
+    if (!sources->is_foreign) {
+        take_path(&composition, sources);
+        take_all(&composition, &sources->spec->program_env);
+    }
+    if (sources->whole)
+        take_whole(&composition, sources);
+    take_thread_counts(&composition, sources->cpus);
+    take_all(&composition, sources->agent);
+    map_free(&composition.taken);
+    return composition.env;
+}

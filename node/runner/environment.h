@@ -1,0 +1,23 @@
+/* A task's variables: which ones it takes from its agent, its submitter and its job, and which of
+ * them wins. */
+#pragma once
+
+#include "match/place/spec.h"
+
+/* All of it is borrowed. Each list holds NAME=VALUE. */
+struct environment_sources {
+    const string_vec *agent;
+    const string_vec *whole; /* the submitter's; NULL for none */
+    const struct job_spec *spec;
+    const string_vec *task; /* what it is and what it was given */
+    uint32_t cpus;
+    bool is_foreign;       /* the job came from a machine of another architecture */
+    bool is_another_user;  /* it does not run as its owner */
+    const char *directory; /* NULL for a scratch directory */
+};
+
+/* Each name once. It lacks the defaults that the runner adds. The caller frees it. */
+string_vec environment_compose(const struct environment_sources *sources);
+/* The value, or NULL. */
+const char *environment_find(const string_vec *env, const char *name);
+void environment_add(string_vec *env, const char *name, const char *value);

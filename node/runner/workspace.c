@@ -1,0 +1,105 @@
+#include "node/runner/workspace.h"
+
+#include "node/core/attempt.h"
+#include "node/runner/folder.h"
+#include "node/runner/scratch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct {
+    const char *suffix;
+    const char *title;
+} kinds[FOLDER_COUNT] = {
+    [FOLDER_SCRATCH] = {"", "the scratch directory"},
+    [FOLDER_TEMPORARY] = {".tmp", "the task's TMPDIR"},
+    [FOLDER_SCRIPT] = {".script", "the script's folder"},
+};
+
+void workspace_free(struct workspace *workspace)
+{
+    for (size_t i = 0; i < FOLDER_COUNT; i++)
+        free(workspace->paths[i]);
+    *workspace = (struct workspace){0};
+}
+
+bool workspace_is_empty(const struct workspace *workspace)
+{
+    for (size_t i = 0; i < FOLDER_COUNT; i++)
+        if (workspace->paths[i])
+            return false;
+    return true;
+}
+
+static char *path_of(const char *scratch, enum workspace_folder folder)
+{
+    struct buf path = {0};
+    buf_append_string(&path, scratch);
+    buf_append_string(&path, kinds[folder].suffix);
+    return buf_take_text(&path);
+}
+
+/* Returns an errno, or 0. A result must have room for the path. */
+static int make_folder(const char *path)
+{
+    if (strlen(path) >= MAX_SCRATCH_PATH)
+        return ENAMETOOLONG;
+    return mkdir(path, 0700) == 0 ? 0 : errno;
+}
+
+/* A disk that is full or failing is not worked around, since the fallback is often in memory. */
+static bool is_wrong_place(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == EACCES || cause == EPERM ||
+           cause == ENAMETOOLONG;
+}
+
+bool workspace_make(struct workspace *workspace, enum workspace_folder folder, const char *scratch,
+                    const struct account *account, struct error *error)
+{
+    char *path = path_of(scratch, folder);
+    account_take_file_rights(account);
+    int cause = make_folder(path);
+    if (is_wrong_place(cause)) {
+        char *fallback = scratch_fallback(path);
+        free(path);
+        path = fallback;
+        cause = make_folder(path);
+    }
+    account_return_file_rights(account);
+    if (cause == 0) {
+        workspace->paths[folder] = path;
+        return true;
+    }
+    error_failed(error, "cannot make %s %s: %s", kinds[folder].title, path, strerror(cause));
+    free(path);
+    return false;
+}
+
+void workspace_clear(struct workspace *workspace, const char *user)
+{
+    const char *kept = workspace->keeps_leftovers ? workspace->paths[FOLDER_SCRATCH] : NULL;
+    workspace->has_leftovers = kept != NULL;
+    struct account account = {0};
+    if (workspace_is_empty(workspace) || !account_find(user, &account, NULL))
+        return;
+    account_take_file_rights(&account);
+    if (kept)
+        workspace->has_leftovers = rmdir(kept) < 0 && errno != ENOENT;
+    for (size_t i = 0; i < FOLDER_COUNT; i++)
+        if (workspace->paths[i] && workspace->paths[i] != kept)
+            folder_remove(workspace->paths[i]);
+    account_return_file_rights(&account);
+    account_free(&account);
+}
+
+void workspace_sweep(const char *scratch, const char *user)
+{
+    for (enum workspace_folder folder = 0; folder < FOLDER_COUNT; folder++) {
+        char *path = path_of(scratch, folder);
+        scratch_remove(path, user);
+        free(path);
+    }
+}

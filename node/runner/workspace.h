@@ -1,0 +1,31 @@
+/* The private folders that the runner makes for one task, and removes when it ends. All are named
+ * after the task's scratch path, so the journal's entry is enough to find them after a crash. They
+ * are made and removed with the rights of the task's user. */
+#pragma once
+
+#include "node/runner/account.h"
+
+enum workspace_folder {
+    FOLDER_SCRATCH,
+    FOLDER_TEMPORARY, /* its TMPDIR */
+    FOLDER_SCRIPT,
+    FOLDER_COUNT,
+};
+
+/* Zero has no folder. */
+struct workspace {
+    char *paths[FOLDER_COUNT]; /* NULL for one that was not made */
+    bool keeps_leftovers;      /* workspace_clear() spares a scratch directory that is not empty */
+    bool has_leftovers;        /* and did so */
+};
+
+void workspace_free(struct workspace *workspace);
+bool workspace_is_empty(const struct workspace *workspace);
+
+/* These block. */
+
+bool workspace_make(struct workspace *workspace, enum workspace_folder folder, const char *scratch,
+                    const struct account *account, struct error *error);
+void workspace_clear(struct workspace *workspace, const char *user);
+/* Removes every folder that a task with this scratch path may have had. */
+void workspace_sweep(const char *scratch, const char *user);
