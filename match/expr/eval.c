@@ -90,7 +90,8 @@ static struct value evaluate_binary(struct eval *eval, const struct node *node)
         return membership(eval, left, right);
     if (node->op == OP_NOT_IN)
         return operator_unary(OP_NOT, membership(eval, left, right));
-    return eval_spend(eval, weight(right)) ? operator_binary(node->op, left, right) : ERROR_VALUE;
+    size_t steps = weight(right) + (left.is_version || right.is_version ? weight(left) : 0);
+    return eval_spend(eval, steps) ? operator_binary(node->op, left, right) : ERROR_VALUE;
 }
 
 static struct value evaluate_choice(struct eval *eval, const struct node *node)
@@ -135,13 +136,20 @@ static struct value look_up(const struct scope *scope, const struct node *node)
     return attr ? attr->value : UNDEFINED_VALUE;
 }
 
+static struct value evaluate_reference(struct eval *eval, const struct node *node)
+{
+    struct value value = look_up(eval->scope, node);
+    value.is_version = node->is_version;
+    return value;
+}
+
 static struct value evaluate(struct eval *eval, const struct node *node)
 {
     switch (node->kind) {
     case NODE_LITERAL:
         return node->literal;
     case NODE_REFERENCE:
-        return look_up(eval->scope, node);
+        return evaluate_reference(eval, node);
     case NODE_UNARY:
         return operator_unary(node->op, evaluate(eval, node->operands[0]));
     case NODE_BINARY:

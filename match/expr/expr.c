@@ -2,6 +2,7 @@
 
 #include "match/expr/eval.h"
 #include "match/expr/pattern.h"
+#include "match/expr/version.h"
 
 #include <math.h>
 #include <strings.h>
@@ -45,23 +46,24 @@ void expr_destroy(struct expr *expr)
     free(expr);
 }
 
-static double value_of(const struct expr *expr, const struct scope *scope)
+static double value_of(const struct expr *expr, const struct scope *scope, bool is_score)
 {
     struct eval eval;
-    double real = value_as_real(eval_run(&eval, expr->root, scope));
+    struct value value = eval_run(&eval, expr->root, scope);
+    double real = is_score && value.is_version ? version_as_number(value) : value_as_real(value);
     eval_finish(&eval);
     return real;
 }
 
 double expr_score(const struct expr *expr, const struct scope *scope)
 {
-    double score = value_of(expr, scope);
+    double score = value_of(expr, scope, true);
     return isfinite(score) ? score : 0;
 }
 
 bool expr_matches(const struct expr *expr, const struct scope *scope)
 {
-    return value_of(expr, scope) != 0;
+    return value_of(expr, scope, false) != 0;
 }
 
 void expr_print_value(const struct expr *expr, const struct attrs *machine, const struct attrs *job,
@@ -101,12 +103,19 @@ struct clause expr_clause(const struct expr *expr, size_t index)
 }
 
 /* Not a number, if its value is none. */
-static double number_of(const struct node *node, const struct scope *scope)
+static double number_of(const struct node *node, const struct scope *scope, bool as_version)
 {
     struct eval eval;
     struct value value = eval_run(&eval, node, scope);
+    bool is_number = value.kind == VALUE_INTEGER || value.kind == VALUE_REAL;
+    double number = as_version ? version_as_number(value) : is_number ? value_as_real(value) : NAN;
     eval_finish(&eval);
-    return value.kind == VALUE_INTEGER || value.kind == VALUE_REAL ? value_as_real(value) : NAN;
+    return number;
+}
+
+static bool is_version(const struct node *node)
+{
+    return node->kind == NODE_REFERENCE && node->is_version;
 }
 
 static bool is_comparison(const struct node *node)
@@ -120,8 +129,9 @@ double expr_clause_gap(const struct expr *expr, size_t index, const struct scope
 {
     const struct node *node = expr->clauses.items[index];
     if (is_comparison(node)) {
-        double left = number_of(node->operands[0], scope);
-        double right = number_of(node->operands[1], scope);
+        bool of_versions = is_version(node->operands[0]) || is_version(node->operands[1]);
+        double left = number_of(node->operands[0], scope, of_versions);
+        double right = number_of(node->operands[1], scope, of_versions);
         double gap = fabs(left - right) / (fabs(left) + fabs(right) + 1);
         if (isfinite(gap))
             return gap;

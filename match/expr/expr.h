@@ -27,7 +27,8 @@ struct scope {
     bool falls_back;          /* a name that the machine lacks is then looked for in the job */
 };
 
-/* The value as a number: true is 1, and what is not a finite number is 0. */
+/* The value as a number: true is 1, a later version is higher, and what is not a finite number is
+ * 0. */
 double expr_score(const struct expr *expr, const struct scope *scope);
 /* Whether the value is true, or a number other than zero. */
 bool expr_matches(const struct expr *expr, const struct scope *scope);

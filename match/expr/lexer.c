@@ -138,6 +138,14 @@ static void scan_word(struct token *token, const char *at)
     }
 }
 
+/* It is a string without its quotes. */
+static void scan_version(struct lexer *lexer, struct token *token, const char *at)
+{
+    token->size = (uint32_t)strspn(at, "0123456789.");
+    token->value = value_string(arena_text(lexer->arena, at, token->size), token->size);
+    lexer->bare_version = lexer->bare_version ? lexer->bare_version : at;
+}
+
 static void scan_number(struct lexer *lexer, struct token *token, const char *at)
 {
     token->kind = TOKEN_LITERAL;
@@ -147,9 +155,7 @@ static void scan_number(struct lexer *lexer, struct token *token, const char *at
         lexer_fail(lexer, token->offset,
                    "this number is too large: put it in quotes if it is text");
     } else if (after[0] == '.' && isdigit((unsigned char)after[1])) {
-        lexer_fail(lexer, token->offset,
-                   "this is not a number: put a version in quotes, as in "
-                   "versionGE(driver, \"550.54.15\")");
+        scan_version(lexer, token, at);
     } else if (isalnum((unsigned char)*after) || *after == '_' || *after == '.') {
         lexer_fail(lexer, token->offset,
                    "this is neither a number nor a size (512M, 16G, 1T): put text in quotes");

@@ -27,7 +27,8 @@ struct lexer {
     struct arena *arena;
     struct error *error;
     struct token token;
-    uint32_t previous_end; /* of the token before */
+    uint32_t previous_end;    /* of the token before */
+    const char *bare_version; /* the first literal such as 550.54.15, or NULL */
     bool failed;
 };
 

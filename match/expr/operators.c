@@ -1,6 +1,8 @@
 /* Integers are 64 bits and wrap around, as they do in ClassAds. */
 #include "match/expr/operators.h"
 
+#include "match/expr/version.h"
+
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -46,6 +48,9 @@ static bool identical(struct value left, struct value right)
 {
     if (left.kind != right.kind)
         return false;
+    int order = 0;
+    if (left.kind == VALUE_REAL && version_compare(left, right, &order))
+        return order == 0;
     switch (left.kind) {
     case VALUE_BOOLEAN:
     case VALUE_INTEGER:
@@ -80,6 +85,8 @@ bool operator_holds(enum op op, int order)
 static struct value compare(enum op op, struct value left, struct value right)
 {
     int order = 0;
+    if (version_compare(left, right, &order))
+        return value_boolean(operator_holds(op, order));
     if (left.kind == VALUE_STRING && right.kind == VALUE_STRING)
         order = strcasecmp(left.text, right.text);
     else if (!value_is_numeric(left) || !value_is_numeric(right))

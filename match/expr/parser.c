@@ -5,6 +5,7 @@
 #include "match/expr/literal.h"
 #include "match/expr/pattern.h"
 #include "match/expr/tree.h"
+#include "match/expr/version.h"
 
 #include <strings.h>
 
@@ -17,6 +18,7 @@ struct parser {
     struct lexer lexer;
     struct expr *expr;
     unsigned nesting;
+    bool reads_version;
 };
 
 /* Higher binds tighter, and 0 is not a binary operator. OP_NOT stands for `not in`. */
@@ -210,6 +212,8 @@ static struct node *add_reference(struct parser *parser, const char *scope, cons
     struct node *node = add_node(parser, NODE_REFERENCE, offset, NULL, 0);
     node->reference = (struct reference){name, attr_name_hash(name), of_job, offset};
     node->is_load = reference_is_load(&node->reference);
+    node->is_version = version_is_attribute(name);
+    parser->reads_version |= node->is_version;
     vec_push(&parser->expr->references, node);
     return node;
 }
@@ -422,5 +426,10 @@ bool expr_parse(struct expr *expr, const char *text, struct error *error)
         lexer_fail(lexer, lexer->token.offset,
                    "expected an operator here: join conditions with && or ||, and put text in "
                    "quotes");
+    /* Any other attribute would be compared with it letter by letter. */
+    if (lexer->bare_version && !parser.reads_version)
+        lexer_fail(lexer, (size_t)(lexer->bare_version - text),
+                   "this is not a number: put a version in quotes, as in "
+                   "versionGE(driver, \"550.54.15\")");
     return !lexer->failed;
 }

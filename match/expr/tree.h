@@ -26,6 +26,7 @@ struct node {
         struct {
             struct reference reference;
             bool is_load;
+            bool is_version;
         };
         enum op op;
         struct {

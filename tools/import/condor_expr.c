@@ -9,6 +9,8 @@
 #include <math.h>
 
 #define MAX_EXACT_NUMBER 9e15 /* a double holds every whole number up to it */
+/* From its spelling, since 12.10 as a number is 12.1. */
+#define MINOR_OF(version) "int(split(strcat(" version ", \".0\"), \".\")[1])"
 
 struct attribute {
     const char *names;
@@ -22,7 +24,7 @@ static const struct attribute machine_attributes[] = {
     {"OpSysName OpSysShortName", "distro", "distro"},
     {"OpSysAndVer", "strcat(distro, int(os_version))", "strcat(distro, int(os_version))"},
     {"OpSysMajorVer", "int(os_version)"},
-    {"OpSysVer", "(int(os_version) * 100 + int(split(strcat(os_version, \".0\"), \".\")[1]))"},
+    {"OpSysVer", "(int(os_version) * 100 + " MINOR_OF("os_version") ")"},
     {"Machine Name UtsnameNodename", "name"},
     {"Cpus TotalCpus TotalSlotCpus DetectedCpus", "cpus"},
     {"Memory TotalMemory TotalSlotMemory DetectedMemory", "memory"},
@@ -42,7 +44,7 @@ static const struct attribute gpu_attributes[] = {
     {"DeviceName", "gpu_model"},
     {"GlobalMemoryMb", "gpu_memory"},
     {"DriverVersion RuntimeVersion", "cuda_version"},
-    {"MaxSupportedVersion", "(int(cuda_version) * 900 + round(cuda_version * 100))"},
+    {"MaxSupportedVersion", "(int(cuda_version) * 1000 + " MINOR_OF("cuda_version") " * 10)"},
     {"NvidiaDriver", "gpu_driver"},
     {0},
 };

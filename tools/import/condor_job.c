@@ -9,6 +9,7 @@
 enum {
     KIB_PER_MIB = 1024,
     CUDA_MAJOR_FACTOR = 1000, /* 11020 is CUDA 11.2 */
+    CUDA_MINOR_FACTOR = 10,
 };
 
 /* A number with a unit, or else an expression in MiB divided by `per_mib`. */
@@ -70,9 +71,12 @@ static const char *gpu_memory(struct condor *condor, const struct directive *at)
 static const char *gpu_runtime(struct condor *condor, const struct directive *at)
 {
     double version = condor_number(condor, at, at->value, NULL);
-    if (version >= CUDA_MAJOR_FACTOR)
-        version = floor(version / CUDA_MAJOR_FACTOR) + fmod(version, CUDA_MAJOR_FACTOR) / 100;
-    return importer_format(condor->importer, "%g", version);
+    if (condor->importer->failed)
+        return "";
+    if (version < CUDA_MAJOR_FACTOR) /* as it is spelt, since 12.10 is not 12.1 */
+        return condor_constant(condor, at->value);
+    return importer_format(condor->importer, "%.0f.%.0f", floor(version / CUDA_MAJOR_FACTOR),
+                           floor(fmod(version, CUDA_MAJOR_FACTOR) / CUDA_MINOR_FACTOR));
 }
 
 static const char *gpu_expression(struct condor *condor, const struct directive *at)
