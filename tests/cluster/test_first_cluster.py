@@ -32,7 +32,9 @@ def make_package(folder):
 def check_contents(package):
     depends = output_of("dpkg-deb", "--field", package, "Depends")
     assert "libmicrohttpd12 " in depends and "libsodium" in depends and "cmocka" not in depends
-    assert output_of("dpkg-deb", "--info", package, "conffiles") == "/etc/shoal/agent.conf\n"
+    assert output_of("dpkg-deb", "--info", package, "conffiles").split() == [
+        "/etc/shoal/agent.conf", "/etc/needrestart/conf.d/shoal.conf",
+        "/etc/needrestart/restart.d/shoal.service"]
     rows = [line.split() for line in output_of("dpkg-deb", "--contents", package).splitlines()]
     assert {row[0] for row in rows} == {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"}
     assert {"./etc/shoal/agent.conf", "./usr/bin/shoal", "./usr/share/man/man1/shoal.1.gz",

@@ -108,6 +108,28 @@ def test_the_configuration_has_every_key_and_never_replaces_the_operators(cluste
     assert path.read_text() == edited
 
 
+def test_the_system_is_told_to_leave_tasks_alone(cluster):
+    root = cluster.root / "system"
+    install("--prefix", "/usr", DESTDIR=str(root))
+    unit = (root / "usr/lib/systemd/system/shoal.service").read_text()
+    settings = dict(re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE))
+    assert int(settings["LimitNOFILE"]) > 65536 and settings["LimitMEMLOCK"] == "infinity"
+    assert -1000 < int(settings["OOMScoreAdjust"]) < 0 and settings["OOMPolicy"] == "continue"
+    assert "\n[Login]\nRemoveIPC=no\n" in (
+        root / "usr/lib/systemd/logind.conf.d/shoal.conf").read_text()
+
+    # needrestart runs a script that is named after the service, and evaluates its settings as Perl.
+    hook = root / "etc/needrestart/restart.d/shoal.service"
+    (cluster.work / "systemctl").symlink_to("/bin/echo")
+    assert run(hook, env={"PATH": str(cluster.work)}) == "reload shoal.service\n"
+    perl = ("perl", "-e", '$nrconf{restart_d} = shift; do shift; die $@ if $@; '
+            'print grep {"shoal.service" =~ $_} keys %{$nrconf{override_rc}}',
+            hook.parent, root / "etc/needrestart/conf.d/shoal.conf")
+    assert not run(*perl)
+    hook.unlink()
+    assert run(*perl), "without the script, the service is left alone"
+
+
 def test_every_command_has_a_man_page_that_says_what_its_help_does(cluster, prefix):
     listing = cluster.offline.shoal("--help").stdout.partition("\nExample:")[0]
     commands = re.findall(r"^  (\w+(?: \w+)?)  ", listing, re.MULTILINE)

@@ -42,9 +42,22 @@ endif()
 configure_file("${packaging}/shoal.service.in" "${made}/shoal.service" @ONLY)
 put("${prefix}/lib/systemd/system" "${made}/shoal.service")
 
-# The agent reads this path under any prefix, but only an installation for the system writes there.
-if(prefix MATCHES "^/usr(/local)?$" AND NOT EXISTS "$ENV{DESTDIR}/etc/shoal/agent.conf")
-  put(/etc/shoal "${packaging}/agent.conf")
+configure_file("${packaging}/logind.conf" "${made}/shoal.conf" COPYONLY)
+put("${prefix}/lib/systemd/logind.conf.d" "${made}/shoal.conf")
+
+# A file that is there already is the operator's.
+macro(put_in_etc folder name type)
+  get_filename_component(base "${name}" NAME)
+  if(NOT EXISTS "$ENV{DESTDIR}/etc/${folder}/${base}")
+    file(INSTALL "${packaging}/${name}" DESTINATION "/etc/${folder}" TYPE ${type})
+  endif()
+endmacro()
+
+# These paths are read under any prefix, but only an installation for the system writes there.
+if(prefix MATCHES "^/usr(/local)?$")
+  put_in_etc(shoal agent.conf FILE)
+  put_in_etc(needrestart/conf.d needrestart/shoal.conf FILE)
+  put_in_etc(needrestart/restart.d needrestart/shoal.service PROGRAM)
 endif()
 
 file(REMOVE_RECURSE "${made}")
