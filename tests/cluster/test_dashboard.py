@@ -67,9 +67,14 @@ def check_map(page, agent):
     assert await_shade("--load-4") != light
     page.use_scheme("light")
     agent.shoal("node", "drain", "big")
-    page.await_rows("Machines", [["big", "drained"], ["small", "alive"]])
-    await_shade("--drained")
-    agent.shoal("node", "resume", "big")
+    page.await_rows("Machines", [["big", "draining"], ["small", "alive"]])
+    await_shade("--draining")
+    page.follow("big")
+    page.await_text("alive, draining", "dl")
+    agent.shoal("node", "drain", "small")
+    page.await_rows("Machines", [["big", "draining"], ["small", "drained"]])
+    for name in "big", "small":
+        agent.shoal("node", "resume", name)
     canvas.send_keys(page.keys.ARROW_RIGHT, page.keys.ENTER)
     page.await_text("small: 0 of 1 cpus", ".caption")
     page.await_text("<b>oslo</b>", "dl")
@@ -131,8 +136,12 @@ def check_controls(page, agent, job):
     cap = page.control("Set cap: render")
     page.type(cap, "many", page.keys.ENTER)
     page.await_notice("'many'")
+    page.type(cap, "0", page.keys.ENTER)
+    page.await_notice("a cap is at least 1")
+    assert agent.show(job)["max_running"] == 2
     page.type(cap, page.keys.ENTER)
     await_field(agent, job, "max_running", None)
+    page.await_notice("cap is lifted")
 
 
 def check_tab_order(page):
@@ -285,4 +294,71 @@ def test_dashboard(cluster, page, witness):
     page.follow("Machines")
     small.stop()
     page.await_text("The agent does not answer", "#outage")
+    assert page.complaints() == []
+
+
+def use_mouse(page, kind, place):
+    page.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
+        "type": kind, **place, "button": "none" if kind == "mouseMoved" else "left",
+        "clickCount": 1})
+
+
+def aim_at(page, element):
+    place = page.run("const {x, y, width, height} = arguments[0].getBoundingClientRect(); "
+                     "return {x: x + width / 2, y: y + height / 2}", element)
+    use_mouse(page, "mouseMoved", place)
+    return place
+
+
+def click_at(page, place):
+    use_mouse(page, "mousePressed", place)
+    use_mouse(page, "mouseReleased", place)
+
+
+def test_a_click_acts_on_what_was_aimed_at(cluster, page, witness):
+    agent = cluster.add("middle", "--http", 0)
+    busy = agent.submit("--name", "busy", *witness.task("busy", witness.gate()))
+    jobs = {name: agent.submit("--name", name, "--hold", "--", "true") for name in ("a", "b")}
+    witness.await_starts("busy")
+    sign_in(page, agent)
+    page.follow("Jobs")
+
+    place = aim_at(page, page.control("Cancel: a"))
+    for count, name in enumerate(["c", "d"], 4):  # two updates are longer than any aiming takes
+        jobs[name] = agent.submit("--name", name, "--hold", "--", "true")
+        page.await_text(f"{count} jobs", "#total")
+    page.await_text("The list has changed")
+    click_at(page, place)
+    agent.await_job(jobs["a"], "cancelled")
+    aim_at(page, page.find("h1"))
+    page.await_rows("Jobs", [["d"], ["c"], ["b"], ["a"], ["busy"]])
+
+    # Something above the list grows by a row.
+    place = aim_at(page, page.control("Cancel: b"))
+    page.run("const [row, title] = ['tbody tr', 'h1'].map(it => document.querySelector(it)); "
+             "title.style.paddingTop = `${row.offsetHeight}px`")
+    click_at(page, place)
+    page.await_notice("the click did nothing")
+    page.press("/")
+    page.press("busy")
+    page.await_rows("Jobs", [["busy"]])
+
+    page.run("window.questions = []; window.confirm = text => questions.push(text) > 1")
+    page.click(page.control("Cancel: busy"))
+    [question] = wait_until(lambda: page.run("return questions"), "it asks")
+    assert busy in question and "1 running task" in question
+    assert [agent.show(job)["state"] for job in (busy, jobs["b"], jobs["c"], jobs["d"])] == [
+        "running", "held", "held", "held"]
+    page.click(page.control("Cancel: busy"))
+    agent.await_job(busy, "cancelled")
+
+    page.follow("Machines")
+    page.await_rows("Machines", [["middle"]])
+    place = page.run("const {x, y} = arguments[0].getBoundingClientRect(); "
+                     "return {x: x + 9, y: y + 9}", page.find("canvas"))
+    use_mouse(page, "mouseMoved", place)
+    cluster.add("first")
+    page.await_rows("Machines", [["first"], ["middle"]])
+    click_at(page, place)
+    wait_until(lambda: page.text(".columns .card:last-child h2") == "middle", "middle is chosen")
     assert page.complaints() == []

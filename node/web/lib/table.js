@@ -1,8 +1,8 @@
 // A table whose rows are made once and then changed in place, so that focus and typing survive.
+import {watchAim} from './aim.js';
 import {el, setText} from './dom.js';
 
-// Rows keep their places this long after the pointer has moved, so a click hits what it aimed at.
-const AIMING_MS = 1500;
+const HELD_BACK = 'The list has changed. Move the pointer off it to see how.';
 
 /**
  * @template T
@@ -66,11 +66,9 @@ function arrange(body, wanted) {
 export function createTable(label, columns, keyOf, whenEmpty) {
   /** @type {Map<string, Row<T>>} */
   const rows = new Map();
-  let steadyUntilMs = 0;
-  const body = el('tbody', {
-    onpointermove: () => steadyUntilMs = performance.now() + AIMING_MS,
-    onpointerleave: () => steadyUntilMs = 0,
-  });
+  const body = el('tbody');
+  const isAimedAt = watchAim(body);
+  const heldBack = el('p', {class: 'muted', hidden: true}, HELD_BACK);
   const empty = el('p', {class: 'empty', hidden: true}, whenEmpty);
   const titles = columns.map(({title, kind}) =>
     el('th', {scope: 'col', class: kind || false}, title));
@@ -84,12 +82,12 @@ export function createTable(label, columns, keyOf, whenEmpty) {
 
   /**
    * A row that has the focus stays, dimmed, until that moves on.
-   * @param {Set<string>} keys
+   * @param {Set<string>} keys @param {boolean} keepsAll only dims the others
    */
-  function keepOnly(keys) {
+  function keepOnly(keys, keepsAll) {
     for (const [key, {element}] of rows) {
       element.classList.toggle('gone', !keys.has(key));
-      if (!keys.has(key) && !element.contains(document.activeElement)) {
+      if (!keys.has(key) && !keepsAll && !element.contains(document.activeElement)) {
         element.remove();
         rows.delete(key);
       }
@@ -98,9 +96,11 @@ export function createTable(label, columns, keyOf, whenEmpty) {
 
   /** @param {T[]} items */
   function show(items) {
-    if (performance.now() >= steadyUntilMs) {
-      const keys = items.map(keyOf);
-      keepOnly(new Set(keys));
+    const keys = items.map(keyOf);
+    const standsStill = isAimedAt() && rows.size > 0;
+    keepOnly(new Set(keys), standsStill);
+    heldBack.hidden = !standsStill || keys.every(key => rows.has(key));
+    if (!standsStill) {
       arrange(body, keys.map(key => {
         const row = rows.get(key) || createRow(columns);
         rows.set(key, row);
@@ -113,5 +113,5 @@ export function createTable(label, columns, keyOf, whenEmpty) {
 
   const head = el('thead', {}, el('tr', {}, ...titles));
   const table = el('table', {'aria-label': label}, head, body);
-  return {element: el('div', {class: 'scroll'}, table, empty), show, update};
+  return {element: el('div', {class: 'scroll'}, table, empty, heldBack), show, update};
 }

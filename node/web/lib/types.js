@@ -51,7 +51,7 @@
  * @typedef {object} Machine as the map has it
  * @property {string} name
  * @property {string} id
- * @property {string} state a member's, or "drained"
+ * @property {string} state a member's, or "draining", "drained" or "aside"
  * @property {number} cpus
  * @property {number} used
  *

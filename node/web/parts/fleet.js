@@ -4,7 +4,9 @@ import {get} from '../lib/api.js';
 /** @typedef {import('../lib/types.js').Machine} Machine */
 
 /** @type {Record<string, string>} */
-const STATES = {a: 'alive', r: 'drained', s: 'suspect', d: 'dead', l: 'left'};
+const STATES = {a: 'alive', n: 'draining', r: 'drained', f: 'aside', s: 'suspect', d: 'dead',
+  l: 'left'};
+export const UNUSUAL_STATES = Object.values(STATES).filter(state => state !== 'alive');
 const NAME_ORDER = new Intl.Collator('en', {numeric: true});
 
 let digest = '';

@@ -1,6 +1,7 @@
 // What changes a job: hold, release, cancel and retry, and its priority and cap.
 import {send} from '../lib/api.js';
 import {actionButton, el, setAttribute, setIdle, setText} from '../lib/dom.js';
+import {counted} from '../lib/format.js';
 import {notify} from '../lib/notice.js';
 import {isFinal} from './gauges.js';
 
@@ -31,17 +32,32 @@ function prepare(control, context, job, label) {
 }
 
 /**
- * @param {Context} context @param {Job} job @param {string} outcome what to say if it works
+ * @param {Context} context @param {Job} job
+ * @param {string | ((changed: Job) => string)} outcome what to say if it works
  * @param {string} method @param {object} [body] @param {string} [suffix] of the path
  */
 async function change(context, job, outcome, method, body, suffix = '') {
   try {
     const reply = await send(method, `jobs/${job.id}${suffix}`, body);
-    notify(`${job.name}: ${[outcome, ...reply.warnings].join('; ')}`, reply.warnings.length > 0);
+    const said = typeof outcome === 'string' ? outcome : outcome(reply.body);
+    notify(`${job.name}: ${[said, ...reply.warnings].join('; ')}`, reply.warnings.length > 0);
     context.onChange(reply.body);
   } catch (error) {
     notify(`${job.name}: ${/** @type {Error} */ (error).message}`, true);
   }
+}
+
+/**
+ * Asks first if a task is running. That may have begun since the last update.
+ * @param {Context} context @param {Job} shown
+ */
+async function cancelJob(context, shown) {
+  /** @type {Job} */
+  const job = await send('GET', `jobs/${shown.id}?limit=1`).then(reply => reply.body, () => shown);
+  const {running} = job.counts;
+  if (running === 0 || confirm(`Cancel ${job.name} (${job.id}, of ${job.owner})? ` +
+      `That stops ${counted(running, 'running task')}.`))
+    await change(context, job, 'cancelled', 'DELETE');
 }
 
 /** @param {Context} context @param {boolean} offersRetry @returns {Control} */
@@ -52,8 +68,7 @@ export function createActions(context, offersRetry) {
   const hold = actionButton('', () =>
     change(context, job, isHeld() ? 'released' : 'held', 'PATCH', {hold: !isHeld()}),
   {class: 'hold'});
-  const cancel = actionButton('Cancel', () => change(context, job, 'cancelled', 'DELETE'),
-    {class: 'danger'});
+  const cancel = actionButton('Cancel', () => cancelJob(context, job), {class: 'danger'});
   const retry = actionButton('Retry', () => change(context, job, 'retried', 'POST', {}, '/retry'),
     {hidden: !offersRetry});
   return {element: el('span', {class: 'actions'}, hold, cancel, retry), show(latest) {
@@ -72,6 +87,7 @@ export function createActions(context, offersRetry) {
  * @property {string} name
  * @property {'priority' | 'max_running'} key
  * @property {(job: Job, direction: number) => number | null} step null if it can go no further
+ * @property {(value: number | string) => string} [refuse] why it is not sent; empty if it is
  */
 
 /** @type {Setting} */
@@ -85,13 +101,17 @@ export const CAP = {name: 'cap', key: 'max_running', step(job, by) {
   if (job.cap === null)
     return by < 0 ? Math.max(job.counts.running - 1, 1) : null;
   return job.cap + by > 0 ? job.cap + by : null;
+}, refuse(value) {
+  // To the agent 0 means no cap, which is the opposite of what it says.
+  return parseFloat(String(value)) === 0 ?
+    "a cap is at least 1, so it is unchanged: Hold starts no more tasks, and 'none' lifts it" : '';
 }};
 
 /**
  * A field between a minus and a plus. Enter sends what was typed, and Escape drops it.
  * @param {Context} context @param {Setting} setting @returns {Control}
  */
-export function createStepper(context, {name, key, step}) {
+export function createStepper(context, {name, key, step, refuse}) {
   /** @type {Job} */
   let job;
   let isEdited = false;
@@ -101,12 +121,19 @@ export function createStepper(context, {name, key, step}) {
   const [lower, raise] = [-1, 1].map(by =>
     actionButton(by < 0 ? '−' : '+', () => set(() => step(job, by))));
 
+  /** @param {Job} changed */
+  const describe = changed =>
+    changed[key] === null ? `${name} is lifted` : `${name} is now ${changed[key]}`;
+
   /** @param {() => number | string | null} choose */
   function set(choose) {
     turn = turn.then(async () => {
       const value = choose();
-      if (value !== null)
-        await change(context, job, `${name} is now ${value}`, 'PATCH', {[key]: value});
+      const refusal = value !== null && refuse ? refuse(value) : '';
+      if (refusal)
+        notify(`${job.name}: ${refusal}`, true);
+      else if (value !== null)
+        await change(context, job, describe, 'PATCH', {[key]: value});
       show(job);
     });
   }

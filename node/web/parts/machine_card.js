@@ -13,8 +13,10 @@ function factsOf(node) {
     `${format(node.used[key])} of ${format(node.capacity[key])} in use` : ''];
   const attributes = Object.entries({...node.attributes, ...node.spellings})
     .filter(([name]) => !SHOWN_AS_USAGE.includes(name));
+  const drain = node.draining ? 'draining' : 'drained';
   return [
-    ['state', node.drained ? `${node.state}, drained` : node.state],
+    ['state', node.drained ? `${node.state}, ${drain}` : node.state],
+    ['stands aside', node.fault],
     ['address', node.address],
     usage('cpus', number), usage('memory', size), usage('disk', size), usage('gpus', number),
     ['accepts', node.accept],

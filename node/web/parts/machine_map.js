@@ -1,12 +1,14 @@
 // The map of the machines. The pointer or the arrow keys point at one, and a click or Enter
 // chooses it.
+import {watchAim} from '../lib/aim.js';
 import {el, setText} from '../lib/dom.js';
+import {UNUSUAL_STATES} from './fleet.js';
 import {createPainter, describeLoad, layOut} from './map_paint.js';
 
 /** @typedef {import('../lib/types.js').Machine} Machine */
 
 const KEY = [['load-0', 'idle'], ['load-1', ''], ['load-2', ''], ['load-3', ''], ['load-4', 'full'],
-  ['drained', 'drained'], ['suspect', 'suspect'], ['dead', 'dead'], ['left', 'left']];
+  ...UNUSUAL_STATES.map(state => [state, state])];
 
 function createKey() {
   return el('span', {'class': 'key', 'aria-hidden': true}, ...KEY.map(([shade, label]) => {
@@ -15,6 +17,16 @@ function createKey() {
     return shade === 'load-0' ? el('span', {}, label, swatch) :
       el('span', {class: shade.startsWith('load') ? 'joined' : ''}, swatch, label);
   }));
+}
+
+/**
+ * Those that have joined come last, and one that has been forgotten keeps its place.
+ * @param {Machine[]} old @param {Machine[]} latest
+ */
+function inOldPlaces(old, latest) {
+  const byId = new Map(old.map(machine => [machine.id, {...machine, state: 'left'}]));
+  latest.forEach(machine => byId.set(machine.id, machine));
+  return [...byId.values()];
 }
 
 /**
@@ -38,6 +50,7 @@ export function createMap(signal, height, onChoose) {
   const cursor = el('div', {class: 'cursor', hidden: true});
   const caption = el('span', {class: 'caption', role: 'status'});
   const key = createKey();
+  const isAimedAt = watchAim(canvas);
 
   /** @param {number} position -1 for none */
   function point(position) {
@@ -103,7 +116,10 @@ export function createMap(signal, height, onChoose) {
    */
   function show(latest, lights = () => true, marks = false) {
     const isSame = latest === machines;
-    machines = latest;
+    const aimed = machines[pointed];
+    machines = !isSame && isAimedAt() ? inOldPlaces(machines, latest) : latest;
+    if (!isSame && aimed)
+      pointed = machines.findIndex(({id}) => id === aimed.id);
     isLit = lights;
     isMarking = marks;
     if (!isSame)

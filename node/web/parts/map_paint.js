@@ -1,4 +1,5 @@
 // Lays the machines out as a grid, and paints them. Few get tiles with names, and many get dots.
+import {counted} from '../lib/format.js';
 
 /**
  * @typedef {import('../lib/types.js').Machine} Machine
@@ -38,8 +39,10 @@ function shadeOf({state, cpus, used}) {
 
 /** @param {Machine} machine */
 export function describeLoad({state, cpus, used}) {
+  if (state === 'draining')
+    return `draining, ${counted(used, 'cpu')}`;
   if (state !== 'alive')
-    return state;
+    return state === 'aside' ? 'stands aside' : state;
   return cpus === 0 ? 'submits only' : `${used} of ${cpus} cpus`;
 }
 
@@ -96,7 +99,7 @@ export function createPainter(canvas, grid, machines) {
       pen.fillText(shorten(pen, machine.name, width - 16), x + 8, y + 20);
       pen.font = `12px ${style.fontFamily}`;
       pen.fillText(describeLoad(machine), x + 8, y + 37, width - 16);
-    } else if (shade === 'dead' || shade === 'suspect') {
+    } else if (['dead', 'suspect', 'aside'].includes(shade)) {
       // A hole marks trouble for those who cannot tell the colours apart.
       pen.clearRect(x + width / 3, y + height / 3, width / 3, height / 3);
     }

@@ -3,7 +3,7 @@ import {actionButton, card, choice, el, setText} from '../lib/dom.js';
 import {live} from '../lib/live.js';
 import {createPager} from '../lib/pager.js';
 import {createTable} from '../lib/table.js';
-import {fetchMachines} from '../parts/fleet.js';
+import {fetchMachines, UNUSUAL_STATES} from '../parts/fleet.js';
 import {createBadge, createMeter} from '../parts/gauges.js';
 import {createMachineCard} from '../parts/machine_card.js';
 import {createMap} from '../parts/machine_map.js';
@@ -13,8 +13,7 @@ import {createMatchBox} from '../parts/match_box.js';
 
 const MAP_HEIGHT = 360;
 const PAGE_MACHINES = 15;
-const STATES = [['', 'Any state'],
-  ...['alive', 'drained', 'suspect', 'dead', 'left'].map(state => [state, state])];
+const STATES = [['', 'Any state'], ...['alive', ...UNUSUAL_STATES].map(state => [state, state])];
 
 /** @param {(machine: Machine) => void} onChoose */
 function createList(onChoose) {

@@ -12,9 +12,11 @@ const MAP_HEIGHT = 300;
 const SHOWN_QUEUES = 10;
 
 /** @param {any} status as /v1/status gives it */
-function tilesOf({members, capacity, used, jobs}) {
+function tilesOf({members, capacity, used, jobs, faults}) {
   const down = ['suspect', 'dead'].filter(state => members[state])
     .map(state => `${number(members[state])} ${state}`);
+  if (faults.length > 0)
+    down.push(`${number(faults.length)} standing aside`);
   /** @param {string} title @param {string} key @param {(amount: number) => string} format */
   const usage = (title, key, format) =>
     [title, percent(used[key], capacity[key]), `${format(used[key])} of ${format(capacity[key])}`];
