@@ -315,6 +315,7 @@ int runner_main(int argc, char **argv)
             due_ms = turn(&runner, due_ms);
         while (is_needed(&runner));
     }
+    bool is_stuck = ready && workers_are_busy(runner.workers);
     /* The agent takes a refusal or a hang-up to mean that the lock is free. */
     tear_down(&runner);
     if (!ready) {
@@ -325,5 +326,7 @@ int runner_main(int argc, char **argv)
         wire_flush(&runner.agent);
     }
     wire_close(&runner.agent);
+    if (is_stuck)
+        _exit(0); /* exit handlers must not wait for a thread that hangs on a file server */
     return ready ? 0 : ERROR_FAILED;
 }

@@ -2,7 +2,6 @@
 
 #include "gossip/base/text.h"
 #include "node/io/clock.h"
-#include "node/runner/scratch.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -20,33 +19,8 @@ void task_free(struct task *task)
     free(task->scratch);
     free(task->cgroup);
     free(task->launch.stderr_path);
+    workspace_free(&task->launch.workspace);
     free(task);
-}
-
-static void run_cleaning(void *context)
-{
-    const struct task *task = context;
-    const struct launch *launch = &task->launch;
-    if (task->cgroup)
-        cgroup_remove(task->cgroup);
-    if (task->owes_note)
-        redirect_note(launch->stderr_path, &launch->stderr_file, task->request.user,
-                      task->end.detail);
-    if (launch->made_scratch)
-        scratch_remove(task->scratch, task->request.user);
-}
-
-static void cleaning_done(void *context)
-{
-    struct task *task = context;
-    task->stage = STAGE_DONE;
-}
-
-void task_clean(struct task *task, struct workers *workers)
-{
-    task->stage = STAGE_CLEANING;
-    task->work = (struct work){run_cleaning, cleaning_done, task};
-    workers_submit(workers, &task->work);
 }
 
 bool task_awaits_input(struct task *task)
@@ -183,8 +157,5 @@ void task_wind_up(struct task *task, struct watcher *watcher)
         task->owes_note = task->launch.stderr_path != NULL;
     }
     close_outputs(task);
-    if (task->launch.made_scratch || task->cgroup || task->owes_note)
-        task_clean(task, watcher->workers);
-    else
-        task->stage = STAGE_DONE;
+    task->stage = STAGE_DONE;
 }

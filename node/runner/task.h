@@ -29,6 +29,10 @@ struct task {
     struct restraint restraint;
     struct launch launch;
     struct work work;
+    bool is_called_off; /* its command never ran, and never will */
+    bool is_hung; /* it has been reported, and stays only because its worker has not returned */
+    int64_t overdue_ms; /* when to see whether its launch or its cleaning hangs */
+    int64_t progress;   /* of its cleaning, when that was last seen */
     struct attempt_end end;
 };
 
@@ -40,7 +44,5 @@ const char *task_input_failure(const struct task *task);
 /* Has a worker start its process, with the output going to pipes that `epoll` reports. */
 bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
                  struct workers *workers, struct error *error);
-/* Once its tree is gone: completes its end and its output, and cleans up if there is need. */
+/* Once its tree is gone: completes its end and its output, and leaves it STAGE_DONE. */
 void task_wind_up(struct task *task, struct watcher *watcher);
-/* Has a worker remove its scratch directory and its cgroup. */
-void task_clean(struct task *task, struct workers *workers);
