@@ -36,8 +36,7 @@ static void cut_last_name(char *path)
         *slash = '\0';
 }
 
-/* Our cgroup's folder, or NULL if there is no cgroup v2 at the mount. */
-static char *find_own(struct cgroup_view view)
+char *enforcement_own_cgroup(struct cgroup_view view)
 {
     struct buf lines = {0};
     buf_append_string(&lines, "\n");
@@ -261,7 +260,7 @@ bool enforcement_set_up(struct enforcement *enforcement, const char *choice,
         use_watch(enforcement, "cgroups are turned off by --cgroup");
         return true;
     }
-    char *own = find_own(view);
+    char *own = enforcement_own_cgroup(view);
     struct error why;
     bool done = true;
     if (choice && strcasecmp(choice, "auto") != 0)
@@ -278,7 +277,7 @@ bool enforcement_check(const char *choice, struct cgroup_view view, struct error
 {
     if (!choice || strcasecmp(choice, "off") == 0 || strcasecmp(choice, "auto") == 0)
         return true;
-    char *own = find_own(view);
+    char *own = enforcement_own_cgroup(view);
     bool usable = set_up_named(NULL, choice, own, view, error);
     free(own);
     return usable;

@@ -20,6 +20,8 @@ struct cgroup_view {
 };
 #define SYSTEM_CGROUP_VIEW ((struct cgroup_view){"/sys/fs/cgroup", "/proc/self/cgroup"})
 
+/* This process's folder, which the caller frees, or NULL if there is no cgroup v2 at the mount. */
+char *enforcement_own_cgroup(struct cgroup_view view);
 /* `choice` is "auto" (or NULL), "off" or a cgroup's folder. It may move this process and its
  * children into a cgroup below their own. Fails, with nothing to free, only for a choice that
  * cannot be honoured. A second call finds what the first one made. */
