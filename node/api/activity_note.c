@@ -2,8 +2,9 @@
 
 static void write_cut_text(struct buf *out, const char *text)
 {
-    write_bytes(out,
-                (struct slice){(const uint8_t *)text, text ? strnlen(text, MAX_ACTIVITY_TEXT) : 0});
+    char *cut = text ? alloc_text(text, strnlen(text, MAX_ACTIVITY_TEXT)) : NULL;
+    write_text(out, cut);
+    free(cut);
 }
 
 void activity_note_write(struct buf *out, const struct activity_note *note)

@@ -77,6 +77,11 @@ void call_wake(struct call *call)
     call->service->wake(call->service->wake_context);
 }
 
+void call_wake_callback(void *call)
+{
+    call_wake(call);
+}
+
 void call_then(struct call *call, step_fn *step, int64_t wake_at_ms)
 {
     call->step = step;

@@ -106,6 +106,8 @@ void call_warn_of_queues(struct call *call);
 /* Runs `step` when the call is woken, or at `wake_at_ms`, which may be NEVER. */
 void call_then(struct call *call, step_fn *step, int64_t wake_at_ms);
 void call_wake(struct call *call);
+/* The same, for a part that calls back with a context. */
+void call_wake_callback(void *call);
 /* From now on, a change to a target's job wakes it. */
 void call_watch_targets(struct call *call);
 /* For one request to the core. If the core takes that, call call_await_ticket(). */
@@ -141,6 +143,7 @@ step_fn handle_submit, handle_match;
 step_fn handle_jobs, handle_wait;
 step_fn handle_show, handle_why, handle_follow, handle_read;
 step_fn handle_attach, handle_turn, handle_feed;
+step_fn handle_fetch, handle_script;
 step_fn handle_change;
 step_fn handle_queues, handle_limits, handle_setting;
 step_fn handle_nodes, handle_forget, handle_drain, handle_set_node;

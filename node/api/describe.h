@@ -18,13 +18,15 @@ struct task_history;
 json_t *describe_job(const struct core *core, const struct job *job);
 /* The same. A brief one lacks its nulls and its counts of zero, which are half of its cost. */
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
-/* As `show` gives it, but for its tasks. */
-json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables);
+/* As `show` gives it, but for its tasks. Only its owner and administrators see its variables. */
+json_t *describe_whole_job(const struct core *core, const struct job *job, bool for_owner);
 /* Adds "kept_aside" if the job's outputs replaced files that its tasks never saw. */
 void describe_kept_aside(json_t *object, const struct core *core, const struct job *job);
 /* A task as `show` lists it. `inquiry` may be NULL. */
 json_t *describe_task(const struct core *core, const struct job *job,
                       const struct task_history *task, const struct inquiry *inquiry);
+/* Its machine's name, or null if it has none. */
+json_t *describe_attempt_node(const struct core *core, const struct past_attempt *attempt);
 /* Where an attempt that has ended ran. NULL if it did not start, or if that is not known. */
 const char *describe_attempt_directory(const struct job_spec *spec,
                                        const struct past_attempt *attempt);

@@ -3,6 +3,7 @@
 #include "node/api/fields.h"
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
+#include "node/api/script.h"
 #include "node/core/delivery.h"
 #include "node/files/files.h"
 
@@ -143,12 +144,26 @@ static void add_obstacles(json_t *object, const struct core *core, const struct 
     vec_free(&bars);
 }
 
-json_t *describe_whole_job(const struct core *core, const struct job *job, bool with_variables)
+static void hide_secrets(json_t *options, size_t public_words)
+{
+    json_object_del(options, "env");
+    json_t *command = json_object_get(options, "command");
+    if (json_array_size(command) <= public_words)
+        return;
+    while (json_array_size(command) > public_words)
+        json_array_remove(command, json_array_size(command) - 1);
+    json_array_append_new(command, json_string(SCRIPT_WORD));
+}
+
+json_t *describe_whole_job(const struct core *core, const struct job *job, bool for_owner)
 {
     json_t *object = describe_job(core, job);
     json_t *options = job_options_write(job->spec);
-    if (!with_variables)
-        json_object_del(options, "env");
+    size_t public_words = script_first_word(&job->spec->command);
+    if (!for_owner)
+        hide_secrets(options, public_words);
+    if (job->spec->script_digest || public_words < job->spec->command.count)
+        field_set_flag(object, "has_script", true);
     json_object_update_missing(object, options);
     json_decref(options);
     json_object_del(object, "hold");

@@ -23,6 +23,13 @@ const char *describe_attempt_directory(const struct job_spec *spec,
     return ran_in_place ? spec->cwd : NULL;
 }
 
+json_t *describe_attempt_node(const struct core *core, const struct past_attempt *attempt)
+{
+    bool needs_name = !attempt->node_name && attempt->locator.holder;
+    return needs_name ? describe_node(core, attempt->locator.holder)
+                      : field_of_text(attempt->node_name);
+}
+
 static const struct activity_report *find_report(const struct subject *it,
                                                  const struct past_attempt *attempt)
 {
@@ -83,6 +90,10 @@ static void add_result(json_t *object, const struct subject *it, const struct pa
         field_set_text(object, "detail", attempt->detail);
     field_set(object, "cpu_time", field_of_real((double)attempt->cpu_us / 1e6));
     field_set(object, "peak_memory", field_of_real((double)attempt->peak_memory_kib / 1024));
+    static const char *const stream_keys[] = {"stdin_bytes", "stdout_bytes", "stderr_bytes"};
+    for (size_t i = 0; i < COUNT_OF(stream_keys); i++)
+        if (attempt->stream_bytes[i] > 0)
+            field_set_integer(object, stream_keys[i], (int64_t)attempt->stream_bytes[i]);
     const char *directory = describe_attempt_directory(it->job->spec, attempt);
     if (directory)
         field_set_text(object, "directory", directory);
@@ -92,10 +103,7 @@ static void add_result(json_t *object, const struct subject *it, const struct pa
 static void add_attempt(json_t *object, const struct subject *it,
                         const struct past_attempt *attempt)
 {
-    bool needs_name = !attempt->node_name && attempt->locator.holder;
-    field_set(object, "node",
-              needs_name ? describe_node(it->core, attempt->locator.holder)
-                         : field_of_text(attempt->node_name));
+    field_set(object, "node", describe_attempt_node(it->core, attempt));
     field_set_integer(object, "attempt", attempt->number);
     bool has_code = attempt->has_result && attempt->exit_code >= 0;
     field_set(object, "exit_code", has_code ? json_integer(attempt->exit_code) : json_null());

@@ -29,6 +29,8 @@ static const struct handler {
     [OP_WAIT] = {handle_wait},
     [OP_FOLLOW] = {handle_follow, RIGHT_OWNER, "read its output"},
     [OP_READ] = {handle_read, RIGHT_OWNER, "read its output"},
+    [OP_FETCH] = {handle_fetch, RIGHT_OWNER, "fetch its outputs"},
+    [OP_SCRIPT] = {handle_script, RIGHT_OWNER, "read its script"},
     [OP_CANCEL] = {handle_change, RIGHT_OWNER, "cancel it"},
     [OP_HOLD] = {handle_change, RIGHT_OWNER, "hold it"},
     [OP_RELEASE] = {handle_change, RIGHT_OWNER, "release it"},

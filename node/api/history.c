@@ -189,6 +189,7 @@ static void offer_result(struct history *history, struct task_history *task,
                                    .delivery = end->delivery,
                                    .parcel = end->parcel,
                                    .kept_aside = end->kept_aside};
+    memcpy(attempt.stream_bytes, end->stream_bytes, sizeof(attempt.stream_bytes));
     enum standing standing = standing_of(task, end);
     if (outranks(&attempt, standing, task))
         choose(history, task, attempt, standing);

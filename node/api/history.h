@@ -32,6 +32,7 @@ struct past_attempt {
     uint64_t elapsed_us;
     uint64_t cpu_us;
     uint64_t peak_memory_kib;
+    uint64_t stream_bytes[3];
     const char *outcome;
     const char *node_name;
     const char *detail;

@@ -34,6 +34,8 @@ static const struct shape {
     [OP_ATTACH] = {"attach", ONE_TARGET},
     [OP_TURN] = {"turn", ONE_TARGET, true},
     [OP_FEED] = {"feed", ONE_TARGET, true, "locator"},
+    [OP_FETCH] = {"fetch", ONE_TARGET, true},
+    [OP_SCRIPT] = {"script", ONE_TARGET, true},
     [OP_CANCEL] = {"cancel", SOME_TARGETS, true},
     [OP_HOLD] = {"hold", SOME_TARGETS},
     [OP_RELEASE] = {"release", SOME_TARGETS},
@@ -247,6 +249,19 @@ static bool read_grouping(const json_t *object, struct request *request, struct 
                        field_text(object, "by"));
 }
 
+static bool read_destination(const json_t *object, struct request *request, struct error *error)
+{
+    const char *directory = field_text(object, "directory");
+    request->owed_only = field_flag(object, "owed_only");
+    if (field_flag(object, "discard"))
+        return !*directory || error_input(error, "give either \"directory\" or \"discard\"");
+    if (*directory != '/' || strlen(directory) >= MAX_DIRECTORY_BYTES)
+        return error_input(error, "fetch needs a \"directory\": an absolute path of up to %d bytes",
+                           MAX_DIRECTORY_BYTES - 1);
+    request->directory = alloc_string(directory);
+    return true;
+}
+
 /* The fields that only one or two operations take. */
 static bool read_particulars(const json_t *object, struct request *request, struct error *error)
 {
@@ -268,6 +283,8 @@ static bool read_particulars(const json_t *object, struct request *request, stru
         request->ends = field_flag(object, "ends");
         return field_append_bytes(&request->data, object, "data") ||
                error_input(error, "\"data\" is not base 64");
+    case OP_FETCH:
+        return read_destination(object, request, error);
     case OP_WAIT:
         request->tasks_only = field_flag(object, "tasks_only");
         return true;
@@ -355,6 +372,7 @@ void request_free(struct request *request)
     spec_vec_free(&request->jobs);
     buf_free(&request->data);
     free(request->node);
+    free(request->directory);
     free(request->name);
     free(request->token);
     free(request->user);

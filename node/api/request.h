@@ -28,6 +28,8 @@ enum operation {
     OP_ATTACH,
     OP_TURN,
     OP_FEED,
+    OP_FETCH,
+    OP_SCRIPT,
     OP_CANCEL,
     OP_HOLD,
     OP_RELEASE,
@@ -90,6 +92,7 @@ struct request {
     bool brief;      /* and their nulls and zero counts are left out */
     bool consume;    /* what is read of the output need not be kept */
     bool ends;       /* the input, after `data` */
+    bool owed_only;  /* a fetch leaves out what has been delivered */
     bool read_only;
     bool by_user; /* these two say what usage is not summed over */
     bool by_queue;
@@ -108,9 +111,10 @@ struct request {
     struct locator locator;
     int64_t offsets[OUTPUT_STREAM_COUNT]; /* -1 for a stream that is not wanted */
     char *node;
-    char *name;  /* of a queue or a limit, in lower case */
-    char *token; /* to revoke, or NULL */
-    char *user;  /* whose tokens to revoke, or NULL */
+    char *directory; /* to fetch into; NULL to discard */
+    char *name;      /* of a queue or a limit, in lower case */
+    char *token;     /* to revoke, or NULL */
+    char *user;      /* whose tokens to revoke, or NULL */
     string_vec attributes;
     queue_change_vec settings;
     struct job_filter filter;

@@ -13,11 +13,6 @@ void session_drop_history(struct session *session)
     session->history = NULL;
 }
 
-static void wake_call(void *call)
-{
-    call_wake(call);
-}
-
 static void await_records(struct call *call)
 {
     const struct history *history = call->session->history;
@@ -36,7 +31,7 @@ static void load_records(struct call *call)
     if (call->outcome == REQUEST_DISK_FAILED)
         call_warn(call, "the agent cannot write to its disk (%s), so recent results are missing",
                   call_disk_failure(call));
-    history_load(call->session->history, call->service->store, wake_call, call);
+    history_load(call->session->history, call->service->store, call_wake_callback, call);
     call_then(call, await_records, NEVER);
 }
 

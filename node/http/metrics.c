@@ -205,7 +205,7 @@ static void take_status(struct exchange *exchange, json_t *status)
               (double)json_array_size(json_object_get(status, "faults")));
     write_one(out, "draining_nodes", "Machines that are up, and finish their last tasks.",
               (double)json_array_size(json_object_get(status, "draining")));
-    write_one(out, "drained_nodes", "Machines that are up and drained, and run nothing.",
+    write_one(out, "drained_nodes", "Machines that are up and under a drain, busy ones included.",
               (double)json_array_size(json_object_get(status, "drained")));
     write_one(out, "bars", "Machines barred from a job that they keep failing, up to 100.",
               (double)json_array_size(json_object_get(status, "bars")));

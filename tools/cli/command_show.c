@@ -8,10 +8,21 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum {
     USUAL_TASK_ROWS = 50,
     USUAL_DEPENDENCY_ROWS = 20,
+};
+
+struct show_choices {
+    bool script;
+};
+
+const struct option show_options[] = {
+    {"script", NULL, "print the job's #SBATCH script, and nothing else",
+     offsetof(struct show_choices, script), OPTION_FLAG},
+    {0},
 };
 
 struct showing {
@@ -146,6 +157,8 @@ static void print_job(json_t *job, bool lists_all)
     }
     grid_add(&facts, "command");
     grid_take(&facts, &text);
+    if (field_flag(job, "has_script"))
+        add_fact(&facts, "script", "private: its owner reads it with --script");
     add_fact(&facts, "directory", field_text(job, "directory"));
     add_options(&facts, job);
     static const char *const shares[] = {"weight", "due"};
@@ -292,9 +305,35 @@ static bool take_page(void *context, json_t *page, struct error *error)
     return true;
 }
 
+/* A terminal gets no control characters from it, since an administrator may read anybody's. */
+static bool print_script(struct invocation *it, struct error *error)
+{
+    json_t *result = client_ask(&it->client, request_about("script", &it->arguments.words, error),
+                                ASK_QUERY, error);
+    struct buf script = {0};
+    bool ok = result && (field_append_bytes(&script, result, "script") ||
+                         error_failed(error, "the agent sent a script that cannot be decoded"));
+    if (ok && it->arguments.json) {
+        field_set_text(result, "script", buf_text(&script));
+        print_json(result);
+    } else if (ok && isatty(STDOUT_FILENO)) {
+        print_lines(buf_text(&script));
+    } else if (ok) {
+        fwrite(buf_text(&script), 1, script.size, stdout);
+    }
+    buf_free(&script);
+    json_decref(result);
+    return ok;
+}
+
 bool command_show(struct invocation *it, struct error *error)
 {
     const struct arguments *arguments = &it->arguments;
+    struct show_choices choices = {0};
+    if (!arguments_apply_own(arguments, &choices, error))
+        return false;
+    if (choices.script)
+        return print_script(it, error);
     json_t *request = request_about("show", &arguments->words, error);
     if (!request)
         return false;

@@ -77,6 +77,8 @@ struct logs_choices {
 };
 extern const struct option logs_options[];
 command_fn command_wait, command_change, command_jobs, command_why, command_show;
+command_fn command_fetch;
+extern const struct option show_options[], fetch_options[];
 command_fn command_nodes, command_forget, command_drain, command_resume, command_set_node;
 command_fn command_status, command_leave, command_restart;
 command_fn command_queues, command_set_queue, command_remove_queue;

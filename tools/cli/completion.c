@@ -75,6 +75,12 @@ static const char *kind_of_operand(const struct command *command)
                                            : "text";
 }
 
+/* Of the operands after the first, where they are of another kind; else NULL. */
+static const char *kind_of_later_operand(const struct command *command)
+{
+    return command && strstr(command->usage, "] [DIR") ? "folders" : NULL;
+}
+
 static const struct command *find_exactly(const char *name)
 {
     for (const struct command *command = commands; command->name; command++)
@@ -159,7 +165,9 @@ static void describe_for_bash(struct buf *out, const struct topic *topic)
             buf_printf(out, " [-%c]='%s'", option->letter, kind);
     }
     const char *operand = kind_of_operand(topic->command);
-    buf_printf(out, " )\n        operand='%s'\n", operand ? operand : "");
+    const char *later = kind_of_later_operand(topic->command);
+    buf_printf(out, " )\n        operand='%s' later_operand='%s'\n", operand ? operand : "",
+               later ? later : "");
 }
 
 /* Inside a specification for _arguments. */
@@ -208,6 +216,9 @@ static void describe_for_zsh(struct buf *out, const struct topic *topic)
     const char *operand = kind_of_operand(topic->command);
     if (topic->command && topic->command->words == WORDS_COMMAND)
         append_zsh_word(out, "(-)*::command:_normal");
+    else if (kind_of_later_operand(topic->command))
+        buf_printf(out, "\n            ':argument: _shoal_offer %s' ':argument: _shoal_offer %s'",
+                   operand, kind_of_later_operand(topic->command));
     else if (operand)
         buf_printf(out, "\n            '*:argument: _shoal_offer %s'", operand);
     buf_append_string(out, " )\n");

@@ -42,7 +42,7 @@ _shoal_join_words() {
 
 _shoal() {
     local program=${COMP_WORDS[0]} words=() socket=() operands=() next_words=() word
-    local name='' operand='' awaiting='' options_ended=''
+    local name='' operand='' later_operand='' awaiting='' options_ended=''
     local -A options=()
     COMPREPLY=()
     _shoal_join_words
@@ -75,6 +75,8 @@ _shoal() {
         _shoal_offer "words ${next_words[*]}"
     elif [[ ${#operands[@]} != 0 && $operand == programs ]]; then
         _shoal_offer files
+    elif [[ ${#operands[@]} != 0 && $later_operand ]]; then
+        _shoal_offer "$later_operand"
     else
         _shoal_offer "${operand:-words ${!options[*]}}"
     fi

@@ -44,6 +44,22 @@ static void print_json_between(const char *before, const json_t *value, const ch
     buf_free(&out);
 }
 
+void print_lines(const char *text)
+{
+    struct buf out = {0};
+    while (*text) {
+        size_t size = strcspn(text, "\t\n");
+        char *piece = alloc_text(text, size);
+        text_append_printable(&out, piece);
+        free(piece);
+        size_t blanks = strspn(text + size, "\t\n");
+        buf_append(&out, text + size, blanks);
+        text += size + blanks;
+    }
+    fputs(buf_text(&out), stdout);
+    buf_free(&out);
+}
+
 void print_json(const json_t *value)
 {
     print_json_between("", value, "\n");

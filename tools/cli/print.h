@@ -9,6 +9,8 @@
 PRINTF_LIKE(1) void print_note(const char *format, ...);
 /* One line on standard output. */
 void print_line(const char *text);
+/* Several, in which tabs stay as they are. */
+void print_lines(const char *text);
 void print_json(const json_t *value);
 /* An array whose items come one by one. `*count` starts at 0. */
 void print_json_item(const json_t *item, size_t *count);
