@@ -52,7 +52,7 @@ void cleaning_begin(struct task *task, struct workers *workers)
         snprintf(end->scratch, sizeof(end->scratch), "%s", scratch);
     workspace->keeps_leftovers =
         scratch && task->request.keeps_leftovers && !task->forgotten && has_results(end->ending);
-    end->has_leftovers = workspace->keeps_leftovers; /* until the worker has looked */
+    workspace->has_leftovers = workspace->keeps_leftovers;
     if (task->cgroup || task->owes_note || !workspace_is_empty(workspace))
         submit(task, workers, clean);
     else

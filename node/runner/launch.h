@@ -31,7 +31,6 @@ struct launch {
     _Atomic char awaited[MAX_AWAITED_PATH]; /* the path that it touched last */
 
     struct workspace workspace; /* the caller clears and frees it */
-    bool made_scratch;
     bool in_cgroup;
     struct cgroup_bounds bounds;
     bool output_not_redirected; /* since the file would have gone with the scratch directory */

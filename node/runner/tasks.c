@@ -3,15 +3,17 @@
 #include "gossip/wire/link.h"
 #include "node/io/clock.h"
 #include "node/runner/cleaning.h"
+#include "node/runner/hang.h"
 #include "node/runner/mark.h"
 #include "node/runner/scratch.h"
-
-#include <assert.h>
 
 enum {
     JOURNAL_RETRY_MS = 1000,
     FILES_PER_TASK = 2 * OUTPUT_STREAM_COUNT,
     SPARE_FILES = 128,
+    /* While a task runs, there is a step in every heartbeat. So a longer gap than this shows that
+     * we were frozen or suspended, and the agent may have been too. */
+    MAX_AWAKE_GAP_MS = 2 * RUNNER_HEARTBEAT_MS,
 };
 
 struct tasks {
@@ -19,7 +21,11 @@ struct tasks {
     struct forest forest;
     struct watcher watcher;
     VEC(struct task *) all; /* in the order of their starts */
+    size_t hung_count;
     bool closing;
+    int64_t stepped_ms;
+    int64_t silence_ms; /* for how long we have been awake, and heard nothing from the agent */
+    int64_t heard_ms;
 };
 
 static void recover(struct tasks *tasks, const struct journal_entry *entry)
@@ -36,6 +42,7 @@ static void recover(struct tasks *tasks, const struct journal_entry *entry)
     remains->cgroup = entry->cgroup ? alloc_string(entry->cgroup) : NULL;
     vec_push(&tasks->all, remains);
     cleaning_recover(remains, tasks->config.workers);
+    hang_watch(remains, clock_now_ms());
 }
 
 struct tasks *tasks_create(struct tasks_config config)
@@ -57,8 +64,9 @@ void tasks_destroy(struct tasks *tasks)
 {
     if (!tasks)
         return;
-    assert(tasks->all.count == 0);
     mark_sweep(tasks->config.mark_family);
+    if (tasks->hung_count > 0)
+        return;
     vec_free(&tasks->all);
     forest_free(&tasks->forest);
     free(tasks);
@@ -66,7 +74,7 @@ void tasks_destroy(struct tasks *tasks)
 
 size_t tasks_count(const struct tasks *tasks)
 {
-    return tasks->all.count;
+    return tasks->all.count - tasks->hung_count;
 }
 
 static void hand_back(struct task *task, enum hindrance hindrance, const char *why)
@@ -103,6 +111,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     }
     struct task *task = alloc_one(struct task);
     task->request = request;
+    task->overdue_ms = NEVER;
     task->streams = tasks->config.streams;
     task->scratch =
         request.scratch[0] ? alloc_string(request.scratch) : scratch_choose(request.scratch_parent);
@@ -118,23 +127,33 @@ void tasks_start(struct tasks *tasks, struct task_request request)
         enter_in_journal(tasks, task);
 }
 
+/* Returns whether its command never ran, and now never will. */
+static bool stop_before_start(struct task *task, enum ending ending, const char *why)
+{
+    /* Handing it back spares an at-most-once task from being lost. */
+    bool is_hand_back = ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED;
+    struct attempt_end end;
+    launch_describe_failure(&end, is_hand_back ? ENDING_UNSTARTED : ending, -1, why);
+    if (task->stage == STAGE_RUNNING)
+        return hang_call_off(task, &end, clock_now_ms());
+    task->end = end;
+    task->stage = STAGE_DONE;
+    return true;
+}
+
 /* The first reason stands, and a task that has exited by itself keeps that ending. */
 static void stop(struct task *task, enum ending ending, int64_t grace_ms, const char *why)
 {
     task->hurried = true;
-    if (task->stage > STAGE_RUNNING)
+    if (task->stage > STAGE_RUNNING || task->is_called_off)
         return;
     if (!task->stopped && !task->tree.reaped) {
+        if (stop_before_start(task, ending, why))
+            return;
         task->stopped = true;
         launch_describe_failure(&task->end, ending, -1, why);
     }
-    if (task->stage == STAGE_RUNNING)
-        tree_stop(&task->tree, clock_now_ms(), grace_ms);
-    else if (ending == ENDING_AGENT_LEFT || ending == ENDING_VANISHED)
-        hand_back(task, HINDRANCE_NONE,
-                  why); /* which spares an at-most-once task from being lost */
-    else
-        task->stage = STAGE_DONE;
+    tree_stop(&task->tree, clock_now_ms(), grace_ms);
 }
 
 static struct task *find(const struct tasks *tasks, const struct attempt_id *id)
@@ -188,17 +207,18 @@ void tasks_reap(struct tasks *tasks)
 }
 
 /* Stops the task if its time or its lease is up. Returns when to look again. */
-static int64_t judge(struct task *task, int64_t now_ms, int64_t heard_ms)
+static int64_t judge(const struct tasks *tasks, struct task *task, int64_t now_ms)
 {
     const struct task_request *request = &task->request;
-    int64_t lapse_ms = heard_ms + request->lease_ms;
+    int64_t lapse_ms = now_ms + request->lease_ms - tasks->silence_ms;
     int64_t timeout_ms =
         request->timeout_ms ? task->started_us / 1000 + request->timeout_ms + 1 : NEVER;
     if (now_ms >= timeout_ms)
         stop(task, ENDING_TIMED_OUT, request->grace_ms, "");
     if (now_ms >= lapse_ms)
         stop(task, ENDING_VANISHED, 0, "its agent was gone or frozen for a whole lease");
-    return MIN(lapse_ms > now_ms ? lapse_ms : NEVER, timeout_ms > now_ms ? timeout_ms : NEVER);
+    return MIN(lapse_ms > now_ms ? MIN(lapse_ms, now_ms + RUNNER_HEARTBEAT_MS) : NEVER,
+               timeout_ms > now_ms ? timeout_ms : NEVER);
 }
 
 /* Kills the task if it is over its memory. Returns when to look again. */
@@ -213,40 +233,75 @@ static int64_t restrain(struct tasks *tasks, struct task *task)
     return due_ms;
 }
 
-static void wind_up(struct tasks *tasks, struct task *task)
+static void clean(struct tasks *tasks, struct task *task, int64_t now_ms)
 {
-    task_wind_up(task, &tasks->watcher);
-    if (task->stage == STAGE_DONE)
-        cleaning_begin(task, tasks->config.workers);
+    cleaning_begin(task, tasks->config.workers);
+    hang_watch(task, now_ms);
 }
 
-static void report_done(struct tasks *tasks)
+static void wind_up(struct tasks *tasks, struct task *task, int64_t now_ms)
 {
-    size_t kept = 0;
-    vec_each (item, &tasks->all) {
-        struct task *task = *item;
-        if (task->stage == STAGE_RUNNING && task->tree.gone && !restraint_busy(&task->restraint))
-            wind_up(tasks, task);
-        /* It was forgotten during its cleaning, so nobody will collect them. */
-        if (task->stage == STAGE_DONE && task->forgotten && task->end.has_leftovers)
-            cleaning_begin(task, tasks->config.workers);
-        if (task->stage != STAGE_DONE) {
-            tasks->all.items[kept++] = task;
-            continue;
-        }
-        if (!task->forgotten) {
-            const struct attempt_id *id = &task->request.assignment.id;
-            journal_end(tasks->config.journal, id, &task->end);
-            tasks->config.ended(tasks->config.context, id, &task->end);
-        }
-        workspace_free(&task->launch.workspace);
-        task_free(task);
+    task_wind_up(task, &tasks->watcher);
+    if (task->stage != STAGE_DONE)
+        return;
+    /* What was killed was not its command. */
+    if (task->is_called_off && !task->launch.failed) {
+        task->end.exit_code = -1;
+        task->end.signal = 0;
     }
-    tasks->all.count = kept;
+    clean(tasks, task, now_ms);
+}
+
+static void report(struct tasks *tasks, struct task *task)
+{
+    if (task->forgotten)
+        return;
+    const struct attempt_id *id = &task->request.assignment.id;
+    journal_end(tasks->config.journal, id, &task->end);
+    tasks->config.ended(tasks->config.context, id, &task->end);
+    task->forgotten = true;
+}
+
+/* Moves it on once its processes are gone, or its worker hangs. */
+static void advance(struct tasks *tasks, struct task *task, int64_t now_ms)
+{
+    if (task->stage == STAGE_RUNNING && task->tree.gone && !restraint_busy(&task->restraint))
+        wind_up(tasks, task, now_ms);
+    if (task->is_hung)
+        return;
+    /* It was forgotten during its cleaning, so nobody will collect them. */
+    if (task->stage == STAGE_DONE && task->forgotten && task->end.has_leftovers)
+        clean(tasks, task, now_ms);
+    if (task->stage != STAGE_DONE && hang_step(task, now_ms)) {
+        report(tasks, task);
+        task->is_hung = true;
+        tasks->hung_count++;
+    }
 }
 
 /* Returns when to step again. */
-static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
+static int64_t report_done(struct tasks *tasks, int64_t now_ms)
+{
+    int64_t next_ms = NEVER;
+    size_t kept = 0;
+    vec_each (item, &tasks->all) {
+        struct task *task = *item;
+        advance(tasks, task, now_ms);
+        if (task->stage != STAGE_DONE) {
+            tasks->all.items[kept++] = task;
+            next_ms = MIN(next_ms, task->is_hung ? NEVER : task->overdue_ms);
+            continue;
+        }
+        report(tasks, task);
+        tasks->hung_count -= task->is_hung;
+        task_free(task);
+    }
+    tasks->all.count = kept;
+    return next_ms;
+}
+
+/* Returns when to step again. */
+static int64_t launch_new(struct tasks *tasks, int64_t now_ms)
 {
     const struct tasks_config *config = &tasks->config;
     struct error error;
@@ -259,14 +314,26 @@ static int64_t launch_new(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
         if (!committed || !task_launch(task, config->data_dir, config->epoll, &tasks->forest,
                                        config->workers, &error))
             hand_back(task, HINDRANCE_PASSING, error.text);
-        int64_t due_ms = task->stage == STAGE_RUNNING ? judge(task, now_ms, heard_ms) : now_ms;
+        hang_watch(task, now_ms);
+        int64_t due_ms = task->stage == STAGE_RUNNING ? judge(tasks, task, now_ms) : now_ms;
         next_ms = MIN(next_ms, due_ms);
     }
     return next_ms;
 }
 
+static void count_silence(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
+{
+    if (heard_ms != tasks->heard_ms)
+        tasks->silence_ms = 0;
+    int64_t gap_ms = now_ms - MAX(heard_ms, tasks->stepped_ms);
+    tasks->silence_ms += MIN(MAX(gap_ms, 0), MAX_AWAKE_GAP_MS);
+    tasks->heard_ms = heard_ms;
+    tasks->stepped_ms = now_ms;
+}
+
 int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
 {
+    count_silence(tasks, now_ms, heard_ms);
     int64_t next_ms = NEVER;
     vec_each (task, &tasks->all) {
         const char *unfed = (*task)->stage <= STAGE_RUNNING ? task_input_failure(*task) : NULL;
@@ -274,14 +341,15 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
             stop(*task, ENDING_FILES, 0, unfed);
         if ((*task)->stage != STAGE_RUNNING)
             continue;
-        int64_t judge_ms = judge(*task, now_ms, heard_ms);
+        int64_t judge_ms = judge(tasks, *task, now_ms);
         int64_t restrain_ms = restrain(tasks, *task);
         next_ms = MIN(next_ms, MIN(judge_ms, restrain_ms));
     }
     watcher_rest(&tasks->watcher, now_ms);
     int64_t forest_ms = forest_step(&tasks->forest, clock_now_ms());
-    report_done(tasks);
-    int64_t launch_ms = launch_new(tasks, now_ms, heard_ms);
+    next_ms = MIN(next_ms, forest_ms);
+    int64_t report_ms = report_done(tasks, now_ms);
+    int64_t launch_ms = launch_new(tasks, now_ms);
     int64_t workers_ms = workers_step(tasks->config.workers, now_ms);
-    return MIN(MIN(next_ms, workers_ms), MIN(forest_ms, launch_ms));
+    return MIN(MIN(next_ms, workers_ms), MIN(report_ms, launch_ms));
 }

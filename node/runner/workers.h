@@ -1,6 +1,6 @@
 /* Threads for what may block: looking a user up, entering a directory, executing a program,
- * removing a scratch directory. They are made on demand and never end, since the tasks that a
- * thread starts are its children. */
+ * removing a scratch directory. Work that hangs holds up no other. They are made on demand and
+ * never end, since the tasks that a thread starts are its children. */
 #pragma once
 
 #include "gossip/base/error.h"

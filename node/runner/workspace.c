@@ -81,7 +81,6 @@ bool workspace_make(struct workspace *workspace, enum workspace_folder folder, c
 void workspace_clear(struct workspace *workspace, const char *user)
 {
     const char *kept = workspace->keeps_leftovers ? workspace->paths[FOLDER_SCRATCH] : NULL;
-    workspace->has_leftovers = kept != NULL;
     struct account account = {0};
     if (workspace_is_empty(workspace) || !account_find(user, &account, NULL))
         return;

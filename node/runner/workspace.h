@@ -14,9 +14,9 @@ enum workspace_folder {
 
 /* Zero has no folder. */
 struct workspace {
-    char *paths[FOLDER_COUNT]; /* NULL for one that was not made */
-    bool keeps_leftovers;      /* workspace_clear() spares a scratch directory that is not empty */
-    bool has_leftovers;        /* and did so */
+    char *paths[FOLDER_COUNT];  /* NULL for one that was not made */
+    bool keeps_leftovers;       /* workspace_clear() spares a scratch directory that is not empty */
+    _Atomic bool has_leftovers; /* it clears this if there is nothing to spare */
 };
 
 void workspace_free(struct workspace *workspace);

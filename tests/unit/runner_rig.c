@@ -183,8 +183,8 @@ uint32_t rig_start(struct rig *rig, const char *const *command)
     for (; *command; command++)
         vec_push(&rig->spec.command, alloc_string(*command));
     struct assignment assignment = {rig_attempt(++rig->last_task), 3, rig->demand, rig->gpus};
-    runner_client_start(rig->client, &assignment, &rig->spec,
-                        &(struct task_setting){rig->spec.cwd});
+    rig->setting.directory = rig->spec.cwd;
+    runner_client_start(rig->client, &assignment, &rig->spec, &rig->setting);
     return rig->last_task;
 }
 

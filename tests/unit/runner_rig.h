@@ -19,7 +19,8 @@ struct rig {
     uv_timer_t tick;
     struct runner_config config;
     struct runner_client *client;
-    struct job_spec spec; /* with the next two, for the next start */
+    struct job_spec spec;        /* with the next three, for the next start */
+    struct task_setting setting; /* but its directory is the spec's */
     struct resources demand;
     uint64_t gpus;
     uint32_t last_task;

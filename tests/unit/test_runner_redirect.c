@@ -88,9 +88,9 @@ RIG_TEST(tasks_that_name_one_file_keep_each_others_output)
 RIG_TEST(a_file_that_cannot_be_opened_says_why)
 {
     rig_run(rig, "mkdir folder; mkfifo pipe");
-    redirect(rig, NULL, "no/such", NULL);
-    assert_cannot_open(rig, "no/such for --stdout");
-    assert_contains(rig_output(rig, rig->last_task, OUTPUT_STDERR), "its folder does not exist");
+    redirect(rig, NULL, "pipe/below", NULL);
+    assert_cannot_open(rig, "pipe/below for --stdout");
+    assert_contains(rig_output(rig, rig->last_task, OUTPUT_STDERR), "Not a directory");
     redirect(rig, NULL, NULL, "folder");
     assert_cannot_open(rig, "Is a directory");
     redirect(rig, "folder", NULL, NULL);
@@ -104,7 +104,7 @@ RIG_TEST(a_file_that_cannot_be_opened_says_why)
 
 RIG_TEST(output_is_not_thrown_away_with_a_scratch_directory)
 {
-    rig_set_text(&rig->spec.cwd, "/no/such/place");
+    rig_set_text(&rig->spec.cwd, NULL);
     redirect(rig, NULL, "out", NULL);
     assert_string_equal(rig_run(rig, "echo result"), "result\n");
     assert_contains(rig_output(rig, 1, OUTPUT_STDERR), "kept for 'shoal logs'");

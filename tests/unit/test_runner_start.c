@@ -61,8 +61,10 @@ RIG_TEST(the_environment_holds_only_what_is_promised)
                "SHOAL_TASK_INDEX=1\nTOP=%s\nTZ=CET\nUSER=%s\n",
                rig->spec.owner, getenv("PATH"), job_id_format(rig_attempt(1).job).text, rig->top,
                rig->spec.owner);
-    assert_string_equal(rig_run(rig, "tr '\\0' '\\n' < /proc/$$/environ | LC_ALL=C sort"),
-                        buf_text(&expected));
+    assert_string_equal(
+        rig_run(rig, "tr '\\0' '\\n' < /proc/$$/environ | LC_ALL=C sort | grep -Ev "
+                     "'^(.*_THREADS|GOMAXPROCS|CUBACORES|PYTHON_CPU_COUNT)=2$|^TMPDIR='"),
+        buf_text(&expected));
     buf_free(&expected);
 }
 
@@ -118,16 +120,83 @@ RIG_TEST(a_command_that_cannot_run_says_why)
     assert_cannot_start(rig, "./bare", 126, "#! line");
 }
 
-RIG_TEST(a_missing_directory_means_scratch_unless_it_is_required)
+RIG_TEST(a_task_runs_in_its_directory_or_not_at_all)
 {
     assert_memory_equal(rig_run(rig, "pwd"), rig->top, strlen(rig->top));
+    assert_string_equal(rig_end(rig, 1)->scratch, "");
     rig_set_text(&rig->spec.cwd, "/no/such/place");
-    char *scratch = alloc_string(rig_run(rig, "test $(stat -c %a .) = 700 && printf %s $PWD"));
-    assert_contains(scratch, "/shoal-task-");
-    assert_int_equal(access(scratch, F_OK), -1);
-    free(scratch);
-    rig->spec.cwd_required = true;
     assert_cannot_start(rig, "true", 126, "cannot enter the directory /no/such/place");
+}
+
+RIG_TEST(a_directory_that_has_gone_or_been_replaced_hands_the_task_back)
+{
+    rig_run(rig, "mkdir place");
+    rig_set_text(&rig->spec.cwd, rig_path(rig, "place"));
+    struct stat status;
+    assert_int_equal(stat(rig->spec.cwd, &status), 0);
+    rig->setting = (struct task_setting){.device = status.st_dev, .inode = status.st_ino};
+    rig_run(rig, "mv $TOP/place $TOP/moved");
+    for (int replaced = 0; replaced < 2; replaced++) {
+        const struct attempt_end *end = rig_await_end(rig, rig_shell(rig, "touch $TOP/ran"));
+        assert_int_equal(end->ending, ENDING_UNSTARTED);
+        assert_int_equal(end->hindrance, HINDRANCE_NONE);
+        assert_contains(end->detail, replaced ? "has been replaced" : "No such file");
+        mkdir(rig->spec.cwd, 0755);
+    }
+    assert_false(rig_exists(rig, "ran"));
+}
+
+RIG_TEST(leftovers_are_kept_only_if_wanted_and_the_task_will_not_run_again)
+{
+    static const struct {
+        const char *script;
+        bool keeps_leftovers;
+        enum ending ending;
+        bool has_leftovers;
+    } cases[] = {
+        {"test $(stat -c %a .) = 700 && touch file", true, ENDING_EXITED, true},
+        {"touch $TMPDIR/file", true, ENDING_EXITED, false},
+        {"touch file", false, ENDING_EXITED, false},
+        {"touch file; echo $$ > $TOP/up; sleep 600", true, ENDING_CANCELLED, true},
+        {"touch file; echo $$ > $TOP/up; sleep 600", true, ENDING_AGENT_LEFT, false},
+    };
+    rig_set_text(&rig->spec.cwd, NULL);
+    char *scratch = alloc_string(rig_path(rig, "scratch"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig->setting =
+            (struct task_setting){.scratch = scratch, .keeps_leftovers = cases[i].keeps_leftovers};
+        uint32_t task = rig_shell(rig, cases[i].script);
+        if (cases[i].ending != ENDING_EXITED) {
+            rig_await_pid(rig, "up");
+            unlink(rig_path(rig, "up"));
+            rig_stop(rig, task, cases[i].ending);
+        }
+        const struct attempt_end *end = rig_await_end(rig, task);
+        assert_int_equal(end->ending, cases[i].ending);
+        assert_string_equal(end->scratch, scratch);
+        assert_int_equal(end->has_leftovers, cases[i].has_leftovers);
+        assert_int_equal(unlink(rig_path(rig, "scratch/file")) == 0, cases[i].has_leftovers);
+        assert_int_equal(rmdir(scratch) == 0, cases[i].has_leftovers);
+        assert_false(rig_exists(rig, "scratch.tmp"));
+    }
+    free(scratch);
+}
+
+RIG_TEST(a_script_has_a_private_folder_to_itself)
+{
+    rig->setting.script = slice_of_string("#!/bin/sh\ntest $0 = $1 && cd ${0%/*} && test $PWD != "
+                                          "$TMPDIR && test $(stat -c %a .)$(ls -A) = 700script && "
+                                          "printf %s $PWD");
+    rig->spec.umask = 0777;
+    const char *folder = output_of(rig, (const char *[]){SCRIPT_WORD, SCRIPT_WORD, NULL});
+    assert_contains(folder, "/shoal-task-");
+    assert_int_equal(access(folder, F_OK), -1);
+
+    struct buf huge = {0};
+    memset(buf_extend(&huge, MAX_RUNNER_MESSAGE), '#', MAX_RUNNER_MESSAGE);
+    rig->setting.script = buf_slice(&huge);
+    assert_contains(rig_await_end(rig, rig_shell(rig, "true"))->detail, "limit of 8 MiB");
+    buf_free(&huge);
 }
 
 RIG_TEST(scratch_is_removed_whatever_it_holds_and_links_are_not_followed)
@@ -168,10 +237,10 @@ RIG_TEST(root_runs_a_task_as_its_owner)
     assert_cannot_start(rig, "private/tool", 126, "Permission denied");
 
     rig_set_text(&rig->spec.cwd, rig_path(rig, "private"));
-    assert_contains(rig_run(rig, "touch file; printf %s $PWD"), "/shoal-task-");
-    assert_int_equal(access(buf_text(&rig->text), F_OK), -1);
-    rig->spec.cwd_required = true;
     assert_cannot_start(rig, "true", 126, "as user daemon: Permission denied");
+    rig_set_text(&rig->spec.cwd, NULL);
+    assert_contains(rig_run(rig, "touch file $TMPDIR/file && printf %s $PWD"), "/shoal-task-");
+    assert_int_equal(access(buf_text(&rig->text), F_OK), -1);
 }
 
 RIG_TEST(run_as_replaces_the_owner)
@@ -255,7 +324,10 @@ int main(int argc, char **argv)
         RIG_CASE(nothing_of_the_agent_leaks_into_a_task),
         RIG_CASE(the_command_is_found_in_the_tasks_path),
         RIG_CASE(a_command_that_cannot_run_says_why),
-        RIG_CASE(a_missing_directory_means_scratch_unless_it_is_required),
+        RIG_CASE(a_task_runs_in_its_directory_or_not_at_all),
+        RIG_CASE(a_directory_that_has_gone_or_been_replaced_hands_the_task_back),
+        RIG_CASE(leftovers_are_kept_only_if_wanted_and_the_task_will_not_run_again),
+        RIG_CASE(a_script_has_a_private_folder_to_itself),
         RIG_CASE(scratch_is_removed_whatever_it_holds_and_links_are_not_followed),
         RIG_CASE(an_unusable_tmpdir_falls_back_to_tmp),
         RIG_CASE(root_runs_a_task_as_its_owner),

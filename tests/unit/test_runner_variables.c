@@ -1,12 +1,11 @@
-/* What a task is told of its GPUs, its chunk and its memory, and in Slurm's words. */
+/* A task's variables: what it is told of itself, and what it takes from its submitter. */
+#include "node/runner/environment.h"
 #include "node/runner/variables.h"
 #include "tests/unit/runner_rig.h"
 
-/* Checks NAME=VALUE, or for a bare NAME that it is absent. The list ends with NULL. */
-static void assert_variables(const struct assignment *assignment, const struct job_spec *spec,
-                             const char *const *expected)
+/* Checks NAME=VALUE, or for a bare NAME that it is absent. The list ends with NULL. Frees `env`. */
+static void assert_among(string_vec env, const char *const *expected)
 {
-    string_vec env = variables_of_task(assignment, spec, "reef", &(string_vec){0});
     for (; *expected; expected++) {
         size_t length = strcspn(*expected, "=");
         const char *found = "";
@@ -16,6 +15,12 @@ static void assert_variables(const struct assignment *assignment, const struct j
         assert_string_equal(found, (*expected)[length] ? *expected : "");
     }
     string_vec_free(&env);
+}
+
+static void assert_variables(const struct assignment *assignment, const struct job_spec *spec,
+                             const char *const *expected)
+{
+    assert_among(variables_of_task(assignment, spec, "reef", &(string_vec){0}), expected);
 }
 
 #define ASSERT_TASK_SEES(task, spec, ...)                                                          \
@@ -80,7 +85,7 @@ RIG_TEST(slurms_submit_directory_is_where_the_task_starts)
 {
     rig->spec.slurm_variables = true;
     rig_run(rig, "test \"$SLURM_SUBMIT_DIR\" -ef $TOP");
-    rig_set_text(&rig->spec.cwd, "/no/such/place");
+    rig_set_text(&rig->spec.cwd, NULL);
     rig_run(rig, "test \"$SLURM_SUBMIT_DIR\" -ef . && ! test . -ef $TOP");
 }
 
@@ -100,11 +105,66 @@ RIG_TEST(a_task_sees_its_own_gpus_whatever_its_job_says)
     assert_string_equal(rig_run(rig, show), "[GPU-b,GPU-c] 2 512\n");
 }
 
+#define LIST(...) ((string_vec){(char *[]){__VA_ARGS__}, COUNT_OF(((char *[]){__VA_ARGS__}))})
+
+static void assert_composed(const struct environment_sources *sources, const char *const *expected)
+{
+    assert_among(environment_compose(sources), expected);
+}
+
+TEST(each_source_of_variables_has_its_rank)
+{
+    struct job_spec spec = {.env = LIST("A=job", "B=job", "MKL_NUM_THREADS=7"),
+                            .program_env = LIST("PATH=/venv:/bin", "B=program", "C=program")};
+    struct environment_sources sources = {
+        &LIST("PATH=/sbin:/bin:/b", "LANG=agent", "TZ=agent"),
+        &LIST("PATH=/all", "C=all", "LANG=all", "TMPDIR=/all", "OMP_NUM_THREADS=9", "HOME=/all",
+              "VIRTUAL_ENV=/venv", "PWD=/here", "BASH_FUNC_f%%=() { :; }"),
+        &spec,
+        &LIST("A=task"),
+        .cpus = 3,
+        .directory = "/here"};
+    assert_composed(&sources, (const char *[]){"A=task", "B=job", "C=program", "LANG=all",
+                                               "TZ=agent", "PATH=/venv:/bin:/sbin:/b", "TMPDIR",
+                                               "MKL_NUM_THREADS=7", "OMP_NUM_THREADS=9",
+                                               "GOMAXPROCS=3", "HOME=/all", "VIRTUAL_ENV=/venv",
+                                               "PWD=/here", "BASH_FUNC_f%%=() { :; }", NULL});
+    sources.is_foreign = sources.is_another_user = true;
+    sources.directory = NULL;
+    assert_composed(&sources, (const char *[]){"PATH=/sbin:/bin:/b", "C=all", "VIRTUAL_ENV", "HOME",
+                                               "PWD", NULL});
+}
+
+TEST(a_task_that_submits_passes_on_nothing_of_its_own_allocation)
+{
+    struct environment_sources sources = {&(string_vec){0},
+                                          &LIST("SHOAL_CPUS=1", "OMP_NUM_THREADS=1",
+                                                "MKL_NUM_THREADS=2", "SLURM_ARRAY_TASK_ID=4",
+                                                "SHOAL_MEMORY=64", "SHOAL_SOCKET=/s"),
+                                          &(struct job_spec){0}, &(string_vec){0}, .cpus = 8};
+    assert_composed(&sources, (const char *[]){"OMP_NUM_THREADS=8", "MKL_NUM_THREADS=2",
+                                               "SLURM_ARRAY_TASK_ID", "SHOAL_MEMORY",
+                                               "SHOAL_SOCKET=/s", NULL});
+}
+
+RIG_TEST(a_program_of_another_architecture_is_not_tried)
+{
+    rig_set_text(&rig->spec.program, "/bin/sh");
+    rig_set_text(&rig->spec.architecture, "vax");
+    const struct attempt_end *end = rig_await_end(rig, rig_shell(rig, "true"));
+    assert_int_equal(end->hindrance, HINDRANCE_UNFIT);
+    assert_int_equal(end->exit_code, 127);
+    assert_contains(end->detail, "/bin/sh is from an environment for vax");
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_of_an_array_knows_its_chunk),
         cmocka_unit_test(a_slurm_script_finds_the_usual_variables),
+        cmocka_unit_test(each_source_of_variables_has_its_rank),
+        cmocka_unit_test(a_task_that_submits_passes_on_nothing_of_its_own_allocation),
+        RIG_CASE(a_program_of_another_architecture_is_not_tried),
         RIG_CASE(slurms_submit_directory_is_where_the_task_starts),
         RIG_CASE(a_task_sees_its_own_gpus_whatever_its_job_says),
     };
