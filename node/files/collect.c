@@ -213,13 +213,13 @@ static bool pack_up(struct collection *collection, bool with_outputs, struct err
     return ok;
 }
 
-/* What the task printed may say why. Its files stay where they are, since they exist nowhere else.
- */
+/* What the task printed may say why. The files of a success stay where they are, since they exist
+ * nowhere else. Those of a failure go, since they may be what has filled the disk. */
 static void salvage(struct collection *collection, bool with_outputs, struct error *error)
 {
     struct stage *stage = collection->stage;
-    stage->keeps_scratch = stage->scratch;
-    if (stage->scratch)
+    stage->keeps_scratch = stage->scratch && attempt_succeeded(&stage->end);
+    if (stage->keeps_scratch)
         error_prefix(error, "cannot collect its outputs, which stay in %s", stage->scratch);
     else
         error_prefix(error, "cannot collect its outputs");

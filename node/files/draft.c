@@ -125,7 +125,10 @@ bool draft_has_room(struct draft *draft, uint64_t size, struct error *error)
     if (size > MAX_PACK_BYTES - draft->size)
         return error_input(error, "the files go past the limit of %" PRIu64 " GiB",
                            MAX_PACK_BYTES >> 30);
-    draft->lacks_room = disk_space_of(draft->folder).spare_bytes < size;
+    struct disk_space disk = disk_space_of(draft->folder);
+    if (draft->size + size > disk.total_bytes)
+        return error_input(error, "the files are larger than the whole disk of %s", draft->folder);
+    draft->lacks_room = disk.spare_bytes < size;
     return !draft->lacks_room ||
            error_failed(error, "no space left for files in %s: make room on that disk",
                         draft->folder);

@@ -35,9 +35,10 @@ struct draft;
 struct draft *draft_create(const char *folder, const atomic_bool *cancelled, struct error *error);
 /* Removes the file, unless it was committed. Takes NULL. */
 void draft_destroy(struct draft *draft);
-/* Whether that much more would leave the agent its reserve on the disk. */
+/* Whether that much more would leave the agent its reserve on the disk. The error is one of input
+ * if there never can be room. */
 bool draft_has_room(struct draft *draft, uint64_t size, struct error *error);
-/* Whether that was why it last failed. */
+/* Whether it failed for room that may yet come free. */
 bool draft_lacked_room(const struct draft *draft);
 /* Fits struct pack_writer. */
 bool draft_write(void *draft, struct slice bytes, struct error *error);

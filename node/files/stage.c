@@ -171,7 +171,9 @@ static void fetch_packs(struct files *files, struct stage *stage)
         enum progress progress = is_named ? fetch_pack(files, &want, &error) : PROGRESS_FAILED;
         if (progress == PROGRESS_FAILED) {
             name_pack(spec, i, &error);
-            end_unstarted(files, stage, is_named ? HINDRANCE_PASSING : HINDRANCE_NONE, error.text);
+            enum hindrance hindrance =
+                error.kind == ERROR_INPUT ? HINDRANCE_UNFIT : HINDRANCE_PASSING;
+            end_unstarted(files, stage, is_named ? hindrance : HINDRANCE_NONE, error.text);
             return;
         }
         if (progress == PROGRESS_DONE)
@@ -206,7 +208,7 @@ static void after_preparing(struct files *files, struct stage *stage)
 static void collect(struct files *files, struct stage *stage)
 {
     stage->may_await_room =
-        !stage->must_hurry &&
+        !stage->must_hurry && attempt_succeeded(&stage->run_end) &&
         (!stage->cramped_since_ms || files->now_ms - stage->cramped_since_ms < ROOM_PATIENCE_MS);
     give_chore(files, stage, PHASE_COLLECTING, stage->is_collected ? stage_clear : stage_collect);
 }
@@ -363,6 +365,13 @@ static void advance(struct files *files, struct stage *stage)
         finish(files, stage);
 }
 
+static bool is_still_wanted(const struct files *files, const struct attempt_id *id)
+{
+    const struct job *job = core_job(files->core, id->job);
+    return job ? !ranges_has(&job->succeeded, id->task)
+               : !core_job_was_dropped(files->core, id->job);
+}
+
 /* Returns whether it is over, and freed. */
 static bool step_stage(void *value, void *context)
 {
@@ -385,7 +394,7 @@ static bool step_stage(void *value, void *context)
         return false;
     }
     if (stage->keeps_scratch) {
-        stage->keeps_scratch = !core_job_was_dropped(files->core, stage->assignment.id.job);
+        stage->keeps_scratch = is_still_wanted(files, &stage->assignment.id);
         if (!stage->keeps_scratch)
             give_chore(files, stage, PHASE_CLEARING, stage_clear);
         return false;

@@ -48,7 +48,7 @@ struct stage {
     bool is_collected;
     struct attempt_end end;
     enum stage_place place;
-    bool keeps_scratch; /* until the job is dropped, since its files could not be packed */
+    bool keeps_scratch; /* while the task has no other success, since it could not be packed */
 
     enum stage_phase phase;
     struct workdir_view workdir;

@@ -8,7 +8,7 @@ import sys
 
 from harness import needs_root, wait_until
 from harness.checks import only_task
-from harness.files import hiding, leftovers, make_home, packs, tree, write, write_noise
+from harness.files import hiding, leftovers, make_home, packs, sh, tree, write, write_noise
 from harness.namespaces import Namespace
 
 ASK = """import socket, sys
@@ -20,10 +20,6 @@ print(agent.makefile().readline())"""
 
 def job_file(*jobs):
     return "".join(json.dumps(job) + "\n" for job in jobs)
-
-
-def sh(script):
-    return ["sh", "-c", script]
 
 
 def check_inputs_arrive(front, worker, home):
@@ -139,9 +135,11 @@ def check_links_lead_nowhere(front, home):
         {"output": ["replaced", "d"],
          "command": sh(f"echo x >replaced; mkdir d; ln -s {outside} d/l; mkfifo d/pipe")},
     )).stdout.split()
-    front.wait(*jobs, status=1)
+    front.wait(*jobs[:2], status=1)
+    front.await_reason(jobs[2], "undelivered")
+    front.wait(jobs[3])
     tasks = [only_task(front, job) for job in jobs]
-    assert [task["ending"] for task in tasks] == ["files"] * 3 + ["exited"]
+    assert [task["ending"] for task in tasks] == ["files"] * 2 + ["exited"] * 2
     assert all("a link on its way" in task["detail"] for task in tasks)
     assert tree(outside) == {"secret": "secret"} and not list((home / "d").iterdir())
     assert sorted(os.listdir(home)) == ["d", "in", "planted", "replaced"]
@@ -215,15 +213,6 @@ def test_a_pipeline_gets_what_its_earlier_steps_made(cluster):
     assert "never-made: No such file" in only_task(front, jobs[3])["detail"]
 
 
-@needs_root
-def test_outputs_come_from_another_directory_of_the_same_name(cluster):
-    home = make_home(cluster)
-    front = cluster.add("front", cpus=0)
-    cluster.add("worker", prefix=hiding(home))
-    front.shoal("run", "--output=out", "--stdout=said", "--", *sh("echo 1 >out; pwd"), cwd=home)
-    assert tree(home) == {"out": "1\n", "said": f"{home}\n"}
-
-
 def test_outputs_in_a_shared_directory_stay_as_they_are(cluster, front):
     front.shoal("run", "--output=made", "--", *sh("echo 1 >made; stat -c %i made >inode"))
     assert (cluster.work / "made").stat().st_ino == int((cluster.work / "inode").read_text())
@@ -253,7 +242,8 @@ def test_files_are_their_owners_alone(cluster, accounts):
             bob.submit("--after", first, "--input=later", "--hold", "--", "cat", "later")]
     (cluster.work / "late").rename(cluster.work / "later")
     bob.shoal("release", jobs[1])
-    bob.wait(*jobs, status=1)
+    bob.await_reason(jobs[0], "undelivered")
+    bob.wait(jobs[1], status=1)
     assert all("Permission denied" in only_task(bob, job)["detail"] for job in jobs)
     assert tree(closed) == {"in": ""}
 
@@ -263,8 +253,7 @@ def test_files_are_their_owners_alone(cluster, accounts):
     reply = subprocess.run([*bob.prefix, sys.executable, "-Ic", ASK, agent.socket, request],
                            stdout=subprocess.PIPE, check=True, timeout=60).stdout
     (thief,) = json.loads(reply)["result"]["ids"]
-    bob.wait(thief, status=1)
-    assert "no machine that is up has a copy" in only_task(bob, thief)["detail"]
+    assert "no machine that is up has a copy" in bob.await_reason(thief, "hindered")
 
 
 @needs_root
@@ -283,17 +272,30 @@ def test_a_full_disk_is_named(cluster):
     small = cluster.define("small")
     namespace = Namespace(cluster, "mount")
     (small.data_dir / "packs").mkdir(parents=True)
-    namespace.mount_tmpfs(small.data_dir / "packs", "2m")
+    disk = namespace.mount_tmpfs(small.data_dir / "packs", "2m")
     small.agent_prefix, small.joins = namespace.prefix, [front.address]
     small.start()
     cluster.await_converged()
     write_noise(cluster.work / "big", 3)
     write(cluster.work / "little")
     assert "no space left" in small.shoal("submit", "--input=big", "--", "true", status=1).stderr
-    warning, failure = front.shoal("run", "--input=big", "--", "true", status=1).stderr.splitlines()
-    assert "only on this machine's disk" in warning and "small: no space left" in warning
-    assert "cannot fetch the input big: no space left" in failure
-    failure = front.shoal("run", "--input=little", "--output=o", "--", "truncate", "-s3M", "o",
-                          status=1).stderr
-    assert "cannot collect its outputs: no space left" in failure
+    told = front.shoal("run", "--input=big", "--", "true", status=1).stderr
+    assert "only on this machine's disk for now (small: the files are larger than the whole" in told
+    assert "cannot fetch the input big: the files are larger than the whole disk" in told
+
+    job = front.submit("--input=little", "--output=o", "--", "truncate", "-s3M", "o")
+    front.wait(job, status=1)
+    task = only_task(front, job)
+    assert f"cannot collect its outputs, which stay in {task['directory']}" in task["detail"]
+    small.shoal("restart")
     front.shoal("run", "--input=little", "--", "true")
+    assert os.stat(f"{task['directory']}/o").st_size == 3 << 20
+
+    filler = write(disk / ".filler", "x" * (1 << 20))
+    job = front.submit("--input=little", "--output=late", "--", "truncate", "-s1200K", "late")
+    wait_until(lambda: "waiting to collect its outputs: no space left"
+               in front.shoal("why", job).stdout, "it says what it waits for")
+    filler.unlink()
+    front.wait(job)
+    assert only_task(front, job)["attempt"] == 1
+    assert (cluster.work / "late").stat().st_size == 1200 << 10

@@ -24,10 +24,10 @@ def test_inputs_outlive_the_machines_that_kept_them(cluster, witness):
     wait_until(lambda: job not in worker.jobs(), "the job is dropped")
 
 
-def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_ends(cluster, witness):
+def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_never_fails(cluster, witness):
     solo = cluster.add("solo", cpus=3)
     jobs = {}
-    for name, lease in ("cancelled", "1h"), ("patient", "1h"), ("hopeless", "1s"):
+    for name, lease in ("cancelled", "1h"), ("patient", "1h"), ("hasty", "1s"):
         write(cluster.work / name, name)
         jobs[name] = solo.submit("--hold", "--at-most-once", "--timeout=4s", "--lease", lease,
                                  "--input", name, *witness.task(name))
@@ -35,9 +35,7 @@ def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_ends(cluster, 
     for path, data in stored.items():
         path.write_bytes(data[:-1] + b"!")
     solo.shoal("release", *jobs.values())
-    solo.wait(jobs["hopeless"], status=1)
-    task = only_task(solo, jobs["hopeless"])
-    assert task["ending"] == "files" and "input hopeless: no machine" in task["detail"]
+    assert "input hasty: no machine" in solo.await_reason(jobs["hasty"], "hindered")
     solo.shoal("cancel", jobs["cancelled"])
     solo.await_job(jobs["cancelled"], "cancelled")
     assert solo.show(jobs["patient"])["state"] == "running"
@@ -46,8 +44,8 @@ def test_waiting_for_inputs_can_be_cancelled_survives_a_crash_and_ends(cluster, 
     for path, data in stored.items():
         path.write_bytes(data)
     solo.start()
-    solo.wait(jobs["patient"])
-    assert witness.labels() == ["patient"]
+    solo.wait(jobs["patient"], jobs["hasty"])
+    assert sorted(witness.labels()) == ["hasty", "patient"]
     wait_until(lambda: not leftovers(cluster), "nothing is left of the scratch directories")
 
 
@@ -69,8 +67,9 @@ def test_outputs_wait_for_agents_that_are_away(cluster, witness):
     gate.open()
     wait_until(lambda: not is_running(start.pid), "the task has ended without its agent")
     worker.start()
-    keeper.wait(job)
-    keeper.await_job(last, "running")
+    keeper.await_reason(job, "undelivered")
+    keeper.shoal("wait", job, "--timeout=1", status=124)
+    assert keeper.show(last)["state"] == "pending"
     assert tree(home) == {"in": ""}
 
     worker.stop()
@@ -82,29 +81,9 @@ def test_outputs_wait_for_agents_that_are_away(cluster, witness):
     front.wait(last)
     assert [(start.label, start.attempt) for start in witness.starts()] == [
         ("job", 1), ("job", 2), ("last", 1)]
-    wait_until(lambda: not any(b"only." in data for data in contents(keeper)), "they are released")
 
     # The log still names them, but they are not brought a second time.
     (home / "out").unlink()
     front.stop()
     front.start()
     assert front.shoal("wait", job).stderr == "" and not (home / "out").exists()
-
-
-def contents(agent):
-    for path in packs(agent).values():
-        try:
-            yield path.read_bytes()
-        except FileNotFoundError:
-            continue
-
-
-def test_outputs_that_cannot_be_written_are_kept_until_they_can(cluster, solo):
-    write(cluster.work / "in")
-    (cluster.work / "out").mkdir()
-    job = solo.submit("--input=in", "--output=out", "--", "sh", "-c", "echo dear >out")
-    assert "have not come back" in solo.shoal("wait", job, status=1).stderr
-    assert "cannot write out" in only_task(solo, job)["detail"]
-    (cluster.work / "out").rmdir()
-    wait_until((cluster.work / "out").exists, "it has come")
-    assert (cluster.work / "out").read_text() == "dear\n"

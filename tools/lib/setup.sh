@@ -31,6 +31,7 @@ test   python3-jsonschema               has_module jsonschema
 test   curl                             has_program curl
 test   openssl                          has_program openssl
 test   mount                            has_program mount
+test   bindfs                           has_program bindfs
 test   iproute2                         has_program ip
 test   nftables                         has_program nft
 test   faketime                         has_program faketime

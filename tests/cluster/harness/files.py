@@ -21,6 +21,10 @@ def make_home(cluster):
     return home
 
 
+def sh(script):
+    return ["sh", "-c", script]
+
+
 def write(path, text="", mode=0o644):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from .waiting import wait_until
+
 PATH = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 SUBNET = "198.51.100"  # set aside for documentation, and here connected to nothing
 RULES = """flush ruleset
@@ -55,6 +57,13 @@ class Namespace:
         assert "--mount" in self.prefix
         self.run("mount", "-t", "tmpfs", "-o", f"size={size},mode=755", "tmpfs", folder)
         return Path(f"/proc/{self.pid}/root{folder}")
+
+    def serve(self, cluster, source, folder):
+        """Mounts one folder on another through a file server, which hides that they are one."""
+        cluster.commands.append(subprocess.Popen(
+            [*self.prefix, "bindfs", "-f", "-o", "nonempty", source, folder], env=PATH))
+        wait_until(lambda: f" {folder} " in Path(f"/proc/{self.pid}/mountinfo").read_text(),
+                   f"{folder} is mounted")
 
 
 class Network:

@@ -1,0 +1,58 @@
+"""A file server that hangs under a submit directory holds up only the tasks that use it."""
+
+from harness import wait_until
+from harness.checks import only_task
+from harness.files import hiding, make_home, sh, tree
+from harness.hung import HungMount, needs_fuse
+from harness.namespaces import Namespace
+
+pytestmark = needs_fuse
+
+
+def await_told(agent, text, *command):
+    wait_until(lambda: text in agent.shoal(*command, status=None).stdout, f"{command} says {text}")
+
+
+def test_a_directory_that_hangs_on_the_worker(cluster, witness):
+    home = make_home(cluster)
+    namespace = Namespace(cluster, "mount")
+    front = cluster.add("front", cpus=0)
+    worker = cluster.add("worker", cpus=44, prefix=namespace.prefix)
+    mount = HungMount(cluster, namespace, home)
+    many = front.submit("--array=1-40", "--output=out.%a", "--",
+                        *sh("touch out.$SHOAL_TASK_INDEX"), cwd=home)
+    cancelled, timed = (front.submit(*options, *witness.task("never"), cwd=home)
+                        for options in ([], ["--timeout=2s"]))
+    await_told(front, f"{home} does not answer", "why", many)
+    front.shoal("run", "--output=fine", "--", "touch", "fine")
+    front.shoal("cancel", cancelled)
+    front.await_job(cancelled, "cancelled")
+    front.wait(timed, status=1)
+    task = only_task(front, timed)
+    assert task["ending"] == "timed-out" and str(home) in task["detail"]
+    await_told(worker, f"{home} does not answer", "doctor")
+
+    # Its tasks give their cpus back, and wait.
+    front.shoal("run", "--cpus=44", "--", "true")
+    worker.shoal("restart")
+    mount.end()
+    front.wait(many)
+    assert len(tree(home)) == 40 and not witness.starts()
+
+
+def test_a_directory_that_hangs_on_the_submit_machine(cluster, witness):
+    home = make_home(cluster)
+    namespace = Namespace(cluster, "mount")
+    front = cluster.add("front", cpus=0, prefix=namespace.prefix)
+    cluster.add("worker", cpus=20, prefix=hiding(home.parent))
+    mount = HungMount(cluster, namespace, home)
+    job = front.submit("--array=1-20", "--stdout=log", *witness.task("job", "echo line"), cwd=home)
+    front.await_reason(job, "undelivered")
+    await_told(front, f"{home} does not answer", "why", job)
+    await_told(front, f"{home} does not answer", "doctor")
+    front.shoal("run", "--scratch", "--cpus=20", "--output=fine", "--", "touch", "fine")
+    assert (cluster.work / "fine").exists()
+    front.shoal("restart")
+    mount.end()
+    front.wait(job)
+    assert tree(home) == {"log": "line\n" * 20} and len(witness.starts()) == 20
