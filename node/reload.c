@@ -126,8 +126,6 @@ static bool try_new_door(const struct door *old, const struct door *fresh, struc
 /* A new run must record its start. */
 static bool check_store(const struct agent *agent, struct error *error)
 {
-    if (database_disk_is_full(agent->dir->store_path))
-        return database_refuse_for_room(agent->dir->store_path, error);
     const char *failure = core_status(agent->core).disk_failure;
     return !failure || error_failed(error, "%s", failure);
 }

@@ -17,7 +17,7 @@ enum {
     HEADER_SIZE = 100,
 };
 
-/* The log is folded into the file at 1,000 pages, and cut back to 8 MiB after a larger batch. */
+/* The log is folded into the file at 1,000 pages, and cut back to MAX_WAL_BYTES. */
 static const char settings[] = "PRAGMA journal_mode = WAL;"
                                "PRAGMA synchronous = FULL;"
                                "PRAGMA wal_autocheckpoint = 1000;"
@@ -68,6 +68,8 @@ static const char *const statement_texts[SQL_COUNT] = {
     [SQL_ALL_SUMMARIES] = "SELECT stream, seq, sum, bytes FROM summaries",
     [SQL_PUT_SUMMARY] = "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?)",
     [SQL_DELETE_SUMMARIES] = "DELETE FROM summaries WHERE stream = ? AND seq BETWEEN ? AND ?",
+    [SQL_PAGE_SIZE] = "PRAGMA page_size",
+    [SQL_PAGE_COUNT] = "PRAGMA page_count",
 };
 
 void sql_found_damage(struct database *database, const char *cause)
@@ -78,17 +80,13 @@ void sql_found_damage(struct database *database, const char *cause)
     error_failed(&database->failure, "the store %s is damaged: %s", database->path, cause);
 }
 
-bool database_refuse_for_room(const char *path, struct error *error)
-{
-    return error_failed(error, "the disk that holds %s is full: make room there", path);
-}
-
 void sql_found_full(struct database *database)
 {
     if (database->failed)
         return;
-    database->failed = true;
-    database_refuse_for_room(database->path, &database->failure);
+    database->failed = database->was_full = true;
+    error_failed(&database->failure, "the disk that holds %s is full: make room there",
+                 database->path);
 }
 
 static void check(struct database *database, int status)
@@ -198,7 +196,7 @@ static void read_ahead(int fd)
 /* Makes the file, so that it and its log are private, and looks at it before SQLite does. */
 static void prepare_file(struct database *database)
 {
-    int fd = open(database->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = database->fd = open(database->path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0) {
         database->failed = true;
         error_failed(&database->failure,
@@ -211,7 +209,6 @@ static void prepare_file(struct database *database)
         refuse_if_newer(database, header_number(header + HEADER_APPLICATION_ID),
                         header_number(header + HEADER_USER_VERSION));
     read_ahead(fd);
-    close(fd);
 }
 
 static void create_schema(struct database *database)
@@ -225,8 +222,9 @@ static void create_schema(struct database *database)
 
 static void connect_to_file(struct database *database)
 {
+    wal_take_spare(database);
     check(database, sqlite3_open_v2(database->path, &database->sqlite,
-                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
+                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, database_vfs()));
     execute(database, "PRAGMA locking_mode = EXCLUSIVE");
     /* The latest header may be in the log alone. */
     int64_t application = query_number(database, "PRAGMA application_id");
@@ -272,9 +270,12 @@ void database_close(struct database *database)
     for (size_t i = 0; i < SQL_COUNT; i++)
         sqlite3_finalize(database->statements[i]);
     /* A file that is newer or damaged stays as it was found. */
-    if (database->sqlite && database->failed)
+    if (!database->failed)
+        wal_keep_spare(database);
+    if (database->sqlite)
         sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, (int *)NULL);
     sqlite3_close(database->sqlite);
+    file_close_keeping_errno(database->fd);
     free(database->path);
     free(database);
 }

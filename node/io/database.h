@@ -23,10 +23,10 @@ struct database *database_open(const char *path, bool *damaged, struct error *er
 void database_close(struct database *database);
 /* Whether any call has found the file damaged. All fail from then on. */
 bool database_is_damaged(const struct database *database);
-/* Then every write is refused. Any thread may ask. */
-bool database_disk_is_full(const char *path);
-/* Says so, and returns false. */
-bool database_refuse_for_room(const char *path, struct error *error);
+/* Whether a full disk has made it use more than half of its reserve. */
+bool database_reserve_is_low(const struct database *database);
+/* Every write does so too. */
+bool database_top_up_reserve(struct database *database, struct error *error);
 /* Renames a closed database, and appends its new path to `moved_to`. */
 bool database_set_aside(const char *path, struct buf *moved_to, struct error *error);
 

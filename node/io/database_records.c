@@ -28,8 +28,6 @@ static uint32_t sum_of_record(uint64_t stream, uint64_t seq, struct slice bytes)
     return (uint32_t)get_little(hash, 4);
 }
 
-/* These two step a statement that selects records (or summaries) or spans, and check the row. */
-
 /* Of a row of records or of summaries. False if it does not match its checksum. */
 static bool take_bytes(sqlite3_stmt *row, struct slice *bytes)
 {
@@ -81,13 +79,39 @@ bool database_read_identity(struct database *database, struct stored_identity *i
     return sql_finish(database, error);
 }
 
+typedef void change_fn(struct database *database, const void *context);
+
+static bool try_transaction(struct database *database, change_fn *change, const void *context,
+                            struct error *error)
+{
+    database->was_full = false;
+    sql_step(database, sql_bind(database, SQL_BEGIN, NULL, 0));
+    change(database, context);
+    sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
+    return sql_finish(database, error);
+}
+
+/* If the WAL could not grow, the failure has had it checkpointed, so a second try may fit. */
+static bool transact(struct database *database, change_fn *change, const void *context,
+                     struct error *error)
+{
+    return try_transaction(database, change, context, error) ||
+           (database->was_full && try_transaction(database, change, context, error));
+}
+
+/* It adds no page, so it is never refused for want of a reserve, and an agent can always start. */
+static void put_identity(struct database *database, const void *context)
+{
+    const struct stored_identity *identity = context;
+    sql_step(database, sql_start(database, SQL_PUT_NODE, identity->id, identity->run,
+                                 identity->fingerprint, sum_of_identity(identity)));
+    reserve_top_up(database);
+}
+
 bool database_write_identity(struct database *database, const struct stored_identity *identity,
                              struct error *error)
 {
-    wal_refuse_if_full(database);
-    sql_step(database, sql_start(database, SQL_PUT_NODE, identity->id, identity->run,
-                                 identity->fingerprint, sum_of_identity(identity)));
-    return sql_finish(database, error);
+    return transact(database, put_identity, identity, error);
 }
 
 bool database_load_sets(struct database *database, holdings *compacted, holdings *retired,
@@ -130,11 +154,9 @@ bool database_load_summaries(struct database *database,
     return finish_loading(database, error);
 }
 
-bool database_write_summaries(struct database *database, struct slice summaries,
-                              struct error *error)
+static void put_summaries(struct database *database, const void *summaries)
 {
-    sql_step(database, sql_bind(database, SQL_BEGIN, NULL, 0));
-    for (struct reader in = {summaries}; reader_more(&in);) {
+    for (struct reader in = {*(const struct slice *)summaries}; reader_more(&in);) {
         struct slice bytes = read_bytes(&in);
         struct record_id id = read_record_id(&(struct reader){bytes});
         sqlite3_stmt *put = sql_start(database, SQL_PUT_SUMMARY, id.stream, id.seq,
@@ -142,8 +164,14 @@ bool database_write_summaries(struct database *database, struct slice summaries,
         sqlite3_bind_blob64(put, 4, bytes.data, bytes.size, SQLITE_STATIC);
         sql_step(database, put);
     }
-    sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
-    return sql_finish(database, error);
+    if (!reserve_top_up(database))
+        sql_found_full(database);
+}
+
+bool database_write_summaries(struct database *database, struct slice summaries,
+                              struct error *error)
+{
+    return transact(database, put_summaries, &summaries, error);
 }
 
 static void put_record(struct database *database, const struct record *record)
@@ -203,16 +231,20 @@ static void retire(struct database *database, const holdings *subjects)
     holdings_free(&removed);
 }
 
-bool database_write(struct database *database, const struct disk_batch *batch, struct error *error)
+static void put_batch(struct database *database, const void *context)
 {
-    wal_refuse_if_full(database);
-    sql_step(database, sql_bind(database, SQL_BEGIN, NULL, 0));
+    const struct disk_batch *batch = context;
     vec_each (record, &batch->records)
         put_record(database, *record);
     add_to_set(database, SET_COMPACTED, &batch->compacted);
     retire(database, &batch->retired);
-    sql_step(database, sql_bind(database, SQL_COMMIT, NULL, 0));
-    if (!sql_finish(database, error))
+    if (!reserve_top_up(database))
+        sql_found_full(database);
+}
+
+bool database_write(struct database *database, const struct disk_batch *batch, struct error *error)
+{
+    if (!transact(database, put_batch, batch, error))
         return false;
     wal_make_room(database);
     if (batch->records.count > 0)

@@ -1,5 +1,5 @@
 /* What the parts of the database share: database.c has the file and its statements,
- * database_records.c what is kept in it, and the others the two files beside it.
+ * database_records.c what is kept in it, and the others its room and the two files beside it.
  *
  * A failure sticks, like a reader's: later statements do nothing, and sql_finish() reports it. */
 #pragma once
@@ -26,16 +26,33 @@ enum statement {
     SQL_ALL_SUMMARIES,
     SQL_PUT_SUMMARY,
     SQL_DELETE_SUMMARIES,
+    SQL_PAGE_SIZE,
+    SQL_PAGE_COUNT,
     SQL_COUNT,
+};
+
+enum {
+    MAX_WAL_BYTES = 8 << 20 /* it is cut back to this after a larger batch */
+};
+
+struct reserve {
+    uint64_t wanted_bytes; /* beyond the pages in use */
+    uint64_t held_bytes;   /* from the start of the file */
+    uint64_t wal_held_bytes;
+    uint64_t page_bytes;
+    bool is_low;
 };
 
 struct database {
     sqlite3 *sqlite;
     char *path;
+    int fd;            /* of the file; to close it would drop SQLite's lock */
     int mark_fd;       /* -1 until the first write */
     int64_t wal_bytes; /* as long as wal_make_room() last left it */
     sqlite3_stmt *statements[SQL_COUNT];
+    struct reserve reserve;
     bool failed;
+    bool was_full; /* the latest failure */
     bool damaged;
     struct error failure;
 };
@@ -63,6 +80,14 @@ void mark_written(struct database *database, struct record_id last);
 void mark_close(struct database *database);
 void mark_remove(const char *store_path);
 
-/* database_wal.c: before a write, and after it. */
-void wal_refuse_if_full(struct database *database);
+/* database_wal.c: before the open, after a write, and before the close. */
+void wal_take_spare(const struct database *database);
 void wal_make_room(struct database *database);
+void wal_keep_spare(struct database *database);
+
+/* database_vfs.c: the name of the layer to open the store with. */
+const char *database_vfs(void);
+
+/* database_reserve.c: returns whether the file has room for all pages, those of an open transaction
+ * included. */
+bool reserve_top_up(struct database *database);

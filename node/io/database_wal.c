@@ -1,20 +1,30 @@
 /* A sync that makes a file longer must also sync the file system's journal, and takes several times
  * as long as one that overwrites. SQLite reuses its WAL only after the first checkpoint, so until
- * then the file is lengthened ahead of it, with zeros, which no frame's checksum matches. */
+ * then the file is lengthened ahead of it, with zeros, which no frame's checksum matches.
+ *
+ * At a close SQLite would delete the file, and its room with it. It is kept as a spare instead, so
+ * that the store can be opened again on a disk that has filled up. */
 #include "node/io/database_sql.h"
 
-#include <sys/statvfs.h>
+#include "node/io/file.h"
+#include "node/io/paths.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
+    HEADER_BYTES = 32,
     BLOCK_BYTES = 4096,
     STEP_BYTES = 512 << 10,
     FULL_BYTES = 4 << 20, /* where checkpoints begin */
 };
 
+static const uint8_t zeros[BLOCK_BYTES];
+
 void wal_make_room(struct database *database)
 {
-    static const uint8_t zeros[BLOCK_BYTES];
     sqlite3_file *wal = NULL;
     sqlite3_int64 size = 0;
     if (database->wal_bytes >= FULL_BYTES ||
@@ -30,16 +40,46 @@ void wal_make_room(struct database *database)
     database->wal_bytes = size;
 }
 
-bool database_disk_is_full(const char *path)
+struct wal_paths {
+    struct buf wal;
+    char *spare;
+};
+
+static struct wal_paths paths_of(const struct database *database)
 {
-    struct statvfs disk;
-    return statvfs(path, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail == 0 &&
-           (disk.f_bfree == 0 || geteuid() != 0);
+    char *copy = alloc_string(database->path);
+    struct wal_paths paths = {.spare = paths_join(dirname(copy), "spare-wal")};
+    buf_printf(&paths.wal, "%s-wal", database->path);
+    free(copy);
+    return paths;
 }
 
-/* The store could go on in the room that it has, but no task could keep its output. */
-void wal_refuse_if_full(struct database *database)
+static void paths_free(struct wal_paths *paths)
 {
-    if (database_disk_is_full(database->path))
-        sql_found_full(database);
+    buf_free(&paths->wal);
+    free(paths->spare);
+}
+
+void wal_keep_spare(struct database *database)
+{
+    int frames = 0;
+    int copied = 0;
+    if (sqlite3_wal_checkpoint_v2(database->sqlite, NULL, SQLITE_CHECKPOINT_FULL, &frames,
+                                  &copied) != SQLITE_OK ||
+        frames != copied)
+        return;
+    struct wal_paths paths = paths_of(database);
+    rename(buf_text(&paths.wal), paths.spare);
+    paths_free(&paths);
+}
+
+/* Without its header, SQLite takes it for empty, whatever has become of the store meanwhile. */
+void wal_take_spare(const struct database *database)
+{
+    struct wal_paths paths = paths_of(database);
+    int fd = access(buf_text(&paths.wal), F_OK) != 0 ? open(paths.spare, O_WRONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 && file_write_all(fd, (struct slice){zeros, HEADER_BYTES}) && fdatasync(fd) == 0)
+        rename(paths.spare, buf_text(&paths.wal));
+    file_close_keeping_errno(fd);
+    paths_free(&paths);
 }

@@ -7,6 +7,8 @@
 #include "node/io/file.h"
 #include "node/io/report.h"
 
+#include <fcntl.h>
+
 enum {
     MAX_UNANSWERED = 4096 /* past this, reads fail; there is only ever one write */
 };
@@ -17,6 +19,7 @@ enum request_kind {
     REQUEST_READ_SUBJECT,
     REQUEST_REPLACE_FILE,
     REQUEST_WRITE_SUMMARIES,
+    REQUEST_TOP_UP,
 };
 
 struct request {
@@ -37,6 +40,7 @@ struct request {
     struct disk_page page;
     char *failure;
     bool damaged;
+    bool reserve_is_low;
 };
 
 typedef FIFO(struct request) request_fifo;
@@ -47,6 +51,7 @@ struct store {
     uv_thread_t thread;
     uv_async_t answers_ready;
     size_t unanswered;
+    bool reserve_is_low;
     bool told_of_damage;
     bool told_of_failure; /* of a read or a small file, since the last one that worked */
 
@@ -68,6 +73,15 @@ static void request_destroy(struct request *request)
     free(request);
 }
 
+static bool replace_file(const char *path, struct slice contents, struct error *error)
+{
+    bool is_replaced = file_replace(path, contents, error);
+    char *draft = file_draft_path(path);
+    file_keep_spare_draft(AT_FDCWD, draft, 2 * contents.size + 1);
+    free(draft);
+    return is_replaced;
+}
+
 static bool carry_out(struct database *database, struct request *request, struct error *error)
 {
     switch (request->kind) {
@@ -81,8 +95,10 @@ static bool carry_out(struct database *database, struct request *request, struct
                                      request->byte_budget, &request->page, error);
     case REQUEST_WRITE_SUMMARIES:
         return database_write_summaries(database, buf_slice(&request->contents), error);
+    case REQUEST_TOP_UP:
+        return database_top_up_reserve(database, error);
     default:
-        return file_replace(request->path, buf_slice(&request->contents), error);
+        return replace_file(request->path, buf_slice(&request->contents), error);
     }
 }
 
@@ -116,6 +132,7 @@ static void serve(void *context)
         if (!carry_out(store->database, request, &error))
             request->failure = alloc_string(error.text);
         request->damaged = database_is_damaged(store->database);
+        request->reserve_is_low = database_reserve_is_low(store->database);
         uv_mutex_unlock(&store->database_lock);
         finish(store, request);
     }
@@ -124,6 +141,7 @@ static void serve(void *context)
 static void answer(struct store *store, const struct request *request)
 {
     const struct store_listener *listener = &store->listener;
+    store->reserve_is_low = request->reserve_is_low;
     if (request->damaged && !store->told_of_damage) {
         store->told_of_damage = true;
         listener->damaged(listener->context, request->failure);
@@ -161,6 +179,7 @@ static void submit(struct store *store, const struct request *draft)
     bool is_read = request->kind == REQUEST_READ || request->kind == REQUEST_READ_SUBJECT;
     if (++store->unanswered > MAX_UNANSWERED && is_read) {
         request->page.failed = true;
+        request->reserve_is_low = store->reserve_is_low;
         request->failure = alloc_string("the disk cannot keep up; some reads are refused");
         finish(store, request);
         return;
@@ -208,6 +227,20 @@ void store_write_summaries(struct store *store, struct slice summaries)
     submit(store, &request);
 }
 
+void store_top_up_reserve(struct store *store)
+{
+    submit(store, &(struct request){.kind = REQUEST_TOP_UP});
+}
+
+bool store_has_room_for_jobs(const struct store *store, struct error *error)
+{
+    return !store->reserve_is_low ||
+           error_failed(error,
+                        "the disk of this agent's store is full, and the rest of its reserve "
+                        "is for the jobs that it has: make room there, or submit through "
+                        "another node");
+}
+
 bool store_recall(struct store *store, struct record_id subject, struct disk_page *page,
                   bool *damaged, struct error *error)
 {
@@ -237,6 +270,7 @@ struct store *store_create(uv_loop_t *loop, struct database *database,
     struct store *store = alloc_one(struct store);
     store->database = database;
     store->listener = listener;
+    store->reserve_is_low = database_reserve_is_low(database);
     uv_mutex_init(&store->lock);
     uv_mutex_init(&store->database_lock);
     uv_cond_init(&store->work_ready);

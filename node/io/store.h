@@ -38,10 +38,15 @@ void store_read(struct store *store, uint64_t token, const holdings *wanted, siz
  * Take the records with read_bytes() and record_parse(). */
 void store_read_subject(struct store *store, struct record_id subject, struct record_id after,
                         size_t byte_budget, store_page_fn *done, void *context);
-/* Replaces a small file atomically, off the loop. There is no answer. */
+/* Replaces a small file atomically, off the loop, and holds room for the next time. There is no
+ * answer. */
 void store_replace_file(struct store *store, const char *path, struct slice contents);
 /* Copies them, for database_write_summaries(). There is no answer. */
 void store_write_summaries(struct store *store, struct slice summaries);
+/* Regains what a full disk has cost the reserve, if there is room again. There is no answer. */
+void store_top_up_reserve(struct store *store);
+/* False while less than half of the reserve is left. Results and cancels still fit then. */
+bool store_has_room_for_jobs(const struct store *store, struct error *error);
 /* The one call that blocks: it waits for the request in progress, and fills a zeroed page with all
  * the stored records about `subject`. After a failure the store carries out no more requests. */
 bool store_recall(struct store *store, struct record_id subject, struct disk_page *page,

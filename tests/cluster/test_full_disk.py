@@ -1,43 +1,35 @@
 """An agent's data directory is on a small file system, which fills up."""
 
-import errno
+import os
+import sys
 
 import pytest
 
 from harness import is_running, needs_root, wait_until
-from harness.checks import await_same_state, holds_for, submit_stewarded_by
-from harness.namespaces import Namespace
+from harness.checks import await_same_state, holds_for, node_id, submit_stewarded_by
+from harness.disks import SmallDisk
 
 pytestmark = needs_root
 
 LEASE_S = 3
-
-
-class SmallDisk:
-    """For an agent that has not started."""
-
-    def __init__(self, agent):
-        namespace = Namespace(agent.cluster, "mount")
-        agent.data_dir.mkdir()
-        inside = namespace.mount_tmpfs(agent.data_dir, "16m")
-        agent.agent_prefix += namespace.prefix
-        agent.socket = inside / "agent.sock"
-        self._ballast = inside / "ballast"
-
-    def fill(self):
-        with pytest.raises(OSError) as raised, self._ballast.open("ab", buffering=0) as file:
-            for _ in range(1000):
-                file.write(bytes(1 << 20))
-        assert raised.value.errno == errno.ENOSPC
-
-    def make_room(self):
-        self._ballast.unlink()
+# Takes every block that comes free, for as long as it runs.
+HOG = """
+import os
+file = os.open("hog", os.O_WRONLY | os.O_CREAT)
+while True:
+    try:
+        os.write(file, bytes(4096))
+    except OSError:
+        os.sched_yield()
+"""
 
 
 @pytest.fixture
 def small(cluster):
     agent = cluster.define("small", lease=LEASE_S)
-    agent.disk = SmallDisk(agent)
+    agent.disk = SmallDisk.for_data(agent)
+    (agent.disk.path / "scratch").mkdir()
+    agent.agent_env["TMPDIR"] = str(agent.data_dir / "scratch")
     return agent.start()
 
 
@@ -45,88 +37,115 @@ def disk_failure(agent):
     return agent.json("status")["disk_failure"]
 
 
-def test_a_full_machine_refuses_jobs_claims_nothing_and_recovers(cluster, small, witness):
+def submit_bulky(agent):
+    return agent.shoal("submit", "--hold", "--env", "BULK=" + os.urandom(40000).hex(), "--", "true",
+                       status=None)
+
+
+def use_up_reserve(small, peer):
+    """Only a peer's jobs can. Returns what the last of their submits said."""
+    small.disk.fill()
+    for _ in range(50):
+        said = submit_bulky(peer).stderr
+        if disk_failure(small):
+            return said
+    raise AssertionError("the store still takes jobs")
+
+
+def test_a_task_that_takes_every_block_leaves_the_store_its_room(cluster, small):
     front = cluster.add("front", cpus=0, lease=LEASE_S)
+    hog = small.submit("--scratch", "--", sys.executable, "-c", HOG)
+    wait_until(lambda: os.statvfs(small.disk.path).f_bavail == 0, "the disk is full")
+    before = node_id(small)
+    # More writes than the WAL holds.
+    jobs = [small.submit("--hold", "--", "true") for _ in range(60)]
+    small.shoal("restart")
+    assert small.shoal("cancel", *jobs).stderr == ""
+    assert os.statvfs(small.disk.path).f_bavail == 0
+    small.shoal("cancel", hog)
+    front.wait(hog, *jobs, status=1)
+    small.shoal("run", "--", "true")
+    assert node_id(small) == before and "cannot write" not in small.log()
+
+
+def test_a_full_machine_claims_nothing_and_keeps_half_its_reserve_for_cancels(small, witness):
     small.disk.fill()
-    refusal = small.shoal("submit", *witness.task("refused"), status=1)
-    assert "full" in refusal.stderr and refusal.stdout == ""
-    assert "full" in small.shoal("status").stdout and "full" in small.log()
-    job = front.submit("--array", "1-3", *witness.task("waiting"))
-    holds_for(LEASE_S, lambda: not witness.starts(), "it claims nothing")
+    wait_until(lambda: "is full" in small.shoal("status").stdout, "it stands aside")
+    job = small.submit(*witness.task("waiting"))
+    bulky = []
+    while (result := submit_bulky(small)).returncode == 0:
+        bulky.append(result.stdout.strip())
+        assert len(bulky) < 50
+    assert bulky and "full" in result.stderr and result.stdout == ""
+    small.shoal("cancel", *bulky)
+    holds_for(1, lambda: not witness.starts(), "it claims nothing")
+    assert not disk_failure(small)
 
     small.disk.make_room()
-    front.wait(job)
-    wait_until(lambda: not disk_failure(small), "it has recovered")
-    small.wait(small.submit(*witness.task("taken")))
-    await_same_state(cluster.agents)
-    assert witness.labels() == ["waiting"] * 3 + ["taken"] and len(front.jobs()) == 2
-
-
-def test_a_full_disk_is_not_counted_as_a_jobs_second_copy(cluster, small):
-    front = cluster.add("front", cpus=0)
+    small.wait(job)
+    wait_until(lambda: submit_bulky(small).returncode == 0, "it takes jobs again")
     small.disk.fill()
-    warning = front.shoal("submit", "--hold", "--", "true").stderr
-    assert "warning" in warning and "disk" in warning
+    assert submit_bulky(small).returncode == 0, "it has regained its reserve"
+
+
+@pytest.mark.parametrize("end", ["stop", "power_off"])
+def test_an_agent_starts_on_a_full_disk(cluster, small, witness, end):
+    front = cluster.add("front", cpus=0, lease=LEASE_S)
+    kept, unwanted = (small.submit("--hold", *witness.task(name)) for name in ("kept", "unwanted"))
+    before = node_id(small)
+    getattr(small, end)()
+    small.disk.fill()
+    small.start()
+    cluster.await_converged()
+    assert node_id(small) == before
+    small.shoal("cancel", unwanted)
+    front.wait(unwanted, status=1)
+
     small.disk.make_room()
+    small.shoal("release", kept)
+    small.wait(kept)
+    assert witness.labels() == ["kept"]
+    assert "damaged" not in small.log() and "cannot write" not in small.log()
 
 
-def test_a_task_that_ends_on_a_full_disk_keeps_its_result(cluster, small, witness):
+def test_a_task_outlives_a_restart_on_a_full_disk_and_keeps_its_result(small, witness):
     gate = witness.gate()
     job = small.submit(*witness.task("job", f"{gate}; seq 100000; exit 7"))
     (start,) = witness.await_starts("job")
     small.disk.fill()
+    small.shoal("restart")
+    assert is_running(start.pid)
     gate.open()
-    wait_until(lambda: not is_running(start.pid) and disk_failure(small), "the result is held up")
-    assert "results are missing" in small.shoal("show", job).stderr
-    small.disk.make_room()
-    wait_until(lambda: not disk_failure(small), "it has recovered")
     small.wait(job, status=1)
     (task,) = small.show(job)["tasks"]
     assert task["exit_code"] == 7 and "output" in task["detail"]
     assert witness.starts() == [start]
 
 
-def test_the_jobs_of_a_steward_with_a_full_disk_go_on_elsewhere(cluster, small, witness):
+def test_a_store_without_reserve_is_no_second_copy_and_still_starts(cluster, small):
+    front = cluster.add("front", cpus=0, lease=LEASE_S)
+    warning = use_up_reserve(small, front)
+    assert "warning" in warning and "disk" in warning
+    assert "full" in small.shoal("submit", "--", "true", status=1).stderr
+    small.power_off()
+    small.disk.fill()
+    small.start()
+
+    small.disk.make_room()
+    await_same_state(cluster.agents)
+    wait_until(lambda: small.shoal("run", "--", "true", status=None).returncode == 0,
+               "it has recovered")
+    assert "damaged" not in small.log()
+
+
+def test_the_jobs_of_a_steward_that_cannot_write_go_on_elsewhere(cluster, small, witness):
     front = cluster.add("front", cpus=0, lease=LEASE_S)
     job = submit_stewarded_by(small, "--require", "name=worker", "--array", "1-5",
                               *witness.task("job"))
     await_same_state(cluster.agents)
-    small.disk.fill()
+    use_up_reserve(small, front)
     cluster.add("worker")
     front.wait(job)
     small.disk.make_room()
     await_same_state(cluster.agents)
     assert sorted(start.index for start in witness.starts()) == [1, 2, 3, 4, 5]
-
-
-def test_a_crash_on_a_full_disk_loses_no_job(small, witness):
-    job = small.submit("--hold", *witness.task("job"))
-    small.disk.fill()
-    small.shoal("submit", *witness.task("refused"), status=1)
-    small.power_off()
-    small.disk.fill()
-    said = len(small.log())
-    small.start(wait=False)
-    assert small.await_exit() == 1 and "full" in small.log()[said:]
-
-    small.disk.make_room()
-    small.start()
-    small.shoal("release", job)
-    small.wait(job)
-    assert list(small.jobs()) == [job] and witness.labels() == ["job"]
-    assert "damaged" not in small.log()
-
-
-def test_a_restart_on_a_full_disk_is_refused_and_the_tasks_run_on(small, witness):
-    gate = witness.gate()
-    job = small.submit(*witness.task("job", gate))
-    (start,) = witness.await_starts("job")
-    small.disk.fill()
-    refusal = small.shoal("restart", status=1).stderr
-    assert "would not start again" in refusal and "full" in refusal
-
-    small.disk.make_room()
-    wait_until(lambda: small.shoal("restart", status=None).returncode == 0, "it restarts")
-    gate.open()
-    small.wait(job)
-    assert witness.starts() == [start]
