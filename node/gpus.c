@@ -26,6 +26,10 @@ static void add_name(struct choice *choice, const char *name, uint32_t index)
 
 static void add_gpu(struct choice *choice, const char *name, const struct gpu *gpu)
 {
+    if (gpu->is_split) {
+        choice->gpus->split_count++;
+        return;
+    }
     struct nvml_answer *found = &choice->gpus->found;
     found->gpus[found->count++] = *gpu;
     add_name(choice, name, gpu->index);
@@ -99,7 +103,9 @@ void gpus_choose(struct gpus *gpus, const struct nvml_answer *answer, const char
         add_entries(&choice, answer, visible);
     for (uint32_t i = 0; answer && !visible && i < answer->count; i++)
         add_gpu(&choice, answer->gpus[i].uuid, &answer->gpus[i]);
-    for (uint32_t index = 0; index < MAX_GPUS && gpus->names.count < MAX_GPUS; index++)
+    for (uint32_t i = 0; answer && i < answer->count; i++)
+        choice.taken_indexes |= (uint64_t)answer->gpus[i].is_split << answer->gpus[i].index;
+    for (uint32_t index = 0; gpus->names.count < MAX_GPUS; index++)
         if (!is_taken(&choice, "", index))
             add_name(&choice, "", index);
 }

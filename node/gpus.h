@@ -7,6 +7,7 @@
 
 struct gpus {
     struct nvml_answer found; /* only those that the agent may use */
+    uint32_t split_count;     /* of those that it would have used, but for MIG */
     /* For tasks' CUDA_VISIBLE_DEVICES: MAX_GPUS different ones, since the operator may claim more
      * than were found. */
     string_vec names;

@@ -9,6 +9,10 @@
 
 static const char library_name[] = "libnvidia-ml.so.1";
 
+enum {
+    MIG_ENABLED = 1 /* NVML_DEVICE_MIG_ENABLE */
+};
+
 struct nvml_memory {
     unsigned long long total_bytes;
     unsigned long long free_bytes;
@@ -28,6 +32,7 @@ struct nvml {
     device_text_fn *uuid;
     int (*memory)(void *device, struct nvml_memory *memory);
     int (*capability)(void *device, int *major, int *minor);
+    int (*mig_mode)(void *device, unsigned *current, unsigned *pending);
     int (*shutdown)(void);
 };
 
@@ -53,6 +58,7 @@ static struct nvml find_functions(void *library)
         .uuid = dlsym(library, "nvmlDeviceGetUUID"),
         .memory = dlsym(library, "nvmlDeviceGetMemoryInfo"),
         .capability = dlsym(library, "nvmlDeviceGetCudaComputeCapability"),
+        .mig_mode = dlsym(library, "nvmlDeviceGetMigMode"),
         .shutdown = dlsym(library, "nvmlShutdown"),
     };
 }
@@ -80,6 +86,11 @@ static void add_device(const struct nvml *nvml, unsigned index, struct nvml_answ
     if (nvml->capability &&
         nvml->capability(device, &gpu->capability_major, &gpu->capability_minor) != 0)
         gpu->capability_major = 0;
+    /* A card without MIG refuses the call. The pending mode counts only after a reset. */
+    unsigned mode;
+    unsigned pending_mode;
+    gpu->is_split =
+        nvml->mig_mode && nvml->mig_mode(device, &mode, &pending_mode) == 0 && mode == MIG_ENABLED;
 }
 
 static void add_versions(const struct nvml *nvml, struct nvml_answer *answer)

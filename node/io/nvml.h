@@ -16,6 +16,7 @@ struct gpu {
     int capability_minor;
     char uuid[NVML_TEXT_BYTES];
     char model[NVML_TEXT_BYTES];
+    bool is_split; /* by MIG: CUDA then gives a task only a slice of it, or nothing */
 };
 
 /* It has no pointers, since it travels through a pipe. */

@@ -1,6 +1,7 @@
 /* Stands in for libnvidia-ml.so.1, with four GPUs of which number 2 has fallen off the bus. The
  * file that $NVML_STAND_IN names says how it starts: it hangs while that is locked, and then fails
- * or crashes if the file says so. */
+ * or crashes if the file says so. If it says "mig", number 0 is split, and number 1 will be after
+ * a reset. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,6 +14,7 @@ enum result {
     SUCCESS = 0,
     UNINITIALIZED = 1,
     INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
     GPU_IS_LOST = 15,
@@ -39,6 +41,7 @@ static const struct device devices[] = {
     {"Tesla T4", "GPU-dddddddd-0000-0000-0000-000000000000", 15360, 7, 5},
 };
 static int is_initialized;
+static int has_mig;
 
 enum result nvmlInit_v2(void)
 {
@@ -52,6 +55,7 @@ enum result nvmlInit_v2(void)
     fflush(stdout);
     if (strcmp(mode, "crash") == 0)
         raise(SIGKILL);
+    has_mig = strcmp(mode, "mig") == 0;
     is_initialized = strcmp(mode, "fail") != 0;
     return is_initialized ? SUCCESS : DRIVER_NOT_LOADED;
 }
@@ -119,5 +123,14 @@ enum result nvmlDeviceGetCudaComputeCapability(const struct device *device, int 
 {
     *major = device->major;
     *minor = device->minor;
+    return SUCCESS;
+}
+
+enum result nvmlDeviceGetMigMode(const struct device *device, unsigned *current, unsigned *pending)
+{
+    if (device->major < 8)
+        return NOT_SUPPORTED;
+    *current = has_mig && device == &devices[0];
+    *pending = has_mig;
     return SUCCESS;
 }

@@ -54,6 +54,21 @@ def test_the_agents_own_devices_bound_those_of_tasks(agent):
     assert devices_of(agent, 2) == ["1", "GPU-aaaa"]
 
 
+def test_a_card_that_mig_has_split_is_not_offered_whole(agent, mode):
+    mode.write_text("mig")
+    await_attributes(agent.start(), gpus=2)
+    await_log(agent, "warning", "left out 1", "MIG")
+    assert devices_of(agent, 2) == UUIDS[1:]
+    agent.shoal("node", "set", "agent", "gpus=3")
+    assert "0" not in devices_of(agent, 3)
+
+    agent.stop()
+    agent.agent_env["CUDA_VISIBLE_DEVICES"] = "0,MIG-5c89852c,1"
+    agent.start().shoal("node", "set", "agent", "gpus=")
+    await_attributes(agent, gpus=2)
+    assert devices_of(agent, 2) == ["1", "MIG-5c89852c"]
+
+
 def test_a_library_that_fails_or_crashes_is_tried_again(agent, mode):
     mode.write_text("fail")
     await_log(agent.start(), "warning", "Driver Not Loaded")
