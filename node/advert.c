@@ -10,6 +10,9 @@
 enum {
     START_WAIT_MS = 2000,      /* for first answers; then the agent starts without them */
     START_WAITS_PER_LEASE = 4, /* or a restart could cost the tasks their leases */
+    /* A failing script's values last for one period and this, so that a second run can save them.
+     */
+    SCRIPT_GRACE_MS = 3000,
     GPU_TIMEOUT_MS = 60 * 1000,
     GPU_RETRY_MS = 5 * 60 * 1000,
 };
@@ -25,12 +28,14 @@ struct advert {
     bool awaits_script;
     struct gpus gpus;
     bool gpus_are_failing;
-    bool script_is_failing;
+    enum script_health script_health;
+    struct buf script_failure;
+    uv_timer_t *expiry_timer;
     string_vec from_script;
     struct buf script_output; /* that `from_script` came from */
     struct offer offer;
-    struct buf logged_amounts;
     struct buf logged_node_set;
+    struct buf logged_fault;
 };
 
 static void report_gpus(const struct gpus *gpus)
@@ -44,6 +49,10 @@ static void report_gpus(const struct gpus *gpus)
         report_warning("left out %u of the GPUs, which are lost or closed to this user: see "
                        "nvidia-smi",
                        found->unusable_count);
+    if (gpus->split_count)
+        report_warning("left out %u of the GPUs, which MIG has split: to offer their slices, list "
+                       "those in the agent's CUDA_VISIBLE_DEVICES",
+                       gpus->split_count);
 }
 
 static void end_start_wait(uv_timer_t *timer)
@@ -102,25 +111,56 @@ static void set_from_script(struct advert *advert, struct slice output, string_v
     advert->listener.changed(advert->listener.context);
 }
 
+static void set_script_health(struct advert *advert, enum script_health health)
+{
+    if (health == advert->script_health)
+        return;
+    advert->script_health = health;
+    uv_timer_stop(advert->expiry_timer);
+    advert->listener.changed(advert->listener.context);
+}
+
+static void on_expiry(uv_timer_t *timer)
+{
+    struct advert *advert = timer->data;
+    if (advert->from_script.count > 0)
+        report_warning("the values of the attribute script %s have expired",
+                       advert->config->attr_script);
+    set_script_health(advert, SCRIPT_EXPIRED);
+}
+
+static void note_script_failure(struct advert *advert, const char *cause)
+{
+    const struct agent_config *config = advert->config;
+    buf_truncate(&advert->script_failure, 0);
+    buf_printf(&advert->script_failure, "the attribute script %s failed: %s", config->attr_script,
+               cause);
+    if (advert->script_health != SCRIPT_WORKS)
+        return;
+    int64_t life_ms = config->attr_period_ms + SCRIPT_GRACE_MS;
+    report_warning("%s; its last values expire in %s", buf_text(&advert->script_failure),
+                   units_format_duration(life_ms).text);
+    set_script_health(advert, SCRIPT_FAILS);
+    uv_timer_start(advert->expiry_timer, on_expiry, (uint64_t)life_ms, 0);
+}
+
 static void on_script(void *context, struct slice output, const char *failure)
 {
     struct advert *advert = context;
     note_answer(advert, &advert->awaits_script);
-    const char *script = advert->config->attr_script;
     string_vec assignments = {0};
     struct error error;
     if (!failure && !offer_read_script_output(output, &assignments, &error))
         failure = error.text;
-    if (failure && !advert->script_is_failing)
-        report_warning("the attribute script %s failed: %s; keeping its last values", script,
-                       failure);
-    else if (!failure && advert->script_is_failing)
-        report_info("the attribute script %s works again", script);
-    advert->script_is_failing = failure != NULL;
-    if (failure)
+    if (failure) {
+        note_script_failure(advert, failure);
         string_vec_free(&assignments);
-    else
-        set_from_script(advert, output, assignments);
+        return;
+    }
+    if (advert->script_health != SCRIPT_WORKS)
+        report_info("the attribute script %s works again", advert->config->attr_script);
+    set_script_health(advert, SCRIPT_WORKS);
+    set_from_script(advert, output, assignments);
 }
 
 /* False if there is no need to. */
@@ -146,7 +186,7 @@ static void run_script(struct advert *advert)
                                          config->attr_period_ms});
     } else {
         probe_stop(advert->script_probe);
-        advert->script_is_failing = false;
+        set_script_health(advert, SCRIPT_WORKS);
         set_from_script(advert, (struct slice){0}, (string_vec){0});
     }
 }
@@ -165,7 +205,9 @@ struct advert *advert_create(uv_loop_t *loop, const struct agent_config *config,
                               probe_create(loop, (struct probe_listener){advert, on_gpus}),
                               probe_create(loop, (struct probe_listener){advert, on_script})};
     uv_timer_init(loop, &advert->start_timer);
-    advert->start_timer.data = advert;
+    advert->expiry_timer = alloc_one(uv_timer_t);
+    uv_timer_init(loop, advert->expiry_timer);
+    advert->start_timer.data = advert->expiry_timer->data = advert;
     gpus_choose(&advert->gpus, NULL, getenv("CUDA_VISIBLE_DEVICES"));
     advert->awaits_gpus = look_for_gpus(advert);
     advert->awaits_script = config->attr_script != NULL;
@@ -188,8 +230,10 @@ void advert_destroy(struct advert *advert)
     string_vec_free(&advert->from_script);
     buf_free(&advert->script_output);
     offer_free(&advert->offer);
-    buf_free(&advert->logged_amounts);
     buf_free(&advert->logged_node_set);
+    buf_free(&advert->logged_fault);
+    buf_free(&advert->script_failure);
+    uv_close((uv_handle_t *)advert->expiry_timer, closing_free_handle);
     uv_close((uv_handle_t *)&advert->start_timer, closing_free_data);
 }
 
@@ -210,22 +254,37 @@ static void report_changes(struct advert *advert, const string_vec *from_node_se
     if (replace_logged(&advert->logged_node_set, text))
         report_info("in force from 'node set': %s", text.size ? buf_text(&text) : "nothing");
 
-    const struct resources *capacity = &advert->offer.capacity;
+    const struct offer *offer = &advert->offer;
     text = (struct buf){0};
-    buf_printf(&text, "cpus %u, memory %s, disk %s, gpus %u", capacity->cpus,
-               units_format_size(capacity->memory_mib).text,
-               units_format_size(capacity->disk_mib).text, capacity->gpus);
-    bool is_first = advert->logged_amounts.size == 0;
-    /* A script may change the disk space at every run. */
-    if (replace_logged(&advert->logged_amounts, text))
-        report(is_first || !advert->config->attr_script ? REPORT_INFO : REPORT_DEBUG, "offering %s",
-               buf_text(&text));
+    buf_append(&text, offer->fault.data, offer->fault.size);
+    if (replace_logged(&advert->logged_fault, text)) {
+        if (text.size)
+            report_warning("standing aside, and taking no tasks: %s", buf_text(&text));
+        else
+            report_info("no longer standing aside");
+    }
 }
 
-const struct offer *advert_update(struct advert *advert, const string_vec *from_node_set)
+static void report_amounts(const struct advert *advert, const struct resources *before)
 {
-    struct offer_sources sources = {advert->detected, advert->config, &advert->gpus,
-                                    &advert->from_script, from_node_set};
+    const struct resources *now = &advert->offer.capacity;
+    bool only_disk = before && now->cpus == before->cpus && now->gpus == before->gpus &&
+                     now->memory_mib == before->memory_mib;
+    if (only_disk && now->disk_mib == before->disk_mib)
+        return;
+    /* These change all the time. */
+    bool is_routine = only_disk || (before && advert->config->attr_script);
+    report(is_routine ? REPORT_DEBUG : REPORT_INFO, "offering cpus %u, memory %s, disk %s, gpus %u",
+           now->cpus, units_format_size(now->memory_mib).text,
+           units_format_size(now->disk_mib).text, now->gpus);
+}
+
+const struct offer *advert_update(struct advert *advert, const struct offer_state *state,
+                                  const string_vec *from_node_set)
+{
+    struct offer_sources sources = {advert->detected,     advert->config, &advert->gpus,
+                                    &advert->from_script, from_node_set,  state,
+                                    advert->script_health};
     struct offer fresh;
     struct error error;
     if (!offer_make(&fresh, &sources, &error)) {
@@ -236,9 +295,11 @@ const struct offer *advert_update(struct advert *advert, const string_vec *from_
     if (fresh.complaint.size &&
         !slice_equal(buf_slice(&fresh.complaint), buf_slice(&advert->offer.complaint)))
         report_warning("%s", buf_text(&fresh.complaint));
-    offer_free(&advert->offer);
+    struct offer old = advert->offer;
     advert->offer = fresh;
     report_changes(advert, from_node_set);
+    report_amounts(advert, old.profile.size ? &old.capacity : NULL);
+    offer_free(&old);
     return &advert->offer;
 }
 
@@ -250,4 +311,9 @@ const struct offer *advert_offer(const struct advert *advert)
 const string_vec *advert_gpu_names(const struct advert *advert)
 {
     return &advert->gpus.names;
+}
+
+const char *advert_script_failure(const struct advert *advert)
+{
+    return advert->script_health == SCRIPT_WORKS ? NULL : buf_text(&advert->script_failure);
 }

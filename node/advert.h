@@ -23,8 +23,11 @@ void advert_destroy(struct advert *advert);
 void advert_ask_again(struct advert *advert);
 
 /* Makes the offer anew, and logs what changed. `from_node_set` may be NULL. */
-const struct offer *advert_update(struct advert *advert, const string_vec *from_node_set);
+const struct offer *advert_update(struct advert *advert, const struct offer_state *state,
+                                  const string_vec *from_node_set);
 /* As of the last update. */
 const struct offer *advert_offer(const struct advert *advert);
 /* As in struct gpus. */
 const string_vec *advert_gpu_names(const struct advert *advert);
+/* A sentence, while the latest run of the attribute script has failed. Otherwise NULL. */
+const char *advert_script_failure(const struct advert *advert);

@@ -54,6 +54,11 @@ static bool ask_to_restart(void *context, struct error *error)
     return true;
 }
 
+static const char *script_failure(void *agent)
+{
+    return advert_script_failure(((struct agent *)agent)->advert);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct agent *agent = handle->data;
@@ -118,6 +123,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .core = agent->core,
             .store = agent->store,
             .files = agent->files,
+            .runner = agent->runner,
             .keys = &agent->settings->keys,
             .agent = config,
             .socket_path = path,
@@ -125,7 +131,7 @@ static bool open_control_socket(struct agent *agent, struct error *error)
             .run_as = config->run_as,
             .submitters = &config->allowed_users,
             .enforcement = runner_client_enforcement(agent->runner),
-            .hooks = {agent, agent_wake, ask_to_leave, ask_to_restart},
+            .hooks = {agent, agent_wake, ask_to_leave, ask_to_restart, script_failure},
         },
         error);
     bool ok = agent->api && serve_http(agent, error);
@@ -141,6 +147,7 @@ static bool start(struct agent *agent, struct life *life, struct error *error)
     process_hold_signals(true);
     agent->advert = advert_create(&agent->loop, agent->config, agent->settings->detected,
                                   (struct advert_listener){agent, agent_note_stale_offer});
+    condition_open(agent);
     watch_signals(agent);
     struct port port;
     if (!open_port(life, &port, error))
@@ -188,6 +195,7 @@ static void stop(struct agent *agent)
     api_destroy(agent->api);
     agent->api = NULL;
     advert_destroy(agent->advert);
+    condition_close(&agent->condition);
     task_log_flush(&agent->task_log);
     seeds_destroy(agent->seeds);
     files_destroy(agent->files);

@@ -5,6 +5,8 @@
 
 #include "node/advert.h"
 #include "node/api/api.h"
+#include "node/api/drain.h"
+#include "node/condition.h"
 #include "node/files/files.h"
 #include "node/http/http.h"
 #include "node/io/data_dir.h"
@@ -60,6 +62,7 @@ struct agent {
     struct api *api;
     struct http *http;
     struct advert *advert;
+    struct condition condition;
     struct task_log task_log;
     VEC(struct address) seed_addresses;
 
@@ -71,10 +74,11 @@ struct agent {
     uv_timer_t sweeper;
     uv_signal_t signals[3];
 
-    bool offer_is_stale; /* the core has an older one */
-    bool is_drained;     /* as last logged */
+    bool offer_is_stale;    /* the core has an older one */
+    enum drain_state drain; /* as last logged */
     bool signalled;
     enum wish leave;
+    int64_t leave_at_ms; /* whether its disk is a whole backup by then or not; 0 until it asks */
     enum wish restart;
     enum agent_end end;
 };
@@ -98,6 +102,8 @@ struct transport_listener agent_transport_listener(struct agent *agent);
 bool agent_start_core(struct agent *agent, struct error *error);
 /* After a change of the addresses to join through. */
 void agent_renew_seeds(struct agent *agent);
+/* Makes it anew from all its sources. `from_node_set` may be NULL. */
+const struct offer *agent_update_offer(struct agent *agent, const string_vec *from_node_set);
 /* For the advert, and for the core's `attrs_changed`. */
 void agent_note_stale_offer(void *context);
 /* Has the core stepped in this turn of the loop, after its I/O. */

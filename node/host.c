@@ -11,6 +11,10 @@
 
 enum {
     SAMPLE_MS = 5000,
+    /* How long a leaving agent fetches what a backup needs. One without cpus may be there for that
+     * alone. */
+    WORKER_BACKUP_MS = 10 * 1000,
+    BACKUP_MS = 10 * 60 * 1000,
     OUTPUT_SWEEP_MS = 3600 * 1000,
 };
 
@@ -41,9 +45,30 @@ static void on_step_due(uv_timer_t *timer)
     agent_wake(timer->data);
 }
 
+/* The disk of an agent that has left serves as a backup. Peers answer it only until it leaves. */
+static bool is_ready_to_leave(struct agent *agent)
+{
+    if (agent->leave_at_ms == 0) {
+        bool is_worker = advert_offer(agent->advert)->capacity.cpus > 0;
+        agent->leave_at_ms = clock_now_ms() + (is_worker ? WORKER_BACKUP_MS : BACKUP_MS);
+    }
+    size_t missing = 0;
+    bool is_done = files_complete_backup(agent->files, &missing);
+    if (!is_done && clock_now_ms() < agent->leave_at_ms)
+        return false;
+    if (!is_done)
+        report_warning("leaving without all the scripts and environments of unfinished jobs, so "
+                       "this data directory is no whole backup");
+    else if (missing > 0)
+        report_warning("%zu scripts or environments of unfinished jobs are out of reach, so this "
+                       "data directory is no whole backup",
+                       missing);
+    return true;
+}
+
 static void pass_on_wishes(struct agent *agent)
 {
-    if (agent->leave == WISH_NOTED) {
+    if (agent->leave == WISH_NOTED && is_ready_to_leave(agent)) {
         agent->leave = WISH_ASKED;
         report_info("leaving the cluster: stopping tasks and handing jobs over");
         core_leave(agent->core, clock_now(), TICKET_LEAVE);
@@ -74,11 +99,19 @@ static node_id own_id(const struct agent *agent)
     return swim_self(core_members(agent->core))->identity->id;
 }
 
+const struct offer *agent_update_offer(struct agent *agent, const string_vec *from_node_set)
+{
+    const struct condition *condition = &agent->condition;
+    struct offer_state state = {condition->disk.offered_mib,
+                                condition->fault.size ? buf_text(&condition->fault) : NULL};
+    return advert_update(agent->advert, &state, from_node_set);
+}
+
 static void renew_offer(struct agent *agent)
 {
     agent->offer_is_stale = false;
     string_vec set_here = core_attrs_set_on(agent->core, own_id(agent));
-    const struct offer *offer = advert_update(agent->advert, &set_here);
+    const struct offer *offer = agent_update_offer(agent, &set_here);
     string_vec_free(&set_here);
     core_set_profile(agent->core, clock_now(), buf_slice(&offer->profile));
     runner_client_set_gpus(agent->runner, advert_gpu_names(agent->advert));
@@ -87,11 +120,15 @@ static void renew_offer(struct agent *agent)
 
 static void report_drain(struct agent *agent)
 {
-    bool is_drained = core_is_drained(agent->core, own_id(agent));
-    if (is_drained != agent->is_drained)
-        report_info("%s", is_drained ? "drained: this machine finishes its tasks and takes no more"
-                                     : "resumed: this machine takes tasks again");
-    agent->is_drained = is_drained;
+    static const char *const texts[] = {
+        [DRAIN_NONE] = "resumed: this machine takes tasks again",
+        [DRAIN_UNDER_WAY] = "draining: this machine finishes its tasks and takes no more",
+        [DRAIN_DONE] = "drained: this machine runs nothing, and takes no tasks",
+    };
+    enum drain_state drain = drain_state_of(agent->core, swim_self(core_members(agent->core)));
+    if (drain != agent->drain)
+        report_info("%s", texts[drain]);
+    agent->drain = drain;
 }
 
 static void on_after_io(uv_check_t *check)
@@ -106,6 +143,8 @@ static void on_after_io(uv_check_t *check)
     uv_idle_stop(&agent->stay_awake);
     int64_t due_ms = core_step(agent->core, clock_now());
     report_drain(agent);
+    if (agent->leave == WISH_NOTED)
+        due_ms = MIN(due_ms, agent->leave_at_ms);
     int64_t delay_ms = due_ms - clock_now_ms();
     uv_update_time(&agent->loop);
     uv_timer_start(&agent->next_step, on_step_due, (uint64_t)MAX(delay_ms, 0), 0);
@@ -150,6 +189,8 @@ static void on_task_ended(void *context, const struct attempt_id *id, const stru
 {
     struct agent *agent = context;
     task_log_ended(&agent->task_log, clock_now_ms(), core_job(agent->core, id->job), id, end);
+    if (end->hindrance != HINDRANCE_NONE)
+        disk_gauge_look_soon(agent->condition.gauge);
     core_task_ended(core_for_event(context), clock_now(), id, end);
 }
 
@@ -332,6 +373,7 @@ struct runner_config agent_runner_config(struct agent *agent)
         .open_files = agent->task_open_files,
         .context = agent,
         .ended = on_run_ended,
+        .renewed = condition_review,
         .notice = notice,
     };
 }
@@ -379,6 +421,7 @@ bool agent_start_core(struct agent *agent, struct error *error)
     uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
 
     agent->offer_is_stale = true; /* the first had nothing from `node set` */
+    condition_review(agent);
     files_start(agent->files, agent->core, agent->runner);
     core_start(core_for_event(agent), clock_now());
     agent_renew_seeds(agent);

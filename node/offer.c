@@ -11,7 +11,7 @@
 
 #define BLANKS " \t"
 
-/* Room for the attributes of the GPUs, while those are not known. */
+/* Room for the attributes of the GPUs and the disk, and for a fault, while those are not known. */
 enum {
     LATER_ATTRS = 8,
     LATER_BYTES = 1024,
@@ -178,11 +178,63 @@ static uint32_t amount_of(const struct attrs *attrs, const char *name)
     return value ? (uint32_t)MIN(value->integer, UINT32_MAX) : 0;
 }
 
+/* A script may have cut an amount because the machine is unwell, and its silence is no cure. */
+static void take_expired(struct draft *draft, const string_vec *assignments)
+{
+    static const char *const amounts[] = {"cpus", "memory", "disk", "gpus"};
+    struct draft last = draft_create();
+    vec_each (assignment, assignments)
+        take_attr(&last, *assignment, NULL);
+    for (size_t i = 0; i < COUNT_OF(amounts); i++) {
+        const struct value *value = attrs_get(last.machine.attrs, amounts[i]);
+        if (value && value->integer < amount_of(draft->machine.attrs, amounts[i]))
+            attrs_set(draft->machine.attrs, amounts[i], value);
+    }
+    draft_free(&last);
+}
+
+static bool assigns(const string_vec *assignments, const char *name)
+{
+    bool found = false;
+    for (size_t i = 0; assignments && i < assignments->count && !found; i++) {
+        struct assignment_text parts;
+        found = split(assignments->items[i], &parts, NULL) && strcasecmp(parts.name, name) == 0;
+        free(parts.name);
+    }
+    return found;
+}
+
+/* Such a script is a health check. Without its values, a default from --attr could make the
+ * expression true. */
+static bool accept_reads_script(const struct offer_sources *sources)
+{
+    const char *text = sources->config->accept;
+    struct expr *accept = text ? expr_compile(text, NULL) : NULL;
+    bool reads = false;
+    for (size_t i = 0; accept && i < expr_reference_count(accept); i++) {
+        const struct reference *read = expr_reference(accept, i);
+        reads |= !read->of_job && assigns(sources->from_script, read->name) &&
+                 !assigns(sources->from_node_set, read->name);
+    }
+    expr_destroy(accept);
+    return reads;
+}
+
+static void find_fault(const struct offer_sources *sources, struct buf *fault)
+{
+    buf_truncate(fault, 0);
+    if (sources->state && sources->state->fault)
+        buf_append_string(fault, sources->state->fault);
+    else if (sources->script_health != SCRIPT_WORKS && accept_reads_script(sources))
+        buf_append_string(fault, "the attribute script, on which its --accept relies, is failing");
+}
+
 static bool finish(struct draft *draft, const struct gpus *gpus, struct offer *offer,
                    struct error *error)
 {
     struct machine *machine = &draft->machine;
     machine->revision = JOB_REVISION;
+    machine->fault = offer->fault.size ? (char *)offer->fault.data : NULL;
     machine->capacity.cpus = amount_of(machine->attrs, "cpus");
     machine->capacity.memory_mib = amount_of(machine->attrs, "memory");
     machine->capacity.disk_mib = amount_of(machine->attrs, "disk");
@@ -217,9 +269,15 @@ static bool try_sources(struct offer *offer, const struct offer_sources *sources
         attrs_set(attrs, attrs_at(sources->detected, i)->name,
                   &attrs_at(sources->detected, i)->value);
     attrs_set_integer(attrs, "gpus", sources->gpus ? sources->gpus->found.count : 0);
+    if (sources->state)
+        attrs_set_integer(attrs, "disk", sources->state->disk_mib);
+    find_fault(sources, &offer->fault);
     bool ok = take_config(&draft, sources->config, error);
     if (ok) {
-        take_live(&draft, sources->from_script, "the script", &offer->complaint);
+        if (sources->script_health != SCRIPT_EXPIRED)
+            take_live(&draft, sources->from_script, "the script", &offer->complaint);
+        else if (sources->from_script)
+            take_expired(&draft, sources->from_script);
         take_live(&draft, sources->from_node_set, "node set", &offer->complaint);
         ok = finish(&draft, sources->gpus, offer, error);
     }
@@ -250,6 +308,7 @@ bool offer_make(struct offer *offer, const struct offer_sources *sources, struct
 void offer_free(struct offer *offer)
 {
     buf_free(&offer->profile);
+    buf_free(&offer->fault);
     buf_free(&offer->complaint);
 }
 

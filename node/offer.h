@@ -7,13 +7,27 @@
 #include "node/config.h"
 #include "node/gpus.h"
 
-/* The last three may be NULL. */
+/* What changes by itself while the agent runs. */
+struct offer_state {
+    uint32_t disk_mib;
+    const char *fault; /* or NULL */
+};
+
+enum script_health {
+    SCRIPT_WORKS,
+    SCRIPT_FAILS,  /* its last values hold for now, but --accept must not rely on them */
+    SCRIPT_EXPIRED /* they are gone, except where they lower an amount */
+};
+
+/* All pointers but the first two may be NULL. */
 struct offer_sources {
     const struct attrs *detected; /* with the name */
     const struct agent_config *config;
     const struct gpus *gpus;
     const string_vec *from_script; /* NAME=VALUE */
     const string_vec *from_node_set;
+    const struct offer_state *state;
+    enum script_health script_health;
 };
 
 struct offer {
@@ -21,7 +35,8 @@ struct offer {
     struct resources capacity;
     bool load_is_fixed; /* by an attribute `load` */
     double load;
-    struct buf complaint; /* what was left out of the last two sources, if anything */
+    struct buf fault;     /* why the machine stands aside, if it does */
+    struct buf complaint; /* what was left out of the script and `node set`, if anything */
 };
 
 /* Only the configuration can make it fail. Free it after a failure too. */

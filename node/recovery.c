@@ -92,7 +92,7 @@ static void create_core(struct agent *agent, const struct stored_identity *ident
         .name = settings->name,
         .address = agent->address,
         .transient = flags->transient,
-        .profile = buf_slice(&advert_update(agent->advert, NULL)->profile),
+        .profile = buf_slice(&agent_update_offer(agent, NULL)->profile),
         .has_seeds = settings->joins.count > 0,
         .remembered_peers = buf_slice(&peers),
         .lease_ms = flags->lease_ms,

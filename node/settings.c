@@ -2,6 +2,8 @@
 
 #include "gossip/base/text.h"
 #include "gossip/swim/member.h"
+#include "node/cgroup_limits.h"
+#include "node/io/aside.h"
 #include "node/io/detect.h"
 #include "node/io/key_file.h"
 #include "node/io/lookup.h"
@@ -9,6 +11,7 @@
 #include "node/io/route.h"
 #include "node/io/seeds.h"
 #include "node/offer.h"
+#include "node/runner/enforcement.h"
 
 #include <errno.h>
 #include <pwd.h>
@@ -17,7 +20,8 @@
 #include <unistd.h>
 
 enum {
-    SEED_LOOKUP_MS = 2000
+    SEED_LOOKUP_MS = 2000,
+    SCRIPT_LOOK_MS = 1000,
 };
 
 static bool take_name(struct settings *settings, const struct agent_config *config,
@@ -134,16 +138,45 @@ static bool check_run_as(const struct agent_config *config, struct error *error)
     return true;
 }
 
+struct script_facts {
+    int fault; /* an errno */
+    bool is_unfit;
+};
+
+static void look_at_script(const void *path, void *answer)
+{
+    struct script_facts *facts = answer;
+    struct stat file;
+    if (stat(path, &file) != 0)
+        facts->fault = errno;
+    else
+        facts->is_unfit = !S_ISREG(file.st_mode) || access(path, X_OK) != 0;
+}
+
+/* One whose path hangs passes: it will fail when it is run. */
 static bool check_script(const char *path, struct error *error)
 {
-    struct stat file;
-    if (path && stat(path, &file) != 0)
+    struct script_facts facts = {0};
+    if (path)
+        aside_call(look_at_script, slice_of_string(path), SCRIPT_LOOK_MS, &facts, sizeof(facts));
+    if (facts.fault)
         return error_input(error, "--attr-script: %s: %s; give the path of a program", path,
-                           strerror(errno));
-    if (path && (!S_ISREG(file.st_mode) || access(path, X_OK) != 0))
+                           strerror(facts.fault));
+    if (facts.is_unfit)
         return error_input(error, "--attr-script: %s cannot be executed: run 'chmod +x' on it",
                            path);
     return true;
+}
+
+/* Tasks run below the cgroup that --cgroup names, or else below the agent's own. */
+static void respect_cgroups(struct attrs *detected, const struct agent_config *config)
+{
+    char *own = enforcement_own_cgroup(SYSTEM_CGROUP_VIEW);
+    if (own)
+        cgroup_limits_apply(own, detected);
+    free(own);
+    if (config->cgroup && config->cgroup[0] == '/')
+        cgroup_limits_apply(config->cgroup, detected);
 }
 
 static bool check_offer(const struct settings *settings, const struct agent_config *config,
@@ -176,6 +209,7 @@ static bool take_all(struct settings *settings, const struct agent_config *confi
         return false;
     attrs_set_string(settings->detected, "name", settings->name);
     detect_machine(settings->detected);
+    respect_cgroups(settings->detected, config);
     return take_data_dir(settings, config, error) && take_listen(settings, config, error) &&
            take_advertise(settings, config->advertise, error) &&
            settings_update(settings, config, error) && check_run_as(config, error) &&

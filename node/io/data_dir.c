@@ -89,6 +89,7 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
                        dir->path);
     dir->store_path = paths_join(dir->path, "store.db");
     dir->peers_path = paths_join(dir->path, "peers");
+    dir->disk_offer_path = paths_join(dir->path, "disk-offer");
     dir->key_path = paths_join(dir->path, KEY_FILE_NAME);
     return dir;
 }
@@ -102,6 +103,7 @@ void data_dir_close(struct data_dir *dir)
     free(dir->path);
     free(dir->store_path);
     free(dir->peers_path);
+    free(dir->disk_offer_path);
     free(dir->key_path);
     free(dir);
 }

@@ -9,6 +9,7 @@ struct data_dir {
     char *path;
     char *store_path;
     char *peers_path;
+    char *disk_offer_path;
     char *key_path;
     int lock_fd;
 };

@@ -4,11 +4,9 @@
 #include "gossip/base/text.h"
 #include "gossip/base/vec.h"
 #include "node/io/file.h"
-#include "node/io/paths.h"
 
 #include <limits.h>
 #include <sched.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #include <uv.h>
@@ -109,15 +107,6 @@ static int64_t usable_memory_mib(void)
     return (int64_t)((limit > 0 ? MIN(limit, total) : total) >> 20);
 }
 
-/* What an ordinary user may still write. */
-static int64_t free_disk_mib(const char *path)
-{
-    struct statvfs disk;
-    if (statvfs(path, &disk) != 0)
-        return 0;
-    return (int64_t)(((uint64_t)disk.f_bavail * disk.f_frsize) >> 20);
-}
-
 void detect_machine(struct attrs *attrs)
 {
     attrs_set_string(attrs, "os", "linux");
@@ -128,7 +117,6 @@ void detect_machine(struct attrs *attrs)
         attrs_set_string(attrs, "arch", system.machine);
     attrs_set_integer(attrs, "cpus", usable_cpus());
     attrs_set_integer(attrs, "memory", usable_memory_mib());
-    attrs_set_integer(attrs, "disk", free_disk_mib(paths_scratch_parent()));
     read_into(attrs, "/proc/cpuinfo", detect_from_cpuinfo);
 }
 

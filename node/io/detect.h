@@ -5,7 +5,7 @@
 
 /* The caller frees it. */
 char *detect_host_name(void);
-/* Sets os, distro, os_version, arch, cpus, memory, disk, cpu_model and cpu_flags. */
+/* Sets os, distro, os_version, arch, cpus, memory, cpu_model and cpu_flags. */
 void detect_machine(struct attrs *attrs);
 /* These two take the text of /etc/os-release and of /proc/cpuinfo, and cut it up. */
 void detect_from_os_release(struct attrs *attrs, char *text);

@@ -16,7 +16,8 @@ struct disk_space disk_space_of(const char *path)
         return (struct disk_space){INT64_MAX, INT64_MAX, INT64_MAX};
     struct disk_space space = {(uint64_t)disk.f_blocks * disk.f_frsize,
                                (uint64_t)disk.f_bavail * disk.f_frsize};
-    uint64_t reserve = MIN(RESERVE_BYTES, space.total_bytes / RESERVE_SHARE);
-    space.spare_bytes = space.free_bytes - MIN(reserve, space.free_bytes);
+    space.reserve_bytes = MIN(RESERVE_BYTES, space.total_bytes / RESERVE_SHARE);
+    space.spare_bytes = space.free_bytes - MIN(space.reserve_bytes, space.free_bytes);
+    space.lacks_inodes = disk.f_files > 0 && disk.f_favail == 0;
     return space;
 }

@@ -82,7 +82,7 @@ def test_bad_configuration_stops_the_start_and_leaves_no_trace(cluster):
     assert not data_dir.exists()
 
 
-def test_a_script_gives_attributes_and_its_failures_change_nothing(cluster):
+def test_a_script_gives_attributes_which_outlast_a_brief_failure(cluster):
     script = cluster.root / "etc/attributes"
     settings = "attr = level=0\nattr-script = attributes\nattr-period = 100ms\n"
     agent, reload = define_configured(cluster, settings)
