@@ -26,13 +26,20 @@ void checkup_note_write(struct buf *out, const struct checkup_note *note)
     write_short(out, note->version);
     write_short(out, note->disk_failure);
 
+    /* These follow the padding, where older agents stop reading. */
+    struct buf tail = {0};
+    write_short(&tail, note->script_failure);
+    write_short(&tail, note->hung_path);
+
     /* Random, so that packing does not shrink it. */
     uint8_t padding[MAX_DATAGRAM_MESSAGE];
     randombytes_buf(padding, sizeof(padding));
-    const size_t sizes[WAY_COUNT] = {[WAY_FULL_UDP] =
-                                         sizeof(padding) - MAX_HEADER_BYTES - out->size,
-                                     [WAY_TCP] = sizeof(padding)};
+    size_t used = MIN(MAX_HEADER_BYTES + out->size + tail.size, sizeof(padding));
+    const size_t sizes[WAY_COUNT] = {
+        [WAY_FULL_UDP] = sizeof(padding) - used, [WAY_TCP] = sizeof(padding)};
     write_bytes(out, (struct slice){padding, sizes[note->is_answer ? note->back : note->out]});
+    buf_append(out, tail.data, tail.size);
+    buf_free(&tail);
 }
 
 bool checkup_note_read(struct slice bytes, struct checkup_note *note)
@@ -50,6 +57,9 @@ bool checkup_note_read(struct slice bytes, struct checkup_note *note)
     note->key_print = read_u64(&in);
     note->version = read_bytes(&in);
     note->disk_failure = read_bytes(&in);
+    read_bytes(&in);
+    note->script_failure = reader_more(&in) ? read_bytes(&in) : (struct slice){0};
+    note->hung_path = reader_more(&in) ? read_bytes(&in) : (struct slice){0};
     return !in.failed && (note->is_answer || type == NOTE_CHECKUP_QUESTION);
 }
 

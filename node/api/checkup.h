@@ -33,6 +33,8 @@ struct checkup_note {
     uint64_t key_print; /* of the key that it seals with */
     struct slice version;
     struct slice disk_failure;
+    struct slice script_failure;
+    struct slice hung_path; /* a sentence about one of them */
 };
 
 /* Pads it so that it travels by `out`, or an answer by `back`. */

@@ -3,6 +3,7 @@
 #include "node/api/call.h"
 #include "node/api/checkup.h"
 #include "node/config.h"
+#include "node/files/files.h"
 #include "node/io/paths.h"
 
 #include <sodium.h>
@@ -12,6 +13,7 @@
 enum {
     SAMPLED_NODES = 16,
     SAMPLED_ABSENT_NODES = 8, /* of those */
+    MAX_NAMED_OUTDATED = 20,
     ASK_AGAIN_MS = 500,
     MAX_CHECKUP_MS = 100000,
     ALL_WAYS = (1U << WAY_COUNT) - 1,
@@ -131,6 +133,35 @@ static void add_secrets(json_t *result, const struct service *service)
     field_set(result, "joins", field_of_texts(&service->config->joins));
 }
 
+static const char *script_failure(const struct service *service)
+{
+    return service->hooks.script_failure(service->hooks.context);
+}
+
+/* The machines that are up, and would not understand a job that is submitted here. */
+static json_t *describe_outdated(const struct core *core)
+{
+    json_t *names = json_array();
+    int64_t count = 0;
+    member_vec members = known_members(core);
+    vec_each (member, &members) {
+        const struct machine *machine = member_is_up(*member) ? core_machine_of(*member) : NULL;
+        if (machine && machine->revision < JOB_REVISION && count++ < MAX_NAMED_OUTDATED)
+            json_array_append_new(names, field_of_text((*member)->identity->name));
+    }
+    vec_free(&members);
+    return json_pack("{s:I,s:o}", "count", (json_int_t)count, "names", names);
+}
+
+static void add_troubles(json_t *result, const struct service *service)
+{
+    string_vec hung_paths = files_hung_paths(service->files);
+    field_set(result, "hung_paths", field_of_texts(&hung_paths));
+    string_vec_free(&hung_paths);
+    field_set_text(result, "script_failure", script_failure(service));
+    field_set(result, "outdated", describe_outdated(service->core));
+}
+
 static void answer(struct call *call)
 {
     const struct checkup *checkup = call->state;
@@ -146,6 +177,7 @@ static void answer(struct call *call)
     json_t *result = json_pack("{s:o}", "peers", peers);
     field_set_integer(result, "open_files", (int64_t)MIN(files.rlim_cur, INT32_MAX));
     field_set_flag(result, "root", geteuid() == 0);
+    add_troubles(result, call->service);
     if (call->session->caller->is_administrator)
         add_secrets(result, call->service);
     call_answer(call, result);
@@ -213,6 +245,8 @@ static void take_answer(struct service *service, node_id from, const struct chec
                    note->key_print == checkup_key_print(service->keys, 1));
     set_text(patient->facts, "version", note->version);
     set_text(patient->facts, "disk_failure", note->disk_failure);
+    set_text(patient->facts, "script_failure", note->script_failure);
+    set_text(patient->facts, "hung_path", note->hung_path);
 }
 
 static void answer_question(struct service *service, node_id from, struct checkup_note note)
@@ -223,8 +257,13 @@ static void answer_question(struct service *service, node_id from, struct checku
     note.key_print = checkup_key_print(service->keys, 1);
     note.version = slice_of_string(SHOAL_VERSION);
     note.disk_failure = slice_of_string(disk_failure ? disk_failure : "");
+    const char *script = script_failure(service);
+    note.script_failure = slice_of_string(script ? script : "");
+    string_vec hung_paths = files_hung_paths(service->files);
+    note.hung_path = slice_of_string(hung_paths.count ? hung_paths.items[0] : "");
     for (note.back = 0; note.back < WAY_COUNT; note.back++)
         send_note(service, from, &note);
+    string_vec_free(&hung_paths);
 }
 
 bool handle_checkup_note(struct service *service, node_id from, struct slice bytes)

@@ -147,6 +147,7 @@ static void check_from_agent(struct visit *visit, const json_t *status, const js
     doctor_check_peers(findings, &network, json_object_get(checkup, "peers"));
     doctor_check_joins(findings, &network, json_object_get(checkup, "joins"));
     check_named_joins(visit, network);
+    doctor_judge_tasks(findings, status, checkup);
 
     struct kernel_facts kernel = doctor_look_at_kernel(own.address.ip_size == 16);
     kernel.open_files = field_integer(checkup, "open_files");

@@ -26,11 +26,16 @@ struct kernel_facts {
     bool is_ipv6;
 };
 
-/* Of the nearest folder on the path that exists. */
+/* Of the nearest folder on the path that exists. The fault is ETIMEDOUT if the path hangs. */
 struct disk_facts doctor_look_at_disk(const char *data_dir);
 void doctor_judge_disk(json_t *findings, const char *data_dir, const struct disk_facts *disk);
 struct kernel_facts doctor_look_at_kernel(bool is_ipv6);
 void doctor_judge_kernel(json_t *findings, const struct kernel_facts *kernel, int64_t members);
+
+/* doctor_tasks.c */
+
+/* Takes the agent's answers to "status" and "doctor". */
+void doctor_judge_tasks(json_t *findings, const json_t *status, const json_t *checkup);
 
 /* doctor_network.c */
 

@@ -1,4 +1,5 @@
 /* This machine's disk, and its kernel's limits. */
+#include "node/io/aside.h"
 #include "node/io/connections.h"
 #include "node/io/file.h"
 #include "node/io/paths.h"
@@ -18,13 +19,14 @@
 
 enum {
     LEAST_FREE_MIB = 64, /* one task's output may take that much */
+    DISK_PATIENCE_MS = 5000,
     AMPLE_FREE_MIB = 1024,
     FILES_BESIDE_PEERS = 128,
     MAX_SETTING_BYTES = 32,
     MANY_MEMBERS = 256, /* whose datagrams may come in bursts that overflow a small buffer */
 };
 
-struct disk_facts doctor_look_at_disk(const char *data_dir)
+static struct disk_facts look_at_disk(const char *data_dir)
 {
     char *copy = alloc_string(data_dir);
     char *path = copy;
@@ -44,6 +46,18 @@ struct disk_facts doctor_look_at_disk(const char *data_dir)
                                status.f_flags & ST_RDONLY,
                                (uint32_t)status.f_type,
                                write_fault};
+}
+
+static void look_aside(const void *data_dir, void *facts)
+{
+    *(struct disk_facts *)facts = look_at_disk(data_dir);
+}
+
+struct disk_facts doctor_look_at_disk(const char *data_dir)
+{
+    struct disk_facts facts = {ETIMEDOUT};
+    aside_call(look_aside, slice_of_string(data_dir), DISK_PATIENCE_MS, &facts, sizeof(facts));
+    return facts;
 }
 
 static bool is_remote(uint64_t type)
@@ -68,7 +82,7 @@ static void judge_room(json_t *findings, const char *data_dir, const struct disk
                                     : "nothing");
     if (level != FINDING_OK)
         findings_remedy(findings, "make room there, or shorten --retention: an agent whose disk "
-                                  "is full takes no jobs and no tasks");
+                                  "is full takes no tasks, and in the end no jobs");
 }
 
 void doctor_judge_disk(json_t *findings, const char *data_dir, const struct disk_facts *disk)
