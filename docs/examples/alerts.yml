@@ -46,6 +46,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Machines fail jobs that succeed elsewhere: 'shoal status' names them"
+      - alert: ShoalMachinesStandAside
+        expr: max(shoal_faulty_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} machines take no tasks: 'shoal status' gives the causes"
       - alert: ShoalQueueStuck
         expr: max by (queue) (shoal_queue_pending_tasks > 0 and shoal_queue_running_tasks == 0)
         for: 1h
