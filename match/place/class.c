@@ -141,6 +141,7 @@ static struct key class_key(struct key meaning, const struct job_spec *spec,
     write_text(&bytes, spec_queue(spec));
     key_add_texts(&bytes, &spec->limits);
     write_text(&bytes, spec->owner);
+    write_u64(&bytes, spec->revision);
     for (size_t i = 0; i < attrs_count(watched); i++) {
         uint64_t name_hash = attr_name_hash(attrs_at(watched, i)->name);
         write_u64(&bytes, name_hash);
@@ -185,6 +186,7 @@ const struct job_class *class_intern_in(struct class_pool *pool, const struct jo
         .job = job,
         .watched = watched,
         .owner = alloc_string(spec->owner ? spec->owner : ""),
+        .revision = spec->revision,
         .users = 1,
     };
     vec_each (assignment, &spec->resources)
@@ -271,6 +273,8 @@ __attribute__((noinline)) static struct verdict judge_afresh(const struct class_
             verdict.kind = VERDICT_OTHER_USER;
         else if (!machine_accepts(machine, class, load_centi))
             verdict.kind = VERDICT_REFUSED;
+        else if (machine->revision < class->revision)
+            verdict.kind = VERDICT_OUTDATED;
     }
     table_put(class->pool, &class->pool->verdicts, (struct entry){key, verdict});
     return verdict;

@@ -19,6 +19,7 @@ enum verdict_kind {
     VERDICT_TOO_SMALL,  /* they hold, but one task would not fit the empty machine */
     VERDICT_OTHER_USER, /* they hold and it would fit, but the machine serves another user */
     VERDICT_REFUSED,    /* all is well but for the machine's --accept */
+    VERDICT_OUTDATED,   /* all is well, but the machine's agent does not understand the job */
 };
 
 struct verdict {

@@ -34,6 +34,7 @@ struct class_body {
     struct attrs *job;     /* NULL if they read none */
     struct attrs *watched; /* what machines read of the job; NULL for nothing */
     char *owner;
+    uint32_t revision;
     string_vec resources; /* the names in its demand */
     size_t users;
 };

@@ -60,6 +60,8 @@ char *check_text(const struct check *check)
         buf_printf(&text, "--%s %s", check->name, units_format_size(check->needed).text);
     } else if (check_is_amount(check)) {
         buf_printf(&text, "--%s %u", check->name, check->needed);
+    } else if (check->kind == CHECK_REVISION) {
+        buf_append_string(&text, "the agent's version");
     } else {
         buf_printf(&text, "the machine's %s", check->kind == CHECK_USER ? "user" : "--accept");
     }
@@ -130,6 +132,8 @@ char *check_value_on(const struct inquiry *inquiry, const struct check *check,
                           machine->compiled_accept ? "" : ", which this version cannot read");
         append_values(&text, machine->compiled_accept, (struct clause){0, UINT32_MAX},
                       &(struct scope){machine->attrs, inquiry->class->watched, &load, true});
+    } else if (check->kind == CHECK_REVISION) {
+        buf_append_string(&text, "it needs an upgrade");
     } else if (is_in_mib(check)) {
         buf_printf(&text, "%s = %s", check->name,
                    units_format_size(check_amount_in(check, &machine->capacity)).text);
@@ -318,6 +322,9 @@ void explain_none(const struct inquiry *inquiry, const struct survey *survey, st
     if (survey->machines == 0) {
         buf_append_string(out, "no machine is available");
     } else if (explain_broken(&rules->require, out) || explain_broken(&rules->prefer, out)) {
+        return;
+    } else if (survey->nearest == VERDICT_OUTDATED) {
+        buf_append_string(out, "the machines that match run an older Shoal than the job needs");
         return;
     } else if (survey->nearest == VERDICT_REFUSED) {
         buf_append_string(out, "the machines that match do not accept it: change the job, or their "

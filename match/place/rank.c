@@ -172,13 +172,18 @@ uint64_t steward_weight(const struct member *member, uint64_t job_hash)
     return (uint64_t)!member->identity->transient << 63 | hash >> 1;
 }
 
+static bool is_in_the_running(const struct view *view, const struct member *member)
+{
+    return can_steward(member) && (view->revision == 0 || revision_of(member) >= view->revision);
+}
+
 const struct member *rank_steward(const struct view *view, uint64_t job_hash)
 {
     const struct member *best = NULL;
     uint64_t best_weight = 0;
     for (size_t slot = 0; slot < view->member_count; slot++) {
         const struct member *member = &view->members[slot];
-        if (can_steward(member) && steward_weight(member, job_hash) >= best_weight) {
+        if (is_in_the_running(view, member) && steward_weight(member, job_hash) >= best_weight) {
             best = member;
             best_weight = steward_weight(member, job_hash);
         }
@@ -190,10 +195,10 @@ bool rank_is_steward(const struct view *view, uint64_t job_hash, const struct me
 {
     uint64_t weight = steward_weight(member, job_hash);
     for (size_t slot = 0; slot < view->member_count; slot++)
-        if (can_steward(&view->members[slot]) &&
+        if (is_in_the_running(view, &view->members[slot]) &&
             steward_weight(&view->members[slot], job_hash) > weight)
             return false;
-    return can_steward(member);
+    return is_in_the_running(view, member);
 }
 
 bool rank_could_take(const struct view *view, size_t slot, const struct job_class *class,

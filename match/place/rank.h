@@ -33,6 +33,12 @@ static inline const struct offer *offer_of(const struct member *member)
     return member->profile ? member->profile->decoded : NULL;
 }
 
+/* The highest revision of jobs that the member is known to understand. Takes NULL. */
+static inline uint32_t revision_of(const struct member *member)
+{
+    return member && offer_of(member) ? offer_of(member)->machine->revision : 0;
+}
+
 struct basic_use {
     uint32_t cpus;
     uint32_t memory_mib;
@@ -45,6 +51,7 @@ struct view {
     const struct basic_use *used;
     size_t used_count;
     const struct map *extras_used; /* struct resources by slot, where more than that is in use */
+    uint32_t revision;             /* stewards are chosen among those that understand it */
 };
 
 struct candidate {

@@ -283,17 +283,22 @@ bool spec_decode(struct slice bytes, struct job_spec *spec)
     spec_init(spec);
     struct reader in = {.rest = bytes, .failed = bytes.size > MAX_SPEC_BYTES};
     size_t next = 0;
+    bool has_unknown_field = false;
     for (uint32_t last_tag = 0; reader_more(&in);) {
         uint32_t tag = read_u32(&in);
         in.failed |= tag <= last_tag;
         last_tag = tag;
         while (next < COUNT_OF(fields) && fields[next].tag < tag)
             next++;
-        if (!in.failed && next < COUNT_OF(fields) && fields[next].tag == tag)
+        if (!in.failed && next < COUNT_OF(fields) && fields[next].tag == tag) {
             read_field(&in, fields[next].type, field_in(spec, &fields[next]));
-        else
+        } else {
             read_skip(&in);
+            has_unknown_field = true;
+        }
     }
+    if (has_unknown_field)
+        spec->revision = MAX(spec->revision, JOB_REVISION + 1);
     if (!in.failed && derive_tasks(spec) && spec_check_limits(spec, NULL))
         return true;
     spec_free(spec);

@@ -21,7 +21,9 @@ enum {
     DEFAULT_LEASE_MS = 30000,
     DEFAULT_GRACE_MS = 10000,
     DEFAULT_MAX_CRASHES = 5,
-    /* Grows when a job means something that an older agent would get wrong. */
+    /* Grows with each release that adds a field, or changes what a job means. An agent neither runs
+     * nor stewards a job of a higher revision, and takes one with an unknown field for such a job.
+     */
     JOB_REVISION = 1,
     NOT_GIVEN = -1, /* as a umask or a limit: the task gets its agent's */
 };

@@ -74,6 +74,7 @@ static void add_checks(struct inquiry *inquiry)
         add_amount(inquiry, CHECK_RESOURCE, *name);
     vec_push(&inquiry->checks, (struct check){CHECK_USER});
     vec_push(&inquiry->checks, (struct check){CHECK_ACCEPT});
+    vec_push(&inquiry->checks, (struct check){CHECK_REVISION});
 }
 
 static void mark(struct score_card *card, size_t check, double gap)
@@ -126,6 +127,8 @@ static bool offer_holds(const struct inquiry *inquiry, const struct check *check
         return machine_serves(judged->machine, inquiry->class);
     if (check->kind == CHECK_ACCEPT)
         return machine_accepts(judged->machine, inquiry->class, judged->load_centi);
+    if (check->kind == CHECK_REVISION)
+        return judged->machine->revision >= inquiry->class->revision;
     uint32_t has = check_amount_in(check, &judged->machine->capacity);
     *gap = ((double)check->needed - has) / ((double)check->needed + has + 1);
     return amount_room(has, 0, check->needed) > 0;

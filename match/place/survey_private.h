@@ -15,6 +15,7 @@ enum check_kind {
     CHECK_RESOURCE,
     CHECK_USER,
     CHECK_ACCEPT,
+    CHECK_REVISION,
 };
 
 /* One of the things that a machine must pass. */

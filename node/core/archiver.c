@@ -21,8 +21,8 @@ static bool has_bar(const struct core *core, const struct job *job)
 static bool may_archive(const struct core *core, const struct job *job)
 {
     struct job_outputs outputs = job_outputs(job);
-    return !job_is_open(job) && pool_record_count(job) <= MAX_RECORDS &&
-           outputs.pending + outputs.withheld == 0 &&
+    return core_understands(core, job) && !job_is_open(job) &&
+           pool_record_count(job) <= MAX_RECORDS && outputs.pending + outputs.withheld == 0 &&
            !(spec_has_packs(job->spec) && job_state(job) != STATE_SUCCEEDED) && !has_bar(core, job);
 }
 

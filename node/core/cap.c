@@ -4,6 +4,7 @@
 
 #define QUEUE_PREFIX "queue:"
 #define LIMIT_PREFIX "limit:"
+#define WRESTED "wrested" /* a second value of the steward's field */
 
 struct cap_name cap_of_queue(const char *queue)
 {
@@ -76,7 +77,9 @@ bool cap_steward_is_absent(const struct core *core, const struct job_spec *spec,
     bool is_absent = false;
     for (size_t i = 0; i < caps.count && !is_absent; i++) {
         *cap = caps.items[i];
-        is_absent = steward_is_absent(swim_find(core->swim, cap_steward_of(core, cap->text)));
+        const struct member *steward = swim_find(core->swim, cap_steward_of(core, cap->text));
+        is_absent = steward_is_absent(steward) || member_is_outdated(steward, spec->revision) ||
+                    cap_is_being_wrested(core, cap->text);
     }
     vec_free(&caps);
     return is_absent;
@@ -94,7 +97,7 @@ void cap_draft_first_steward(const struct core *core, setting_change_vec *draft,
 {
     if (cap_steward_of(core, cap))
         return;
-    struct view view = core_view(core);
+    struct view view = core_stewards(core, core_revision(core));
     const struct member *steward = rank_steward(&view, cap_id(cap));
     draft_steward(core, draft, cap, steward ? steward->identity->id : core->link.self);
 }
@@ -105,6 +108,22 @@ void cap_name_steward(struct core *core, const char *cap, node_id steward)
     draft_steward(core, &entry.settings, cap, steward);
     core_write(core, (job_id){0}, &entry);
     entry_free(&entry);
+}
+
+void cap_wrest(struct core *core, const char *cap, node_id steward)
+{
+    struct entry entry = {ENTRY_SETTING};
+    draft_steward(core, &entry.settings, cap, steward);
+    vec_push(&entry.settings.items[0].values, alloc_string(WRESTED));
+    core_write(core, (job_id){0}, &entry);
+    entry_free(&entry);
+}
+
+bool cap_is_being_wrested(const struct core *core, const char *cap)
+{
+    const struct provision *term = article_field(article_of(core, cap), FIELD_STEWARD);
+    return term && term->change->values.count > 1 &&
+           strcmp(term->change->values.items[1], WRESTED) == 0;
 }
 
 /* An heir needs all that the old steward wrote before it handed over; and after a takeover, all
@@ -136,7 +155,7 @@ static bool yields_first_term(struct core *core, const char *cap)
         article->changed_ms <= core->started_ms || /* from the disk, and of any age */
         core_now_ms(core) - article->changed_ms >= core->lease_ms)
         return false;
-    struct view view = core_view(core);
+    struct view view = core_stewards(core, core_revision(core));
     const struct member *best = rank_steward(&view, cap_id(cap));
     if (!best || best->identity->id == core->link.self)
         return false;
@@ -188,6 +207,16 @@ static bool job_has_cap(const struct core *core, const struct job *job, const ch
     return has_it;
 }
 
+uint32_t cap_revision(const struct core *core, const char *cap)
+{
+    uint32_t revision = 0;
+    vec_each (view, &core->ledger.jobs)
+        if (view->in_effect && view->job->spec->revision > revision && job_is_open(view->job) &&
+            job_has_cap(core, view->job, cap))
+            revision = view->job->spec->revision;
+    return revision;
+}
+
 static uint32_t permit(struct core *core, const struct job *job, const struct petition *petition)
 {
     struct ranges known = job_permitted_in(job, cap_id(petition->cap), petition->attempts.round);
@@ -221,7 +250,8 @@ static uint32_t judge(struct core *core, const struct petition *petition, node_i
             log_sync_with(core->log, from);
         return ANSWER_WORKING;
     }
-    if (!job_has_cap(core, view->job, petition->cap) ||
+    if (!job_has_cap(core, view->job, petition->cap) || !core_understands(core, view->job) ||
+        cap_is_being_wrested(core, petition->cap) ||
         term_compare(petition->attempts.round.term, view->job->term) < 0)
         return ANSWER_NOT_NOW;
     if (!is_informed(core, petition->cap))

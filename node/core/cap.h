@@ -24,7 +24,9 @@ bool cap_covers_queue(const struct core *core, const char *queue);
 cap_name_vec caps_of_job(const struct core *core, const struct job_spec *spec);
 /* 0 if none has been named. */
 node_id cap_steward_of(const struct core *core, const char *cap);
-/* Whether some cap of the job has a steward that cannot answer; it then names that cap. */
+/* The highest revision of the open jobs that count against it. It reads every job. */
+uint32_t cap_revision(const struct core *core, const char *cap);
+/* Whether some cap of the job has a steward that cannot answer for it; it then names that cap. */
 bool cap_steward_is_absent(const struct core *core, const struct job_spec *spec,
                            struct cap_name *cap);
 
@@ -32,4 +34,8 @@ bool cap_steward_is_absent(const struct core *core, const struct job_spec *spec,
 void cap_draft_first_steward(const struct core *core, setting_change_vec *draft, const char *cap);
 /* Begins a new term. */
 void cap_name_steward(struct core *core, const char *cap, node_id steward);
+/* Begins a term without the old steward's consent. That one may go on permitting until it hears, so
+ * nothing is permitted in this term. After a lease, the new steward begins another. */
+void cap_wrest(struct core *core, const char *cap, node_id steward);
+bool cap_is_being_wrested(const struct core *core, const char *cap);
 void cap_receive_petition(struct core *core, struct message *message, node_id via);

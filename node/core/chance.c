@@ -9,8 +9,7 @@ enum {
 bool chance_can_be_granted(const struct core *core, const struct job_view *view)
 {
     struct cap_name cap;
-    return !steward_is_absent(swim_find(core->swim, view->job->term.steward)) &&
-           standing_knows_settings(core, view) &&
+    return !job_lacks_steward(core, view->job) && standing_knows_settings(core, view) &&
            !cap_steward_is_absent(core, view->job->spec, &cap);
 }
 

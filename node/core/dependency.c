@@ -130,7 +130,8 @@ struct map dependencies_in_use(const struct core *core)
 
 static bool is_ours_to_watch(const struct core *core, const struct job *job)
 {
-    return job && core_is_steward(core, job) && job_awaits_others(job) && !job_is_finished(job);
+    return job && core_is_steward(core, job) && job_awaits_others(job) &&
+           core_understands(core, job) && !job_is_finished(job);
 }
 
 void dependencies_job_changed(struct core *core, const struct job_change *change)

@@ -18,13 +18,13 @@ struct draft {
     size_t totals_bytes; /* at most */
 };
 
-bool drops_is_ours(const struct core *core, job_id id, node_id author)
+bool drops_is_ours(const struct core *core, job_id id, node_id author, uint32_t revision)
 {
     if (author == core->link.self)
-        return true;
-    struct view members = core_view(core);
-    return !member_is_up(swim_find(core->swim, author)) &&
-           rank_is_steward(&members, hash_mix(id.stream), swim_self(core->swim));
+        return revision <= core_revision(core);
+    const struct member *member = swim_find(core->swim, author);
+    return (!member_is_up(member) || member_is_outdated(member, revision)) &&
+           core_is_picked(core, hash_mix(id.stream), revision);
 }
 
 static void add_to_totals(struct draft *draft, const char *queue, const char *user,

@@ -14,7 +14,7 @@ struct drop_drafts {
 };
 
 /* The author of a job's submit record drops it, or else the heir to all of that stream. */
-bool drops_is_ours(const struct core *core, job_id id, node_id author);
+bool drops_is_ours(const struct core *core, job_id id, node_id author, uint32_t revision);
 void drops_add(const struct core *core, struct drop_drafts *drafts, job_id id, struct tariff tariff,
                const struct job_use *use);
 /* Writes a record for each stream, and frees the drafts. */

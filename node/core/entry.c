@@ -41,6 +41,9 @@ static void read_attempts_vec(struct reader *in, attempts_vec *list)
         vec_push(list, read_attempts(in, MAX_JOB_TASKS));
 }
 
+/* Agents from before revisions skip the fields of a spec that they do not know. So the spec of a
+ * later job comes last, and leaves its first place empty. Those agents cannot read such a record as
+ * a job, but they store it and pass it on. */
 static void write_submit(struct buf *out, const struct entry *entry)
 {
     struct buf spec = {0};
@@ -48,8 +51,11 @@ static void write_submit(struct buf *out, const struct entry *entry)
     write_u64(out, entry->submit.steward);
     write_u64(out, entry->submit.batch.first);
     write_u64(out, entry->submit.batch.last);
-    write_bytes(out, buf_slice(&spec));
+    bool comes_last = entry->submit.spec.revision > 0;
+    write_bytes(out, comes_last ? slice_of_string("") : buf_slice(&spec));
     write_u64(out, entry->submit.settings_seen);
+    if (comes_last)
+        write_bytes(out, buf_slice(&spec));
     buf_free(&spec);
 }
 
@@ -59,10 +65,11 @@ static void read_submit(struct reader *in, struct entry *entry)
     submit->steward = read_u64(in);
     submit->batch.first = read_u32(in);
     submit->batch.last = read_u32(in);
-    struct job_spec spec;
-    if (spec_decode(read_bytes(in), &spec))
-        submit->spec = spec;
+    struct slice first_place = read_bytes(in);
     submit->settings_seen = reader_more(in) ? read_u64(in) : 0;
+    struct job_spec spec;
+    if (spec_decode(first_place.size > 0 ? first_place : read_bytes(in), &spec))
+        submit->spec = spec;
     in->failed |= !submit->spec.owner || submit->spec.command.count == 0 ||
                   submit->spec.lease_ms < MIN_LEASE_MS ||
                   submit->batch.first > submit->batch.last ||

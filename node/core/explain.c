@@ -107,7 +107,7 @@ static const char *explain_dependencies(struct inquest *inquest)
     if (awaits->count > 0)
         return "dependency";
     buf_append_string(detail, "the jobs that it waited for have ended, and ");
-    if (steward_is_absent(swim_find(core->swim, inquest->job->term.steward)))
+    if (job_lacks_steward(core, inquest->job))
         return explain_absent_steward(inquest);
     buf_append_string(detail, "its steward is about to release it");
     return "dependency";

@@ -7,9 +7,10 @@
 
 /* The matching machines that are up, by what they would do with one job. */
 struct field {
-    candidate_vec open;   /* would take it, given room; as from rank_all() */
-    size_t with_room;     /* of those: they come first */
-    candidate_vec lesser; /* these wait for --prefer-wait to pass */
+    candidate_vec open;     /* would take it, given room; as from rank_all() */
+    size_t with_room;       /* of those: they come first */
+    candidate_vec lesser;   /* these wait for --prefer-wait to pass */
+    candidate_vec outdated; /* these would match after an upgrade */
     candidate_vec drained;
     candidate_vec ailing;
     candidate_vec faulty; /* these stand aside by themselves */
@@ -42,7 +43,7 @@ void explain_time(int64_t duration_ms, struct buf *out);
 
 /* explain_machines.c */
 
-/* Fills the survey and the field. The reason is no-match, too-large, drained or fault. */
+/* Fills the survey and the field. The reason is no-match, too-large, upgrade, drained or fault. */
 const char *explain_machines(struct inquest *inquest);
 void explain_free_field(struct field *field);
 /* "a, b and 3 more" */

@@ -67,6 +67,13 @@ static struct field rank_field(const struct core *core, const struct job_class *
         vec_push(group, *candidate);
     }
     vec_free(&ranked);
+    for (size_t slot = 0; slot < view.member_count; slot++) {
+        const struct member *member = &view.members[slot];
+        if (member_is_up(member) && core_machine_of(member) &&
+            class_judge(class, core_machine_of(member), member->load_centi).kind ==
+                VERDICT_OUTDATED)
+            vec_push(&field.outdated, (struct candidate){member});
+    }
     return field;
 }
 
@@ -113,6 +120,7 @@ void explain_free_field(struct field *field)
 {
     vec_free(&field->open);
     vec_free(&field->lesser);
+    vec_free(&field->outdated);
     vec_free(&field->drained);
     vec_free(&field->ailing);
     vec_free(&field->faulty);
@@ -138,6 +146,7 @@ static void append_group(const char *title, const candidate_vec *machines, struc
 
 void explain_left_out(const struct field *field, struct buf *out)
 {
+    append_group("in need of an upgrade", &field->outdated, out);
     append_group("drained", &field->drained, out);
     if (field->drained.count > 0)
         buf_printf(out, " ('shoal node resume %s' ends that)",
@@ -166,9 +175,13 @@ const char *explain_machines(struct inquest *inquest)
     const struct job *job = inquest->job;
     struct survey *survey = &inquest->why->survey;
     *survey = survey_members(inquest->core, job->class, spec_queue(job->spec), inquest->detail);
-    if (survey->matching == 0)
-        return survey->nearest == VERDICT_TOO_SMALL ? "too-large" : "no-match";
     inquest->field = rank_field(inquest->core, job->class, job_hash_of(job->id));
+    if (survey->matching == 0) {
+        explain_left_out(&inquest->field, inquest->detail);
+        if (survey->nearest == VERDICT_OUTDATED)
+            return "upgrade";
+        return survey->nearest == VERDICT_TOO_SMALL ? "too-large" : "no-match";
+    }
     if (inquest->field.open.count == 0) {
         explain_no_taker(&inquest->field, inquest->detail);
         return inquest->field.faulty.count > 0 ? "fault" : "drained";
@@ -180,7 +193,9 @@ const char *explain_machines(struct inquest *inquest)
 void core_match(const struct core *core, const struct job_spec *spec, placement_vec *out,
                 struct buf *why_none)
 {
-    const struct job_class *class = standing_class_for(core, spec);
+    struct job_spec as_accepted = *spec;
+    as_accepted.revision = core_revision(core);
+    const struct job_class *class = standing_class_for(core, &as_accepted);
     struct field field = rank_field(core, class, class->key.low);
     vec_each (candidate, &field.open)
         vec_push(out, (struct placement){candidate->member, candidate->score, candidate->room});
@@ -188,6 +203,8 @@ void core_match(const struct core *core, const struct job_spec *spec, placement_
         struct survey survey = survey_members(core, class, spec_queue(spec), why_none);
         if (survey.matching > 0)
             explain_no_taker(&field, why_none);
+        else
+            explain_left_out(&field, why_none);
         survey_free(&survey);
     }
     explain_free_field(&field);

@@ -63,7 +63,7 @@ static void explain_absent_holder(struct inquest *inquest, node_id id)
     if (holder && holder->state == MEMBER_LEFT) {
         buf_printf(inquest->detail, "%s is leaving, and gives up its tasks once they have stopped",
                    holder->identity->name);
-    } else if (steward_is_absent(swim_find(core->swim, inquest->job->term.steward))) {
+    } else if (job_lacks_steward(core, inquest->job)) {
         explain_absent_steward(inquest);
     } else {
         explain_name(core, id, inquest->detail);

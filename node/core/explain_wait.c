@@ -12,7 +12,11 @@ const char *explain_absent_steward(struct inquest *inquest)
     const struct member *steward = swim_find(core->swim, job->term.steward);
     buf_append_string(detail, "its steward, ");
     explain_name(core, job->term.steward, detail);
-    buf_append_string(detail, member_is_up(steward) ? ", cannot write its store; " : ", is gone; ");
+    if (!steward_is_absent(steward))
+        buf_append_string(detail, ", needs an upgrade; ");
+    else
+        buf_append_string(detail,
+                          member_is_up(steward) ? ", cannot write its store; " : ", is gone; ");
     if (job->spec->at_most_once) {
         buf_append_string(detail,
                           "an at-most-once job waits until it is back, or for 'shoal node forget ");
@@ -60,10 +64,21 @@ static const char *explain_quorum(struct inquest *inquest, bool is_steward_absen
     return "no-quorum";
 }
 
+static const char *explain_cap_steward(struct inquest *inquest, const char *cap)
+{
+    const struct core *core = inquest->core;
+    bool is_gone = steward_is_absent(swim_find(core->swim, cap_steward_of(core, cap)));
+    buf_printf(inquest->detail,
+               "the steward of its cap %s %s; another machine takes over after the lease of %g s",
+               cap, is_gone ? "is gone" : "must make way for an upgraded one",
+               (double)core->lease_ms / 1000);
+    return "no-steward";
+}
+
 static const char *explain_stewards(struct inquest *inquest)
 {
     const struct core *core = inquest->core;
-    bool is_absent = steward_is_absent(swim_find(core->swim, inquest->job->term.steward));
+    bool is_absent = job_lacks_steward(core, inquest->job);
     const char *reason = explain_quorum(inquest, is_absent);
     if (reason || chance_can_be_granted(core, inquest->view))
         return reason;
@@ -71,13 +86,8 @@ static const char *explain_stewards(struct inquest *inquest)
         return explain_absent_steward(inquest);
     struct cap_name cap;
     if (standing_knows_settings(core, inquest->view) &&
-        cap_steward_is_absent(core, inquest->job->spec, &cap)) {
-        buf_printf(
-            inquest->detail,
-            "the steward of its cap %s is gone; another machine takes over after the lease of %g s",
-            cap.text, (double)core->lease_ms / 1000);
-        return "no-steward";
-    }
+        cap_steward_is_absent(core, inquest->job->spec, &cap))
+        return explain_cap_steward(inquest, cap.text);
     buf_append_string(inquest->detail,
                       "this agent has yet to learn the settings of its queue or limits");
     return "syncing";

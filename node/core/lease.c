@@ -44,15 +44,29 @@ bool steward_is_absent(const struct member *member)
     return !member_is_up(member) || (offer_of(member) && offer_of(member)->ailing);
 }
 
+bool member_is_outdated(const struct member *member, uint32_t revision)
+{
+    return member && offer_of(member) && revision_of(member) < revision;
+}
+
+bool job_lacks_steward(const struct core *core, const struct job *job)
+{
+    const struct member *steward = swim_find(core->swim, job->term.steward);
+    return steward_is_absent(steward) || member_is_outdated(steward, job->spec->revision);
+}
+
 void leases_member_changed(struct core *core, const struct member *member,
                            const struct member *before)
 {
     struct leases *leases = &core->leases;
+    bool has_new_revision = revision_of(member) != revision_of(before);
     /* Time spent with a full disk does not count towards a lease of being dead. */
-    if (member_is_up(member) != member_is_up(before) || !steward_is_absent(member))
+    if (member_is_up(member) != member_is_up(before) || has_new_revision ||
+        steward_is_absent(member) != steward_is_absent(before))
         free(map_remove(&leases->absentees, key_of(member->identity->id)));
     /* Who is heir to an absentee's jobs depends on who else can steward. */
-    if (can_steward(member) != can_steward(before) || member_is_up(member) != member_is_up(before))
+    if (can_steward(member) != can_steward(before) || has_new_revision ||
+        member_is_up(member) != member_is_up(before))
         if (before->identity || !member_is_up(member))
             leases_rescan(core);
     if (member->state == MEMBER_DEAD)
@@ -73,7 +87,7 @@ void leases_job_changed(struct core *core, const struct job_change *change)
                       change->after.entrant.pending > change->before.entrant.pending ||
                       (cause && cause->kind >= ENTRY_LAPSE) ||
                       (cause && cause->kind == ENTRY_GRANT && change->before.entrant.pending == 0);
-        needs_scan = is_new && steward_is_absent(swim_find(core->swim, job->term.steward));
+        needs_scan = is_new && job_lacks_steward(core, job);
     } else if (term_compare(change->before.term, job->term) != 0) {
         needs_scan = job->steward_change || job->runs.count > 0;
     } else if (cause && cause->kind == ENTRY_GRANT) {
@@ -81,7 +95,8 @@ void leases_job_changed(struct core *core, const struct job_change *change)
     } else {
         needs_scan = cause && cause->kind == ENTRY_RESUME;
     }
-    if (needs_scan)
+    struct cap_name cap;
+    if (needs_scan || (!change->before.is_open && cap_steward_is_absent(core, job->spec, &cap)))
         leases_rescan(core);
 }
 
@@ -212,12 +227,11 @@ static void lapse_runs(struct core *core, const struct job_view *view)
 static void take_over_if_due(struct core *core, const struct job_view *view)
 {
     const struct job *job = view->job;
-    if (job->spec->at_most_once || !steward_is_absent(swim_find(core->swim, job->term.steward)))
+    if (job->spec->at_most_once || !job_lacks_steward(core, job))
         return;
     /* Its time runs also while another is heir, and so does that of its own tasks. */
     absentee_of(core, job->term.steward);
-    struct view members = core_view(core);
-    if (!rank_is_steward(&members, job_hash_of(job->id), swim_self(core->swim)) ||
+    if (!core_is_picked(core, job_hash_of(job->id), job->spec->revision) ||
         !is_gone(core, job->term.steward, job_view_term_seen_ms(view), job->spec->lease_ms))
         return;
     link_reach(&core->link, "lease: took over");
@@ -231,17 +245,40 @@ static bool is_heir_to_cap(struct core *core, const struct article *cap)
     if (steward == core->link.self || !steward_is_absent(swim_find(core->swim, steward)))
         return false;
     absentee_of(core, steward);
-    struct view members = core_view(core);
-    return rank_is_steward(&members, cap_id(cap->name), swim_self(core->swim)) &&
+    return core_is_picked(core, cap_id(cap->name), 0) &&
            is_gone(core, steward, cap->changed_ms, core->lease_ms);
+}
+
+/* An older agent may not count the tasks of newer jobs, and does not know to hand the cap over. So
+ * the cap is taken from it, and also before it can inherit the cap from an absent steward. */
+static bool must_wrest_cap(struct core *core, const char *cap)
+{
+    const struct member *keeper = swim_find(core->swim, cap_steward_of(core, cap));
+    struct view members = core_view(core);
+    if (steward_is_absent(keeper))
+        keeper = rank_steward(&members, cap_id(cap));
+    if (!member_is_outdated(keeper, core_revision(core)))
+        return false;
+    uint32_t revision = cap_revision(core, cap);
+    return member_is_outdated(keeper, revision) && core_is_picked(core, cap_id(cap), revision) &&
+           is_quorate(core, core->lease_ms);
 }
 
 static void take_over_caps(struct core *core)
 {
     map_each (entry, &core->ledger.charter.articles) {
         const struct article *article = entry->value;
-        if (article->scope == SCOPE_CAP && is_heir_to_cap(core, article)) {
+        if (article->scope != SCOPE_CAP)
+            continue;
+        if (must_wrest_cap(core, article->name)) {
+            link_reach(&core->link, "lease: wrested a cap from an older agent");
+            cap_wrest(core, article->name, core->link.self);
+        } else if (is_heir_to_cap(core, article)) {
             link_reach(&core->link, "lease: took a cap over");
+            cap_name_steward(core, article->name, core->link.self);
+        } else if (cap_is_being_wrested(core, article->name) &&
+                   cap_steward_of(core, article->name) == core->link.self &&
+                   lease_has_passed(core, article->changed_ms, core->lease_ms)) {
             cap_name_steward(core, article->name, core->link.self);
         }
     }
@@ -262,7 +299,8 @@ static void scan(struct core *core)
     leases->awaits_verdict = false;
     leases->scan_count++;
     vec_each (view, &core->ledger.jobs) {
-        if (!view->in_effect || (view->finished && !job_is_open(view->job)))
+        if (!view->in_effect || (view->finished && !job_is_open(view->job)) ||
+            !core_understands(core, view->job))
             continue;
         if (!core_is_steward(core, view->job))
             take_over_if_due(core, view);

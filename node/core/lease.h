@@ -22,3 +22,7 @@ void leases_probed(struct core *core, node_id id, uint64_t token, bool answered)
 int64_t leases_step(struct core *core);
 /* Not up, or unable to write its decisions down. Takes NULL. */
 bool steward_is_absent(const struct member *member);
+/* Whether its profile says that it does not understand jobs of that revision. Takes NULL. */
+bool member_is_outdated(const struct member *member, uint32_t revision);
+/* The job's steward is absent, or has gone back to a version that does not understand the job. */
+bool job_lacks_steward(const struct core *core, const struct job *job);

@@ -67,36 +67,51 @@ static bool nominate(struct core *core)
     return leave->nominees.list.count > 0;
 }
 
+/* An older agent will do if it understands all the jobs under the cap. NULL if there is none. */
+static const struct member *choose_heir_to_cap(const struct core *core, const char *cap)
+{
+    const struct nominees *nominees = &core->leave.nominees;
+    const struct member *heir = nominees_choose(core, nominees, cap_id(cap), core_revision(core));
+    if (heir || cap_is_being_wrested(core, cap))
+        return heir;
+    return nominees_choose(core, nominees, cap_id(cap), cap_revision(core, cap));
+}
+
 static bool hand_caps_over(struct core *core)
 {
+    bool is_done = true;
     map_each (entry, &core->ledger.charter.articles) {
         const struct article *cap = entry->value;
         if (cap->scope != SCOPE_CAP || cap_steward_of(core, cap->name) != core->link.self)
             continue;
-        const struct member *heir = nominees_choose(core, &core->leave.nominees, cap_id(cap->name));
+        const struct member *heir = choose_heir_to_cap(core, cap->name);
+        is_done &= heir != NULL;
         if (!heir)
-            return false;
+            continue;
         link_reach(&core->link, "leave: handed a cap over");
-        cap_name_steward(core, cap->name, heir->identity->id);
+        if (cap_is_being_wrested(core, cap->name))
+            cap_wrest(core, cap->name, heir->identity->id);
+        else
+            cap_name_steward(core, cap->name, heir->identity->id);
         note_heir(&core->leave, heir->identity->id);
     }
-    return true;
+    return is_done;
 }
 
 /* With no heir, it stays the steward, and carries on if it comes back. */
 static void hand_over(struct core *core)
 {
     ledger_restore_retriable(&core->ledger, core->link.self);
+    bool is_done = true;
     vec_each (view, &core->ledger.jobs) {
         if (!needs_heir(core, view))
             continue;
         const struct job *job = view->job;
         const struct member *heir =
-            nominees_choose(core, &core->leave.nominees, job_hash_of(job->id));
-        if (!heir) {
-            core->leave.must_hand_over = nominate(core);
-            return;
-        }
+            nominees_choose(core, &core->leave.nominees, job_hash_of(job->id), job->spec->revision);
+        is_done &= heir != NULL;
+        if (!heir)
+            continue;
         link_reach(&core->link, "leave: handed a job over");
         struct term term = {job->term.number + 1, heir->identity->id};
         struct entry entry = {ENTRY_STEWARD, .steward = {term, job_granted_attempts(job)}};
@@ -104,7 +119,7 @@ static void hand_over(struct core *core)
         entry_free(&entry);
         note_heir(&core->leave, term.steward);
     }
-    bool is_done = hand_caps_over(core);
+    is_done &= hand_caps_over(core);
     core->leave.must_hand_over = !is_done && nominate(core);
 }
 

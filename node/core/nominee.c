@@ -25,6 +25,11 @@ void nominees_add_sample(struct core *core, struct nominees *nominees)
         ids[i] = sample[i]->identity->id;
     for (size_t i = 0; i < count; i++)
         nominees_add(core, nominees, swim_find(core->swim, ids[i]));
+    vec_each (nominee, &nominees->list)
+        if (revision_of(swim_find(core->swim, nominee->id)) >= core_revision(core))
+            return;
+    struct view stewards = core_stewards(core, core_revision(core));
+    nominees_add(core, nominees, rank_steward(&stewards, nominees->token));
 }
 
 void nominees_probed(struct nominees *nominees, node_id id, uint64_t token, bool answered)
@@ -45,12 +50,13 @@ bool nominees_are_settled(const struct nominees *nominees)
 }
 
 const struct member *nominees_choose(const struct core *core, const struct nominees *nominees,
-                                     uint64_t job_hash)
+                                     uint64_t job_hash, uint32_t revision)
 {
     const struct member *best = can_steward(swim_self(core->swim)) ? swim_self(core->swim) : NULL;
     vec_each (nominee, &nominees->list) {
         const struct member *member = swim_find(core->swim, nominee->id);
         if (nominee->has_answered && !steward_is_absent(member) &&
+            revision_of(member) >= revision &&
             (!best || steward_weight(member, job_hash) > steward_weight(best, job_hash)))
             best = member;
     }

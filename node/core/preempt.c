@@ -42,18 +42,20 @@ uint64_t preemption_count_leaving(const struct core *core, job_id for_job)
     return count;
 }
 
-static bool decides_for(const struct core *core, const char *queue)
+/* For the queue's jobs of that revision. */
+static bool decides_for(const struct core *core, const char *queue, uint32_t revision)
 {
-    struct view view = core_view(core);
-    return rank_is_steward(&view, hash_mix(cap_id(cap_of_queue(queue).text)),
-                           swim_self(core->swim));
+    return core_is_picked(core, hash_mix(cap_id(cap_of_queue(queue).text)), revision);
 }
 
 static bool decides_for_any(const struct core *core, const struct tree *tree)
 {
     for (const struct queue *queue = NULL; (queue = tree_next(tree, queue));) {
         struct queue_state state = tree_state(tree, queue);
-        if (!state.parent && state.pending > 0 && decides_for(core, state.name))
+        /* One that is picked for some revision is also picked for its own, where it has fewer
+         * rivals. */
+        if (!state.parent && state.pending > 0 &&
+            decides_for(core, state.name, core_revision(core)))
             return true;
     }
     return false;
@@ -177,7 +179,8 @@ static void order_evictions(struct core *core)
         &asker};
     eviction_vec plan = evictions_plan(standing_tree(core), &scene);
     vec_each (eviction, &plan) {
-        if (!decides_for(core, spec_queue(&entry_of(eviction->for_job)->submit.spec)))
+        const struct job_spec *spec = &entry_of(eviction->for_job)->submit.spec;
+        if (!decides_for(core, spec_queue(spec), spec->revision))
             continue;
         const struct occupant *victim = &census.occupants.items[eviction->occupant];
         struct attempts attempts = {census.rounds.items[eviction->occupant],

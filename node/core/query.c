@@ -10,6 +10,20 @@ struct view core_view(const struct core *core)
     return view;
 }
 
+struct view core_stewards(const struct core *core, uint32_t revision)
+{
+    struct view view = core_view(core);
+    view.revision = revision;
+    return view;
+}
+
+bool core_is_picked(const struct core *core, uint64_t hash, uint32_t revision)
+{
+    struct view stewards = core_stewards(core, revision);
+    return revision <= core_revision(core) &&
+           rank_is_steward(&stewards, hash, swim_self(core->swim));
+}
+
 const struct job *core_job(const struct core *core, job_id id)
 {
     return ledger_job(&core->ledger, id);

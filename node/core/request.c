@@ -180,7 +180,7 @@ bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ti
     holdings written = {0};
     vec_each (view, &core->ledger.jobs)
         if (view->in_effect && view->job->term.steward == id && view->job->spec->at_most_once &&
-            job_state(view->job) != STATE_SUCCEEDED)
+            job_state(view->job) != STATE_SUCCEEDED && core_understands(core, view->job))
             holdings_add_id(&written, seize(core, view->job));
     request_await(core, ticket, &written, 0);
     holdings_free(&written);

@@ -32,6 +32,7 @@ struct finished_job {
     node_id author;
     uint64_t updated_us;
     uint32_t changed_s;
+    uint32_t revision;
 };
 
 struct sweep {
@@ -56,7 +57,7 @@ static bool is_due(const struct core *core, const struct sweep *sweep, struct fi
 {
     return (has_expired(core, job) || job.updated_us < sweep->cutoff_us) &&
            !map_get(&sweep->awaited, record_id_key(job.id)) &&
-           drops_is_ours(core, job.id, job.author);
+           drops_is_ours(core, job.id, job.author, job.revision);
 }
 
 /* False if that must wait. */
@@ -79,7 +80,8 @@ static bool drop_expired(struct core *core, struct sweep *sweep)
         const struct summary *job = *slot;
         if (job &&
             is_due(core, sweep,
-                   (struct finished_job){job->id, job->author, job->updated_us, job->changed_s}) &&
+                   (struct finished_job){job->id, job->author, job->updated_us, job->changed_s,
+                                         job->revision}) &&
             !drop(core, sweep, job->id, summary_tariff(job), &job->use))
             return false;
     }
@@ -88,7 +90,7 @@ static bool drop_expired(struct core *core, struct sweep *sweep)
         if (view->finished && !job_owes_outputs(job) &&
             is_due(core, sweep,
                    (struct finished_job){job->id, job->submit->author, job->updated_us,
-                                         view->changed_s}) &&
+                                         view->changed_s, job->spec->revision}) &&
             !drop(core, sweep, job->id, tariff_of(job->spec), &job->use))
             return false;
     }

@@ -99,11 +99,26 @@ static inline bool core_is_steward(const struct core *core, const struct job *jo
     return job->term.steward == core->link.self;
 }
 
+static inline uint32_t core_revision(const struct core *core)
+{
+    return revision_of(swim_self(core->swim));
+}
+
+/* If not, this node shows the job and counts its tasks, but decides nothing about it. */
+static inline bool core_understands(const struct core *core, const struct job *job)
+{
+    return job->spec->revision <= core_revision(core);
+}
+
 void core_set_time(struct core *core, struct instant time);
 uint64_t core_new_token(struct core *core, enum token_use use);
 /* Tells the cluster what this machine offers now. */
 void core_publish_offer(struct core *core);
 struct view core_view(const struct core *core);
+/* The same, for choosing a steward for jobs of that revision. */
+struct view core_stewards(const struct core *core, uint32_t revision);
+/* Whether rendezvous picks this node among those stewards. */
+bool core_is_picked(const struct core *core, uint64_t hash, uint32_t revision);
 /* Appends a record about the job, which takes effect at once: pointers to the job go stale. */
 const struct record *core_write(struct core *core, job_id id, const struct entry *entry);
 /* The same for one that nobody waits for: its sync may wait that long for other records. */

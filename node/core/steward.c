@@ -269,7 +269,7 @@ static bool decide(struct core *core, const struct claim *claim, struct claimant
                                  .running = job ? job->live_runs : 0};
     } else if (core->leave.is_leaving || log_disk_failure(core->log)) {
         answer.kind = ANSWER_CLOSED;
-    } else {
+    } else if (core_understands(core, job)) {
         enum authority authority = authority_over(core, view);
         if (authority == AUTHORITY_SOON)
             return false;

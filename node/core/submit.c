@@ -107,7 +107,7 @@ static void nominate(struct core *core, struct submission *submission)
         return;
     }
     for (size_t i = 0; i < submission->specs.count; i++) {
-        struct view members = core_view(core);
+        struct view members = core_stewards(core, submission->specs.items[i].revision);
         nominees_add(core, &submission->nominees,
                      rank_steward(&members, steward_hash(submission, i)));
     }
@@ -172,7 +172,8 @@ static void write_jobs(struct core *core, struct submission *submission)
     struct buf body = {0};
     for (size_t i = 0; i < count; i++) {
         const struct member *steward =
-            nominees_choose(core, &submission->nominees, steward_hash(submission, i));
+            nominees_choose(core, &submission->nominees, steward_hash(submission, i),
+                            submission->specs.items[i].revision);
         entry.submit = (struct submit_entry){
             steward ? steward->identity->id : core->link.self,
             {submission->first.seq, id_at(submission, count - 1).seq},

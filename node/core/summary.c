@@ -32,6 +32,7 @@ struct summary *summary_of(const struct job *job, uint64_t fingerprint, const st
         .gpus = job->spec->gpus,
         .priority = job_priority(job),
         .max_running = job_max_running(job),
+        .revision = (uint8_t)MIN(job->spec->revision, UINT8_MAX),
         .state = (uint8_t)job_state(job),
     };
     uint64_t counts[STATE_COUNT];
@@ -75,6 +76,7 @@ void summary_encode(struct buf *out, const struct summary *summary)
     const char *name = summary_name(summary);
     write_bytes(out,
                 (struct slice){(const uint8_t *)first, (size_t)(name - first) + strlen(name) + 1});
+    write_u64(out, summary->revision);
 }
 
 static size_t count_texts(struct slice texts)
@@ -109,6 +111,7 @@ struct summary *summary_decode(struct slice bytes)
         key.low = read_u64(&in);
     }
     struct slice texts = read_bytes(&in);
+    head.revision = reader_more(&in) ? (uint8_t)read_at_most(&in, UINT8_MAX) : 0;
     if (in.failed || head.state < STATE_SUCCEEDED || count_texts(texts) < TEXT_COUNT)
         return NULL;
     return assemble(&head, has_key ? &key : NULL, texts);

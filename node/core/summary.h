@@ -23,6 +23,7 @@ struct summary {
     uint32_t counts[FINAL_STATES]; /* of tasks, from STATE_SUCCEEDED on */
     uint32_t changed_s;            /* as in struct job_view; not stored */
     uint32_t slot;                 /* in the archive; not stored */
+    uint8_t revision;              /* the job's, up to the most that fits */
     uint8_t state;
     bool has_key;
     char texts[]; /* the key if it has one, and then the owner, the queue and the name */

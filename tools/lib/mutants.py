@@ -135,8 +135,8 @@ MUTANTS = [
     ]),
     Mutant("full-disk-counts", "A holder's time with a full disk counts towards its lease.", [
         ("node/core/lease.c",
-         "member_is_up(member) != member_is_up(before) || !steward_is_absent(member)",
-         "!steward_is_absent(member)"),
+         "member_is_up(member) != member_is_up(before) || has_new_revision ||",
+         "has_new_revision ||"),
     ], "time_with_a_full_disk_does_not_count_towards_a_lease"),
     Mutant("no-sync-after-start", "A node grants and claims before it has synced.", [
         ("node/core/catchup.c",

@@ -130,6 +130,12 @@ static void note_drop(const struct sim_node *node, const struct drop_entry *drop
     }
 }
 
+static bool is_a_decision(const struct entry *entry)
+{
+    return entry->kind == ENTRY_GRANT || entry->kind == ENTRY_PERMIT ||
+           entry->kind == ENTRY_LAPSE || entry->kind == ENTRY_GATE;
+}
+
 void check_new_record(struct sim_node *node, const struct record *record)
 {
     const struct entry *entry = entry_of(record);
@@ -138,6 +144,9 @@ void check_new_record(struct sim_node *node, const struct record *record)
         note_drop(node, &entry->drop);
     if (!entry || !job)
         return;
+    if (is_a_decision(entry) && node->machine.upgrades < job->plan.upgrades)
+        world_fail(node->sim, node, "it does not understand the job, but wrote %s",
+                   describe_record(node->sim, record).text);
     if (entry->kind == ENTRY_PERMIT)
         note_permit(job, &entry->permit);
     if (entry->kind == ENTRY_STEWARD)

@@ -191,6 +191,28 @@ void sim_set_disk_full(struct sim_node *node, bool full)
     node->sim->disturbed_us = node->sim->now_us;
 }
 
+void sim_install(struct sim_node *node, uint32_t upgrades)
+{
+    sim_crash(node);
+    TRACE(node, "gets revision %u", JOB_REVISION + upgrades);
+    node->machine.upgrades = upgrades;
+}
+
+void sim_set_fault(struct sim_node *node, const char *fault)
+{
+    if (node->state == NODE_PAUSED)
+        sim_wake(node);
+    TRACE(node, "its fault: %s", fault ? fault : "none");
+    node->machine.fault = fault;
+    if (!node->core)
+        return;
+    struct buf profile = {0};
+    sim_machine_encode(&profile, &node->machine, node->name);
+    core_set_profile(node->core, machine_time(node), buf_slice(&profile));
+    buf_free(&profile);
+    agent_step(node);
+}
+
 void sim_set_clock_error(struct sim_node *node, int64_t error_ms)
 {
     TRACE(node, "its wall clock is off by %" PRId64 " ms", error_ms);

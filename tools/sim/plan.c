@@ -39,7 +39,9 @@ static char *owner_test(const char *owner)
 void sim_machine_encode(struct buf *out, const struct sim_machine *machine, const char *name)
 {
     if (machine->real) {
-        machine_encode(out, machine->real);
+        struct machine current = *machine->real;
+        current.revision = JOB_REVISION;
+        machine_encode(out, &current);
         return;
     }
     const char *tools[SIM_TOOLS] = {0};
@@ -51,7 +53,9 @@ void sim_machine_encode(struct buf *out, const struct sim_machine *machine, cons
     struct machine real = {.attrs = attrs_create(),
                            .capacity = capacity_of(machine),
                            .accept = owner_test(machine->accepts),
-                           .favor = owner_test(machine->favors)};
+                           .favor = owner_test(machine->favors),
+                           .fault = (char *)machine->fault,
+                           .revision = JOB_REVISION + machine->upgrades};
     attrs_set_string(real.attrs, "name", name);
     attrs_set_integer(real.attrs, "cpus", real.capacity.cpus);
     attrs_set_integer(real.attrs, "memory", real.capacity.memory_mib);
@@ -158,6 +162,7 @@ void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec)
     }
     spec_init(spec);
     add_policy(plan, spec);
+    spec->revision = JOB_REVISION + plan->upgrades;
     spec->owner = alloc_string(sim_plan_owner(plan));
     vec_push(&spec->command, alloc_string("work"));
     spec->is_array = plan->array > 0;
@@ -233,7 +238,8 @@ uint32_t sim_plan_room(const struct sim_plan *plan, const struct sim_machine *ma
     for (size_t i = 0; i < SIM_MAX_CONDITIONS; i++)
         if (plan->require[i].kind != CONDITION_NONE && !holds(plan->require[i], machine))
             return 0;
-    if (machine->accepts && strcmp(machine->accepts, sim_plan_owner(plan)) != 0)
+    if (machine->upgrades < plan->upgrades ||
+        (machine->accepts && strcmp(machine->accepts, sim_plan_owner(plan)) != 0))
         return 0;
     uint32_t memory_mib = machine->memory_mib ? machine->memory_mib : PLENTY_MIB;
     uint32_t dongles_used = used.named_count ? used.named[0].amount : 0;

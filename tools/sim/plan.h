@@ -25,6 +25,8 @@ struct sim_machine {
     uint32_t dongles;    /* a named resource */
     const char *accepts; /* these two are owners, for --accept and --favor; NULL for none */
     const char *favors;
+    uint32_t upgrades; /* how far its revision is ahead of JOB_REVISION */
+    const char *fault; /* as in struct machine */
     bool transient;
     bool is_broken; /* every task fails there, at once */
 
@@ -69,6 +71,7 @@ struct sim_plan {
     uint32_t key; /* names an idempotency key; 0 for none */
     struct sim_condition require[SIM_MAX_CONDITIONS];
     struct sim_condition prefer[SIM_MAX_CONDITIONS];
+    uint32_t upgrades; /* of the agent that accepted it, which sim_submit() fills in */
     bool held;
     bool at_most_once;
     bool preemptible;

@@ -107,6 +107,7 @@ static struct sim_job *enrol(struct sim_node *node, job_id id, const struct sim_
     job = alloc_one(struct sim_job);
     job->id = id;
     job->plan = *plan;
+    job->plan.upgrades = node->machine.upgrades;
     job->tasks = alloc_zeroed(sim_plan_task_count(plan), sizeof(*job->tasks));
     job->submitted_us = sim->now_us;
     job->index = (uint32_t)sim->jobs.count;
@@ -147,8 +148,11 @@ struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *pla
     TRACE(node, "request %" PRIu64 ": submit %zu", requests_next_ticket(node), count);
     struct job_spec *specs = alloc_zeroed(count, sizeof(*specs));
     job_id *ids = alloc_zeroed(count, sizeof(*ids));
-    for (size_t i = 0; i < count; i++)
-        sim_plan_to_spec(&plans[i], &specs[i]);
+    for (size_t i = 0; i < count; i++) {
+        struct sim_plan plan = plans[i];
+        plan.upgrades = node->machine.upgrades;
+        sim_plan_to_spec(&plan, &specs[i]);
+    }
 
     struct sim_request *request = NULL;
     if (core_submit(node->core, machine_time(node), specs, count, ids, requests_next_ticket(node),

@@ -202,6 +202,10 @@ void sim_scrap(struct sim_node *node);
 void sim_pause(struct sim_node *node);
 void sim_wake(struct sim_node *node);
 void sim_set_disk_full(struct sim_node *node, bool full);
+/* Ends its agent. The next one is so many revisions ahead of JOB_REVISION. */
+void sim_install(struct sim_node *node, uint32_t upgrades);
+/* The machine stands aside for that cause, or for NULL takes tasks again. */
+void sim_set_fault(struct sim_node *node, const char *fault);
 void sim_set_clock_error(struct sim_node *node, int64_t error_ms);
 /* What comes to it is that much later, and datagrams are lost that much more often. */
 void sim_set_sickness(struct sim_node *node, int64_t delay_ms, double inbound_loss);
