@@ -70,7 +70,10 @@ static bool assess(const struct view *view, size_t slot, const struct job_class 
     if (needs_room && room == 0)
         return false;
     struct verdict verdict = class_judge(class, offer->machine, member->load_centi);
-    if (verdict.kind != VERDICT_MATCH)
+    const struct absence *absence = &view->absence;
+    if (verdict.kind != VERDICT_MATCH ||
+        (absence->includes &&
+         absence->includes(absence->context, absence->job, member->identity->id)))
         return false;
     *candidate =
         (struct candidate){member, verdict.score, rendezvous(job_hash, member->identity->id), room};

@@ -44,6 +44,13 @@ struct basic_use {
     uint32_t memory_mib;
 };
 
+/* Machines that stay away from one job, and so are not ranked for it. Zero is none. */
+struct absence {
+    bool (*includes)(const void *context, const void *job, node_id machine);
+    const void *context;
+    const void *job;
+};
+
 /* One node's view of the cluster. Both arrays are indexed by member slot. */
 struct view {
     const struct member *members;
@@ -52,6 +59,7 @@ struct view {
     size_t used_count;
     const struct map *extras_used; /* struct resources by slot, where more than that is in use */
     uint32_t revision;             /* stewards are chosen among those that understand it */
+    struct absence absence;
 };
 
 struct candidate {

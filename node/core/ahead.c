@@ -93,6 +93,8 @@ static bool gather(struct core *core, struct walk *walk, uint32_t wanted,
                 0)
             break;
         const struct job_view *view = ledger_view(&core->ledger, entrant->submit->id);
+        if (crashes_are_suspected(view->job))
+            break;
         struct chance chance = chance_here(core, view);
         uint64_t tasks = chance.is_open ? MIN(entrant->pending, chance.tasks) : 0;
         if (tasks > 0 && seen < window)

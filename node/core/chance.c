@@ -13,11 +13,19 @@ bool chance_can_be_granted(const struct core *core, const struct job_view *view)
            !cap_steward_is_absent(core, view->job->spec, &cap);
 }
 
+double chance_best_score(const struct core *core, const struct job *job)
+{
+    struct view willing = hindrance_view(core, job);
+    if (!willing.absence.includes)
+        return standing_supply(core, job->class).best_score;
+    return rank_supply(&willing, job->class).best_score;
+}
+
 double chance_least_score(const struct core *core, const struct job_view *view)
 {
     if (standing_prefers_until_ms(core, view) <= core_now_ms(core))
         return -INFINITY;
-    return standing_supply(core, view->job->class).best_score;
+    return chance_best_score(core, view->job);
 }
 
 double chance_own_score(const struct core *core, const struct job_class *class)
@@ -53,7 +61,13 @@ struct chance chance_after_eviction(const struct core *core, const struct job_vi
     if (view->job->class->has_preferences &&
         chance_own_score(core, view->job->class) < chance_least_score(core, view))
         return (struct chance){.until_ms = standing_prefers_until_ms(core, view)};
-    return (struct chance){true, 0, job_pending_count(view->job), true};
+    struct hindrance_verdict hindrance = hindrance_judge(core, view->job);
+    if (hindrance.tasks == 0)
+        return (struct chance){.until_ms = hindrance.until_ms};
+    if (crashes_keep_out(core, view->job))
+        return (struct chance){.until_ms = NEVER};
+    uint64_t pending = job_pending_count(view->job);
+    return (struct chance){true, 0, MIN(pending, hindrance.tasks), true};
 }
 
 struct chance chance_here(const struct core *core, const struct job_view *view)
@@ -62,6 +76,6 @@ struct chance chance_here(const struct core *core, const struct job_view *view)
     if (!chance.is_open)
         return chance;
     struct health_verdict health = health_judge(core, view);
-    return (struct chance){health.kind == HEALTH_CLEAR, health.until_ms, health.tasks,
-                           health.takes_repeats};
+    return (struct chance){health.kind == HEALTH_CLEAR, health.until_ms,
+                           MIN(health.tasks, chance.tasks), health.takes_repeats};
 }

@@ -6,6 +6,9 @@
 
 /* On any machine: its steward and those of its caps are there, and its settings have arrived. */
 bool chance_can_be_granted(const struct core *core, const struct job_view *view);
+/* Of the matching machines that take tasks, and do not stay away from the job. -INFINITY for none.
+ */
+double chance_best_score(const struct core *core, const struct job *job);
 /* The score that a machine needs now: the best of any while --prefer-wait lasts, else -INFINITY. */
 double chance_least_score(const struct core *core, const struct job_view *view);
 

@@ -21,6 +21,8 @@ void write_claim(struct buf *out, const struct claim *claim)
     struct buf later = {0};
     write_u64(&later, claim->ceiling);
     write_bool(&later, claim->takes_repeats);
+    write_bool(&later, claim->is_ahead);
+    write_bool(&later, claim->takes_last_chance);
     write_later_fields(out, &later);
 }
 
@@ -34,6 +36,8 @@ struct claim read_claim(struct reader *in)
     struct reader later = {read_bytes(in)};
     claim.ceiling = read_u32(&later);
     claim.takes_repeats = read_bool(&later);
+    claim.is_ahead = read_bool(&later);
+    claim.takes_last_chance = read_bool(&later);
     return claim;
 }
 

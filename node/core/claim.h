@@ -7,11 +7,13 @@
 
 struct claim {
     job_id job;
-    uint64_t nonce;       /* the claimant's run in the high half, and a count in the low */
-    uint32_t tasks;       /* at most this many */
-    uint32_t steward_run; /* so that a claim from before a restart has no effect after it */
-    uint32_t ceiling;     /* grant none beyond this many running tasks; 0 for no such bound */
-    bool takes_repeats;   /* tasks that have failed on the claimant */
+    uint64_t nonce;         /* the claimant's run in the high half, and a count in the low */
+    uint32_t tasks;         /* at most this many */
+    uint32_t steward_run;   /* so that a claim from before a restart has no effect after it */
+    uint32_t ceiling;       /* grant none beyond this many running tasks; 0 for no such bound */
+    bool takes_repeats;     /* tasks that have failed on the claimant */
+    bool is_ahead;          /* for the claimant's stock: it has no room for them yet */
+    bool takes_last_chance; /* one task that another crash would fail */
 };
 
 /* The numbers are on the wire. An unknown one is taken as ANSWER_NOT_NOW. */

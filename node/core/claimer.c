@@ -59,13 +59,15 @@ void claimer_result_is_durable(struct core *core, const struct record *result)
     vec_push(&claimer->results, record_retain(result));
 }
 
-void claimer_gained_room(struct core *core, job_id id, enum ending ending)
+void claimer_gained_room(struct core *core, job_id id, const struct attempt_end *end)
 {
     struct claimer *claimer = &core->claimer;
+    enum ending ending = end->ending;
+    bool is_hindered = end->hindrance != HINDRANCE_NONE; /* then only that job pauses */
     claimer->last_job = id;
-    if (ending != ENDING_CANCELLED && ending != ENDING_PREEMPTED)
+    if (ending != ENDING_CANCELLED && ending != ENDING_PREEMPTED && !is_hindered)
         linger_task_ended(core, id);
-    int64_t pause_ms = ending == ENDING_UNSTARTED ? RUNNER_TROUBLE_MS : 0;
+    int64_t pause_ms = ending == ENDING_UNSTARTED && !is_hindered ? RUNNER_TROUBLE_MS : 0;
     /* A cancel can free the whole cluster in one instant. */
     if (ending == ENDING_CANCELLED)
         pause_ms =
@@ -224,7 +226,7 @@ enum redemption claimer_redeem(struct core *core, job_id id, const struct grant_
     const struct open_claim *open = find_claim(core, grant->nonce);
     if (!open || !record_id_equal(open->claim.job, id))
         return NOT_CLAIMED;
-    enum redemption redemption = open->is_ahead ? CLAIMED_AHEAD : CLAIMED;
+    enum redemption redemption = open->claim.is_ahead ? CLAIMED_AHEAD : CLAIMED;
     bool covers = ranges_size(&grant->attempts.tasks) <= open->claim.tasks &&
                   open->expires_ms > core_now_ms(core);
     core->claimer.refusals_in_a_row = 0;
@@ -381,10 +383,9 @@ static void open_claim(struct core *core, struct pick pick, bool is_ahead)
     const struct member *steward = swim_find(core->swim, job->term.steward);
     struct open_claim open = {
         .claim = {job->id, nonce, pick.tasks, steward->identity->run, pick.ceiling,
-                  pick.takes_repeats},
+                  pick.takes_repeats, is_ahead, !is_ahead && crashes_take_last_chance(core, job)},
         .demand = job->class->demand,
         .steward = job->term.steward,
-        .is_ahead = is_ahead,
         /* After a lease, the grant may have lapsed or the steward been replaced. */
         .expires_ms = core_now_ms(core) + MIN(job->spec->lease_ms, MAX_CLAIM_MS),
     };

@@ -13,7 +13,6 @@ struct open_claim {
     struct resources demand; /* of each task; that much room is set aside meanwhile */
     node_id steward;
     uint32_t silent_tries;
-    bool is_ahead; /* for the stock: there is no room for it yet */
     bool sends_records;
     int64_t ask_at_ms;
     int64_t expires_ms;
@@ -77,7 +76,7 @@ void claimer_free(struct core *core);
 /* Something has changed that may let it claim. */
 void claimer_stir(struct core *core);
 /* One of this machine's tasks has ended. */
-void claimer_gained_room(struct core *core, job_id id, enum ending ending);
+void claimer_gained_room(struct core *core, job_id id, const struct attempt_end *end);
 void claimer_result_is_durable(struct core *core, const struct record *result);
 /* What it offers, or what jobs may do, has changed for all of them at once. */
 void claimer_start_afresh(struct core *core);

@@ -64,6 +64,8 @@ void core_destroy(struct core *core)
     stock_free(core);
     claimer_free(core);
     health_free(&core->health);
+    hindrances_free(core);
+    vec_free(&core->crashes.changed);
     map_free_values(&core->preemption.debts);
     dependencies_free(&core->dependencies);
     permits_free(&core->permits);
@@ -132,6 +134,7 @@ void core_start(struct core *core, struct instant time)
 {
     core_set_time(core, time);
     ledger_complete_batches(&core->ledger, core->log);
+    hindrances_start(core);
     core->started = true;
     core->started_ms = core_now_ms(core);
     core->claimer.gained_room_ms = core_now_ms(core);
@@ -297,9 +300,9 @@ static int64_t remember_peers_step(struct core *core)
 static int64_t settle(struct core *core)
 {
     static int64_t (*const parts[])(struct core *) = {
-        wiring_step,  catchup_step, refresh_step,    submits_step,      post_step,    holder_step,
-        stock_step,   health_step,  leases_step,     dependencies_step, steward_step, permits_step,
-        invites_step, claimer_step, preemption_step, retention_step,    leave_step,
+        wiring_step,  catchup_step, refresh_step, submits_step,      post_step,      holder_step,
+        stock_step,   health_step,  leases_step,  dependencies_step, crashes_step,   steward_step,
+        permits_step, invites_step, claimer_step, preemption_step,   retention_step, leave_step,
     };
     for (int pass = 0; pass < MAX_PASSES; pass++) {
         int64_t next_ms = NEVER;

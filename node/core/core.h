@@ -118,6 +118,8 @@ void core_read(struct core *core, struct instant time, uint64_t token,
 /* Harmless for an attempt that it does not know. */
 void core_task_ended(struct core *core, struct instant time, const struct attempt_id *id,
                      const struct attempt_end *end);
+/* Something that hindered tasks here has passed, so the machine tries their jobs again soon. */
+void core_end_pauses(struct core *core, struct instant time);
 void core_set_seeds(struct core *core, struct instant time, const struct address *seeds,
                     size_t count);
 /* From machine_encode(). */

@@ -118,6 +118,7 @@ static void write_grant(struct buf *out, const struct entry *entry)
     write_u64(out, entry->grant.number);
     write_u64(out, entry->grant.holder);
     write_u64(out, entry->grant.nonce);
+    write_bool(out, entry->grant.is_ahead);
 }
 
 static void read_grant(struct reader *in, struct entry *entry)
@@ -126,6 +127,7 @@ static void read_grant(struct reader *in, struct entry *entry)
     entry->grant.number = read_u32(in);
     entry->grant.holder = read_u64(in);
     entry->grant.nonce = read_u64(in);
+    entry->grant.is_ahead = reader_more(in) && read_bool(in);
     in->failed |= entry->grant.holder == 0;
 }
 
@@ -143,6 +145,7 @@ static void write_result(struct buf *out, const struct entry *entry)
     write_attempts_vec(out, &entry->result.forgiven);
     write_u64(out, entry->result.epoch);
     write_attempt_end_tail(out, &entry->result.end);
+    write_bool(out, entry->result.was_ahead);
 }
 
 static void read_result(struct reader *in, struct entry *entry)
@@ -156,6 +159,7 @@ static void read_result(struct reader *in, struct entry *entry)
     if (reader_more(in))
         entry->result.epoch = read_u32(in);
     read_attempt_end_tail(in, &entry->result.end);
+    entry->result.was_ahead = reader_more(in) && read_bool(in);
 }
 
 static void free_result(struct entry *entry)
@@ -169,12 +173,14 @@ static void write_lease(struct buf *out, const struct entry *entry)
 {
     write_attempts(out, &entry->lease.attempts);
     write_u64(out, entry->lease.generation);
+    write_bool(out, entry->lease.holder_left);
 }
 
 static void read_lease(struct reader *in, struct entry *entry)
 {
     entry->lease.attempts = read_attempts(in, MAX_GRANT_TASKS);
     entry->lease.generation = read_u32(in);
+    entry->lease.holder_left = reader_more(in) && read_bool(in);
 }
 
 static void free_lease(struct entry *entry)
@@ -391,6 +397,7 @@ static const struct {
     [ENTRY_GATE] = {write_gate, read_gate},
     [ENTRY_BAR] = {write_bar, read_bar},
     [ENTRY_DELIVERY] = {write_delivery, read_delivery, free_delivery},
+    [ENTRY_CRASHED] = {write_release, read_release, free_release}, /* it has the same form */
 };
 
 void entry_encode(struct buf *out, const struct entry *entry)

@@ -26,6 +26,8 @@ enum entry_kind {
     ENTRY_GATE,     /* by the steward: the jobs that it waited for have ended */
     ENTRY_BAR,      /* by a machine that fails the job, while others do not */
     ENTRY_DELIVERY, /* by any node: what became of the outputs that a result left owing */
+    ENTRY_CRASHED,  /* by the steward: these attempts were their tasks' last crashes, and fail them
+                     */
     ENTRY_KIND_END,
 };
 
@@ -76,6 +78,7 @@ struct grant_entry {
     uint32_t number; /* as in struct assignment */
     node_id holder;
     uint64_t nonce; /* of the claim that it answers */
+    bool is_ahead;  /* its tasks were claimed ahead */
 };
 
 struct result_entry {
@@ -85,6 +88,7 @@ struct result_entry {
     struct attempt_end end;
     attempts_vec forgiven; /* failures of the task on machines that have since been barred */
     uint32_t epoch;        /* as in struct cancel_entry, if it forgives any; else 0 */
+    bool was_ahead;        /* they were claimed ahead, and nothing shows that they started */
 };
 
 /* For a lapse, a resume or an eviction. An attempt has lapsed while the highest generation of its
@@ -92,6 +96,7 @@ struct result_entry {
 struct lease_entry {
     struct attempts attempts;
     uint32_t generation;
+    bool holder_left; /* of a lapse: the holder had said goodbye, and so did not crash */
 };
 
 struct steward_entry {
@@ -167,6 +172,7 @@ struct entry {
         setting_change_vec settings;
         struct permit_entry permit;
         struct attempts release;
+        struct attempts crashed;
         struct preempt_entry preempt;
         struct gate_entry gate;
         struct drop_entry drop;

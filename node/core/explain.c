@@ -1,6 +1,7 @@
 /* Why a job is where it is: the reasons that follow from its own state, and shared wording. */
 #include "node/core/explain.h"
 
+#include "gossip/base/text.h"
 #include "gossip/base/units.h"
 
 #include <inttypes.h>
@@ -55,6 +56,24 @@ static void append_owed_outputs(const struct job *job, struct buf *out)
     buf_printf(out, "; 'shoal fetch %s' brings them", job_id_format(job->id).text);
 }
 
+static void explain_crashes(const struct job *job, struct buf *out)
+{
+    vec_each (fatal, &job_extras(job)->marked[MARK_FATAL]) {
+        for (struct ranges_walk walk = {&fatal->tasks}; ranges_step(&walk);) {
+            if (!ranges_has(&job->failed, walk.number) || !job_task_has_crashed(job, walk.number))
+                continue;
+            if (job->spec->is_array)
+                buf_printf(out, "; task %" PRIu32, walk.number);
+            else
+                buf_append_string(out, "; it");
+            buf_printf(out,
+                       " went down with its machine %" PRIu32 " time%s, which is its --max-crashes",
+                       job->spec->max_crashes, plural(job->spec->max_crashes));
+            return;
+        }
+    }
+}
+
 static const char *explain_finished(struct inquest *inquest)
 {
     const struct job *job = inquest->job;
@@ -69,6 +88,7 @@ static const char *explain_finished(struct inquest *inquest)
                    " had not succeeded; 'shoal retry %s' and then 'shoal retry %s' run both again",
                    job_id_format(failed).text, job_id_format(job->id).text);
     } else if (state != STATE_SUCCEEDED) {
+        explain_crashes(job, inquest->detail);
         buf_printf(inquest->detail, "; 'shoal retry %s' runs it again",
                    job_id_format(job->id).text);
     }
@@ -136,12 +156,25 @@ static const char *explain_state(struct inquest *inquest)
     return explain_wait(inquest);
 }
 
+static void explain_hindrance(const struct inquest *inquest)
+{
+    const struct record *latest = hindrance_latest(inquest->core, inquest->job);
+    if (!latest || job_is_finished(inquest->job))
+        return;
+    const struct result_entry *result = &entry_of(latest)->result;
+    buf_append_string(inquest->detail, "; the last machine that could not start it was ");
+    text_append_printable(inquest->detail, result->node_name);
+    buf_append_string(inquest->detail, ": ");
+    text_append_printable(inquest->detail, result->end.detail);
+}
+
 struct why core_explain(const struct core *core, const struct job *job)
 {
     struct why why = {0};
     struct inquest inquest = {core, ledger_view(&core->ledger, job->id), job, .why = &why,
                               &why.detail};
     why.reason = explain_state(&inquest);
+    explain_hindrance(&inquest);
     explain_free_field(&inquest.field);
     return why;
 }

@@ -14,6 +14,7 @@ struct field {
     candidate_vec drained;
     candidate_vec ailing;
     candidate_vec faulty; /* these stand aside by themselves */
+    candidate_vec hindered;
     candidate_vec barred;
     candidate_vec backing_off;
 };
@@ -43,7 +44,8 @@ void explain_time(int64_t duration_ms, struct buf *out);
 
 /* explain_machines.c */
 
-/* Fills the survey and the field. The reason is no-match, too-large, upgrade, drained or fault. */
+/* Fills the survey and the field. The reason is no-match, too-large, upgrade, drained, fault or
+ * hindered. */
 const char *explain_machines(struct inquest *inquest);
 void explain_free_field(struct field *field);
 /* "a, b and 3 more" */

@@ -95,6 +95,19 @@ static enum health_kind health_of(const struct inquest *inquest, const struct ca
     return leaves_fresh_tasks ? HEALTH_BACKS_OFF : HEALTH_CLEAR;
 }
 
+static void set_hindered_aside(struct inquest *inquest)
+{
+    struct field *field = &inquest->field;
+    size_t kept = 0;
+    vec_each (candidate, &field->open) {
+        if (hindrance_is_known(inquest->core, inquest->job, candidate->member->identity->id))
+            vec_push(&field->hindered, *candidate);
+        else
+            field->open.items[kept++] = *candidate;
+    }
+    field->open.count = kept;
+}
+
 static void narrow_field(struct inquest *inquest)
 {
     struct field *field = &inquest->field;
@@ -124,6 +137,7 @@ void explain_free_field(struct field *field)
     vec_free(&field->drained);
     vec_free(&field->ailing);
     vec_free(&field->faulty);
+    vec_free(&field->hindered);
     vec_free(&field->barred);
     vec_free(&field->backing_off);
 }
@@ -159,6 +173,7 @@ void explain_left_out(const struct field *field, struct buf *out)
         buf_append_string(out, ")");
     }
     append_group("unable to write to disk", &field->ailing, out);
+    append_group("unable to start it", &field->hindered, out);
     append_group("barred for a time, after failing it while it succeeded elsewhere", &field->barred,
                  out);
     append_group("backing off, after failing it", &field->backing_off, out);
@@ -181,6 +196,12 @@ const char *explain_machines(struct inquest *inquest)
         if (survey->nearest == VERDICT_OUTDATED)
             return "upgrade";
         return survey->nearest == VERDICT_TOO_SMALL ? "too-large" : "no-match";
+    }
+    set_hindered_aside(inquest);
+    if (inquest->field.hindered.count > 0 && inquest->field.open.count == 0) {
+        buf_append_string(inquest->detail, "it waits, and is tried again from time to time");
+        explain_left_out(&inquest->field, inquest->detail);
+        return "hindered";
     }
     if (inquest->field.open.count == 0) {
         explain_no_taker(&inquest->field, inquest->detail);

@@ -169,6 +169,12 @@ static const char *explain_room(struct inquest *inquest)
                           "it failed, and a retry comes after 1 s, doubling up to a minute");
         return "retry-wait";
     }
+    if (crashes_run_apart(inquest->job)) {
+        buf_append_string(
+            inquest->detail,
+            "one more crash would fail it, so it waits for a machine that runs no other such task");
+        return "busy";
+    }
     if (inquest->core->catchup.is_behind) {
         buf_append_string(inquest->detail, "this agent is catching up with its peers");
         return "syncing";

@@ -62,7 +62,7 @@ void extras_add_bar(struct job *job, node_id machine, uint64_t until_us)
     failer->barred_until_us = MAX(failer->barred_until_us, until_us);
 }
 
-static void mark(struct job *job, enum attempt_mark which, const struct attempts *attempts)
+void extras_mark(struct job *job, enum attempt_mark which, const struct attempts *attempts)
 {
     attempts_vec_add(&obtain_extras(job)->marked[which], attempts->round, &attempts->tasks);
 }
@@ -74,20 +74,20 @@ void extras_add_outputs(struct job *job, const struct result_entry *result)
         obtain_extras(job)->kept_aside = true;
     if (!attempt_has_parcel(end))
         return;
-    mark(job, MARK_OWING, &result->attempts);
+    extras_mark(job, MARK_OWING, &result->attempts);
     if (attempt_succeeded(end))
-        mark(job, MARK_OWING_SUCCESS, &result->attempts);
+        extras_mark(job, MARK_OWING_SUCCESS, &result->attempts);
     if (end->delivery == DELIVERY_WITHHELD)
-        mark(job, MARK_WITHHELD, &result->attempts);
+        extras_mark(job, MARK_WITHHELD, &result->attempts);
 }
 
 void extras_add_delivery(struct job *job, const struct delivery_entry *delivery)
 {
     obtain_extras(job)->kept_aside |= delivery->kept_aside;
     if (delivery->state == DELIVERY_DONE)
-        mark(job, MARK_DELIVERED, &delivery->attempts);
+        extras_mark(job, MARK_DELIVERED, &delivery->attempts);
     else if (delivery->state == DELIVERY_WITHHELD)
-        mark(job, MARK_WITHHELD, &delivery->attempts);
+        extras_mark(job, MARK_WITHHELD, &delivery->attempts);
 }
 
 static int gate_compare(const struct gate_entry *a, const struct gate_entry *b)

@@ -10,6 +10,7 @@ void extras_add_permit(struct job *job, const struct permit_entry *entry);
 void extras_close_permits(struct job *job);
 void extras_add_failure(struct job *job, node_id machine, const struct attempts *attempts);
 void extras_add_bar(struct job *job, node_id machine, uint64_t until_us);
+void extras_mark(struct job *job, enum attempt_mark which, const struct attempts *attempts);
 void extras_add_outputs(struct job *job, const struct result_entry *result);
 void extras_add_delivery(struct job *job, const struct delivery_entry *delivery);
 void extras_add_gate(struct job *job, const struct gate_entry *gate);

@@ -76,7 +76,7 @@ static struct ranges *classify(struct job *job, uint32_t task)
             return &job->running;
         may_have_started |= runs[i].lapsed > 0 && !is_forgiven(job, task, runs[i].round);
     }
-    if (job_task_failures(job, task) > job->spec->retries)
+    if (job_task_failures(job, task) > job->spec->retries || job_task_has_crashed(job, task))
         return &job->failed;
     if (job_task_was_killed(job, task))
         return &job->killed;
@@ -100,6 +100,8 @@ static uint32_t alike_until(const struct job *job, struct range span)
     vec_each (round, &job->rounds)
         for (size_t i = 0; i < COUNT_OF(ROUND_SETS); i++)
             last = MIN(last, ranges_alike_until(set_at(round, ROUND_SETS[i]), span.first));
+    vec_each (fatal, &job_extras(job)->marked[MARK_FATAL])
+        last = MIN(last, ranges_alike_until(&fatal->tasks, span.first));
     return last;
 }
 
@@ -156,6 +158,8 @@ static void apply_submit(struct job *job, const struct record *record, struct cl
     vec_each (attempts, &early)
         derive(job, &attempts->tasks);
     attempts_vec_free(&early);
+    vec_each (fatal, &job_extras(job)->marked[MARK_FATAL])
+        derive(job, &fatal->tasks);
 }
 
 static void apply_control(struct job *job, const struct record *record, struct class_pool *classes)
@@ -193,8 +197,10 @@ static void update_run(struct run *run, const struct record *record)
         run->holder = MAX(run->holder, entry->grant.holder);
         run->number = MAX(run->number, entry->grant.number);
         run->granted_us = MAX(run->granted_us, record->time_us);
+        run->is_blameless |= entry->grant.is_ahead;
     } else if (entry->kind == ENTRY_LAPSE) {
         run->lapsed = MAX(run->lapsed, entry->lease.generation);
+        run->is_blameless |= entry->lease.holder_left;
     } else if (entry->kind == ENTRY_RESUME) {
         run->holder = MAX(run->holder, record->author);
         run->resumed = MAX(run->resumed, entry->lease.generation);
@@ -272,6 +278,8 @@ static void apply_result(struct job *job, const struct record *record)
     const struct result_entry *result = &entry_of(record)->result;
     job_use_add(&job->use, record);
     extras_add_outputs(job, result);
+    if (result->end.ending == ENDING_VANISHED && !result->was_ahead)
+        extras_mark(job, MARK_VANISHED, &result->attempts);
     if (attempt_failed(&result->end))
         extras_add_failure(job, record->author, &result->attempts);
     job->retry_epoch = MAX(job->retry_epoch, result->epoch); /* as for a cancel */
@@ -346,6 +354,10 @@ void fold_apply(struct job *job, const struct record *record, struct fold_pools 
         break;
     case ENTRY_BAR:
         extras_add_bar(job, record->author, entry->barred_until_us);
+        break;
+    case ENTRY_CRASHED:
+        extras_mark(job, MARK_FATAL, &entry->crashed);
+        derive(job, &entry->crashed.tasks);
         break;
     case ENTRY_DELIVERY:
         extras_add_delivery(job, &entry->delivery);

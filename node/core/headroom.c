@@ -21,8 +21,7 @@ static uint64_t takes_of(const struct tree *tree, const struct entrant *job, con
 
 static bool could_start(const struct core *core, const struct job_view *view)
 {
-    return standing_supply(core, view->job->class).best_score > -INFINITY &&
-           chance_can_be_granted(core, view);
+    return chance_best_score(core, view->job) > -INFINITY && chance_can_be_granted(core, view);
 }
 
 static struct cap cap_beside(const struct tree *tree, struct walk *walk, const struct entrant *job,

@@ -152,7 +152,7 @@ static bool has_failed_family(const struct streak *streak, const struct job *job
 static struct others survey(const struct core *core, const struct job *job, uint32_t task)
 {
     const struct streak *streak = find_streak(core, job);
-    struct view view = core_view(core);
+    struct view view = hindrance_view(core, job);
     struct others others = {0};
     for (size_t slot = 0;
          slot < view.member_count && !(others.any_unfailed && others.any_with_room); slot++) {

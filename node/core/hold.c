@@ -20,7 +20,7 @@ void holds_add_evicted(struct core *core, job_id for_job, const struct resources
 uint64_t hold_count_needed(const struct core *core, const struct job_view *view, uint64_t tasks,
                            const struct member *except)
 {
-    struct view members = core_view(core);
+    struct view members = hindrance_view(core, view->job);
     uint64_t room =
         rank_count_room(&members, view->job->class, chance_least_score(core, view), except, tasks);
     return tasks - MIN(tasks, room);
@@ -39,7 +39,7 @@ bool hold_falls_to(const struct core *core, const struct job_view *view, uint64_
                    const struct member *member)
 {
     const struct job *job = view->job;
-    struct view members = core_view(core);
+    struct view members = hindrance_view(core, job);
     uint64_t job_hash = job_hash_of(job->id);
     struct candidate own;
     if (!rank_could_take(&members, member->identity->slot, job->class, &own))
@@ -116,7 +116,8 @@ static bool is_of_use(const struct core *core, struct hold *hold)
     uint64_t tasks = MIN(pending, standing_cap(core, view->job).room);
     if (hold->is_wide)
         return tasks > 0 && chance_here(core, view).is_open && falls_to_us(core, view, tasks);
-    return tasks > 0 && claimer_room(core, view->job->class, &core->holder.used) > 0;
+    return tasks > 0 && claimer_room(core, view->job->class, &core->holder.used) > 0 &&
+           !hindrance_pause_ends_ms(core, view->job, core->link.self);
 }
 
 int64_t holds_review(struct core *core)

@@ -60,28 +60,32 @@ static bool lacks_result(const struct core *core, const struct attempt_id *id)
 }
 
 void holder_task_ended(struct core *core, const struct attempt_id *id,
-                       const struct attempt_end *end)
+                       const struct attempt_end *reported)
 {
     struct holder *holder = &core->holder;
     const struct held_task *task = find_task(core, id);
     if (!task)
         return;
     struct assignment ended = task->assignment;
-    stock_task_ended(core, task, end);
+    struct attempt_end end = *reported;
+    const struct job *job = ledger_job(&core->ledger, id->job);
+    if (job)
+        hindrance_settle(core, job, &end);
+    stock_task_ended(core, task, &end);
     int64_t wait_ms = task->is_from_stock && core->stock.lots.count > 0 ? RESULT_COMPANY_MS : 0;
     size_t index = (size_t)(task - holder->tasks.items);
     vec_remove(&holder->tasks, index);
     resources_add(&holder->used, &ended.demand, -1);
-    claimer_gained_room(core, ended.id.job, end->ending);
+    claimer_gained_room(core, ended.id.job, &end);
     if (!lacks_result(core, &ended.id)) {
         vec_push(&holder->settled, ended.id);
         return;
     }
     map_put(&holder->journaled, attempt_id_key(&ended.id), alloc_copy(&ended.id, sizeof(ended.id)));
     struct attempts attempts = {ended.id.round, ranges_of_one(ended.id.task)};
-    attempts_vec forgiven = health_task_ended(core, &ended.id, end);
-    const struct job *job = forgiven.count > 0 ? ledger_job(&core->ledger, ended.id.job) : NULL;
-    struct result_entry result = {attempts, ended.number, NULL, *end, forgiven};
+    attempts_vec forgiven = health_task_ended(core, &ended.id, &end);
+    job = forgiven.count > 0 ? ledger_job(&core->ledger, ended.id.job) : NULL;
+    struct result_entry result = {attempts, ended.number, NULL, end, forgiven};
     result.epoch = job ? job->retry_epoch : 0;
     write_result(core, ended.id.job, result, wait_ms);
     attempts_vec_free(&forgiven);
@@ -126,7 +130,7 @@ void holder_flushed(struct core *core, bool on_disk)
 static bool is_over(const struct job *job, uint32_t task)
 {
     return job_task_is_cancelled(job, task) || job_task_was_killed(job, task) ||
-           job_task_failures(job, task) > job->spec->retries;
+           job_task_has_crashed(job, task) || job_task_failures(job, task) > job->spec->retries;
 }
 
 /* Things may have changed since the claim. */
@@ -135,7 +139,7 @@ static bool may_start(const struct core *core, const struct job *job, const stru
     const struct run *run = job_find_run(job, id->task, id->round);
     struct resources used = core->holder.used;
     vec_each (open, &core->claimer.claims)
-        if (!open->is_ahead)
+        if (!open->claim.is_ahead)
             resources_add(&used, &open->demand, open->claim.tasks);
     return !core->leave.is_leaving && term_compare(id->round.term, job->term) >= 0 && run &&
            run_is_live(run) && !run->evicted && ranges_has(&job->running, id->task) &&
@@ -207,7 +211,8 @@ bool holder_hand_back(struct core *core, const struct record *record, const stru
         return false;
     const struct job *job = ledger_job(&core->ledger, record->subject);
     struct attempt_end end = {ending_of_unheld(core, job, grant), .exit_code = -1};
-    write_result(core, record->subject, (struct result_entry){unheld, grant->number, NULL, end}, 0);
+    struct result_entry result = {unheld, grant->number, NULL, end, .was_ahead = grant->is_ahead};
+    write_result(core, record->subject, result, 0);
     ranges_free(&unheld.tasks);
     return true;
 }

@@ -44,7 +44,7 @@ static bool invite(struct core *core, const struct invitation *invitation)
     if (tasks == 0)
         return false;
     uint64_t wanted = tasks << invitation->round;
-    struct view view = core_view(core);
+    struct view view = hindrance_view(core, job);
     candidate_vec best =
         rank_best(&view, job->class, job_hash_of(job->id), MIN(wanted, MAX_MACHINES));
     uint64_t room = 0;

@@ -206,6 +206,16 @@ uint32_t job_task_failures(const struct job *job, uint32_t task)
     return failures;
 }
 
+bool job_task_has_crashed(const struct job *job, uint32_t task)
+{
+    vec_each (fatal, &job_extras(job)->marked[MARK_FATAL]) {
+        const struct round *round = job_find_round(job, fatal->round);
+        if (ranges_has(&fatal->tasks, task) && !(round && ranges_has(&round->forgiven, task)))
+            return true;
+    }
+    return false;
+}
+
 bool job_task_was_killed(const struct job *job, uint32_t task)
 {
     vec_each (round, &job->rounds)

@@ -27,6 +27,7 @@ struct run {
     uint32_t lapsed;     /* generations: see struct lease_entry */
     uint32_t resumed;
     bool evicted;
+    bool is_blameless;    /* its lapse is no crash: it was claimed ahead, or its holder left */
     job_id preempted_for; /* zero unless it must give way */
 };
 
@@ -75,6 +76,8 @@ enum attempt_mark {
     MARK_OWING_SUCCESS, /* the same, and it succeeded */
     MARK_WITHHELD,
     MARK_DELIVERED, /* by a record after its result */
+    MARK_VANISHED,  /* its result says that it went down with its machine */
+    MARK_FATAL,     /* the crash that its steward found to be one too many */
     MARK_COUNT,
 };
 
@@ -165,6 +168,9 @@ const struct run *job_find_run(const struct job *job, uint32_t task, struct roun
 bool job_attempt_has_ended(const struct job *job, uint32_t task, struct round_id round);
 /* How many of its attempts have failed since it was last retried. */
 uint32_t job_task_failures(const struct job *job, uint32_t task);
+/* Whether it has gone down with its machine --max-crashes times since then. It has failed, unless
+ * one of those runs turns out to be alive. */
+bool job_task_has_crashed(const struct job *job, uint32_t task);
 /* Whether a cancel has stopped one of its attempts since then. */
 bool job_task_was_killed(const struct job *job, uint32_t task);
 /* NULL if it has not failed there. */

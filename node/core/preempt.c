@@ -161,6 +161,7 @@ static bool would_start(void *context, const struct entrant *entrant, const stru
         *asker = (struct asker){core, entrant->submit, may_evict(core, view),
                                 chance_least_score(core, view)};
     return asker->may_evict && !health_is_barred(core, view->job, member->identity->id) &&
+           !hindrance_is_known(core, view->job, member->identity->id) &&
            !core_is_drained(core, member->identity->id) &&
            class_judge(entrant->class, core_machine_of(member), member->load_centi).score >=
                asker->least_score;

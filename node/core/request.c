@@ -112,6 +112,15 @@ bool core_cancel(struct core *core, struct instant time, job_id id, const struct
     return true;
 }
 
+static void add_common(attempts_vec *list, struct round_id round, const struct ranges *some,
+                       const struct ranges *others)
+{
+    struct ranges tasks = ranges_copy(some);
+    ranges_intersect(&tasks, others);
+    attempts_vec_add(list, round, &tasks);
+    ranges_free(&tasks);
+}
+
 /* The attempts that keep the job's failed, lost and cancelled tasks from being pending. */
 static attempts_vec attempts_to_forgive(const struct job *job)
 {
@@ -119,12 +128,10 @@ static attempts_vec attempts_to_forgive(const struct job *job)
     ranges_add_all(&ended, &job->lost);
     ranges_add_all(&ended, &job->killed);
     attempts_vec forgiven = {0};
-    vec_each (round, &job->rounds) {
-        struct ranges tasks = ranges_copy(&round->ended);
-        ranges_intersect(&tasks, &ended);
-        attempts_vec_add(&forgiven, round->id, &tasks);
-        ranges_free(&tasks);
-    }
+    vec_each (round, &job->rounds)
+        add_common(&forgiven, round->id, &round->ended, &ended);
+    vec_each (fatal, &job_extras(job)->marked[MARK_FATAL])
+        add_common(&forgiven, fatal->round, &fatal->tasks, &ended);
     vec_each (run, &job->runs) {
         struct ranges task = ranges_of_one(run->task);
         if (run->lapsed > 0 && ranges_has(&ended, run->task))

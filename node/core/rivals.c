@@ -102,7 +102,7 @@ enum claimability rivals_weigh(struct search *search, const struct job_view *vie
     if ((is_backlog && !class->has_preferences) || search->rankings++ >= MAX_RANKINGS)
         return CAN_CLAIM;
 
-    struct view members = core_view(core);
+    struct view members = hindrance_view(core, view->job);
     uint64_t allowed = rank_allowed_after(MIN(waited_ms, idle_ms));
     uint64_t job_hash = job_hash_of(view->job->id);
     struct rivalry rivalry = {

@@ -7,8 +7,10 @@
 #include "node/core/catchup.h"
 #include "node/core/chance.h"
 #include "node/core/claimer.h"
+#include "node/core/crashes.h"
 #include "node/core/delivery.h"
 #include "node/core/dependency.h"
+#include "node/core/hindrance.h"
 #include "node/core/holder.h"
 #include "node/core/invite.h"
 #include "node/core/lease.h"
@@ -80,6 +82,8 @@ struct core {
     struct dependencies dependencies;
     struct preemption preemption;
     struct health health;
+    struct hindrances hindrances;
+    struct crashes crashes;
     struct invites invites;
     struct leases leases;
     struct claimer claimer;

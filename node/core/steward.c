@@ -148,7 +148,8 @@ static void grant(struct core *core, const struct job *job, struct attempts atte
                   const struct claim *claim, struct claimant to)
 {
     uint32_t number = job_next_attempt(job, ranges_items(&attempts.tasks)->first).number;
-    struct entry entry = {ENTRY_GRANT, .grant = {attempts, number, to.id, claim->nonce}};
+    struct entry entry = {ENTRY_GRANT,
+                          .grant = {attempts, number, to.id, claim->nonce, claim->is_ahead}};
     struct answered answered = {record_retain(core_write(core, claim->job, &entry)), to.via};
     map_put(&core->steward.answered, (struct key){to.id, claim->nonce},
             alloc_copy(&answered, sizeof(answered)));
@@ -233,6 +234,7 @@ static void serve(struct core *core, const struct job *job, const struct claim *
     uint64_t share_room = claim->ceiling ? claim->ceiling - MIN(claim->ceiling, running) : NO_CAP;
     if (!claim->takes_repeats)
         health_exclude_repeats(job, from.id, &pending);
+    crashes_exclude(job, claim, &pending);
     if (pending.count == 0 && applied == 0) {
         answer->wait_ms =
             (uint32_t)(ready_ms == 0 ? NOT_NOW_WAIT_MS : MAX(ready_ms - core_now_ms(core), 1));

@@ -88,7 +88,7 @@ uint32_t stock_shortfall(struct core *core)
     vec_each (lot, &stock->lots)
         had += ranges_size(&lot->tasks);
     vec_each (open, &core->claimer.claims)
-        had += open->is_ahead ? open->claim.tasks : 0;
+        had += open->claim.is_ahead ? open->claim.tasks : 0;
     return 2 * had <= wanted ? (uint32_t)MIN(wanted - had, MAX_GRANT_TASKS) : 0;
 }
 
@@ -98,7 +98,7 @@ static uint32_t room_for(const struct core *core, const struct lot *lot)
     const struct machine *machine = core_machine_of(swim_self(core->swim));
     struct resources used = core->holder.used;
     vec_each (open, &core->claimer.claims)
-        if (!open->is_ahead || open->claim.nonce < nonce_of(lot))
+        if (!open->claim.is_ahead || open->claim.nonce < nonce_of(lot))
             resources_add(&used, &open->demand, open->claim.tasks);
     return machine ? resources_room(&machine->capacity, &used, &lot->demand) : 0;
 }

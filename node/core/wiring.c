@@ -23,6 +23,9 @@ static void member_changed(void *context, const struct member *member, const str
     /* After a cut, each side has records that the other lacks. */
     if (core->log && before->identity && !member_is_up(before) && member_is_up(member))
         log_sync_with(core->log, member->identity->id);
+    if (member_is_up(member) &&
+        (!member_is_up(before) || member->identity->run != before->identity->run))
+        hindrances_shorten_pauses(core);
     leases_member_changed(core, member, before);
     claimer_stir(core);
 }
@@ -118,6 +121,8 @@ static void deliver(void *context, const struct record *record)
         return;
     }
     ledger_apply(&core->ledger, record);
+    if (entry->kind == ENTRY_RESULT)
+        hindrances_note_result(core, record);
     if (entry->kind == ENTRY_RESULT && attempt_has_parcel(&entry->result.end) &&
         core->host.parcel_left)
         core->host.parcel_left(core->host.context, record);
@@ -181,8 +186,9 @@ static void send_directly(struct core *core, const struct record *record)
         send_to_victims(core, job, record);
     else if (job->spec && entry_attempts(entry))
         send_to_cap_stewards(core, job->spec, record);
-    if ((entry->kind == ENTRY_RESULT || entry->kind == ENTRY_DELIVERY) && job->submit &&
-        job->submit->author != job->term.steward && view->finished)
+    if ((entry->kind == ENTRY_RESULT || entry->kind == ENTRY_DELIVERY ||
+         entry->kind == ENTRY_CRASHED) &&
+        job->submit && job->submit->author != job->term.steward && view->finished)
         log_send_to(core->log, job->submit->author, record); /* somebody may be waiting there */
     for (size_t i = 0; entry->kind == ENTRY_CANCEL && i < MIN(job->runs.count, MAX_HOLDERS_TOLD);
          i++)
@@ -257,6 +263,8 @@ void wiring_job_changed(void *core, const struct job_change *change)
     permits_job_changed(core, change);
     dependencies_job_changed(core, change);
     health_job_changed(core, change);
+    hindrances_job_changed(core, change);
+    crashes_job_changed(core, change);
     preemption_stir(core);
     holder_job_changed(core, change->id);
     steward_job_changed(core, change);

@@ -172,6 +172,7 @@ static void seed_entries(struct buf *inputs, const struct job_spec *spec)
         {ENTRY_GATE, .gate = {0, {5, 2}}},
         {ENTRY_BAR, .barred_until_us = 9},
         {ENTRY_DELIVERY, .delivery = {attempts, DELIVERY_DONE, true}},
+        {ENTRY_CRASHED, .crashed = attempts},
         {ENTRY_SETTING, .settings = {&change, 1}},
         {ENTRY_DROP, .drop = {5, ranges_of(1, 4), {&account, 1}}},
     };

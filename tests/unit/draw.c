@@ -72,6 +72,7 @@ static struct job_spec draw_spec(struct rng *rng)
     spec.held = rng_chance(rng, 0.1);
     spec.at_most_once = rng_chance(rng, 0.5);
     spec.gpus = draw_below(rng, 2);
+    spec.revision = draw_below(rng, 2);
     if (rng_chance(rng, 0.2))
         vec_push(&spec.after, alloc_string(job_id_format((job_id){99, 1}).text));
     return spec;
@@ -139,6 +140,7 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
         entry.grant = (struct grant_entry){draw_attempts(rng), 1 + small};
         entry.grant.holder = draw_node(rng);
         entry.grant.nonce = draw_number(rng);
+        entry.grant.is_ahead = small == 0;
         break;
     case ENTRY_RESULT:
         entry.result = draw_result(rng, draw_attempts(rng));
@@ -185,6 +187,9 @@ struct entry draw_entry(struct rng *rng, enum entry_kind kind)
     case ENTRY_DELIVERY:
         entry.delivery = (struct delivery_entry){draw_attempts(rng), 1 + small};
         entry.delivery.kept_aside = rng_chance(rng, 0.2);
+        break;
+    case ENTRY_CRASHED:
+        entry.crashed = draw_attempts(rng);
         break;
     case ENTRY_BAR:
         entry.barred_until_us = draw_number(rng);

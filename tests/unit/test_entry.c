@@ -27,7 +27,7 @@ static bool specs_equal(const struct job_spec *a, const struct job_spec *b)
 {
     return strcmp(a->owner, b->owner) == 0 && SAME(command.count) && SAME(require.count) &&
            SAME(priority) && SAME(cpus) && SAME(memory_mib) && SAME(retries) && SAME(lease_ms) &&
-           SAME(held) && SAME(at_most_once) && ranges_equal(&a->tasks, &b->tasks);
+           SAME(held) && SAME(revision) && SAME(at_most_once) && ranges_equal(&a->tasks, &b->tasks);
 }
 
 static bool ends_equal(const struct attempt_end *a, const struct attempt_end *b)
@@ -51,6 +51,11 @@ static bool settings_equal(const setting_change_vec *left, const setting_change_
     return equal;
 }
 
+static bool has_grown(enum entry_kind kind)
+{
+    return kind == ENTRY_SUBMIT || (kind >= ENTRY_GRANT && kind <= ENTRY_EVICT);
+}
+
 /* Fields that the first version lacks may be missing, but only whole. */
 static bool is_refused_or_older(const struct entry *entry, struct slice start)
 {
@@ -59,8 +64,8 @@ static bool is_refused_or_older(const struct entry *entry, struct slice start)
         return true;
     struct buf again = {0};
     entry_encode(&again, decoded);
-    bool is_older = (entry->kind == ENTRY_SUBMIT || entry->kind == ENTRY_RESULT) &&
-                    again.size >= start.size && memcmp(again.data, start.data, start.size) == 0;
+    bool is_older = has_grown(entry->kind) && again.size >= start.size &&
+                    memcmp(again.data, start.data, start.size) == 0;
     buf_free(&again);
     entry_destroy(decoded);
     return is_older;
@@ -92,7 +97,8 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
     case ENTRY_CANCEL:
         return SAME(cancel.epoch) && ranges_equal(&a->cancel.tasks, &b->cancel.tasks);
     case ENTRY_GRANT:
-        return SAME(grant.number) && SAME(grant.holder) && SAME(grant.nonce);
+        return SAME(grant.number) && SAME(grant.holder) && SAME(grant.nonce) &&
+               SAME(grant.is_ahead);
     case ENTRY_RESULT:
         return SAME(result.number) && strcmp(a->result.node_name, b->result.node_name) == 0 &&
                ends_equal(&a->result.end, &b->result.end) &&
@@ -117,6 +123,8 @@ static bool entries_equal(const struct entry *a, const struct entry *b)
     case ENTRY_DELIVERY:
         return attempts_equal(&a->delivery.attempts, &b->delivery.attempts) &&
                SAME(delivery.state) && SAME(delivery.kept_aside);
+    case ENTRY_CRASHED:
+        return attempts_equal(&a->crashed, &b->crashed);
     case ENTRY_BAR:
         return SAME(barred_until_us);
     default:

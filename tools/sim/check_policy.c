@@ -7,11 +7,20 @@ enum {
     FAILURES_OF_THE_SICK = 3,
 };
 
+static bool has_delivered_a_success(const struct sim_task *task)
+{
+    vec_each (run, &task->runs)
+        if (!(*run)->running && attempt_succeeded(&(*run)->end) &&
+            (!attempt_has_parcel(&(*run)->end) || (*run)->is_delivered))
+            return true;
+    return false;
+}
+
 static bool is_fulfilled(const struct sim *sim, struct sim_dependency dependency)
 {
     for (uint32_t task = 0; task < sim_plan_task_count(&dependency.job->plan); task++)
         if (dependency.any_end ? !outcome_could_be_final(sim, dependency.job, task)
-                               : !outcome_is_true(sim, dependency.job, task, STATE_SUCCEEDED))
+                               : !has_delivered_a_success(&dependency.job->tasks[task]))
             return false;
     return true;
 }

@@ -133,7 +133,7 @@ static void note_drop(const struct sim_node *node, const struct drop_entry *drop
 static bool is_a_decision(const struct entry *entry)
 {
     return entry->kind == ENTRY_GRANT || entry->kind == ENTRY_PERMIT ||
-           entry->kind == ENTRY_LAPSE || entry->kind == ENTRY_GATE;
+           entry->kind == ENTRY_LAPSE || entry->kind == ENTRY_GATE || entry->kind == ENTRY_CRASHED;
 }
 
 void check_new_record(struct sim_node *node, const struct record *record)
@@ -159,6 +159,10 @@ void check_new_record(struct sim_node *node, const struct record *record)
         note_grant(node, job, record);
     else if (entry->kind == ENTRY_BAR)
         node->sim->barred_us = node->sim->now_us;
+    else if (entry->kind == ENTRY_CRASHED)
+        check_crash_verdict(node, job, &entry->crashed);
+    else if (entry->kind == ENTRY_RESULT && entry->result.end.ending == ENDING_CANNOT_START)
+        check_unfit_verdict(node, job, &entry->result.attempts);
     else if (entry->kind == ENTRY_CANCEL)
         vec_push(&job->cancels, record);
     else if (entry->kind == ENTRY_RESULT && attempt_succeeded(&entry->result.end))

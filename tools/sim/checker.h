@@ -28,6 +28,10 @@ bool policy_could_be_cancelled(const struct sim *sim, const struct sim_job *job)
 /* Whether the run's failure may have used up no retry, since its machine seemed sick. */
 bool policy_could_forgive(const struct sim_run *run);
 
+/* check_verdicts.c: the failures of tasks that no run of theirs accounts for. */
+void check_crash_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *fatal);
+void check_unfit_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *failed);
+
 /* check_caps.c: P7. */
 /* These two note what the agents hold the caps to be: the job's, and all that were noted before. */
 void caps_sample(struct sim *sim, const struct sim_job *job);
@@ -61,6 +65,8 @@ void excuses_note_island(const struct sim_node *node);
 bool excuses_cover_an_island(const struct sim *sim);
 /* Whether a leaving agent can be expected to hand everything over. */
 bool excuses_all_calm(const struct sim *sim);
+/* Whether that machine lost its disk, or was out of reach for a lease, since about that time. */
+bool excuses_cover_life(const struct sim *sim, const struct sim_life *life, int64_t since_us);
 bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task);
 /* Whether any machine has had such a fault lately, or agents may not have made up for one yet. */
 bool excuses_cover_anybody(const struct sim *sim);

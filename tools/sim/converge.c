@@ -1,5 +1,6 @@
 /* P8, and the rest of P2: once the faults have stopped, the agents come to agree, and every
  * acknowledged job that can run does. Each test here says what is still amiss, if anything. */
+#include "node/core/delivery.h"
 #include "tools/sim/checker.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ enum {
     MAX_CONVERGE_MS = 24 * 3600 * 1000,
 };
 
-static const struct sim_node *first_agent(const struct sim *sim)
+static struct sim_node *first_agent(const struct sim *sim)
 {
     vec_each (node, &sim->nodes)
         if ((*node)->core)
@@ -275,6 +276,17 @@ static void forget_the_gone(struct sim *sim)
     }
 }
 
+static void fetch_outputs(struct sim *sim)
+{
+    struct sim_node *node = first_agent(sim);
+    for (size_t i = 0; node && i < sim->jobs.count; i++) {
+        const struct sim_job *job = sim->jobs.items[i];
+        const struct job *state = job->plan.delivery ? core_job(node->core, job->id) : NULL;
+        if (state && job_owes_outputs(state))
+            sim_deliver(node, job);
+    }
+}
+
 bool sim_converge(struct sim *sim, bool forget_gone)
 {
     int64_t patience_us = (PATIENCE_MS + PATIENCE_LEASES * sim->config.lease_ms) * US_PER_MS;
@@ -283,8 +295,10 @@ bool sim_converge(struct sim *sim, bool forget_gone)
     uint64_t starts = sim->totals.starts;
     world_trace(sim, NULL, "waits for convergence");
     for (uint64_t poll = 0; sim_run_for(sim, POLL_MS); poll++) {
-        if (forget_gone && poll % FORGET_EVERY_POLLS == 0)
+        if (forget_gone && poll % FORGET_EVERY_POLLS == 0) {
             forget_the_gone(sim);
+            fetch_outputs(sim);
+        }
         bool is_barred =
             sim->barred_us && sim->now_us - sim->barred_us < LONGEST_BAR_MS * US_PER_MS;
         if (sim->totals.running > 0 || sim->totals.starts != starts || is_barred)

@@ -3,12 +3,13 @@
 #include <inttypes.h>
 
 static const char *const kind_names[ENTRY_KIND_END] = {
-    [ENTRY_SUBMIT] = "submit", [ENTRY_CONTROL] = "control", [ENTRY_CANCEL] = "cancel",
-    [ENTRY_GRANT] = "grant",   [ENTRY_RESULT] = "result",   [ENTRY_LAPSE] = "lapse",
-    [ENTRY_RESUME] = "resume", [ENTRY_EVICT] = "evict",     [ENTRY_STEWARD] = "steward",
-    [ENTRY_RETRY] = "retry",   [ENTRY_DROP] = "drop",       [ENTRY_SETTING] = "setting",
-    [ENTRY_PERMIT] = "permit", [ENTRY_RELEASE] = "release", [ENTRY_PREEMPT] = "preempt",
-    [ENTRY_GATE] = "gate",     [ENTRY_BAR] = "bar",         [ENTRY_DELIVERY] = "delivery",
+    [ENTRY_SUBMIT] = "submit",   [ENTRY_CONTROL] = "control", [ENTRY_CANCEL] = "cancel",
+    [ENTRY_GRANT] = "grant",     [ENTRY_RESULT] = "result",   [ENTRY_LAPSE] = "lapse",
+    [ENTRY_RESUME] = "resume",   [ENTRY_EVICT] = "evict",     [ENTRY_STEWARD] = "steward",
+    [ENTRY_RETRY] = "retry",     [ENTRY_DROP] = "drop",       [ENTRY_SETTING] = "setting",
+    [ENTRY_PERMIT] = "permit",   [ENTRY_RELEASE] = "release", [ENTRY_PREEMPT] = "preempt",
+    [ENTRY_GATE] = "gate",       [ENTRY_BAR] = "bar",         [ENTRY_DELIVERY] = "delivery",
+    [ENTRY_CRASHED] = "crashed",
 };
 
 static struct description finish(struct buf *text)
@@ -103,6 +104,9 @@ static void print_entry(struct buf *out, const struct sim *sim, const struct ent
     case ENTRY_PERMIT:
         print_attempts(out, &entry->permit.attempts);
         buf_printf(out, " cap %016" PRIx64, entry->permit.cap);
+        break;
+    case ENTRY_CRASHED:
+        print_attempts(out, &entry->crashed);
         break;
     case ENTRY_RELEASE:
         print_attempts(out, &entry->release);

@@ -99,21 +99,21 @@ bool excuses_all_calm(const struct sim *sim)
     return sim->troubles == 0 && sim->now_us - sim->disturbed_us > lease_us(sim);
 }
 
-static bool excused_since(const struct sim *sim, const struct sim_life *life, int64_t since_us)
+bool excuses_cover_life(const struct sim *sim, const struct sim_life *life, int64_t since_us)
 {
+    /* What was decided at the end of a spell may take effect a little after it. */
+    since_us -= lease_us(sim) / 2;
     /* A job may be given to a steward that is gone, by a node that has not noticed yet. */
     return (life->gone && !life->left_cleanly) || excused_until_us(sim, life) >= since_us;
 }
 
 bool excuses_cover(const struct sim *sim, const struct sim_job *job, uint32_t task)
 {
-    /* What was decided at the end of a spell may take effect a little after it. */
-    int64_t aftermath_us = lease_us(sim) / 2;
     vec_each (run, &job->tasks[task].runs)
-        if (excused_since(sim, (*run)->holder, (*run)->started_us - aftermath_us))
+        if (excuses_cover_life(sim, (*run)->holder, (*run)->started_us))
             return true;
     vec_each (steward, &job->stewards)
-        if (excused_since(sim, *steward, job->submitted_us - aftermath_us))
+        if (excuses_cover_life(sim, *steward, job->submitted_us))
             return true;
     return false;
 }

@@ -21,7 +21,7 @@ static void begin_life(struct sim_node *node)
     struct sim_life *life = alloc_one(struct sim_life);
     life->id = rng_next(&node->sim->rng) | 1;
     life->name = node->name;
-    life->trouble_ended_us = life->excused_until_us = LONG_AGO;
+    life->agent_ended_us = life->trouble_ended_us = life->excused_until_us = LONG_AGO;
     map_put(&node->sim->lives, key_of(life->id), life);
     node->life = life;
 }
@@ -113,6 +113,7 @@ void sim_crash(struct sim_node *node)
         return;
     TRACE(node, "its agent ends");
     node->sim->roster_is_plain = false;
+    node->life->agent_ended_us = node->sim->now_us;
     disk_interrupt(node);
     agent_end(node);
     enter(node, NODE_STOPPED);
@@ -210,6 +211,16 @@ void sim_set_fault(struct sim_node *node, const char *fault)
     sim_machine_encode(&profile, &node->machine, node->name);
     core_set_profile(node->core, machine_time(node), buf_slice(&profile));
     buf_free(&profile);
+    agent_step(node);
+}
+
+void sim_hang_mount(struct sim_node *node, bool hangs)
+{
+    TRACE(node, "its mount %s", hangs ? "hangs" : "answers");
+    node->mount_hangs = hangs;
+    if (hangs || node->state != NODE_RUNNING)
+        return;
+    core_end_pauses(node->core, machine_time(node));
     agent_step(node);
 }
 

@@ -26,7 +26,8 @@ bool outcome_is_true(const struct sim *sim, const struct sim_job *job, uint32_t 
     case STATE_SUCCEEDED:
         return has_succeeded;
     case STATE_FAILED:
-        return failures > job->plan.retries;
+        return failures + job->tasks[task].unfit_failures > job->plan.retries ||
+               job->tasks[task].has_crashed;
     case STATE_CANCELLED:
         return job->cancel_asked || may_yield_to_twin(sim, job) ||
                policy_could_be_cancelled(sim, job);

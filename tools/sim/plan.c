@@ -164,7 +164,10 @@ void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec)
     add_policy(plan, spec);
     spec->revision = JOB_REVISION + plan->upgrades;
     spec->owner = alloc_string(sim_plan_owner(plan));
-    vec_push(&spec->command, alloc_string("work"));
+    vec_push(&spec->command, alloc_string(plan->needs_program ? "tool" : "work"));
+    if (plan->needs_mount || plan->delivery != DELIVERY_NONE)
+        spec->cwd = alloc_string(plan->needs_mount ? "/mount" : "/home");
+    spec->max_crashes = sim_plan_max_crashes(plan);
     spec->is_array = plan->array > 0;
     ranges_add(&spec->tasks, 0, sim_plan_task_count(plan) - 1);
     spec->cpus = sim_plan_demand(plan).cpus;
@@ -210,6 +213,11 @@ uint32_t sim_plan_units(const struct sim_plan *plan, const char *limit)
         if (strcmp(plan->limits[i].name, limit) == 0)
             return MAX(plan->limits[i].units, 1);
     return 0;
+}
+
+uint32_t sim_plan_max_crashes(const struct sim_plan *plan)
+{
+    return plan->max_crashes ? plan->max_crashes : DEFAULT_MAX_CRASHES;
 }
 
 uint32_t sim_plan_task_count(const struct sim_plan *plan)

@@ -6,6 +6,7 @@
 
 #include "match/place/machine.h"
 #include "match/place/spec.h"
+#include "node/core/attempt.h"
 
 enum {
     SIM_ZONES = 8,
@@ -28,7 +29,8 @@ struct sim_machine {
     uint32_t upgrades; /* how far its revision is ahead of JOB_REVISION */
     const char *fault; /* as in struct machine */
     bool transient;
-    bool is_broken; /* every task fails there, at once */
+    bool is_broken;     /* every task fails there, at once */
+    bool lacks_program; /* it is unfit for the jobs that need one */
 
     const char *name;           /* NULL for n0, n1 and so on */
     const struct machine *real; /* in place of all above but the name */
@@ -68,7 +70,8 @@ struct sim_plan {
     int64_t timeout_ms;
     int64_t grace_ms; /* 0 for the default */
     uint32_t retries;
-    uint32_t key; /* names an idempotency key; 0 for none */
+    uint32_t max_crashes; /* 0 for the default */
+    uint32_t key;         /* names an idempotency key; 0 for none */
     struct sim_condition require[SIM_MAX_CONDITIONS];
     struct sim_condition prefer[SIM_MAX_CONDITIONS];
     uint32_t upgrades; /* of the agent that accepted it, which sim_submit() fills in */
@@ -87,7 +90,10 @@ struct sim_plan {
     const struct job_spec *real; /* in place of all above; its runs take exactly their duration */
 
     /* How its tasks behave. */
-    uint32_t failing_runs; /* each task's first runs exit with status 1 */
+    bool needs_program;
+    bool needs_mount;             /* which hinders them where it hangs */
+    enum delivery_state delivery; /* of their outputs, until sim_deliver() */
+    uint32_t failing_runs;        /* each task's first runs exit with status 1 */
     int64_t duration_ms;
     int64_t rerun_duration_ms; /* for all but a task's first run; 0 for the same */
     int64_t spread_ms;         /* each run takes up to this much longer */
@@ -105,6 +111,7 @@ const char *sim_plan_queue(const struct sim_plan *plan);
 bool sim_plan_is_under(const struct sim_plan *plan, const char *queue);
 /* What each task takes of the named limit. */
 uint32_t sim_plan_units(const struct sim_plan *plan, const char *limit);
+uint32_t sim_plan_max_crashes(const struct sim_plan *plan);
 uint32_t sim_plan_task_count(const struct sim_plan *plan);
 struct resources sim_plan_demand(const struct sim_plan *plan);
 /* How many of its tasks the machine could add to `used`; 0 unless the two match. */

@@ -72,8 +72,9 @@ struct sim_request *sim_remove_limit(struct sim_node *node, const char *name)
                                                 requests_next_ticket(node), &node->sim->refusal));
 }
 
-struct sim_request *sim_drain(struct sim_node *node, const struct sim_node *machine, bool drains)
+struct sim_request *sim_drain(struct sim_node *node, struct sim_node *machine, bool drains)
 {
+    machine->drain_asked |= drains;
     if (!requests_begin(node, drains ? "drain" : "resume", machine->name))
         return NULL;
     return requests_follow_up(node,

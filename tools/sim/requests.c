@@ -1,5 +1,6 @@
 /* What users ask of the agents. The checker remembers it: a cancel or a retry changes what may
  * rightly happen afterwards. */
+#include "node/core/delivery.h"
 #include "tools/sim/checker.h"
 
 #include <assert.h>
@@ -223,6 +224,23 @@ struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job)
     return requests_follow_up(node, taken);
 }
 
+void sim_deliver(struct sim_node *node, const struct sim_job *job)
+{
+    if (!takes_requests(node) || job->plan.delivery == DELIVERY_NONE)
+        return;
+    TRACE(node, "gets the outputs of %s", job_id_format(job->id).text);
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
+        vec_each (run, &job->tasks[task].runs) {
+            if (!attempt_has_parcel(&(*run)->end))
+                continue;
+            (*run)->is_delivered = true;
+            core_note_delivery(node->core, machine_time(node), &(*run)->assignment.id,
+                               DELIVERY_DONE, false);
+        }
+    }
+    agent_step(node);
+}
+
 struct sim_request *sim_forget(struct sim_node *node, node_id gone)
 {
     if (!takes_requests(node))
@@ -294,7 +312,10 @@ static void free_job(struct sim_job *job)
     for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
         vec_each (run, &job->tasks[task].runs)
             free(*run);
+        vec_each (run, &job->tasks[task].hand_backs)
+            free(*run);
         vec_free(&job->tasks[task].runs);
+        vec_free(&job->tasks[task].hand_backs);
         vec_free(&job->tasks[task].grants);
     }
     free(job->tasks);

@@ -43,6 +43,26 @@ static void take_room(struct sim_run *run)
     run->running = true;
 }
 
+/* Whether something keeps it from starting. It then ends at once. */
+static bool hand_back(struct sim_run *run, struct sim_task *task)
+{
+    static const struct attempt_end unfit = {ENDING_UNSTARTED, 127, .detail = "tool: not found",
+                                             .hindrance = HINDRANCE_UNFIT};
+    static const struct attempt_end hung = {
+        ENDING_UNSTARTED, -1, .detail = "/mount does not answer", .hindrance = HINDRANCE_HUNG};
+    struct sim_node *node = run->node;
+    bool hangs = run->job->plan.needs_mount && node->mount_hangs;
+    if (!hangs && !(run->job->plan.needs_program && node->machine.lacks_program))
+        return false;
+    run->end = hangs ? hung : unfit;
+    run->ended_us = run->started_us;
+    TRACE(node, "cannot start %s: %s", describe_run(run).text, run->end.detail);
+    vec_push(&task->hand_backs, run);
+    vec_push(&node->journal, run);
+    schedule(run, EVENT_TASK_ENDED, REPORT_US);
+    return true;
+}
+
 void runner_start(void *host, const struct assignment *assignment, const struct job_spec *spec)
 {
     struct sim_node *node = host;
@@ -66,6 +86,8 @@ void runner_start(void *host, const struct assignment *assignment, const struct 
         .end = {.exit_code = node->machine.is_broken || task->runs.count < job->plan.failing_runs,
                 .started_us = machine_time(node).wall_us},
     };
+    if (hand_back(run, task))
+        return;
     TRACE(node, "runs %s, attempt %u", describe_run(run).text, assignment->number);
     if (sim->config.checks_promises)
         check_start(run);
@@ -87,6 +109,8 @@ static void finish(struct sim_run *run)
     node->sim->totals.running--;
     run->running = false;
     run->ended_us = node->sim->now_us;
+    if (run->end.ending == ENDING_EXITED)
+        run->end.delivery = run->job->plan.delivery;
     run->end.elapsed_us = (uint64_t)(run->ended_us - run->started_us);
     TRACE(node, "ends %s: %s (%d)", describe_run(run).text, ending_name(run->end.ending),
           run->end.exit_code);

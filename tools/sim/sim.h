@@ -31,13 +31,17 @@ struct sim_run {
     bool stopping;
     bool interrupted; /* its machine lost it, or the news of its end */
     bool end_is_lost; /* from the journal */
+    bool is_delivered;
 };
 
 struct sim_task {
     VEC(struct sim_run *) runs;        /* in order of starting */
+    VEC(struct sim_run *) hand_backs;  /* attempts that a hindrance kept from starting */
     VEC(const struct record *) grants; /* that have reached a disk */
     struct record_id success;          /* the first successful result to reach a disk */
     bool has_queue_permit;             /* for any attempt */
+    uint32_t unfit_failures; /* these two by records that the checker has found to be due */
+    bool has_crashed;
 };
 
 struct sim_job {
@@ -138,7 +142,8 @@ bool sim_run_until(struct sim *sim, int64_t time_us);
 /* From `on_start`: makes the run in progress return before any more time passes. */
 void sim_halt(struct sim *sim);
 /* Runs until all agents agree and all that can run has run. Fails if that stops making progress.
- * With `forget_gone`, it forgets machines that are gone for good, as an operator would. */
+ * With `forget_gone`, it forgets machines that are gone for good and fetches outputs, as people
+ * would. */
 bool sim_converge(struct sim *sim, bool forget_gone);
 /* Whether all agents have the same records, and know which of the others are up. */
 bool sim_agents_agree(const struct sim *sim);
@@ -206,6 +211,8 @@ void sim_set_disk_full(struct sim_node *node, bool full);
 void sim_install(struct sim_node *node, uint32_t upgrades);
 /* The machine stands aside for that cause, or for NULL takes tasks again. */
 void sim_set_fault(struct sim_node *node, const char *fault);
+/* While it does, the machine hands back the tasks that need it. */
+void sim_hang_mount(struct sim_node *node, bool hangs);
 void sim_set_clock_error(struct sim_node *node, int64_t error_ms);
 /* What comes to it is that much later, and datagrams are lost that much more often. */
 void sim_set_sickness(struct sim_node *node, int64_t delay_ms, double inbound_loss);
@@ -248,7 +255,9 @@ struct sim_request *sim_set_queue(struct sim_node *node, const char *name, const
 struct sim_request *sim_remove_queue(struct sim_node *node, const char *name);
 struct sim_request *sim_set_limit(struct sim_node *node, const char *name, uint32_t max);
 struct sim_request *sim_remove_limit(struct sim_node *node, const char *name);
-struct sim_request *sim_drain(struct sim_node *node, const struct sim_node *machine, bool drains);
+struct sim_request *sim_drain(struct sim_node *node, struct sim_node *machine, bool drains);
+/* Brings the outputs of the job's ended runs to that machine. */
+void sim_deliver(struct sim_node *node, const struct sim_job *job);
 /* Why an agent last refused a request at once. */
 const struct error *sim_refusal(const struct sim *sim);
 size_t sim_job_count(const struct sim *sim);

@@ -11,6 +11,7 @@ struct sim_life {
     node_id id;
     const char *name; /* of its machine */
     bool gone;
+    int64_t agent_ended_us; /* the last time */
     bool left_cleanly;
     bool left_last; /* so no peer took its latest records */
     bool in_trouble;
@@ -50,6 +51,8 @@ struct sim_node {
     struct sim_life *life;
     int64_t booted_us;
     int64_t clock_error_us;
+    bool mount_hangs;
+    bool drain_asked;
 
     /* The agent. */
     struct core *core;

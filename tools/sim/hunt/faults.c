@@ -258,12 +258,15 @@ void faults_heal(struct story *story)
 {
     struct sim *sim = story->sim;
     sim_set_weather(sim, &story->config.weather);
-    const struct sim_node *survivor = NULL;
+    struct sim_node *survivor = NULL;
     for (size_t i = 0; i < sim_node_count(sim) && !survivor; i++)
         if (sim_node_state(sim_node_at(sim, i)) != NODE_GONE)
             survivor = sim_node_at(sim, i);
     if (!survivor)
         survivor = sim_add_node(sim, &(struct sim_machine){.cpus = 4});
+    /* Some agent must be left that understands every job. */
+    if (story->has_obstacles && sim_node_machine(survivor)->upgrades == 0)
+        sim_install(survivor, 1);
     for (size_t i = 0; i < sim_node_count(sim); i++) {
         /* Partitions must heal unaided, but a seed that no longer exists needs an operator. */
         if (story->gone.count > 0)

@@ -149,7 +149,7 @@ void policy_act(struct story *story, struct sim_node *node)
     } else if (percentile < 75) {
         sim_remove_limit(node, DRAW_FROM(rng, limits));
     } else if (percentile < 85 || sim_job_count(story->sim) == 0) {
-        const struct sim_node *machine = story_any_node(story);
+        struct sim_node *machine = story_any_node(story);
         sim_drain(node, machine, rng_chance(rng, 0.6));
     } else {
         struct sim_job *job = workload_draw_job(story);

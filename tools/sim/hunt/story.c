@@ -67,6 +67,8 @@ static void build_cluster(struct story *story, size_t nodes)
         machine.transient = some_transient && rng_chance(rng, 0.3);
         if (story->has_policy)
             policy_equip_machine(story, &machine);
+        if (story->has_obstacles)
+            obstacles_equip_machine(story, &machine);
         struct sim_node *node = sim_add_node(story->sim, &machine);
         if (i > 0)
             sim_set_seed(node, sim_node_at(story->sim, rng_below(rng, i)));
@@ -161,6 +163,7 @@ struct sim *story_run(uint64_t seed, FILE *trace)
 {
     struct story story = {.config = sim_default_config(seed), .rng = {hash_pair(seed, 1)}};
     story.has_policy = seed % 2 == 0;
+    story.has_obstacles = seed % 7 < 3;
     size_t nodes = draw_node_count(&story.rng);
     draw_config(&story, nodes);
     story.config.trace = trace;

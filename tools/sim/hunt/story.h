@@ -22,10 +22,11 @@ struct story {
     struct sim *sim;
     struct sim_config config;
     struct rng rng;
-    uint32_t faults; /* a bit for each kind that this story uses */
-    bool gentle;     /* only faults that excuse no second run */
-    bool has_policy; /* see policy.c */
-    bool in_ambush;  /* a fault waits for a task to start */
+    uint32_t faults;    /* a bit for each kind that this story uses */
+    bool gentle;        /* only faults that excuse no second run */
+    bool has_policy;    /* see policy.c */
+    bool has_obstacles; /* see obstacles.c */
+    bool in_ambush;     /* a fault waits for a task to start */
     VEC(struct sequel) sequels;
     VEC(node_id) gone;
 };
@@ -52,6 +53,12 @@ void policy_extend_plan(struct story *story, const struct core *core, uint32_t s
 void policy_set_up(struct story *story, const struct sequel *sequel);
 /* One request from an operator. */
 void policy_act(struct story *story, struct sim_node *node);
+
+/* obstacles.c */
+void obstacles_equip_machine(struct story *story, struct sim_machine *machine);
+void obstacles_extend_plan(struct story *story, struct sim_plan *plan);
+/* Begins an obstacle on the machine and arranges its end, or brings a job's outputs there. */
+void obstacles_act(struct story *story, struct sim_node *node);
 
 /* faults.c */
 void faults_choose(struct story *story);

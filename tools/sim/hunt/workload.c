@@ -100,6 +100,8 @@ static void submit(struct story *story, struct sim_node *node)
         plans[i] = draw_plan(story);
         if (story->has_policy && sim_core(node))
             policy_extend_plan(story, sim_core(node), i, &plans[i]);
+        if (story->has_obstacles)
+            obstacles_extend_plan(story, &plans[i]);
     }
     sim_submit(node, plans, count);
 }
@@ -148,6 +150,8 @@ void workload_act(struct story *story)
         policy_act(story, node);
         return;
     }
+    if (story->has_obstacles && rng_chance(rng, 0.25))
+        obstacles_act(story, story_any_node(story));
     uint64_t percentile = rng_below(rng, 100);
     if (percentile < 60 || sim_job_count(story->sim) == 0) {
         submit(story, node);

@@ -1,0 +1,66 @@
+/* A task may fail without a failed run: by going down with too many machines, or because no machine
+ * has its program. These check the records that say so against what really happened. */
+#include "node/core/hindrance.h"
+#include "tools/sim/checker.h"
+
+enum {
+    ACQUAINTED_US = 30000000 /* by then every agent knows one that has started */
+};
+
+/* NULL if the attempt never started. */
+static const struct sim_run *find_run(const struct sim_task *task, struct round_id round)
+{
+    vec_each (run, &task->runs)
+        if (round_id_compare((*run)->assignment.id.round, round) == 0)
+            return *run;
+    return NULL;
+}
+
+/* Nobody can tell whether a task that was granted to a machine had started when that went down. */
+static bool went_down(const struct sim *sim, const struct sim_job *job, const struct sim_task *task,
+                      const struct grant_entry *grant)
+{
+    const struct sim_run *run = find_run(task, grant->attempts.round);
+    if (run)
+        return run->interrupted || excuses_cover_life(sim, run->holder, run->started_us);
+    const struct sim_life *holder = map_get(&sim->lives, key_of(grant->holder));
+    return !grant->is_ahead && (holder->agent_ended_us >= job->submitted_us ||
+                                excuses_cover_life(sim, holder, job->submitted_us));
+}
+
+void check_crash_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *fatal)
+{
+    for (struct ranges_walk walk = {&fatal->tasks}; ranges_step(&walk);) {
+        struct sim_task *task = requests_find_task(job, walk.number);
+        uint32_t crashes = 0;
+        vec_each (grant, &task->grants)
+            crashes += went_down(node->sim, job, task, &entry_of(*grant)->grant);
+        if (crashes < sim_plan_max_crashes(&job->plan))
+            world_fail(node->sim, node, "it failed %s:%u, which went down with only %u machines",
+                       job_id_format(job->id).text, walk.number, crashes);
+        task->has_crashed = true;
+    }
+}
+
+static bool could_have_run_it(const struct sim_node *node, const struct sim_job *job)
+{
+    return node->state == NODE_RUNNING && !node->leave && !node->drain_asked &&
+           node->sim->now_us - node->started_us > ACQUAINTED_US && !node->machine.lacks_program &&
+           sim_plan_fits(&job->plan, &node->machine, (struct resources){0});
+}
+
+void check_unfit_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *failed)
+{
+    struct sim *sim = node->sim;
+    for (struct ranges_walk walk = {&failed->tasks}; ranges_step(&walk);)
+        requests_find_task(job, walk.number)->unfit_failures++;
+    if (!job->plan.needs_program || !node->machine.lacks_program)
+        world_fail(sim, node, "it failed %s, for which it is fit", job_id_format(job->id).text);
+    if (!excuses_all_calm(sim) || excuses_cover_anybody(sim) ||
+        sim->nodes.count > MAX_UNFIT_MACHINES)
+        return;
+    vec_each (other, &sim->nodes)
+        if (could_have_run_it(*other, job))
+            world_fail(sim, node, "it failed %s for want of a program that %s has",
+                       job_id_format(job->id).text, (*other)->name);
+}
