@@ -1,6 +1,7 @@
 /* What is stored. An input is a script for a puppet or, if it starts with 0, a series of blobs,
  * each of which goes to every decoder. Whatever decodes must encode to bytes that decode alike. */
 #include "match/place/rank.h"
+#include "node/api/activity_note.h"
 #include "node/api/checkup.h"
 #include "node/api/output_note.h"
 #include "node/core/summary.h"
@@ -102,6 +103,16 @@ static bool recode_files_note(struct slice bytes, struct buf *out)
     return true;
 }
 
+static bool recode_activity_note(struct slice bytes, struct buf *out)
+{
+    struct activity_note note;
+    if (!activity_note_read(bytes, &note))
+        return false;
+    activity_note_write(out, &note);
+    activity_note_free(&note);
+    return true;
+}
+
 /* Its padding is random, so the bytes cannot be compared. */
 static void answer_checkup(struct slice bytes)
 {
@@ -116,9 +127,10 @@ static void answer_checkup(struct slice bytes)
 
 static void decode_every_way(struct slice bytes)
 {
-    static recode_fn *const recoders[] = {recode_record,   recode_spec,         recode_offer,
-                                          recode_holdings, recode_task_request, recode_output_query,
-                                          recode_summary,  recode_files_note};
+    static recode_fn *const recoders[] = {
+        recode_record,   recode_spec,         recode_offer,
+        recode_holdings, recode_task_request, recode_output_query,
+        recode_summary,  recode_files_note,   recode_activity_note};
     answer_checkup(bytes);
     for (size_t i = 0; i < COUNT_OF(recoders); i++) {
         struct buf once = {0};
@@ -251,6 +263,9 @@ static void seed(struct buf *inputs)
     write_output_query(&blob, &(struct output_query){{1, 2, 3}, assignment.id, {0, -1}});
     write_blob(inputs, &blob);
     files_note_write(&blob, &(struct files_note){NOTE_READ, {1, {{2}}}, assignment.id, 3, 4});
+    write_blob(inputs, &blob);
+    struct activity_report report = {assignment.id, "fetching its inputs", "/tmp/a"};
+    activity_note_write(&blob, &(struct activity_note){true, 1, 2, {.items = &report, .count = 1}});
     write_blob(inputs, &blob);
     checkup_note_write(&blob, &(struct checkup_note){true, .version = slice_of_string("1.0")});
     write_blob(inputs, &blob);
