@@ -12,6 +12,7 @@ static const job_id JOB = {7, 1};
 
 /* All that the records say of one attempt. */
 struct facts {
+    bool is_fatal;
     bool granted, ended, succeeded, failed, cancelled, interrupted, forgiven;
     uint32_t lapsed, resumed;
 };
@@ -46,6 +47,7 @@ static struct facts facts_of(const drawn_records *records, uint32_t task, struct
         if (entry->kind == ENTRY_RESULT)
             vec_each (attempts, &entry->result.forgiven)
                 facts.forgiven |= names(attempts, task, round);
+        facts.is_fatal |= entry->kind == ENTRY_CRASHED && names(&entry->crashed, task, round);
         if (entry->kind == ENTRY_STEWARD &&
             names(&(struct attempts){{entry->steward.term, 0}, entry->steward.lost}, task, round))
             facts.ended = facts.interrupted = true;
@@ -70,10 +72,11 @@ static round_id_vec rounds_of(const drawn_records *records)
     round_id_vec rounds = {0};
     vec_each (record, records) {
         const struct entry *entry = entry_of(*record);
-        if (entry->kind != ENTRY_STEWARD && !entry_attempts(entry))
+        const struct attempts *named =
+            entry->kind == ENTRY_CRASHED ? &entry->crashed : entry_attempts(entry);
+        if (entry->kind != ENTRY_STEWARD && !named)
             continue;
-        struct round_id round = entry_attempts(entry) ? entry_attempts(entry)->round
-                                                      : (struct round_id){entry->steward.term, 0};
+        struct round_id round = named ? named->round : (struct round_id){entry->steward.term, 0};
         bool is_new = true;
         vec_each (known, &rounds)
             is_new &= round_id_compare(*known, round) != 0;
@@ -137,6 +140,7 @@ static enum job_state expected_state(const drawn_records *records, const struct 
                                      uint32_t task)
 {
     bool succeeded = false, running = false, killed = false, may_have_started = false;
+    bool has_crashed = false;
     uint32_t failures = 0;
     round_id_vec rounds = rounds_of(records);
     vec_each (round, &rounds) {
@@ -146,13 +150,14 @@ static enum job_state expected_state(const drawn_records *records, const struct 
         if (facts.forgiven)
             continue;
         failures += facts.failed;
+        has_crashed |= facts.is_fatal;
         killed |= facts.cancelled;
         may_have_started |= facts.interrupted || (!facts.ended && facts.lapsed > 0);
     }
     vec_free(&rounds);
     if (succeeded || running)
         return succeeded ? STATE_SUCCEEDED : STATE_RUNNING;
-    if (failures > spec->retries)
+    if (failures > spec->retries || has_crashed)
         return STATE_FAILED;
     if (!killed && may_have_started && spec->at_most_once)
         return STATE_LOST;
