@@ -17,6 +17,7 @@ void machine_encode(struct buf *out, const struct machine *machine)
     write_text(out, machine->favor);
     write_text(out, machine->fault);
     write_u64(out, machine->revision);
+    write_bool(out, machine->is_needed);
 }
 
 /* NULL if it is empty, or an older version wrote none. */
@@ -57,6 +58,7 @@ struct machine *machine_decode(struct slice bytes, uint64_t serial)
     machine->favor = read_optional_text(&in);
     machine->fault = read_optional_text(&in);
     machine->revision = reader_more(&in) ? read_u32(&in) : 0;
+    machine->is_needed = reader_more(&in) && read_bool(&in);
     if (in.failed) {
         machine_destroy(machine);
         return NULL;

@@ -12,6 +12,7 @@ struct machine {
     char *favor;       /* one that scores jobs, ahead of policy order; NULL for none */
     char *fault;       /* why it stands aside, and takes no task for now; NULL if it does not */
     uint32_t revision; /* the highest JOB_REVISION that it understands */
+    bool is_needed;    /* despite a drain: it has tasks, or the only copy of their outputs */
     uint64_t serial;   /* from the class pool, never reused: it keys cached verdicts */
 
     /* Made by machine_decode(). An expression that does not compile here stays NULL. */
