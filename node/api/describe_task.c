@@ -5,6 +5,8 @@
 #include "node/api/inquiry.h"
 #include "node/core/delivery.h"
 
+#include <inttypes.h>
+
 struct subject {
     const struct core *core;
     const struct job *job;
@@ -163,6 +165,13 @@ json_t *describe_task(const struct core *core, const struct job *job,
         field_set_integer(object, "last_index", task->last_index);
     field_set_text(object, "state", job_state_name(task->state));
     add_attempt(object, &it, &task->chosen);
+    /* No attempt of such a task has failed, so none gives the cause. */
+    if (task->state == STATE_FAILED && job_task_has_crashed(job, task->index))
+        field_set(
+            object, "detail",
+            json_sprintf("it went down with its machine as often as --max-crashes allows (%" PRIu32
+                         ")",
+                         job->spec->max_crashes));
     field_set(object, "attempts", list_attempts(&it));
     if (task->hand_back.count > 0)
         field_set(object, "handed_back", describe_hand_back(&task->hand_back));

@@ -76,7 +76,7 @@ static void answer(struct call *call)
         const struct task_history *ended = history_task_at(history, 0);
         json_t *task = describe_task(core, job, ended, call->inquiry);
         if ((ended->state == STATE_FAILED || ended->state == STATE_LOST) &&
-            field_is_set(task, "node"))
+            field_is_set(task, "node") && !job_task_has_crashed(job, ended->index))
             describe_failure(&why.detail, task);
         describe_pending_outputs(&why.detail, task);
         json_decref(task);

@@ -2,6 +2,8 @@
 
 from harness import needs_root, wait_until
 from harness.files import hiding, make_home
+from harness.hung import HungMount, needs_fuse
+from harness.namespaces import Namespace
 from harness.rest import Rest
 
 
@@ -86,3 +88,31 @@ def test_a_task_that_waits_for_inputs_names_the_missing_machine(cluster, witness
     assert handed_back["detail"] in bystander.shoal("show", job).stdout
     assert not witness.starts()
     worker.shoal("cancel", job)
+
+
+def test_show_says_that_a_task_failed_by_its_crashes(cluster, witness):
+    front = cluster.add("front", cpus=0, lease="2s")
+    worker = cluster.add("worker")
+    job = front.submit("--max-crashes=1", *witness.task("job", witness.gate()))
+    witness.await_starts("job")
+    front.await_job(job, "running")
+    worker.power_off()
+    front.wait(job, status=1)
+    assert "--max-crashes" in task_of(front, job)["detail"]
+    for command in "show", "why":
+        assert front.shoal(command, job).stdout.count("--max-crashes") == 1
+
+
+@needs_fuse
+def test_a_hung_path_is_named(cluster):
+    home = make_home(cluster)
+    front = cluster.add("front", cpus=0)
+    machine = Namespace(cluster, "mount")
+    cluster.add("worker", prefix=machine.prefix)
+    hung = HungMount(cluster, machine, home.parent)
+    job = front.submit("--cwd", home, "--", "true")
+    for command in "show", "why":
+        wait_until(lambda: f"{home} does not answer" in front.shoal(command, job).stdout,
+                   f"{command} names the path")
+    hung.end()
+    front.wait(job)
