@@ -1,8 +1,12 @@
 /* Reading an attempt's output, here or from the machine that ran it. A follower's call polls that
  * machine, ever more slowly, until there are bytes, and is woken at once by the attempt's result.
  */
-#include "node/api/call.h"
+#include "node/api/handle_attach.h"
+#include "node/api/output_cursor.h"
 #include "node/api/output_note.h"
+#include "node/api/task_pages.h"
+
+#include <unistd.h>
 
 enum {
     FIRST_POLL_MS = 10,
@@ -20,23 +24,39 @@ struct pull {
     int64_t resend_at_ms;
     int64_t resend_ms;
     int64_t poll_ms;
-    struct buf answer; /* the note, once it has come */
+    struct buf answer;                  /* the note, once it has come */
+    json_t *result;                     /* while the attempt's sizes are looked up */
+    uint64_t ends[OUTPUT_STREAM_COUNT]; /* of what that has */
 };
 
 static void free_pull(void *state)
 {
     struct pull *pull = state;
     buf_free(&pull->answer);
+    json_decref(pull->result);
     free(pull);
+}
+
+/* NULL once it has a result. */
+static const struct run *run_of(const struct call *call)
+{
+    const struct target *target = &call->request.targets.items[0];
+    const struct job *job = core_job(call->service->core, target->job);
+    return job ? job_find_run(job, target->index, call->request.locator.round) : NULL;
 }
 
 static bool attempt_is_over(const struct call *call)
 {
-    const struct target *target = &call->request.targets.items[0];
-    const struct job *job = core_job(call->service->core, target->job);
-    const struct run *run =
-        job ? job_find_run(job, target->index, call->request.locator.round) : NULL;
+    const struct run *run = run_of(call);
     return !run || !run_is_live(run);
+}
+
+/* `shoal run` gets no second chance at an attempt that has ended, so it waits for a lease. */
+static int64_t patience_ms(const struct call *call, bool is_up)
+{
+    const struct job *job = core_job(call->service->core, call->request.targets.items[0].job);
+    int64_t lease_ms = job && call->request.consume && !run_of(call) ? job->spec->lease_ms : 0;
+    return MAX(lease_ms, is_up ? GIVE_UP_MS : GIVE_UP_ON_DEAD_MS);
 }
 
 static struct output_query query_of(const struct call *call)
@@ -45,7 +65,9 @@ static struct output_query query_of(const struct call *call)
     const struct target *target = &request->targets.items[0];
     const struct pull *pull = call->state;
     struct output_query query = {{call->service->started_us, call->serial, pull->query_number},
-                                 {target->job, target->index, request->locator.round}};
+                                 {target->job, target->index, request->locator.round},
+                                 .consume = request->consume,
+                                 .is_over = pull->was_over};
     memcpy(query.offsets, request->offsets, sizeof(query.offsets));
     return query;
 }
@@ -65,6 +87,44 @@ static void answer_unavailable(struct call *call, bool is_away, const char *what
 
 static void ask(struct call *call);
 
+static void answer_with_lost_ends(struct call *call)
+{
+    const struct pull *pull = call->state;
+    const struct past_attempt *attempt = &history_task_at(call->session->history, 0)->chosen;
+    for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        uint64_t size = attempt->stream_bytes[STDOUT_FILENO + stream];
+        if (call->request.offsets[stream] >= 0 && size > pull->ends[stream])
+            output_result_set_gap(pull->result, stream, size);
+    }
+    session_drop_history(call->session);
+    call_answer(call, json_incref(pull->result));
+}
+
+static void pass_on(struct call *call, const struct output_answer *answer, bool done)
+{
+    const struct request *request = &call->request;
+    struct pull *pull = call->state;
+    pull->result = json_pack("{s:b}", "done", done);
+    for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
+        field_set(pull->result, output_stream_names[stream],
+                  field_of_bytes(answer->chunks[stream]));
+        if (answer->skip_to[stream])
+            output_result_set_gap(pull->result, stream, answer->skip_to[stream]);
+        if (answer->removed[stream])
+            output_result_set_removed(pull->result, stream);
+        pull->ends[stream] = MAX(answer->skip_to[stream],
+                                 (uint64_t)request->offsets[stream] + answer->chunks[stream].size);
+    }
+    /* A follower began before the result that has the sizes. `shoal run` looks them up itself. */
+    const struct target *target = &request->targets.items[0];
+    const struct job *job = core_job(call->service->core, target->job);
+    if (done && job && request->follow && !request->consume)
+        call_load_history(call, history_create(job, target->index, 1, &request->locator.round),
+                          answer_with_lost_ends);
+    else
+        call_answer(call, json_incref(pull->result));
+}
+
 static void use_answer(struct call *call)
 {
     struct pull *pull = call->state;
@@ -77,18 +137,36 @@ static void use_answer(struct call *call)
         answer_unavailable(call, false, cause.text);
         return;
     }
-    bool empty = answer.chunks[OUTPUT_STDOUT].size == 0 && answer.chunks[OUTPUT_STDERR].size == 0;
-    bool done = !answer.more && (pull->was_over || !call->request.follow);
-    if (empty && !done) {
-        call_then(call, ask, attempt_is_over(call) ? 0 : clock_now_ms() + pull->poll_ms);
-        pull->poll_ms = MIN(pull->poll_ms * 3 / 2, SLOWEST_POLL_MS);
+    bool has_news = false;
+    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
+        has_news = has_news || answer.chunks[i].size > 0 || answer.skip_to[i] > 0;
+    const struct request *request = &call->request;
+    bool done = !answer.more && (pull->was_over || !request->follow);
+    bool is_late =
+        request->timeout_ms >= 0 && clock_now_ms() >= call->began_ms + request->timeout_ms;
+    if (has_news || done || is_late) {
+        pass_on(call, &answer, done);
         return;
     }
-    json_t *result = json_object();
+    call_then(call, ask,
+              attempt_is_over(call) && !pull->was_over ? 0 : clock_now_ms() + pull->poll_ms);
+    pull->poll_ms = MIN(pull->poll_ms * 3 / 2, SLOWEST_POLL_MS);
+}
+
+/* The last of an attempt's output counts as read when it is sent, since no later query follows. */
+static void serve(struct service *service, const struct output_query *query, struct buf *note)
+{
+    output_query_serve(service->data_dir, query, note);
+    if (!query->consume)
+        return;
+    struct reader in = {buf_slice(note)};
+    read_u64(&in);
+    struct output_answer answer = read_output_answer(&in);
+    struct relay read = {RELAY_READ, query->attempt};
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
-        field_set(result, output_stream_names[i], field_of_bytes(answer.chunks[i]));
-    field_set_flag(result, "done", done);
-    call_answer(call, result);
+        read.offsets[i] = (uint64_t)MAX(query->offsets[i], 0) +
+                          (query->is_over && !answer.more ? answer.chunks[i].size : 0);
+    relay_to_runner(service, &read);
 }
 
 static void await_answer(struct call *call)
@@ -105,7 +183,7 @@ static void await_answer(struct call *call)
     bool patient = call->request.follow && !attempt_is_over(call);
     if (patient) {
         pull->asked_at_ms = now_ms;
-    } else if (now_ms - pull->asked_at_ms >= (is_up ? GIVE_UP_MS : GIVE_UP_ON_DEAD_MS)) {
+    } else if (now_ms - pull->asked_at_ms >= patience_ms(call, is_up)) {
         answer_unavailable(call, true,
                            is_up ? "does not answer: try again later"
                                  : "is not up: try again when its agent is back");
@@ -133,7 +211,7 @@ static void ask(struct call *call)
     const struct member *self = swim_self(core_members(call->service->core));
     if (call->request.locator.holder == self->identity->id) {
         struct output_query query = query_of(call);
-        output_query_serve(call->service->data_dir, &query, &pull->answer);
+        serve(call->service, &query, &pull->answer);
     }
     await_answer(call);
 }
@@ -173,11 +251,13 @@ void handle_note(struct service *service, node_id from, struct slice note)
         if (in.failed)
             return;
         struct buf answer = {0};
-        output_query_serve(service->data_dir, &query, &answer);
+        serve(service, &query, &answer);
         service_send_note(service, from, &answer);
     } else if (type == NOTE_OUTPUT_ANSWER) {
         struct output_answer answer = read_output_answer(&in);
         if (!in.failed)
             take_answer(service, from, answer.id, note);
+    } else if (type == NOTE_RELAY) {
+        relay_take_note(service, from, in.rest);
     }
 }

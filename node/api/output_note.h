@@ -12,6 +12,7 @@ enum {
 enum note_type {
     NOTE_OUTPUT_QUERY = 1,
     NOTE_OUTPUT_ANSWER,
+    NOTE_RELAY, /* a struct relay follows */
 };
 
 /* Echoed by the answer. */
@@ -25,13 +26,17 @@ struct output_query {
     struct query_id id;
     struct attempt_id attempt;
     int64_t offsets[OUTPUT_STREAM_COUNT]; /* negative for a stream that is not wanted */
+    bool consume; /* the job's `shoal run` asks, and has all that comes before the offsets */
+    bool is_over; /* the attempt, as far as the asking node knows */
 };
 
 struct output_answer {
     struct query_id id;
     struct slice failure; /* empty, or why the output cannot be read */
     struct slice chunks[OUTPUT_STREAM_COUNT];
-    bool more; /* a stream goes on past its chunk */
+    bool more;                             /* a stream goes on past its chunk */
+    uint64_t skip_to[OUTPUT_STREAM_COUNT]; /* where a stream goes on after a gap; 0 for no gap */
+    bool removed[OUTPUT_STREAM_COUNT];
 };
 
 void write_output_query(struct buf *out, const struct output_query *query);

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -15,79 +13,78 @@ enum {
     MAX_CLOSING_READS = 1024,
 };
 
-void capture_init(struct capture *capture, const char *data_dir, const struct attempt_id *id,
-                  enum output_stream stream)
+void capture_init(struct capture *capture, struct streams *streams,
+                  const struct task_request *request, enum output_stream stream)
 {
-    *capture = (struct capture){data_dir, id, stream, .epoll = -1, .pipe = -1, .file = -1};
+    *capture = (struct capture){streams, request, stream, .pipe = -1};
 }
 
-int capture_open(struct capture *capture, int epoll)
+static bool watch(struct capture *capture, int operation, int fd)
+{
+    struct epoll_event event = {EPOLLIN, {.ptr = capture}};
+    return epoll_ctl(capture->streams->epoll, operation, fd, &event) == 0;
+}
+
+int capture_open(struct capture *capture)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
-    struct epoll_event event = {EPOLLIN, {.ptr = capture}};
-    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
-        epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event) < 0) {
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 || !watch(capture, EPOLL_CTL_ADD, ends[0])) {
         file_close_keeping_errno(ends[0]);
         file_close_keeping_errno(ends[1]);
         return -1;
     }
-    capture->epoll = epoll;
     capture->pipe = ends[0];
     return ends[1];
 }
 
-/* Returns how many bytes the file took. */
-static size_t append(struct capture *capture, const uint8_t *data, size_t size)
+/* A paused pipe leaves the set, which would otherwise report its hang-up without end. */
+static void set_paused(struct capture *capture, bool is_paused)
 {
-    if (capture->file < 0)
-        capture->file = output_create(capture->data_dir, capture->id, capture->stream);
-    size_t done = 0;
-    while (capture->file >= 0 && done < size) {
-        ssize_t written = write(capture->file, data + done, size - done);
-        if (written <= 0)
-            break;
-        done += (size_t)written;
-    }
-    if (done > 0)
-        capture->mid_line = data[done - 1] != '\n';
-    if (done < size)
-        capture->failure = errno;
-    return done;
-}
-
-/* Returns whether the file now accounts for all that came before. */
-static bool note_loss(struct capture *capture)
-{
-    if (capture->unnoted_bytes == 0)
-        return true;
-    struct buf note = {0};
-    buf_printf(&note, "\n[shoal: %" PRIu64 " bytes of output were lost here: %s]\n",
-               capture->unnoted_bytes, strerror(capture->failure));
-    if (append(capture, note.data, note.size) == note.size)
-        capture->unnoted_bytes = 0;
-    buf_free(&note);
-    return capture->unnoted_bytes == 0;
-}
-
-static void keep(struct capture *capture, const uint8_t *data, size_t size)
-{
-    if (capture->cut)
+    struct streams *streams = capture->streams;
+    if (is_paused == capture->is_paused)
         return;
-    size_t allowed = (size_t)MIN(size, MAX_OUTPUT_BYTES - capture->kept_bytes);
-    size_t kept = note_loss(capture) ? append(capture, data, allowed) : 0;
-    capture->kept_bytes += kept;
-    if (kept < allowed) {
-        capture->unnoted_bytes += size - kept;
-    } else if (allowed < size) {
-        capture->cut = true;
-        struct buf note = {0};
-        buf_printf(&note, "\n[shoal: output cut at %d MiB; write large results to a file]\n",
-                   MAX_OUTPUT_BYTES >> 20);
-        append(capture, note.data, note.size);
-        buf_free(&note);
-    }
+    capture->is_paused = is_paused;
+    if (capture->pipe >= 0)
+        watch(capture, is_paused ? EPOLL_CTL_DEL : EPOLL_CTL_ADD, capture->pipe);
+    if (is_paused)
+        vec_push(&streams->paused, capture);
+    for (size_t i = streams->paused.count; !is_paused && i-- > 0;)
+        if (streams->paused.items[i] == capture)
+            vec_remove(&streams->paused, i);
+}
+
+static size_t record(struct capture *capture, struct slice bytes, bool urgent)
+{
+    struct streams *streams = capture->streams;
+    const struct task_request *request = capture->request;
+    if (!capture->recording)
+        capture->recording = recording_begin(
+            &streams->recorder, request, capture->stream,
+            request->attached ? audience_obtain(&streams->audiences, request) : NULL);
+    return recording_add(capture->recording, bytes, urgent);
+}
+
+static void offer_held(struct capture *capture, bool urgent)
+{
+    if (!capture->is_paused)
+        return;
+    buf_drop_front(&capture->held, record(capture, buf_slice(&capture->held), urgent));
+    if (capture->held.size > 0)
+        return;
+    buf_free(&capture->held);
+    set_paused(capture, false);
+}
+
+static void keep(struct capture *capture, struct slice bytes)
+{
+    capture->mid_line = bytes.data[bytes.size - 1] != '\n';
+    size_t taken = capture->is_paused ? 0 : record(capture, bytes, false);
+    if (taken == bytes.size)
+        return;
+    buf_append(&capture->held, bytes.data + taken, bytes.size - taken);
+    set_paused(capture, true);
 }
 
 static void close_pipe(struct capture *capture)
@@ -95,38 +92,48 @@ static void close_pipe(struct capture *capture)
     if (capture->pipe < 0)
         return;
     /* A task being launched may hold a copy, which would keep it in the set. */
-    epoll_ctl(capture->epoll, EPOLL_CTL_DEL, capture->pipe, NULL);
+    watch(capture, EPOLL_CTL_DEL, capture->pipe);
     close(capture->pipe);
     capture->pipe = -1;
 }
 
 bool capture_pump(struct capture *capture)
 {
-    if (capture->pipe < 0)
+    if (capture->pipe < 0 || capture->is_paused)
         return false;
     uint8_t data[READ_BYTES];
     ssize_t size = read(capture->pipe, data, sizeof(data));
     if (size > 0)
-        keep(capture, data, (size_t)size);
+        keep(capture, (struct slice){data, (size_t)size});
     else if (size == 0 || errno != EAGAIN)
         close_pipe(capture);
     return size > 0;
 }
 
-void capture_drain(struct capture *capture)
+void capture_resume(struct capture *capture)
+{
+    offer_held(capture, false);
+}
+
+bool capture_try_drain(struct capture *capture)
 {
     for (int reads = 0; reads < MAX_CLOSING_READS && capture_pump(capture); reads++)
         continue;
+    return !capture->is_paused;
+}
+
+void capture_drain(struct capture *capture)
+{
+    offer_held(capture, true);
+    for (int reads = 0; reads < MAX_CLOSING_READS && capture_pump(capture); reads++)
+        offer_held(capture, true);
 }
 
 void capture_note(struct capture *capture, const char *text)
 {
     struct buf line = {0};
     buf_printf(&line, "%sshoal: %s\n", capture->mid_line ? "\n" : "", text);
-    if (capture->cut)
-        append(capture, line.data, line.size);
-    else
-        keep(capture, line.data, line.size);
+    keep(capture, buf_slice(&line));
     buf_free(&line);
 }
 
@@ -134,8 +141,10 @@ void capture_close(struct capture *capture)
 {
     capture_drain(capture);
     close_pipe(capture);
-    note_loss(capture);
-    if (capture->file >= 0)
-        close(capture->file);
-    capture->file = -1;
+    if (!capture->recording)
+        return;
+    capture->size = recording_size(capture->recording);
+    capture->failure = recording_failure(capture->recording);
+    recording_end(capture->recording);
+    capture->recording = NULL;
 }

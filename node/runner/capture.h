@@ -1,33 +1,36 @@
-/* One output stream of a task: a pipe that the runner drains into a file. What cannot be kept is
- * read all the same and dropped, so neither the cap nor a full disk stops the task. */
+/* One output stream of a task: a pipe that the runner drains into a recording. While the recording
+ * takes nothing, the pipe is not read, and so the task waits when it has filled it. */
 #pragma once
 
-#include "node/runner/output.h"
+#include "node/runner/streams.h"
 
 struct capture {
-    const char *data_dir;
-    const struct attempt_id *id;
+    struct streams *streams;
+    const struct task_request *request;
     enum output_stream stream;
-    int epoll;
-    int pipe; /* the end to read; -1 when closed */
-    int file; /* -1 until there is a byte for it */
-    uint64_t kept_bytes;
-    bool cut;
+    int pipe;                    /* the end to read; -1 when closed */
+    struct recording *recording; /* NULL until there is a byte for it */
+    struct buf held;             /* read, but not yet taken by the recording */
+    bool is_paused;
     bool mid_line;
-    uint64_t unnoted_bytes; /* lost to a failing disk, and not yet noted in the file */
-    int failure;            /* the errno of the last such loss */
+    uint64_t size; /* these two are set when it is closed */
+    int failure;   /* the errno for which some bytes were dropped, or 0 */
 };
 
-/* It borrows `data_dir` and `id`. */
-void capture_init(struct capture *capture, const char *data_dir, const struct attempt_id *id,
-                  enum output_stream stream);
+/* It borrows the request. */
+void capture_init(struct capture *capture, struct streams *streams,
+                  const struct task_request *request, enum output_stream stream);
 /* Returns the end for the task to write to, or -1 with errno. Events carry the capture. */
-int capture_open(struct capture *capture, int epoll);
+int capture_open(struct capture *capture);
 /* Reads once. Returns whether there may be more already. */
 bool capture_pump(struct capture *capture);
-/* Reads all that the pipe holds. */
+/* Offers the held bytes again. */
+void capture_resume(struct capture *capture);
+/* Reads all that the pipe holds. False if some of it has to wait. */
+bool capture_try_drain(struct capture *capture);
+/* The same without waiting, even if bytes are dropped for it. */
 void capture_drain(struct capture *capture);
-/* Adds a line of our own, also past the cut. */
+/* Adds a line of our own. */
 void capture_note(struct capture *capture, const char *text);
-/* Keeps what the pipe still holds, and closes all. */
+/* Drains the pipe, and closes all. */
 void capture_close(struct capture *capture);

@@ -41,6 +41,7 @@ struct runner {
     int epoll;
     struct journal *journal;
     struct workers *workers;
+    struct streams *streams;
     struct tasks *tasks;
     struct wire agent;
     bool awaiting_room; /* in the agent's socket */
@@ -64,6 +65,19 @@ static void send_ended(void *context, const struct attempt_id *id, const struct 
     write_attempt_id(out, id);
     write_attempt_end(out, end);
     wire_end(&runner->agent);
+}
+
+static void send_relay(void *context, const struct relay *relay)
+{
+    struct runner *runner = context;
+    /* Each is repeated, so none need pile up for an agent that does not read. */
+    if (runner->agent.fd < 0 || runner->agent.out.size > MAX_RUNNER_MESSAGE)
+        return;
+    struct buf body = {0};
+    write_relay(&body, relay);
+    write_bytes(wire_begin(&runner->agent, RUNNER_RELAY), buf_slice(&body));
+    wire_end(&runner->agent);
+    buf_free(&body);
 }
 
 static void greet(struct runner *runner)
@@ -115,6 +129,10 @@ static void obey(struct runner *runner, uint64_t type, struct reader *in)
         struct attempt_id id = read_attempt_id(in);
         if (!in->failed)
             tasks_forget(runner->tasks, &id);
+    } else if (type == RUNNER_RELAY) {
+        struct relay relay;
+        if (relay_parse(read_bytes(in), &relay))
+            streams_hear(runner->streams, &relay);
     } else if (type == RUNNER_DISCARD) {
         tasks_discard(runner->tasks);
     } else if (type == RUNNER_SHUT_DOWN) {
@@ -207,9 +225,10 @@ static int64_t turn(struct runner *runner, int64_t due_ms)
     }
     /* A SIGCHLD that was read just now may be for a child that died after the reaping above. */
     tasks_reap(runner->tasks);
+    streams_step(runner->streams, now_ms);
     due_ms = tasks_step(runner->tasks, now_ms, runner->heard_ms);
     flush_agent(runner);
-    return due_ms;
+    return MIN(due_ms, streams_due_ms(runner->streams));
 }
 
 static bool is_needed(const struct runner *runner)
@@ -278,15 +297,18 @@ static bool set_up(struct runner *runner, bool expect_journal, bool *busy, struc
     runner->workers = workers_create(error);
     if (!runner->workers || !set_up_loop(runner, error))
         return false;
-    runner->tasks = tasks_create(
-        (struct tasks_config){runner->data_dir, mark_family(runner->folder), runner->epoll,
-                              runner->journal, runner->workers, runner, send_ended});
+    runner->streams =
+        streams_create(runner->data_dir, runner->epoll, runner->workers, send_relay, runner);
+    runner->tasks = tasks_create((struct tasks_config){
+        runner->data_dir, mark_family(runner->folder), runner->epoll, runner->journal,
+        runner->workers, runner, send_ended, runner->streams});
     return true;
 }
 
 static void tear_down(struct runner *runner)
 {
     tasks_destroy(runner->tasks);
+    streams_destroy(runner->streams);
     workers_destroy(runner->workers);
     journal_close(runner->journal);
     const int fds[] = {runner->listener, runner->signals, runner->epoll, runner->lock,
@@ -313,7 +335,7 @@ int runner_main(int argc, char **argv)
         int64_t due_ms = 0;
         do
             due_ms = turn(&runner, due_ms);
-        while (is_needed(&runner));
+        while (is_needed(&runner) || !streams_settle(runner.streams));
     }
     bool is_stuck = ready && workers_are_busy(runner.workers);
     /* The agent takes a refusal or a hang-up to mean that the lock is free. */

@@ -1,6 +1,7 @@
 #include "node/runner/task.h"
 
 #include "gossip/base/text.h"
+#include "match/place/spec.h"
 #include "node/io/clock.h"
 
 #include <errno.h>
@@ -15,6 +16,7 @@ enum {
 
 void task_free(struct task *task)
 {
+    feed_close(&task->feed);
     task_request_free(&task->request);
     free(task->scratch);
     free(task->cgroup);
@@ -23,16 +25,19 @@ void task_free(struct task *task)
     free(task);
 }
 
+/* Only `shoal run` knows whether an earlier attempt has used up some of the input. */
 bool task_awaits_input(struct task *task)
 {
-    (void)task;
-    return false;
+    if (task->request.feed == FEED_NONE)
+        return false;
+    if (!task->feed.streams)
+        feed_open(&task->feed, task->streams, &task->request);
+    return !task->feed.is_offered && !task->feed.open_failure;
 }
 
 const char *task_input_failure(const struct task *task)
 {
-    (void)task;
-    return NULL;
+    return task->tree.reaped ? NULL : task->feed.failure;
 }
 
 static void run_launch(void *context)
@@ -68,13 +73,16 @@ static void launch_done(void *context)
     note_redirection(task);
 }
 
-static bool open_outputs(struct task *task, const char *data_dir, int epoll, struct error *error)
+static bool open_streams(struct task *task, struct error *error)
 {
+    if (task->feed.open_failure)
+        return error_failed(error, "cannot make a pipe: %s", strerror(task->feed.open_failure));
+    task->launch.input = task->feed.read_end;
     int *outputs = task->launch.outputs;
     for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++) {
         struct capture *capture = &task->captures[stream];
-        capture_init(capture, data_dir, &task->request.assignment.id, stream);
-        outputs[stream] = capture_open(capture, epoll);
+        capture_init(capture, task->streams, &task->request, stream);
+        outputs[stream] = capture_open(capture);
         if (outputs[stream] >= 0)
             continue;
         error_failed(error, "cannot make a pipe: %s", strerror(errno));
@@ -95,7 +103,9 @@ static uint64_t microseconds(struct timeval time)
 bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
                  struct workers *workers, struct error *error)
 {
-    if (!open_outputs(task, data_dir, epoll, error))
+    (void)data_dir;
+    (void)epoll;
+    if (!open_streams(task, error))
         return false;
     task->started_wall_us = clock_now().wall_us;
     task->started_us = clock_now_us();
@@ -136,11 +146,17 @@ static void record_end(struct task *task)
         snprintf(end->detail, sizeof(end->detail), "some of its processes could not be killed");
 }
 
-static void close_outputs(struct task *task)
+static void close_streams(struct task *task)
 {
     struct attempt_end *end = &task->end;
+    if (task->feed.was_cut_off)
+        capture_note(&task->captures[OUTPUT_STDERR],
+                     "its 'shoal run' went away, so its standard input ended with nothing in it");
+    end->stream_bytes[STDIN_FILENO] = feed_consumed(&task->feed);
+    feed_close(&task->feed);
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {
         capture_close(&task->captures[i]);
+        end->stream_bytes[STDOUT_FILENO + i] = task->captures[i].size;
         if (task->captures[i].failure && !end->detail[0])
             snprintf(end->detail, sizeof(end->detail), "some of its output was lost: %s",
                      strerror(task->captures[i].failure));
@@ -149,6 +165,10 @@ static void close_outputs(struct task *task)
 
 void task_wind_up(struct task *task, struct watcher *watcher)
 {
+    /* Keeping its slot meanwhile is what bounds the unread output of many short tasks. */
+    for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
+        if (!capture_try_drain(&task->captures[i]) && !task->hurried)
+            return;
     record_end(task);
     bool killed_for_memory = restraint_end(&task->restraint, watcher, &task->end);
     if (killed_for_memory || task->end.ending == ENDING_CANNOT_START) {
@@ -156,6 +176,6 @@ void task_wind_up(struct task *task, struct watcher *watcher)
         capture_note(&task->captures[OUTPUT_STDERR], task->end.detail);
         task->owes_note = task->launch.stderr_path != NULL;
     }
-    close_outputs(task);
+    close_streams(task);
     task->stage = STAGE_DONE;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/runner/capture.h"
+#include "node/runner/feed.h"
 #include "node/runner/launch.h"
 #include "node/runner/restraint.h"
 
@@ -25,6 +26,7 @@ struct task {
     char *cgroup;   /* NULL for none */
     bool owes_note; /* the detail is still to be added to the file that is its standard error */
     struct capture captures[OUTPUT_STREAM_COUNT];
+    struct feed feed;
     struct tree tree;
     struct restraint restraint;
     struct launch launch;
@@ -44,5 +46,6 @@ const char *task_input_failure(const struct task *task);
 /* Has a worker start its process, with the output going to pipes that `epoll` reports. */
 bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
                  struct workers *workers, struct error *error);
-/* Once its tree is gone: completes its end and its output, and leaves it STAGE_DONE. */
+/* Once its tree is gone: completes its end and its output, and leaves it STAGE_DONE. While its
+ * last output has to wait for room, it does nothing. */
 void task_wind_up(struct task *task, struct watcher *watcher);
