@@ -31,6 +31,9 @@ static const struct handler {
     [OP_READ] = {handle_read, RIGHT_OWNER, "read its output"},
     [OP_FETCH] = {handle_fetch, RIGHT_OWNER, "fetch its outputs"},
     [OP_SCRIPT] = {handle_script, RIGHT_OWNER, "read its script"},
+    [OP_ATTACH] = {handle_attach, RIGHT_OWNER, "read its output"},
+    [OP_TURN] = {handle_turn, RIGHT_OWNER, "read its output"},
+    [OP_FEED] = {handle_feed, RIGHT_OWNER, "give it input"},
     [OP_CANCEL] = {handle_change, RIGHT_OWNER, "cancel it"},
     [OP_HOLD] = {handle_change, RIGHT_OWNER, "hold it"},
     [OP_RELEASE] = {handle_change, RIGHT_OWNER, "release it"},
@@ -216,9 +219,7 @@ void call_begin(struct call *call)
     struct error error;
     if (call->request.operation != OP_SUBMIT)
         session_drop_staging(call->session);
-    if (!handlers[call->request.operation].first_step)
-        call_fail(call, "this agent does not serve that request");
-    else if (check_rights(call->session->caller, &handlers[call->request.operation], &error))
+    if (check_rights(call->session->caller, &handlers[call->request.operation], &error))
         find_targets(call);
     else
         call_refuse(call, &error);

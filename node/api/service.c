@@ -1,6 +1,7 @@
 /* The sessions and their calls: which call is due, and whom an event wakes. */
 #include "node/api/call.h"
 #include "node/api/inquiry.h"
+#include "node/runner/client.h"
 
 #include <assert.h>
 
@@ -226,6 +227,8 @@ struct service *service_create(const struct api_config *config, void (*wake)(voi
                                 .started_us = clock_now().wall_us,
                                 .next_serial = API_FIRST_TICKET >> TICKET_NUMBER_BITS};
     service->events = events_create(service->core, handle_new_event, service);
+    if (service->runner)
+        runner_client_listen(service->runner, handle_runner_message, service);
     return service;
 }
 
@@ -234,6 +237,8 @@ void service_destroy(struct service *service)
     if (!service)
         return;
     assert(service->calls.count == 0);
+    if (service->runner)
+        runner_client_listen(service->runner, NULL, NULL);
     vec_each (note, &service->notes)
         buf_free(&note->bytes);
     vec_free(&service->notes);
