@@ -16,7 +16,7 @@ static attempts_vec crashed_attempts(const struct job *job)
         attempts_vec_add(&crashed, vanished->round, &vanished->tasks);
     vec_each (run, &job->runs) {
         struct ranges task = ranges_of_one(run->task);
-        if (run->holder && !run_is_live(run) && !run->is_blameless && !run->evicted &&
+        if (run->holder && !run_is_live(run) && !run->is_ahead && !run->evicted &&
             !run->preempted_for.stream)
             attempts_vec_add(&crashed, run->round, &task);
     }

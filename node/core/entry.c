@@ -173,14 +173,12 @@ static void write_lease(struct buf *out, const struct entry *entry)
 {
     write_attempts(out, &entry->lease.attempts);
     write_u64(out, entry->lease.generation);
-    write_bool(out, entry->lease.holder_left);
 }
 
 static void read_lease(struct reader *in, struct entry *entry)
 {
     entry->lease.attempts = read_attempts(in, MAX_GRANT_TASKS);
     entry->lease.generation = read_u32(in);
-    entry->lease.holder_left = reader_more(in) && read_bool(in);
 }
 
 static void free_lease(struct entry *entry)

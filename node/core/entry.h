@@ -96,7 +96,6 @@ struct result_entry {
 struct lease_entry {
     struct attempts attempts;
     uint32_t generation;
-    bool holder_left; /* of a lapse: the holder had said goodbye, and so did not crash */
 };
 
 struct steward_entry {

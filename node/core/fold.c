@@ -197,10 +197,9 @@ static void update_run(struct run *run, const struct record *record)
         run->holder = MAX(run->holder, entry->grant.holder);
         run->number = MAX(run->number, entry->grant.number);
         run->granted_us = MAX(run->granted_us, record->time_us);
-        run->is_blameless |= entry->grant.is_ahead;
+        run->is_ahead |= entry->grant.is_ahead;
     } else if (entry->kind == ENTRY_LAPSE) {
         run->lapsed = MAX(run->lapsed, entry->lease.generation);
-        run->is_blameless |= entry->lease.holder_left;
     } else if (entry->kind == ENTRY_RESUME) {
         run->holder = MAX(run->holder, record->author);
         run->resumed = MAX(run->resumed, entry->lease.generation);

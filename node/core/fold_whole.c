@@ -56,8 +56,7 @@ static bool runs_equal(const struct run *a, const struct run *b)
     return a->task == b->task && a->number == b->number && a->holder == b->holder &&
            round_id_compare(a->round, b->round) == 0 && a->granted_us == b->granted_us &&
            a->lapsed == b->lapsed && a->resumed == b->resumed && a->evicted == b->evicted &&
-           a->is_blameless == b->is_blameless &&
-           record_id_equal(a->preempted_for, b->preempted_for);
+           a->is_ahead == b->is_ahead && record_id_equal(a->preempted_for, b->preempted_for);
 }
 
 static bool same_record(const struct record *a, const struct record *b)

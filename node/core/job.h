@@ -27,7 +27,7 @@ struct run {
     uint32_t lapsed;     /* generations: see struct lease_entry */
     uint32_t resumed;
     bool evicted;
-    bool is_blameless;    /* its lapse is no crash: it was claimed ahead, or its holder left */
+    bool is_ahead;        /* it was claimed ahead, and may not have started */
     job_id preempted_for; /* zero unless it must give way */
 };
 

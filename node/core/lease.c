@@ -218,11 +218,9 @@ static void lapse_runs(struct core *core, const struct job_view *view)
             return;
         }
         link_reach(&core->link, "lease: lapsed");
-        const struct member *holder = swim_find(core->swim, run.holder);
-        struct lease_entry lapse = {{run.round, ranges_of_one(run.task)},
-                                    run.resumed + 1,
-                                    holder && holder->state == MEMBER_LEFT};
-        core_write(core, view->job->id, &(struct entry){ENTRY_LAPSE, .lease = lapse});
+        struct attempts attempts = {run.round, ranges_of_one(run.task)};
+        core_write(core, view->job->id,
+                   &(struct entry){ENTRY_LAPSE, .lease = {attempts, run.resumed + 1}});
     }
 }
 

@@ -1,5 +1,7 @@
 #include "tests/fuzz/puppet.h"
 
+#include "node/core/delivery.h"
+
 #include "node/core/policy.h"
 
 enum {
@@ -38,7 +40,7 @@ void puppet_free(struct puppet *puppet)
 static void create_core(struct puppet *puppet, struct slice peers)
 {
     static const char *const names[PUPPET_COUNT] = {"one", "two", "three"};
-    struct machine machine = {attrs_create(), {2, 1024}};
+    struct machine machine = {attrs_create(), {2, 1024}, .revision = JOB_REVISION};
     attrs_set_integer(machine.attrs, "rack", (int64_t)puppet->id);
     struct buf profile = {0};
     machine_encode(&profile, &machine);
@@ -182,8 +184,14 @@ static void end_task(struct puppet *puppet, struct reader *in)
 {
     struct attempt_end end = {.ending = read_at_most(in, ENDING_COUNT - 1)};
     end.exit_code = read_i32(in);
-    if (puppet->tasks.count > 0)
-        puppet_end_task(puppet, 0, &end);
+    end.hindrance = read_at_most(in, HINDRANCE_COUNT - 1);
+    end.delivery = read_at_most(in, DELIVERY_STATE_COUNT - 1);
+    if (puppet->tasks.count == 0)
+        return;
+    struct attempt_id id = puppet->tasks.items[0].assignment.id;
+    puppet_end_task(puppet, 0, &end);
+    if (read_u64(in))
+        core_note_delivery(puppet->core, puppet_time(puppet), &id, DELIVERY_DONE, true);
 }
 
 static void break_disk(struct puppet *puppet, struct reader *in)

@@ -220,11 +220,24 @@ static void story_of_policy(struct stage *stage)
     pass(stage, 600);
 }
 
+static void story_of_obstacles(struct stage *stage)
+{
+    submit(stage, 1, 2, 4,
+           (struct job_spec){.revision = JOB_REVISION, .max_crashes = 1, .cwd = "/"});
+    PERFORM(stage, 1, ACT_END_TASK, ENDING_EXITED, 0, HINDRANCE_NONE, DELIVERY_PENDING, 1);
+    PERFORM(stage, 2, ACT_END_TASK, ENDING_VANISHED, 0);
+    PERFORM(stage, 3, ACT_END_TASK, ENDING_UNSTARTED, 0, HINDRANCE_HUNG);
+    pass(stage, 300);
+    for (node_id id = 1; id <= PUPPET_COUNT; id++)
+        PERFORM(stage, id, ACT_END_TASK, ENDING_UNSTARTED, 127, HINDRANCE_UNFIT);
+    pass(stage, 1500);
+}
+
 static void tell_all(void (*write)(struct actor *actor, struct buf *scripts), struct buf *scripts)
 {
     static void (*const stories[])(struct stage *) = {
-        story_of_work,    story_of_changes, story_of_a_cut,    story_of_a_death,
-        story_of_leaving, story_of_history, story_of_a_detour, story_of_policy,
+        story_of_work,    story_of_changes,  story_of_a_cut,  story_of_a_death,   story_of_leaving,
+        story_of_history, story_of_a_detour, story_of_policy, story_of_obstacles,
     };
     for (size_t i = 0; i < COUNT_OF(stories); i++) {
         struct stage stage = {0};

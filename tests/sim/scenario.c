@@ -302,8 +302,23 @@ bool sees(int at, int other, enum member_state state)
 
 bool reason_is(int at, const struct sim_job *job, const char *reason)
 {
+    return says(at, job, reason, "");
+}
+
+bool says(int at, const struct sim_job *job, const char *reason, const char *words)
+{
     struct buf detail = {0};
-    bool same = strcmp(core_why(agent(at), view(at, job), &detail), reason) == 0;
+    bool holds = knows(at, job) &&
+                 strcmp(core_why(agent(at), view(at, job), &detail), reason) == 0 &&
+                 strstr(buf_text(&detail), words);
     buf_free(&detail);
-    return same;
+    return holds;
+}
+
+bool all_say(const struct sim_job *job, const char *reason, const char *words)
+{
+    for (int i = 0; i < (int)sim_node_count(world()); i++)
+        if (sim_core(node(i)) && !says(i, job, reason, words))
+            return false;
+    return true;
 }

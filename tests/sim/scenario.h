@@ -97,3 +97,6 @@ bool all_show(const struct sim_job *job, enum job_state state);
 bool steward_is(int at, const struct sim_job *job, int steward);
 bool sees(int at, int other, enum member_state state);
 bool reason_is(int at, const struct sim_job *job, const char *reason);
+/* The same, with those words in the detail. */
+bool says(int at, const struct sim_job *job, const char *reason, const char *words);
+bool all_say(const struct sim_job *job, const char *reason, const char *words);

@@ -2,22 +2,6 @@
 #include "node/core/why.h"
 #include "tests/sim/policy.h"
 
-static bool says(int at, const struct sim_job *job, const char *reason, const char *words)
-{
-    struct why why = core_explain(sim_core(node(at)), view(at, job));
-    bool holds = strcmp(why.reason, reason) == 0 && strstr(buf_text(&why.detail), words);
-    why_free(&why);
-    return holds;
-}
-
-static bool all_say(const struct sim_job *job, const char *reason, const char *words)
-{
-    for (size_t i = 0; i < sim_node_count(world()); i++)
-        if (!says((int)i, job, reason, words))
-            return false;
-    return true;
-}
-
 static struct named_jobs ahead_of(int at, const struct sim_job *job)
 {
     struct why why = core_explain(sim_core(node(at)), view(at, job));

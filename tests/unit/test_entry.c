@@ -53,7 +53,7 @@ static bool settings_equal(const setting_change_vec *left, const setting_change_
 
 static bool has_grown(enum entry_kind kind)
 {
-    return kind == ENTRY_SUBMIT || (kind >= ENTRY_GRANT && kind <= ENTRY_EVICT);
+    return kind == ENTRY_SUBMIT || kind == ENTRY_GRANT || kind == ENTRY_RESULT;
 }
 
 /* Fields that the first version lacks may be missing, but only whole. */

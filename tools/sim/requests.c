@@ -2,6 +2,7 @@
  * rightly happen afterwards. */
 #include "node/core/delivery.h"
 #include "tools/sim/checker.h"
+#include "tools/sim/describe.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -224,21 +225,21 @@ struct sim_request *sim_retry(struct sim_node *node, struct sim_job *job)
     return requests_follow_up(node, taken);
 }
 
+void sim_deliver_run(struct sim_node *node, struct sim_run *run)
+{
+    if (!takes_requests(node) || !attempt_has_parcel(&run->end))
+        return;
+    TRACE(node, "gets the outputs of %s", describe_run(run).text);
+    run->is_delivered = true;
+    core_note_delivery(node->core, machine_time(node), &run->assignment.id, DELIVERY_DONE, false);
+    agent_step(node);
+}
+
 void sim_deliver(struct sim_node *node, const struct sim_job *job)
 {
-    if (!takes_requests(node) || job->plan.delivery == DELIVERY_NONE)
-        return;
-    TRACE(node, "gets the outputs of %s", job_id_format(job->id).text);
-    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++) {
-        vec_each (run, &job->tasks[task].runs) {
-            if (!attempt_has_parcel(&(*run)->end))
-                continue;
-            (*run)->is_delivered = true;
-            core_note_delivery(node->core, machine_time(node), &(*run)->assignment.id,
-                               DELIVERY_DONE, false);
-        }
-    }
-    agent_step(node);
+    for (uint32_t task = 0; task < sim_plan_task_count(&job->plan); task++)
+        for (size_t i = 0; i < job->tasks[task].runs.count; i++)
+            sim_deliver_run(node, job->tasks[task].runs.items[i]);
 }
 
 struct sim_request *sim_forget(struct sim_node *node, node_id gone)

@@ -258,6 +258,8 @@ struct sim_request *sim_remove_limit(struct sim_node *node, const char *name);
 struct sim_request *sim_drain(struct sim_node *node, struct sim_node *machine, bool drains);
 /* Brings the outputs of the job's ended runs to that machine. */
 void sim_deliver(struct sim_node *node, const struct sim_job *job);
+/* The same for one run. */
+void sim_deliver_run(struct sim_node *node, struct sim_run *run);
 /* Why an agent last refused a request at once. */
 const struct error *sim_refusal(const struct sim *sim);
 size_t sim_job_count(const struct sim *sim);
