@@ -26,6 +26,7 @@ static void finish(void *context)
 {
     struct task *task = context;
     task->end.has_leftovers = task->launch.workspace.has_leftovers;
+    workspace_forget(&task->launch.workspace, FOLDER_TEMPORARY);
     task->stage = STAGE_DONE;
 }
 
@@ -57,6 +58,14 @@ void cleaning_begin(struct task *task, struct workers *workers)
         submit(task, workers, clean);
     else
         task->stage = STAGE_DONE;
+}
+
+bool cleaning_is_due(const struct task *task)
+{
+    /* One was given a spare TMPDIR and never launched. The other was forgotten during its cleaning,
+     * so nobody will collect what it left. */
+    return task->stage == STAGE_DONE && (task->launch.workspace.paths[FOLDER_TEMPORARY] ||
+                                         (task->forgotten && task->end.has_leftovers));
 }
 
 void cleaning_recover(struct task *task, struct workers *workers)

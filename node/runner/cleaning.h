@@ -5,5 +5,7 @@
 
 /* Once it has been wound up. It is STAGE_DONE when that is over. */
 void cleaning_begin(struct task *task, struct workers *workers);
-/* The same for a task of a runner that died, of which only the journal's entry is known. */
+/* Whether a task that is STAGE_DONE needs that after all. */
+bool cleaning_is_due(const struct task *task);
+/* Cleans after a task of which only the user, the scratch path and the cgroup are known. */
 void cleaning_recover(struct task *task, struct workers *workers);

@@ -9,21 +9,12 @@
 
 /* In these lists, a name that ends in _ stands for all that begin with it. */
 
-/* Not OMP_THREAD_LIMIT, which would also cap a number that the user has chosen. */
-static const char *const thread_counts[] = {"OMP_NUM_THREADS",
-                                            "MKL_NUM_THREADS",
-                                            "OPENBLAS_NUM_THREADS",
-                                            "NUMEXPR_NUM_THREADS",
-                                            "NUMBA_NUM_THREADS",
-                                            "JULIA_NUM_THREADS",
-                                            "RAYON_NUM_THREADS",
-                                            "POLARS_MAX_THREADS",
-                                            "ROOT_MAX_THREADS",
-                                            "TF_NUM_THREADS",
-                                            "PYTHON_CPU_COUNT",
-                                            "GOMAXPROCS",
-                                            "CUBACORES",
-                                            NULL};
+/* Each costs every program about a microsecond to start, so only the usual ones are here.
+ * OMP_THREAD_LIMIT would also cap a number that the user has chosen. */
+static const char *const thread_counts[] = {
+    "OMP_NUM_THREADS",     "MKL_NUM_THREADS",   "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "JULIA_NUM_THREADS", "RAYON_NUM_THREADS",
+    "PYTHON_CPU_COUNT",    "GOMAXPROCS",        NULL};
 static const char *const of_programs[] = {"PATH",       "VIRTUAL_ENV",     "CONDA_PREFIX",
                                           "PYTHONPATH", "LD_LIBRARY_PATH", NULL};
 static const char *const of_account[] = {"HOME", "USER", "LOGNAME", NULL};
@@ -63,11 +54,9 @@ const char *environment_find(const string_vec *env, const char *name)
 
 void environment_add(string_vec *env, const char *name, const char *value)
 {
-    struct buf variable = {0};
-    buf_append_string(&variable, name);
-    buf_append_string(&variable, "=");
-    buf_append_string(&variable, value);
-    vec_push(env, buf_take_text(&variable));
+    char *variable = alloc_zeroed(strlen(name) + strlen(value) + sizeof("="), 1);
+    stpcpy(stpcpy(stpcpy(variable, name), "="), value);
+    vec_push(env, variable);
 }
 
 static bool is_among(const char *variable, const char *const *names)
@@ -159,13 +148,15 @@ static void take_whole(struct composition *composition, const struct environment
             take(composition, whole->items[i]);
 }
 
-static void take_thread_counts(struct composition *composition, uint32_t cpus)
+/* These few are searched for, which costs less than hashing their names. */
+static void add_thread_counts(string_vec *env, const struct environment_sources *sources)
 {
+    const size_t named = env->count;
     char count[16];
-    snprintf(count, sizeof(count), "%" PRIu32, MAX(cpus, 1));
+    snprintf(count, sizeof(count), "%" PRIu32, MAX(sources->cpus, 1));
     for (const char *const *name = thread_counts; *name; name++)
-        if (take_name(composition, *name))
-            environment_add(&composition->env, *name, count);
+        if (!environment_find(&(string_vec){env->items, named}, *name))
+            environment_add(env, *name, count);
 }
 
 string_vec environment_compose(const struct environment_sources *sources)
@@ -179,8 +170,8 @@ string_vec environment_compose(const struct environment_sources *sources)
     }
     if (sources->whole)
         take_whole(&composition, sources);
-    take_thread_counts(&composition, sources->cpus);
     take_all(&composition, sources->agent);
+    add_thread_counts(&composition.env, sources);
     map_free(&composition.taken);
     return composition.env;
 }

@@ -66,7 +66,7 @@ static bool make_workspace(struct plan *plan)
     launch_await(launch, NULL, request->scratch_parent);
     struct error error;
     for (enum workspace_folder folder = 0; folder < FOLDER_COUNT; folder++) {
-        if (needs[folder] &&
+        if (needs[folder] && !launch->workspace.paths[folder] &&
             !workspace_make(&launch->workspace, folder, launch->scratch, &plan->account, &error)) {
             hand_back(launch, &error);
             return false;

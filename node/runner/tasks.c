@@ -6,6 +6,7 @@
 #include "node/runner/hang.h"
 #include "node/runner/mark.h"
 #include "node/runner/scratch.h"
+#include "node/runner/spares.h"
 
 enum {
     JOURNAL_RETRY_MS = 1000,
@@ -21,6 +22,7 @@ struct tasks {
     struct forest forest;
     struct watcher watcher;
     VEC(struct task *) all; /* in the order of their starts */
+    struct spares spares;
     size_t hung_count;
     bool closing;
     int64_t stepped_ms;
@@ -28,21 +30,27 @@ struct tasks {
     int64_t heard_ms;
 };
 
+/* Has the folders that belong to no task removed. It takes the texts over. */
+static void sweep(struct tasks *tasks, char *user, char *scratch, char *cgroup)
+{
+    struct task *remains = alloc_one(struct task);
+    remains->forgotten = true;
+    remains->request.user = user;
+    remains->scratch = scratch;
+    remains->cgroup = cgroup;
+    vec_push(&tasks->all, remains);
+    cleaning_recover(remains, tasks->config.workers);
+    hang_watch(remains, clock_now_ms());
+}
+
 static void recover(struct tasks *tasks, const struct journal_entry *entry)
 {
     struct attempt_end end;
     launch_describe_failure(&end, ENDING_VANISHED, -1,
                             "the machine restarted, or its runner process was killed");
     journal_end(tasks->config.journal, &entry->assignment.id, &end);
-
-    struct task *remains = alloc_one(struct task);
-    remains->forgotten = true;
-    remains->request.user = alloc_string(entry->user);
-    remains->scratch = alloc_string(entry->scratch);
-    remains->cgroup = entry->cgroup ? alloc_string(entry->cgroup) : NULL;
-    vec_push(&tasks->all, remains);
-    cleaning_recover(remains, tasks->config.workers);
-    hang_watch(remains, clock_now_ms());
+    sweep(tasks, alloc_string(entry->user), alloc_string(entry->scratch),
+          entry->cgroup ? alloc_string(entry->cgroup) : NULL);
 }
 
 struct tasks *tasks_create(struct tasks_config config)
@@ -68,13 +76,14 @@ void tasks_destroy(struct tasks *tasks)
     if (tasks->hung_count > 0)
         return;
     vec_free(&tasks->all);
+    vec_free(&tasks->spares.folders);
     forest_free(&tasks->forest);
     free(tasks);
 }
 
 size_t tasks_count(const struct tasks *tasks)
 {
-    return tasks->all.count - tasks->hung_count;
+    return tasks->all.count - tasks->hung_count + tasks->spares.folders.count;
 }
 
 static void hand_back(struct task *task, enum hindrance hindrance, const char *why)
@@ -113,8 +122,12 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     task->request = request;
     task->overdue_ms = NEVER;
     task->streams = tasks->config.streams;
-    task->scratch =
-        request.scratch[0] ? alloc_string(request.scratch) : scratch_choose(request.scratch_parent);
+    if (request.scratch[0])
+        task->scratch = alloc_string(request.scratch);
+    else
+        spares_give(&tasks->spares, task);
+    if (!task->scratch)
+        task->scratch = scratch_choose(request.scratch_parent);
     vec_push(&tasks->all, task);
     if (tasks->closing)
         hand_back(task, HINDRANCE_NONE, "the runner is shutting down");
@@ -249,6 +262,7 @@ static void wind_up(struct tasks *tasks, struct task *task, int64_t now_ms)
         task->end.exit_code = -1;
         task->end.signal = 0;
     }
+    spares_take(&tasks->spares, task, now_ms);
     clean(tasks, task, now_ms);
 }
 
@@ -269,8 +283,7 @@ static void advance(struct tasks *tasks, struct task *task, int64_t now_ms)
         wind_up(tasks, task, now_ms);
     if (task->is_hung)
         return;
-    /* It was forgotten during its cleaning, so nobody will collect them. */
-    if (task->stage == STAGE_DONE && task->forgotten && task->end.has_leftovers)
+    if (cleaning_is_due(task))
         clean(tasks, task, now_ms);
     if (task->stage != STAGE_DONE && hang_step(task, now_ms)) {
         report(tasks, task);
@@ -348,8 +361,13 @@ int64_t tasks_step(struct tasks *tasks, int64_t now_ms, int64_t heard_ms)
     watcher_rest(&tasks->watcher, now_ms);
     int64_t forest_ms = forest_step(&tasks->forest, clock_now_ms());
     next_ms = MIN(next_ms, forest_ms);
+    while (spares_due_ms(&tasks->spares) <= now_ms) {
+        struct spare spare = spares_drop_oldest(&tasks->spares);
+        sweep(tasks, spare.user, spare.scratch, NULL);
+    }
     int64_t report_ms = report_done(tasks, now_ms);
     int64_t launch_ms = launch_new(tasks, now_ms);
+    next_ms = MIN(next_ms, spares_due_ms(&tasks->spares));
     int64_t workers_ms = workers_step(tasks->config.workers, now_ms);
     return MIN(MIN(next_ms, workers_ms), MIN(report_ms, launch_ms));
 }

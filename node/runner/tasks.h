@@ -30,7 +30,8 @@ struct tasks *tasks_create(struct tasks_config config);
 /* The count must be 0. Kills any process that slipped through. What hung workers still use is left
  * to the end of the process. Takes NULL. */
 void tasks_destroy(struct tasks *tasks);
-/* Without those that have been reported, and only wait for a worker that hangs. */
+/* With spare folders, but without tasks that have been reported and only wait for a worker that
+ * hangs. */
 size_t tasks_count(const struct tasks *tasks);
 
 /* Takes the request over. The task starts in the next step, once its entry is in the file. */

@@ -1,12 +1,15 @@
 #include "node/runner/workspace.h"
 
 #include "node/core/attempt.h"
+#include "node/io/disk_kind.h"
 #include "node/runner/folder.h"
 #include "node/runner/scratch.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static const struct {
@@ -41,6 +44,52 @@ static char *path_of(const char *scratch, enum workspace_folder folder)
     return buf_take_text(&path);
 }
 
+void workspace_forget(struct workspace *workspace, enum workspace_folder folder)
+{
+    free(workspace->paths[folder]);
+    workspace->paths[folder] = NULL;
+}
+
+/* Only on a local disk, since the loop will touch it. Its time is set back, so that a change shows
+ * even within one tick of the clock. */
+static void prepare_for_reuse(struct workspace *workspace, const char *path)
+{
+    struct statfs disk;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) - 1}};
+    if (statfs(path, &disk) < 0 || !disk_is_local(&disk) ||
+        utimensat(AT_FDCWD, path, times, AT_SYMLINK_NOFOLLOW) < 0 ||
+        lstat(path, &workspace->untouched) < 0)
+        workspace->untouched = (struct stat){0};
+}
+
+static bool is_untouched(const char *path, const struct stat *before)
+{
+    struct stat now;
+    return lstat(path, &now) == 0 && now.st_dev == before->st_dev && now.st_ino == before->st_ino &&
+           now.st_mode == before->st_mode && now.st_uid == before->st_uid &&
+           now.st_gid == before->st_gid && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+bool workspace_pass_on_temporary(struct workspace *workspace, const char *scratch)
+{
+    const char *from = workspace->paths[FOLDER_TEMPORARY];
+    char *to = path_of(scratch, FOLDER_TEMPORARY);
+    bool is_moved = is_untouched(from, &workspace->untouched) &&
+                    renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0;
+    free(to);
+    if (is_moved)
+        workspace_forget(workspace, FOLDER_TEMPORARY);
+    return is_moved;
+}
+
+void workspace_adopt_temporary(struct workspace *workspace, const char *scratch,
+                               const struct stat *untouched)
+{
+    workspace->paths[FOLDER_TEMPORARY] = path_of(scratch, FOLDER_TEMPORARY);
+    workspace->untouched = *untouched;
+}
+
 /* Returns an errno, or 0. A result must have room for the path. */
 static int make_folder(const char *path)
 {
@@ -62,6 +111,8 @@ bool workspace_make(struct workspace *workspace, enum workspace_folder folder, c
     char *path = path_of(scratch, folder);
     account_take_file_rights(account);
     int cause = make_folder(path);
+    if (cause == 0 && folder == FOLDER_TEMPORARY && workspace->wants_reuse)
+        prepare_for_reuse(workspace, path);
     if (is_wrong_place(cause)) {
         char *fallback = scratch_fallback(path);
         free(path);

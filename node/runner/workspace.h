@@ -5,6 +5,8 @@
 
 #include "node/runner/account.h"
 
+#include <sys/stat.h>
+
 enum workspace_folder {
     FOLDER_SCRATCH,
     FOLDER_TEMPORARY, /* its TMPDIR */
@@ -17,10 +19,19 @@ struct workspace {
     char *paths[FOLDER_COUNT];  /* NULL for one that was not made */
     bool keeps_leftovers;       /* workspace_clear() spares a scratch directory that is not empty */
     _Atomic bool has_leftovers; /* it clears this if there is nothing to spare */
+    bool wants_reuse;           /* of its TMPDIR, by a later task */
+    struct stat untouched;      /* how that looked at first; zero if it cannot be reused */
 };
 
 void workspace_free(struct workspace *workspace);
 bool workspace_is_empty(const struct workspace *workspace);
+
+/* Renames a TMPDIR that is still `untouched` after another scratch path, and lets go of it. */
+bool workspace_pass_on_temporary(struct workspace *workspace, const char *scratch);
+void workspace_adopt_temporary(struct workspace *workspace, const char *scratch,
+                               const struct stat *untouched);
+/* Lets go of a folder without removing it. */
+void workspace_forget(struct workspace *workspace, enum workspace_folder folder);
 
 /* These block. */
 

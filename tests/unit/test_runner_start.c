@@ -61,10 +61,9 @@ RIG_TEST(the_environment_holds_only_what_is_promised)
                "SHOAL_TASK_INDEX=1\nTOP=%s\nTZ=CET\nUSER=%s\n",
                rig->spec.owner, getenv("PATH"), job_id_format(rig_attempt(1).job).text, rig->top,
                rig->spec.owner);
-    assert_string_equal(
-        rig_run(rig, "tr '\\0' '\\n' < /proc/$$/environ | LC_ALL=C sort | grep -Ev "
-                     "'^(.*_THREADS|GOMAXPROCS|CUBACORES|PYTHON_CPU_COUNT)=2$|^TMPDIR='"),
-        buf_text(&expected));
+    assert_string_equal(rig_run(rig, "tr '\\0' '\\n' < /proc/$$/environ | LC_ALL=C sort | grep -Ev "
+                                     "'^(.*_THREADS|GOMAXPROCS|PYTHON_CPU_COUNT)=2$|^TMPDIR='"),
+                        buf_text(&expected));
     buf_free(&expected);
 }
 
@@ -199,6 +198,32 @@ RIG_TEST(a_script_has_a_private_folder_to_itself)
     buf_free(&huge);
 }
 
+/* Most tasks leave theirs untouched, so that it can be passed on. */
+RIG_TEST(each_of_many_short_tasks_finds_a_fresh_tmpdir)
+{
+    static const char *const deeds[] = {": > $TMPDIR/file", "chmod 755 $TMPDIR", "rmdir $TMPDIR"};
+    rig_run(rig, "mkdir -m 1777 tmp");
+    rig_detach(rig);
+    setenv("TMPDIR", rig_path(rig, "tmp"), 1);
+    rig_open(rig);
+    unsetenv("TMPDIR");
+    for (size_t i = 0; i < 120; i++) {
+        if (geteuid() == 0)
+            rig_set_text(&rig->spec.owner, i / 7 % 2 ? "daemon" : "nobody");
+        struct buf script = {0};
+        buf_printf(&script, "find $TMPDIR -empty -perm 700 -user $USER -printf %%p; %s",
+                   i % 5 ? "" : deeds[i / 5 % COUNT_OF(deeds)]);
+        const char *folder = rig_run(rig, buf_text(&script));
+        assert_contains(folder, "/tmp/shoal-task-");
+        assert_null(strstr(folder, "/file"));
+        assert_int_equal(access(folder, F_OK), -1);
+        buf_free(&script);
+    }
+    rig_stop(rig, rig_shell(rig, "true"), ENDING_CANCELLED);
+    rig_await_end(rig, rig->last_task);
+    RIG_AWAIT(rig, rmdir(rig_path(rig, "tmp")) == 0);
+}
+
 RIG_TEST(scratch_is_removed_whatever_it_holds_and_links_are_not_followed)
 {
     rig_run(rig, "mkdir precious; touch precious/file");
@@ -328,6 +353,7 @@ int main(int argc, char **argv)
         RIG_CASE(a_directory_that_has_gone_or_been_replaced_hands_the_task_back),
         RIG_CASE(leftovers_are_kept_only_if_wanted_and_the_task_will_not_run_again),
         RIG_CASE(a_script_has_a_private_folder_to_itself),
+        RIG_CASE(each_of_many_short_tasks_finds_a_fresh_tmpdir),
         RIG_CASE(scratch_is_removed_whatever_it_holds_and_links_are_not_followed),
         RIG_CASE(an_unusable_tmpdir_falls_back_to_tmp),
         RIG_CASE(root_runs_a_task_as_its_owner),
