@@ -26,6 +26,11 @@ static size_t character_size(const uint8_t *bytes, size_t left)
     return size;
 }
 
+size_t text_character_size(struct slice text)
+{
+    return character_size(text.data, text.size);
+}
+
 bool text_is_utf8(struct slice text)
 {
     for (size_t at = 0; at < text.size;) {

@@ -3,6 +3,8 @@
 
 #include "gossip/base/buf.h"
 
+/* Of the UTF-8 character that starts the text, which is not empty; 0 if none does. */
+size_t text_character_size(struct slice text);
 bool text_is_utf8(struct slice text);
 /* Appends the text with control characters and invalid UTF-8 written as \xNN. */
 void text_append_printable(struct buf *out, const char *text);

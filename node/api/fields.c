@@ -1,19 +1,23 @@
 #include "node/api/fields.h"
 
 #include "gossip/base/text.h"
+#include "node/api/json_text.h"
 
 #include <math.h>
 #include <sodium.h>
 
 json_t *field_of_text(const char *text)
 {
-    if (!text)
-        return json_null();
-    if (text_is_utf8(slice_of_string(text)))
-        return json_string_nocheck(text);
+    return text ? json_string_nocheck(text) : json_null();
+}
+
+json_t *field_of_message(const char *text)
+{
+    if (!text || text_is_utf8(slice_of_string(text)))
+        return field_of_text(text);
     struct buf printable = {0};
     text_append_printable(&printable, text);
-    json_t *value = json_string_nocheck(buf_text(&printable));
+    json_t *value = field_of_text(buf_text(&printable));
     buf_free(&printable);
     return value;
 }
@@ -117,12 +121,6 @@ bool field_is_set(const json_t *object, const char *key)
     return value && !json_is_null(value);
 }
 
-static int append_piece(const char *piece, size_t size, void *out)
-{
-    buf_append(out, piece, size);
-    return 0;
-}
-
 bool field_read_items(const json_t *request, const char *key, const char *separators,
                       string_vec *items, struct error *error)
 {
@@ -146,6 +144,5 @@ bool field_read_items(const json_t *request, const char *key, const char *separa
 
 void field_append_json(struct buf *out, const json_t *value)
 {
-    /* Fifteen digits print 0.1 as it was typed. */
-    json_dump_callback(value, append_piece, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_text_append(out, value);
 }

@@ -7,8 +7,11 @@
 
 #include <jansson.h>
 
-/* JSON's null for NULL. Text that is not UTF-8, as a peer's may be, is made printable. */
+/* JSON's null for NULL. The text may hold any bytes, which jansson's own json_string(), json_pack()
+ * and json_dumps() refuse: see json_text.h. */
 json_t *field_of_text(const char *text);
+/* For text that only people read: if it is not UTF-8, it is made printable. */
+json_t *field_of_message(const char *text);
 json_t *field_of_texts(const string_vec *texts);
 /* In base 64. */
 json_t *field_of_bytes(struct slice bytes);
@@ -44,5 +47,5 @@ enum {
 bool field_read_items(const json_t *request, const char *key, const char *separators,
                       string_vec *items, struct error *error);
 
-/* On one line. */
+/* On one line. json_text_parse() reads it back. */
 void field_append_json(struct buf *out, const json_t *value);

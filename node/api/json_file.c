@@ -2,12 +2,21 @@
  * object's place is known. Only what lies between the objects is read here. */
 #include "node/api/json_file.h"
 
+#include "node/api/json_text.h"
+
 #include <ctype.h>
 #include <string.h>
 
+enum {
+    /* Of one object, which takes many times its size once it is parsed. */
+    MAX_OBJECT_BYTES = 16 << 20,
+    MAX_OBJECT_VALUES = 1100000, /* room for an array's indexes, one by one */
+    MAX_OBJECT_LISTS = 1000,
+    SYNTAX_CHECK_BYTES = 64 << 10,
+};
+
 struct parser {
     const char *at;
-    const char *end;
     const char *counted; /* up to where `line` is known */
     size_t line;
     const struct json_file *file;
@@ -18,14 +27,15 @@ struct parser {
 static size_t string_size(const char *at)
 {
     size_t size = 1;
-    while (at[size] && at[size] != '"' && at[size] != '\n')
-        size += at[size] == '\\' && at[size + 1] ? 2 : 1;
+    while (at[size += strcspn(at + size, "\"\\\n")] == '\\')
+        size += at[size + 1] ? 2 : 1;
     return size + (at[size] == '"');
 }
 
 static size_t comment_size(const char *at)
 {
-    if (at[0] == '#' || strncmp(at, "//", 2) == 0 || strncmp(at, "```", 3) == 0)
+    if (at[0] == '#' || (at[0] == '/' && at[1] == '/') ||
+        (at[0] == '`' && at[1] == '`' && at[2] == '`'))
         return strcspn(at, "\n");
     if (at[0] != '/' || at[1] != '*')
         return 0;
@@ -34,9 +44,12 @@ static size_t comment_size(const char *at)
 }
 
 /* People who write JSON by hand leave comments and trailing commas, and those who paste it leave
- * Markdown's fences. Those become spaces, so that everything else keeps its line. */
-static void blank_out_extras(char *text)
+ * Markdown's fences. Those become spaces, so that everything else keeps its line. Returns
+ * how many objects there are. */
+static size_t blank_out_extras(char *text)
 {
+    size_t count = 0;
+    size_t depth = 0;
     char *comma = NULL; /* with nothing but space after it so far */
     for (char *at = text; *at;) {
         size_t comment = comment_size(at);
@@ -46,13 +59,16 @@ static void blank_out_extras(char *text)
             continue;
         }
         if (at[0] == '/' && at[1] == '*')
-            return; /* never closed, which the parser reports */
+            break; /* never closed, which the parser reports */
         if (comma && (*at == ']' || *at == '}'))
             *comma = ' ';
         if (!isspace((unsigned char)*at))
             comma = *at == ',' ? at : NULL;
+        count += *at == '{' && depth++ == 0;
+        depth -= *at == '}' && depth > 0;
         at += *at == '"' ? string_size(at) : 1;
     }
+    return count;
 }
 
 /* Places are asked for in rising order. */
@@ -96,6 +112,42 @@ static bool refuse_syntax(const struct parser *parser, const json_error_t *probl
     return blame(parser, line + (size_t)MAX(problem->line, 1) - 1);
 }
 
+/* Of the object that starts here, or of the rest if it is never closed. 0 if it is over a limit. */
+static size_t object_size(const char *start)
+{
+    size_t values = 0;
+    size_t lists = 0;
+    size_t depth = 0;
+    const char *at = start;
+    do {
+        values += *at == ',';
+        lists += *at == '[' || *at == '{';
+        depth += *at == '{';
+        depth -= *at == '}';
+        at += *at == '"' ? string_size(at) : 1;
+        if (at - start > MAX_OBJECT_BYTES || values >= MAX_OBJECT_VALUES ||
+            lists > MAX_OBJECT_LISTS)
+            return 0;
+    } while (*at && depth > 0);
+    return (size_t)(at - start);
+}
+
+/* An object that lacks its brace also seems to go on without end. */
+static bool refuse_large(const struct parser *parser, size_t line)
+{
+    struct slice head = {(const uint8_t *)parser->at, strnlen(parser->at, SYNTAX_CHECK_BYTES)};
+    json_error_t problem;
+    json_t *object = json_text_parse(head, 0, &problem);
+    json_decref(object);
+    if (!object && problem.position < SYNTAX_CHECK_BYTES / 2)
+        return refuse_syntax(parser, &problem, line);
+    error_input(parser->error,
+                "the %s is too large: the limit is %d MiB of JSON, with %d values in %d lists; "
+                "put long texts in files",
+                parser->file->noun, MAX_OBJECT_BYTES >> 20, MAX_OBJECT_VALUES, MAX_OBJECT_LISTS);
+    return blame(parser, line);
+}
+
 static bool read_object(struct parser *parser)
 {
     const struct json_file *file = parser->file;
@@ -106,12 +158,14 @@ static bool read_object(struct parser *parser)
                     file->example, (int)MIN(strcspn(start, "\n"), 32), start);
         return blame(parser, line);
     }
+    struct slice text = {(const uint8_t *)start, object_size(start)};
+    if (text.size == 0)
+        return refuse_large(parser, line);
     json_error_t problem;
-    json_t *object = json_loadb(start, (size_t)(parser->end - start),
-                                JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
+    json_t *object = json_text_parse(text, JSON_REJECT_DUPLICATES, &problem);
     if (!object)
         return refuse_syntax(parser, &problem, line);
-    parser->at += problem.position;
+    parser->at += text.size;
     const char *bad_key = NULL;
     bool ok = file->visit(file->context, object, line, &bad_key, parser->error) ||
               blame(parser, line_of(parser, find_key(start, parser->at, bad_key)));
@@ -121,8 +175,10 @@ static bool read_object(struct parser *parser)
 
 bool json_file_parse(char *text, const struct json_file *file, struct error *error)
 {
-    blank_out_extras(text);
-    struct parser parser = {text, text + strlen(text), text, 1, file, error};
+    size_t expected = blank_out_extras(text);
+    if (file->expect && !file->expect(file->context, expected, error))
+        return false;
+    struct parser parser = {text, text, 1, file, error};
     size_t count = 0;
     size_t array_line = 0; /* of the one that is open */
     while (*(parser.at += strspn(parser.at, " \t\n,"))) {

@@ -13,6 +13,8 @@ struct json_file {
     bool (*visit)(void *context, json_t *object, size_t line, const char **bad_key,
                   struct error *error);
     void *context;
+    /* May be NULL. It is told first how many objects will come, to refuse too many at once. */
+    bool (*expect)(void *context, size_t count, struct error *error);
 };
 
 /* Visits each object, and refuses a text with none. An error starts with the line. Overwrites the

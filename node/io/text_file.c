@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -71,49 +72,84 @@ static bool wide_to_utf8(struct slice saved, struct encoding encoding, struct bu
     return true;
 }
 
-static bool append_lines(struct slice utf8, struct buf *text, struct error *error)
+/* The size of the line at `at`, without its end. In a script, a lone \r is data. */
+static size_t line_size(const char *at, bool is_script)
 {
-    if (utf8.size > 0 && utf8.data[utf8.size - 1] == END_OF_DOS_FILE)
-        utf8.size--;
-    for (size_t at = 0, number = 1; at < utf8.size; number++) {
+    size_t size = strcspn(at, is_script ? "\n" : "\r\n");
+    return size - (size > 0 && at[size] == '\n' && at[size - 1] == '\r');
+}
+
+/* In place, so that a large file is in memory once. */
+static bool tidy_lines(struct buf *text, bool any_bytes, struct error *error)
+{
+    if (text->size == 0)
+        return true;
+    char *start = (char *)text->data;
+    bool is_script = any_bytes && text_starts_with(start, "#!") && strchr(start, '\n');
+    if (!is_script && start[text->size - 1] == END_OF_DOS_FILE)
+        buf_truncate(text, text->size - 1);
+    const char *end = start + text->size;
+    char *kept = start;
+    size_t number = 1;
+    for (const char *at = start; at < end; number++) {
         /* On any line, since people join files with cat. */
-        while (utf8.size - at >= 3 && memcmp(utf8.data + at, "\xef\xbb\xbf", 3) == 0)
+        while (!is_script && text_starts_with(at, "\xef\xbb\xbf"))
             at += 3;
-        struct slice line = {utf8.data + at, 0};
-        for (; at < utf8.size && utf8.data[at] != '\n' && utf8.data[at] != '\r'; at++)
-            line.size++;
-        if (memchr(line.data, 0, line.size))
+        struct slice line = {(const uint8_t *)at, line_size(at, is_script)};
+        at += line.size;
+        if (at < end && !*at)
             return error_input(error, "line %zu holds a NUL byte, so this is not text", number);
-        if (!text_is_utf8(line))
+        if (!any_bytes && !text_is_utf8(line))
             return error_input(error, "line %zu is not valid UTF-8: save the file as UTF-8",
                                number);
-        buf_append(text, line.data, line.size);
-        if (at == utf8.size)
+        memmove(kept, line.data, line.size);
+        kept += line.size;
+        if (at == end)
             break;
-        buf_append(text, "\n", 1);
-        bool crlf = utf8.data[at] == '\r' && at + 1 < utf8.size && utf8.data[at + 1] == '\n';
-        at += crlf ? 2 : 1;
+        at += text_starts_with(at, "\r\n") ? 2 : 1;
+        *kept++ = '\n';
     }
+    buf_truncate(text, (size_t)(kept - start));
     return true;
+}
+
+/* Takes over what was saved. */
+static bool decode(struct buf *saved, bool any_bytes, struct buf *text, struct error *error)
+{
+    struct encoding encoding = detect_encoding(buf_slice(saved));
+    bool ok = true;
+    if (encoding.unit_size > 1) {
+        struct buf utf8 = {0};
+        ok = wide_to_utf8(buf_slice(saved), encoding, &utf8) ||
+             error_input(error, "it starts like UTF-%zu, but is not: save it as UTF-8",
+                         encoding.unit_size * 8);
+        buf_free(saved);
+        *saved = utf8;
+    }
+    ok = ok && tidy_lines(saved, any_bytes, error);
+    if (ok && !text->data) {
+        *text = *saved;
+        return true;
+    }
+    if (ok)
+        buf_append(text, saved->data, saved->size);
+    buf_free(saved);
+    return ok;
 }
 
 bool text_file_decode(struct slice saved, struct buf *text, struct error *error)
 {
-    struct encoding encoding = detect_encoding(saved);
-    if (encoding.unit_size == 1)
-        return append_lines(saved, text, error);
-    struct buf utf8 = {0};
-    bool ok = wide_to_utf8(saved, encoding, &utf8)
-                  ? append_lines(buf_slice(&utf8), text, error)
-                  : error_input(error, "it starts like UTF-%zu, but is not: save it as UTF-8",
-                                encoding.unit_size * 8);
-    buf_free(&utf8);
-    return ok;
+    struct buf copy = {0};
+    buf_append(&copy, saved.data, saved.size);
+    return decode(&copy, false, text, error);
 }
 
 static bool read_all(int fd, size_t max_bytes, struct buf *saved, struct error *error)
 {
-    for (;;) {
+    struct stat status;
+    bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    size_t known_bytes = is_file ? (size_t)status.st_size : 0;
+    while (MAX(known_bytes, saved->size) <= max_bytes) {
         size_t before = saved->size;
         ssize_t got = read(fd, buf_extend(saved, READ_BYTES), READ_BYTES);
         buf_truncate(saved, before + (size_t)MAX(got, 0));
@@ -121,31 +157,48 @@ static bool read_all(int fd, size_t max_bytes, struct buf *saved, struct error *
             return true;
         if (got < 0 && errno != EINTR)
             return error_input(error, "cannot read it: %s", strerror(errno));
-        if (saved->size > max_bytes)
-            return error_input(error, "it is larger than the limit of %zu bytes", max_bytes);
     }
+    return error_input(error, "it is larger than the limit of %zu bytes", max_bytes);
+}
+
+static bool read_fd(int fd, const char *name, size_t max_bytes, bool any_bytes, struct buf *text,
+                    struct error *error)
+{
+    struct buf saved = {0};
+    if (!read_all(fd, max_bytes, &saved, error))
+        buf_free(&saved);
+    else if (decode(&saved, any_bytes, text, error))
+        return true;
+    return error_prefix(error, "%s", name);
+}
+
+static bool read_path(const char *path, size_t max_bytes, bool any_bytes, struct buf *text,
+                      struct error *error)
+{
+    if (strcmp(path, "-") == 0)
+        return read_fd(STDIN_FILENO, text_file_name(path), max_bytes, any_bytes, text, error);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_input(error, "cannot open %s: %s", path, strerror(errno));
+    bool ok = read_fd(fd, path, max_bytes, any_bytes, text, error);
+    close(fd);
+    return ok;
 }
 
 bool text_file_read_fd(int fd, const char *name, size_t max_bytes, struct buf *text,
                        struct error *error)
 {
-    struct buf saved = {0};
-    bool ok =
-        read_all(fd, max_bytes, &saved, error) && text_file_decode(buf_slice(&saved), text, error);
-    buf_free(&saved);
-    return ok || error_prefix(error, "%s", name);
+    return read_fd(fd, name, max_bytes, false, text, error);
 }
 
 bool text_file_read(const char *path, size_t max_bytes, struct buf *text, struct error *error)
 {
-    if (strcmp(path, "-") == 0)
-        return text_file_read_fd(STDIN_FILENO, text_file_name(path), max_bytes, text, error);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_input(error, "cannot open %s: %s", path, strerror(errno));
-    bool ok = text_file_read_fd(fd, path, max_bytes, text, error);
-    close(fd);
-    return ok;
+    return read_path(path, max_bytes, false, text, error);
+}
+
+bool text_file_read_bytes(const char *path, size_t max_bytes, struct buf *text, struct error *error)
+{
+    return read_path(path, max_bytes, true, text, error);
 }
 
 const char *text_file_name(const char *path)

@@ -9,6 +9,10 @@
 
 /* "-" is standard input. An error names the file. */
 bool text_file_read(const char *path, size_t max_bytes, struct buf *text, struct error *error);
+/* For files that describe jobs: bytes that are not UTF-8 pass as they are. A script that starts
+ * with #! is changed in no other way than from \r\n to \n. */
+bool text_file_read_bytes(const char *path, size_t max_bytes, struct buf *text,
+                          struct error *error);
 /* For a caller that checks the file before reading it. `name` is for errors. */
 bool text_file_read_fd(int fd, const char *name, size_t max_bytes, struct buf *text,
                        struct error *error);

@@ -90,7 +90,6 @@ TEST(mistakes_name_the_nearest_right_thing)
     assert_refused(LINE("nodes", "--priority", "1"), "shoal nodes --help");
     assert_refused(LINE("submit", "--name", "--", "true"), "--name needs a value");
     assert_refused(LINE("submit", "--name="), "--name: the value is empty");
-    assert_refused(LINE("submit", "--name", "caf\xe9"), "UTF-8");
     assert_refused(LINE("submit", "--cpus", "0"), "--cpus: '0'");
     assert_refused(LINE("submit", "--hold=maybe"), "maybe");
     assert_refused(LINE("show"), "usage: shoal show");

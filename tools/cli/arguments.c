@@ -52,9 +52,6 @@ static bool take_value(struct arguments *arguments, const struct choice *choice,
                        struct error *error)
 {
     const struct option *option = choice->option;
-    /* A job's texts travel as JSON. Paths that stay on this machine may hold any bytes. */
-    if (choice->target == &arguments->job && !text_is_utf8(slice_of_string(value)))
-        return error_input(error, "--%s: '%.200s' is not valid UTF-8", option->name, value);
     if (choice->target != arguments)
         vec_push(&arguments->typed, (struct typed_option){option, value});
     return !choice->target || option_set(option, choice->target, value, error) ||

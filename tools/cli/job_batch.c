@@ -41,8 +41,6 @@ static bool complete_variable(char **variable, struct error *error)
     if (!value)
         return error_input(error, "--env: %.64s is not set here: export it, or write %.64s=VALUE",
                            *variable, *variable);
-    if (!text_is_utf8(slice_of_string(value)))
-        return error_input(error, "--env %.64s: its value is not valid UTF-8", *variable);
     struct buf pair = {0};
     buf_printf(&pair, "%s=%s", *variable, value);
     free(*variable);
@@ -64,9 +62,6 @@ static void append_path(struct buf *out, const char *path)
 static bool complete_directory(const char *directory, char **cwd, struct error *error)
 {
     bool is_relative = !*cwd || **cwd != '/';
-    if (is_relative && directory && !text_is_utf8(slice_of_string(directory)))
-        return error_input(error, "the path of this directory is not valid UTF-8: submit from "
-                                  "another, or give an absolute --cwd");
     if (!*cwd)
         return true;
     if (is_relative && !directory)
@@ -83,12 +78,6 @@ static bool complete_directory(const char *directory, char **cwd, struct error *
 bool job_batch_complete_job(const struct job_batch *batch, struct job_spec *spec,
                             struct error *error)
 {
-    vec_each (word, &spec->command)
-        if (!text_is_utf8(slice_of_string(*word)))
-            return error_input(error,
-                               "the argument '%.200s' is not valid UTF-8: put it in a script, and "
-                               "submit that",
-                               *word);
     vec_each (variable, &spec->env)
         if (!complete_variable(variable, error))
             return false;

@@ -83,7 +83,7 @@ bool job_file_read(const char *path, const string_vec *arguments, const typed_op
                    struct job_batch *batch, struct error *error)
 {
     struct buf file = {0};
-    bool ok = text_file_read(path, MAX_JOB_FILE_BYTES, &file, error);
+    bool ok = text_file_read_bytes(path, MAX_JOB_FILE_BYTES, &file, error);
     char *text = buf_take_text(&file);
     batch->place.file = text_file_name(path);
     if (ok && arguments->count > 0 && import_format_of(text) != IMPORT_SLURM)

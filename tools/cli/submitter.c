@@ -1,0 +1,72 @@
+#include "tools/cli/submitter.h"
+
+#include "gossip/base/text.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+static const char *const program_variables[] = {
+    "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH",
+    /* Without these two, a module's program would load the system's libraries. */
+    "LD_LIBRARY_PATH", "PYTHONHOME",
+    "PYENV_VERSION", /* pyenv's `python` is a script that chooses by it */
+};
+
+static int64_t soft_limit(int resource)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0)
+        return NOT_GIVEN;
+    return (int64_t)MIN(limit.rlim_cur, (rlim_t)NO_LIMIT);
+}
+
+void submitter_init(struct submitter *submitter)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    struct utsname system;
+    *submitter = (struct submitter){
+        .architecture = uname(&system) == 0 ? alloc_string(system.machine) : NULL,
+        .umask = (int32_t)mask,
+        .stack_limit = soft_limit(RLIMIT_STACK),
+        .core_limit = soft_limit(RLIMIT_CORE),
+    };
+    for (size_t i = 0; i < COUNT_OF(program_variables); i++) {
+        const char *value = getenv(program_variables[i]);
+        if (!value || !*value)
+            continue;
+        struct buf variable = {0};
+        buf_printf(&variable, "%s=%s", program_variables[i], value);
+        vec_push(&submitter->program_env, buf_take_text(&variable));
+    }
+}
+
+/* What a task was given for its own size and life. The jobs that it submits get their own. */
+static bool is_default_of_task(const char *variable)
+{
+    const char *cpus = getenv("SHOAL_CPUS");
+    const char *value = variable + strcspn(variable, "=");
+    const char *threads = strstr(variable, "_THREADS=");
+    return cpus && (text_starts_with(variable, "TMPDIR=") ||
+                    (threads && threads < value && strcmp(value + 1, cpus) == 0));
+}
+
+bool submitter_variable_is_local(const char *variable)
+{
+    static const char *const starts[] = {
+        "_=", "PWD=", "OLDPWD=", "SHLVL=", "HOSTNAME=", "CUDA_VISIBLE_DEVICES=", "SHOAL_", "SLURM_",
+    };
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (text_starts_with(variable, starts[i]))
+            return true;
+    return is_default_of_task(variable);
+}
+
+void submitter_append_environment(struct buf *out)
+{
+    for (char **variable = environ; *variable; variable++)
+        if (**variable != '=' && strchr(*variable, '=') && !submitter_variable_is_local(*variable))
+            buf_append(out, *variable, strlen(*variable) + 1);
+}
