@@ -1,6 +1,7 @@
 #include "tests/unit/runner_rig.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 static enum output_result read_at(struct rig *rig, uint32_t task, uint64_t offset, size_t most,
                                   uint64_t *size)
@@ -48,14 +49,22 @@ RIG_TEST(output_is_complete_when_the_end_is_reported)
     }
 }
 
-RIG_TEST(output_beyond_the_cap_is_cut_and_the_task_goes_on)
+RIG_TEST(output_beyond_the_cap_loses_its_middle_and_the_task_goes_on)
 {
     uint32_t task = rig_shell(rig, "head -c 70000000 /dev/zero && echo done >&2");
     assert_true(attempt_succeeded(rig_await_end(rig, task)));
     assert_string_equal(rig_output(rig, task, OUTPUT_STDERR), "done\n");
-    read_at(rig, task, MAX_OUTPUT_BYTES, 1000, NULL);
-    assert_contains(buf_text(&rig->text), "output cut at 64 MiB");
-    assert_int_equal(strlen(buf_text(&rig->text)), rig->text.size);
+    uint64_t resumes;
+    assert_int_equal(read_at(rig, task, MAX_OUTPUT_BYTES / 2 - 10, 1000, &resumes), OUTPUT_READ);
+    assert_int_equal(rig->text.size, 10);
+    assert_int_equal(read_at(rig, task, MAX_OUTPUT_BYTES / 2, 1000, &resumes), OUTPUT_GAP);
+    uint64_t size;
+    assert_int_equal(read_at(rig, task, resumes, SIZE_MAX, &size), OUTPUT_READ);
+    assert_int_equal(size, 70000000);
+    assert_int_equal(resumes + rig->text.size, size);
+    assert_in_range(rig->text.size, MAX_OUTPUT_BYTES / 2 - OUTPUT_SEGMENT_BYTES,
+                    MAX_OUTPUT_BYTES / 2);
+    assert_int_equal(rig_end(rig, task)->stream_bytes[1], size);
 }
 
 RIG_TEST(a_full_disk_loses_output_but_not_the_task)
@@ -77,8 +86,24 @@ RIG_TEST(a_full_disk_loses_output_but_not_the_task)
     const struct attempt_end *end = rig_await_end(rig, task);
     assert_true(attempt_succeeded(end));
     assert_contains(end->detail, "output was lost");
-    assert_contains(rig_output(rig, task, OUTPUT_STDOUT), "bytes of output were lost here");
-    assert_contains(buf_text(&rig->text), "after\n");
+    assert_int_equal(end->stream_bytes[1], 1000006);
+    assert_int_equal(strlen(rig_output(rig, task, OUTPUT_STDOUT)), 5000);
+    assert_int_equal(read_at(rig, task, 5000, 10, NULL), OUTPUT_GAP);
+    read_at(rig, task, 1000000, 10, NULL);
+    assert_string_equal(buf_text(&rig->text), "after\n");
+}
+
+RIG_TEST(a_stream_in_one_long_file_is_read_whole)
+{
+    rig_run(rig, "echo one");
+    struct attempt_id id = rig_attempt(1);
+    char *path = output_stream_path(rig->data_dir, &id, OUTPUT_STDOUT);
+    assert_int_equal(truncate(path, 3L * OUTPUT_SEGMENT_BYTES), 0);
+    assert_int_equal(read_at(rig, 1, 1, SIZE_MAX, NULL), OUTPUT_READ);
+    assert_int_equal(rig->text.size, 3 * OUTPUT_SEGMENT_BYTES - 1);
+    output_remove_stream(path);
+    assert_int_equal(read_at(rig, 1, 0, 10, NULL), OUTPUT_REMOVED);
+    free(path);
 }
 
 static bool is_job(void *context, job_id job)
@@ -111,8 +136,9 @@ int main(int argc, char **argv)
         RIG_CASE(a_silent_task_costs_no_file),
         RIG_CASE(output_can_be_read_while_the_task_runs),
         RIG_CASE(output_is_complete_when_the_end_is_reported),
-        RIG_CASE(output_beyond_the_cap_is_cut_and_the_task_goes_on),
+        RIG_CASE(output_beyond_the_cap_loses_its_middle_and_the_task_goes_on),
         RIG_CASE(a_full_disk_loses_output_but_not_the_task),
+        RIG_CASE(a_stream_in_one_long_file_is_read_whole),
         RIG_CASE(output_goes_with_its_job),
     };
     return rig_main(argc, argv, tests, COUNT_OF(tests));

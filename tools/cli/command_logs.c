@@ -1,5 +1,4 @@
 /* logs: each task's output in turn. */
-#include "node/api/index_list.h"
 #include "node/core/job.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/print.h"
@@ -8,40 +7,82 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-enum {
-    MAX_NAMED_RANGES = 50
-};
-
 struct reading {
     struct stream stream;
     bool is_whole_job;
     int64_t unstarted; /* counted down, since the agent skips pages of such tasks */
     enum output_stream which;
+    uint32_t attempt; /* 0 for the one that counts */
+    bool has_printed;
     char *redirect; /* the job's pattern for that stream, or NULL */
     bool some_could_not_start;
 };
 
-static bool may_run_again(const json_t *task)
+static bool print_attempt(struct reading *reading, const json_t *attempt, struct error *error)
 {
-    for (enum job_state state = STATE_PENDING; state <= STATE_RUNNING; state++)
-        if (strcmp(field_text(task, "state"), job_state_name(state)) == 0)
-            return true;
-    return false;
+    if (strcmp(field_text(attempt, "ending"), ending_name(ENDING_CANNOT_START)) == 0)
+        reading->some_could_not_start = true;
+    if (!field_is_set(attempt, "locator"))
+        return true;
+    reading->unstarted--;
+    reading->has_printed = true;
+    return stream_attempt(&reading->stream, attempt, error);
+}
+
+/* NULL with an error. The caller frees the task's answer. */
+static json_t *ask_about(struct reading *reading, const char *operation, const json_t *task,
+                         const json_t *seen, struct error *error)
+{
+    json_t *request = task_request(reading->stream.job, operation, task);
+    json_object_set(request, "locator", json_object_get(seen, "locator"));
+    return client_ask(reading->stream.client, request, ASK_WAIT, error);
+}
+
+/* Each attempt that comes after the task's present one, until the task is over. With --attempt,
+ * only that one. */
+static bool follow_later_attempts(struct reading *reading, json_t *task, struct error *error)
+{
+    json_t *seen = json_incref(task);
+    bool ok = true;
+    while (ok && (!reading->attempt || field_integer(seen, "attempt") < reading->attempt)) {
+        json_t *next = ask_about(reading, "follow", task, seen, error);
+        ok = next;
+        if (!next || json_is_null(next))
+            break;
+        if (!reading->attempt)
+            stream_announce(next, field_integer(seen, "attempt"));
+        if (!reading->attempt || field_integer(next, "attempt") == reading->attempt)
+            ok = print_attempt(reading, next, error);
+        json_decref(seen);
+        seen = next;
+    }
+    json_decref(seen);
+    return ok;
+}
+
+static bool print_numbered_attempt(struct reading *reading, const json_t *task, struct error *error)
+{
+    json_t *whole = NULL;
+    if (task_omits_attempt(task, reading->attempt)) {
+        whole = ask_about(reading, "tasks", task, NULL, error);
+        if (!whole)
+            return false;
+        task = json_array_get(json_object_get(whole, "tasks"), 0);
+    }
+    json_t *attempt = task_find_attempt(task, reading->attempt);
+    bool ok = print_attempt(reading, attempt, error);
+    json_decref(attempt);
+    json_decref(whole);
+    return ok;
 }
 
 static bool print_task(struct reading *reading, json_t *task, struct error *error)
 {
-    struct stream *stream = &reading->stream;
-    if (strcmp(field_text(task, "ending"), ending_name(ENDING_CANNOT_START)) == 0)
-        reading->some_could_not_start = true;
-    if (field_is_set(task, "locator")) {
-        reading->unstarted--;
-        if (!stream_attempt(stream, task, error))
-            return false;
-    }
-    if (!stream->follow || !may_run_again(task))
-        return true;
-    return stream_later_attempts(stream, (uint32_t)field_integer(task, "index"), task, error);
+    bool ok = reading->attempt ? print_numbered_attempt(reading, task, error)
+                               : print_attempt(reading, task, error);
+    if (!ok || !reading->stream.follow || !task_may_run_again(task))
+        return ok;
+    return follow_later_attempts(reading, task, error);
 }
 
 static bool print_page(void *context, json_t *page, struct error *error)
@@ -64,25 +105,26 @@ static bool print_page(void *context, json_t *page, struct error *error)
 
 static void report_gaps(const struct reading *reading, const struct arguments *arguments)
 {
-    if (reading->unstarted > 0 && !arguments->follow)
+    if (reading->attempt && reading->unstarted > 0)
+        print_note("%" PRId64 " %s had no attempt %" PRIu32 ": 'shoal show %s' lists the attempts",
+                   reading->unstarted, reading->unstarted == 1 ? "task has" : "tasks have",
+                   reading->attempt, arguments->words.items[0]);
+    else if (reading->unstarted > 0 && !arguments->follow)
         print_note("%" PRId64 " %s not started", reading->unstarted,
                    reading->unstarted == 1 ? "task has" : "tasks have");
     if (reading->some_could_not_start && !arguments->standard_error)
         print_note("the command could not start: 'shoal logs %s --stderr' says why",
                    arguments->words.items[0]);
-    if (reading->stream.missing.count > 0) {
-        struct buf indexes = {0};
-        index_list_format(&indexes, &reading->stream.missing, false, MAX_NAMED_RANGES);
-        print_note("output is missing for index %s", buf_text(&indexes));
-        buf_free(&indexes);
-    }
+    stream_report_missing(&reading->stream);
 }
 
 bool command_logs(struct invocation *it, struct error *error)
 {
     const struct arguments *arguments = &it->arguments;
     struct target target;
-    if (!target_parse(arguments->words.items[0], &target, error))
+    struct logs_choices choices = {0};
+    if (!target_parse(arguments->words.items[0], &target, error) ||
+        !arguments_apply_own(arguments, &choices, error))
         return false;
     struct reading reading = {{&it->client,
                                target.job,
@@ -92,6 +134,7 @@ bool command_logs(struct invocation *it, struct error *error)
                                .away = json_object()},
                               .is_whole_job = !target.has_index,
                               .unstarted = target.has_index,
+                              .attempt = choices.attempt,
                               .which = arguments->standard_error ? OUTPUT_STDERR : OUTPUT_STDOUT};
     reading.stream.fds[reading.which] = STDOUT_FILENO;
     json_t *request = request_about("tasks", &arguments->words, error);
@@ -101,7 +144,7 @@ bool command_logs(struct invocation *it, struct error *error)
         print_json_end(reading.stream.json_items, "");
     if (ok)
         report_gaps(&reading, arguments);
-    it->exit_status = reading.stream.missing.count > 0;
+    it->exit_status = reading.stream.missing.count > 0 || (reading.attempt && !reading.has_printed);
     free(reading.redirect);
     json_decref(reading.stream.away);
     ranges_free(&reading.stream.missing);

@@ -1,20 +1,36 @@
-/* run: submits a job, streams its output, and ends as it did. */
-#include "node/api/index_list.h"
-#include "node/api/job_options.h"
+/* run: submits a job, streams its output, and ends as it did. It lists the tasks a page at a time,
+ * from the first that is not over, so that a quick array costs about what `logs` does. */
 #include "node/core/job.h"
 #include "node/io/clock.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/print.h"
-#include "tools/cli/stream.h"
+#include "tools/cli/run_printer.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <poll.h>
 #include <unistd.h>
 
 enum {
     EXIT_BY_SIGNAL = 128,
-    QUIET_WAIT_MS = 2000, /* for a start, before `run` says why there is none */
+    QUIET_WAIT_MS = 2000,   /* for a start, before `run` says why there is none */
+    LOOK_AGAIN_MS = 10000,  /* for attempts that began and ended unseen */
+    ATTACH_AFTER_MS = 1000, /* a short job needs no second connection */
+    MIN_PAGE_TASKS = 64,
+    REST_FACTOR = 4, /* a listing reads all the job's records, so a rest follows in proportion */
+};
+
+struct run_state {
+    struct invocation *it;
+    struct printer printer;
+    json_t *job; /* as the first page described it */
+    bool has_fresh_job;
+    int64_t turn;       /* the lowest index that is not over */
+    int64_t page_tasks; /* how many to list; 0 to go on with the agent's list */
+    int64_t rest_until_ms;
+    bool has_started; /* or `run` has said why not */
+    bool is_over;
 };
 
 static volatile sig_atomic_t caught_signal;
@@ -36,14 +52,17 @@ static void catch_signals(void)
     signal(SIGPIPE, SIG_IGN);
 }
 
-/* Also says what the task's own output cannot have said. */
-static int exit_status_of(const json_t *shown, const char *name)
+static int failure_status_of(const json_t *attempt)
 {
-    const json_t *job = json_object_get(shown, "job");
-    const json_t *task = json_array_get(json_object_get(shown, "tasks"), 0);
+    int64_t exit_code = field_integer(attempt, "exit_code");
+    return exit_code > 0 && exit_code <= UINT8_MAX ? (int)exit_code : 1;
+}
+
+/* Also says what the task's own output cannot have said. */
+static int exit_status_of(const json_t *job, const json_t *task, const char *name)
+{
     const char *state = field_text(task, "state");
     const char *ending = field_text(task, "ending");
-    int exit_code = (int)field_integer(task, "exit_code");
     if (strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0)
         return 0;
     if (field_is_set(job, "failed_dependency")) {
@@ -63,84 +82,178 @@ static int exit_status_of(const json_t *shown, const char *name)
         print_note("%s was killed on %s: %s", name, field_text(task, "node"),
                    strsignal((int)field_integer(task, "signal")));
     }
-    return exit_code > 0 && exit_code <= UINT8_MAX ? exit_code : 1;
+    return failure_status_of(task);
 }
 
-static json_t *ask_about_job(const struct stream *stream, const char *operation,
-                             struct error *error)
+static json_t *request_about_job(job_id job, const char *operation)
 {
-    json_t *request = json_pack("{s:s,s:[s],s:i}", "op", operation, "ids",
-                                job_id_format(stream->job).text, "limit", 1);
-    return client_ask(stream->client, request, ASK_QUERY, error);
+    return json_pack("{s:s,s:[s]}", "op", operation, "ids", job_id_format(job).text);
 }
 
-/* A reused key names a job whose tasks need not be those of this command line. */
-static bool adopt_tasks(const struct stream *stream, struct job_spec *spec, struct error *error)
+/* Tells the tasks' runners that their reader is still there, also while it is blocked or stopped.
+ */
+static void stay_attached(struct companion *companion)
 {
-    json_t *shown = ask_about_job(stream, "show", error);
-    const json_t *job = json_object_get(shown, "job");
-    spec->is_array = field_is_set(job, "array");
-    struct ranges tasks;
-    bool ok = shown && index_list_parse(spec->is_array ? field_text(job, "array") : "0", &tasks,
-                                        &spec->descending, error);
-    if (ok) {
-        ranges_free(&spec->tasks);
-        spec->tasks = tasks;
-        ranges_free(&spec->indexes);
-        spec->chunk = (uint32_t)field_integer(job, "chunk");
-        ok = spec_cut_chunks(spec, error);
+    const job_id *job = companion->context;
+    while (companion_pause(companion, -1, ATTACH_AFTER_MS))
+        client_tell(&companion->client, request_about_job(*job, "attach"), ASK_WAIT, NULL);
+}
+
+static json_t *list_tasks(struct run_state *run, struct error *error)
+{
+    int64_t rest_ms = run->rest_until_ms - clock_now_ms();
+    if (rest_ms > 0 && run->page_tasks && !caught_signal)
+        poll(NULL, 0, (int)MIN(rest_ms, LOOK_AGAIN_MS));
+    int64_t began_ms = clock_now_ms();
+    json_t *request = request_about_job(run->printer.stream.job, "tasks");
+    field_set_flag(request, "follow", true);
+    field_set_integer(request, "from", run->turn);
+    if (run->page_tasks)
+        field_set_integer(request, "limit", run->page_tasks);
+    json_t *page = client_ask(&run->it->client, request, ASK_QUERY, error);
+    if (!run->job)
+        run->job = json_incref(json_object_get(page, "job"));
+    if (field_is_set(run->job, "array"))
+        run->rest_until_ms = clock_now_ms() + REST_FACTOR * (clock_now_ms() - began_ms);
+    return page;
+}
+
+/* A dependency may have failed since the first page. */
+static void refresh_job(struct run_state *run)
+{
+    json_t *request = request_about_job(run->printer.stream.job, "tasks");
+    field_set_integer(request, "limit", 1);
+    json_t *page = client_ask(&run->it->client, request, ASK_QUERY, NULL);
+    json_object_update(run->job, json_object_get(page, "job"));
+    run->has_fresh_job = true;
+    json_decref(page);
+}
+
+static void conclude_task(struct run_state *run, const json_t *task)
+{
+    for (size_t i = 0; i < json_array_size(json_object_get(task, "attempts")); i++) {
+        json_t *attempt = task_attempt_at(task, i);
+        printer_conclude(&run->printer, attempt);
+        json_decref(attempt);
     }
-    json_decref(shown);
+    if (!run->has_fresh_job &&
+        strcmp(field_text(task, "state"), job_state_name(STATE_CANCELLED)) == 0)
+        refresh_job(run);
+    struct buf name = {0};
+    buf_printf(&name, "job %s", job_id_format(run->printer.stream.job).text);
+    if (field_is_set(run->job, "array"))
+        buf_printf(&name, ":%" PRId64, field_integer(task, "index"));
+    int status = exit_status_of(run->job, task, buf_text(&name));
+    if (run->it->exit_status == 0)
+        run->it->exit_status = status;
+    buf_free(&name);
+}
+
+/* No later attempt has started, since each waits until it is offered its input. */
+static bool give_up_spent_input(struct run_state *run, const json_t *attempt, struct error *error)
+{
+    job_id job = run->printer.stream.job;
+    const char *ending = attempt_has_result(attempt) ? field_text(attempt, "state") : "lost";
+    print_note("job %s is not started again after attempt %" PRId64 " on %s (%s), since that has "
+               "read some of its standard input from a pipe: redirect a file to allow retries",
+               job_id_format(job).text, field_integer(attempt, "attempt"),
+               field_text(attempt, "node"), ending);
+    run->it->exit_status = failure_status_of(attempt);
+    run->is_over = true;
+    return client_tell(&run->it->client, request_about_job(job, "cancel"), ASK_QUERY, error);
+}
+
+/* Sets `*followed` if an attempt was running, which makes the task's description out of date. */
+static bool print_attempts(struct run_state *run, const json_t *task, bool *followed,
+                           struct error *error)
+{
+    const struct feeder *feeder = &run->printer.feeder;
+    size_t count = json_array_size(json_object_get(task, "attempts"));
+    int64_t last_number = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count && !*followed && !run->is_over; i++) {
+        json_t *attempt = task_attempt_at(task, i);
+        *followed = task_may_run_again(attempt);
+        ok = printer_print(&run->printer, attempt, last_number, error);
+        bool was_fed =
+            strcmp(field_text(attempt, "locator"), field_text(feeder->attempt, "locator")) == 0;
+        if (ok && !*followed && was_fed && feeder_is_spent(feeder) && task_may_run_again(task))
+            ok = give_up_spent_input(run, attempt, error);
+        last_number = field_integer(attempt, "attempt");
+        run->has_started = true;
+        json_decref(attempt);
+    }
     return ok;
 }
 
-/* Returns the task's first attempt if that comes soon. If not, it says what the job waits for. */
-static json_t *await_start(const struct stream *stream, uint32_t index)
+static void explain_wait(struct run_state *run)
 {
-    struct client *client = stream->client;
-    client->deadline_ms = clock_now_ms() + QUIET_WAIT_MS;
-    json_t *task = client_ask(client, stream_request(stream, "follow", index), ASK_WAIT, NULL);
-    client->deadline_ms = NEVER;
-    if (task || caught_signal)
-        return task;
-    json_t *why = ask_about_job(stream, "why", NULL);
+    job_id job = run->printer.stream.job;
+    json_t *why = client_ask(&run->it->client, request_about_job(job, "why"), ASK_QUERY, NULL);
     const char *reason = field_text(why, "reason");
     if (why && strcmp(reason, "running") != 0 && strcmp(reason, "finished") != 0)
-        print_note("job %s has not started (%s): %s", job_id_format(stream->job).text, reason,
+        print_note("job %s has not started (%s): %s", job_id_format(job).text, reason,
                    field_text(why, "detail"));
     json_decref(why);
-    return NULL;
+    run->has_started = true;
 }
 
-static bool stream_task(struct stream *stream, uint32_t index, bool is_first, struct error *error)
+/* Later tasks may hold the slots that this one needs, so those that wait for us are let go on. */
+static bool await_turn(struct run_state *run, const json_t *task, int64_t quiet_until_ms,
+                       struct error *error)
 {
-    json_t *first = is_first ? await_start(stream, index) : NULL;
-    bool ok = (!json_is_object(first) || stream_attempt(stream, first, error)) &&
-              stream_later_attempts(stream, index, first, error);
-    json_decref(first);
-    return ok;
+    for (;;) {
+        json_t *request = task_request(run->printer.stream.job, "turn", task);
+        field_set_integer(request, "timeout_ms",
+                          run->has_started ? LOOK_AGAIN_MS
+                                           : MAX(quiet_until_ms - clock_now_ms(), 0));
+        json_t *answer = client_ask(&run->it->client, request, ASK_WAIT, error);
+        const json_t *blocked = json_object_get(answer, "blocked");
+        bool is_later = field_integer(blocked, "index") > field_integer(task, "index");
+        bool ok = answer && (!is_later || printer_unblock(&run->printer, blocked, error));
+        if (ok && !blocked && !run->has_started && !field_flag(answer, "ready"))
+            explain_wait(run);
+        json_decref(answer);
+        if (!ok || !is_later)
+            return ok;
+    }
 }
 
-static bool run_task(struct invocation *it, struct stream *stream, uint32_t index,
-                     struct error *error)
+static bool print_page(struct run_state *run, const json_t *page, int64_t quiet_until_ms,
+                       struct error *error)
 {
-    bool is_first = index == ranges_items(&it->arguments.job.tasks)[0].first;
-    if (!stream_task(stream, index, is_first, error))
-        return false;
-    json_t *shown =
-        client_ask(&it->client, stream_request(stream, "show", index), ASK_QUERY, error);
-    if (!shown)
-        return false;
-    struct buf name = {0};
-    buf_printf(&name, "job %s", job_id_format(stream->job).text);
-    if (it->arguments.job.is_array)
-        buf_printf(&name, ":%" PRIu32, index);
-    int status = exit_status_of(shown, buf_text(&name));
-    if (it->exit_status == 0)
-        it->exit_status = status;
-    buf_free(&name);
-    json_decref(shown);
+    const json_t *tasks = json_object_get(page, "tasks");
+    for (size_t i = 0; i < json_array_size(tasks); i++) {
+        const json_t *task = json_array_get(tasks, i);
+        bool followed = false;
+        if (!print_attempts(run, task, &followed, error))
+            return false;
+        if (followed || run->is_over || task_may_run_again(task)) {
+            run->turn = field_integer(task, "index");
+            run->page_tasks = MAX(MIN_PAGE_TASKS, 4 * (int64_t)i);
+            return followed || run->is_over || await_turn(run, task, quiet_until_ms, error);
+        }
+        conclude_task(run, task);
+    }
+    run->is_over = !field_is_set(page, "next");
+    run->turn = field_integer(page, "next");
+    run->page_tasks = 0;
     return true;
+}
+
+static bool print_job(struct run_state *run, struct error *error)
+{
+    int64_t quiet_until_ms = clock_now_ms() + QUIET_WAIT_MS;
+    struct companion presence;
+    bool ok = companion_start(&presence, &run->it->client, stay_attached, &run->printer.stream.job,
+                              error);
+    while (ok && !run->is_over) {
+        json_t *page = list_tasks(run, error);
+        ok = page && print_page(run, page, quiet_until_ms, error);
+        json_decref(page);
+    }
+    companion_stop(&presence);
+    return ok;
 }
 
 static bool cancel_run(struct invocation *it, job_id job, int signal_number, struct error *error)
@@ -160,31 +273,55 @@ static bool cancel_run(struct invocation *it, job_id job, int signal_number, str
     return true;
 }
 
+/* A signal no longer cancels it, since its tasks are over. */
+static bool await_outputs(struct invocation *it, const struct stream *stream, struct error *error)
+{
+    bool are_home = false;
+    bool ok = outputs_await(&it->client, stream->job, &are_home, error);
+    if (!ok && caught_signal)
+        it->exit_status = EXIT_BY_SIGNAL + caught_signal;
+    else if (it->exit_status == 0 && (!are_home || stream->missing.count > 0))
+        it->exit_status = 1;
+    return ok || caught_signal;
+}
+
+static bool follow_job(struct run_state *run, const json_t *submitted, struct error *error)
+{
+    struct invocation *it = run->it;
+    struct stream *stream = &run->printer.stream;
+    if (!job_id_parse(field_item_text(json_object_get(submitted, "ids"), 0), &stream->job))
+        return error_failed(error, "the agent gave no job id");
+    run->printer.feeder.job = stream->job;
+    /* A reused key may name a job of an earlier version. */
+    run->printer.knows_sizes = !it->arguments.job.idempotency_key;
+    /* Of a redirected standard error, the captured one says so itself. */
+    stream->redirects[OUTPUT_STDOUT] = it->arguments.job.stdout_path;
+    it->client.interrupted = &caught_signal;
+    bool ok = print_job(run, error);
+    if (!ok && (caught_signal || stream->write_failure == EPIPE))
+        return cancel_run(it, stream->job, caught_signal ? caught_signal : SIGPIPE, error);
+    stream_report_missing(stream);
+    return (ok && await_outputs(it, stream, error)) ||
+           error_prefix(error, "job %s", job_id_format(stream->job).text);
+}
+
 bool command_run(struct invocation *it, struct error *error)
 {
+    struct run_state run = {it,
+                            {{&it->client, .fds = {STDOUT_FILENO, STDERR_FILENO}, .follow = true,
+                              .consume = true, .away = json_object()}},
+                            .page_tasks = MIN_PAGE_TASKS};
+    struct job_spec *spec = &it->arguments.job;
+    if (!spec->is_array && !spec->stdin_path)
+        run_input_open(&run.printer.feeder.input);
+    spec->attached = true;
+    spec->feed = run_input_feed(&run.printer.feeder.input);
     catch_signals();
-    json_t *result;
-    if (!submit_jobs(it, &caught_signal, &result, error))
-        return false;
-    if (!result)
-        return true;
-    struct stream stream = {&it->client, .fds = {STDOUT_FILENO, STDERR_FILENO}, .follow = true};
-    /* Of a redirected standard error, the captured one says so itself. */
-    stream.redirects[OUTPUT_STDOUT] = it->arguments.job.stdout_path;
-    bool ok = job_id_parse(field_item_text(json_object_get(result, "ids"), 0), &stream.job);
-    json_decref(result);
-    if (!ok)
-        return error_failed(error, "the agent gave no job id");
-    it->client.interrupted = &caught_signal;
-    ok = !it->arguments.job.idempotency_key || adopt_tasks(&stream, &it->arguments.job, error);
-    for (struct ranges_walk walk = {&it->arguments.job.tasks}; ok && ranges_step(&walk);)
-        ok = run_task(it, &stream, walk.number, error);
-    bool is_incomplete = stream.missing.count > 0;
-    ranges_free(&stream.missing);
-    if (!ok && (caught_signal || stream.write_failure == EPIPE))
-        return cancel_run(it, stream.job, caught_signal ? caught_signal : SIGPIPE, error);
-    if (is_incomplete && it->exit_status == 0)
-        print_note("job %s succeeded, but some of its output is missing",
-                   job_id_format(stream.job).text);
-    return ok || error_prefix(error, "job %s", job_id_format(stream.job).text);
+    json_t *submitted = NULL;
+    bool ok = submit_jobs(it, &caught_signal, &submitted, error) &&
+              (!submitted || follow_job(&run, submitted, error));
+    json_decref(submitted);
+    json_decref(run.job);
+    printer_free(&run.printer);
+    return ok;
 }

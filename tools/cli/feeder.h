@@ -1,0 +1,26 @@
+/* Offers the standard input of `shoal run` to one attempt at a time, from a thread of its own, and
+ * consumes what the task is seen to read. */
+#pragma once
+
+#include "node/core/attempt.h"
+#include "tools/cli/companion.h"
+#include "tools/cli/run_input.h"
+
+struct feeder {
+    struct run_input input;
+    job_id job;
+    json_t *attempt; /* the last that was fed, or NULL */
+    struct companion companion;
+    int failure; /* the errno with which the input could not be read; then the job is cancelled */
+};
+
+/* Does nothing if there is no input. */
+bool feeder_start(struct feeder *feeder, const struct client *main, const json_t *attempt,
+                  struct error *error);
+/* Until this has returned, the feeder is the thread's. */
+void feeder_stop(struct feeder *feeder);
+/* Consumes what the attempt's result says that it read. */
+void feeder_settle(struct feeder *feeder, const json_t *attempt);
+/* Whether a task has read what no later attempt can be given again. */
+bool feeder_is_spent(const struct feeder *feeder);
+void feeder_free(struct feeder *feeder);
