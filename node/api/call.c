@@ -13,7 +13,7 @@ enum {
 json_t *reply_of_error(const struct error *error)
 {
     json_t *reply = json_object();
-    field_set_text(reply, "error", error->text);
+    field_set(reply, "error", field_of_message(error->text));
     field_set_integer(reply, "status", error->kind);
     if (error->cause != CAUSE_OTHER)
         field_set_text(reply, "cause", error->cause == CAUSE_FORBIDDEN ? "forbidden" : "missing");
@@ -61,7 +61,7 @@ void call_warn(struct call *call, const char *format, ...)
     va_end(arguments);
     if (!call->warnings)
         call->warnings = json_array();
-    json_array_append_new(call->warnings, field_of_text(warning.text));
+    json_array_append_new(call->warnings, field_of_message(warning.text));
 }
 
 void call_warn_of_queues(struct call *call)

@@ -84,7 +84,7 @@ json_t *describe_listed_job(const struct core *core, struct listed_job job, bool
     json_t *object = json_object();
     field_set_text(object, "id", job_id_format(listed_id(job)).text);
     char *name = listed_name(job);
-    field_set_text(object, "name", name);
+    field_set(object, "name", field_of_message(name));
     free(name);
     field_set_text(object, "owner", listed_owner(job));
     field_set_text(object, "queue", listed_queue(core, job));
@@ -124,7 +124,7 @@ static void add_dependencies(json_t *list, const struct core *core, const string
         json_t *item = json_object();
         field_set_text(item, "id", *text);
         field_set_text(item, "kind", kind);
-        field_set_text(item, "name", name);
+        field_set(item, "name", field_of_message(name));
         field_set_text(item, "state", name ? job_state_name(listed_state(other)) : NULL);
         json_array_append_new(list, item);
         free(name);

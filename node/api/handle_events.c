@@ -1,6 +1,7 @@
 /* A page of events. A follower asks for the next when it has printed the last, so all that the
  * agent keeps for a slow one is one reply. */
 #include "node/api/call.h"
+#include "node/api/json_text.h"
 #include "node/core/charter.h"
 
 #include <strings.h>
@@ -59,7 +60,7 @@ static void add_job(json_t *object, const struct event *event)
         field_set_integer(object, "index", event->task);
     if (event->attempt)
         field_set_integer(object, "attempt", event->attempt);
-    field_set_text(object, "name", event->job->name);
+    field_set(object, "name", field_of_message(event->job->name));
     field_set_text(object, "owner", event->job->owner);
     field_set_text(object, "queue", event->job->queue);
     if (event->type == EVENT_JOB_FINISHED)
@@ -86,7 +87,7 @@ static json_t *describe_event(const struct service *service, uint64_t number)
         field_set(object, "node_id", describe_hex(event->node));
     }
     if (event->details)
-        json_object_update_new(object, json_loads(event->details, 0, NULL));
+        json_object_update_new(object, json_text_parse(slice_of_string(event->details), 0, NULL));
     field_set(object, "cursor", describe_place(service, number + 1));
     return object;
 }

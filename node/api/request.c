@@ -5,6 +5,7 @@
 #include "node/api/index_list.h"
 #include "node/api/job_options.h"
 #include "node/api/job_request.h"
+#include "node/api/json_text.h"
 #include "node/offer.h"
 
 #include <ctype.h>
@@ -348,8 +349,7 @@ bool request_parse(struct slice bytes, struct request *request, struct error *er
         return error_input(error, "the request is larger than %d bytes: split it",
                            MAX_REQUEST_BYTES);
     json_error_t problem;
-    const char *text = bytes.size ? (const char *)bytes.data : "";
-    json_t *object = json_loadb(text, bytes.size, JSON_REJECT_DUPLICATES, &problem);
+    json_t *object = json_text_parse(bytes, JSON_REJECT_DUPLICATES, &problem);
     if (!object)
         return error_input(error, "the request is not JSON: %s", problem.text);
     bool ok = read_request(object, request, error);

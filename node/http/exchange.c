@@ -1,5 +1,6 @@
 #include "node/http/exchange.h"
 
+#include "node/api/json_text.h"
 #include "node/io/text_file.h"
 
 #include <stdarg.h>
@@ -94,8 +95,8 @@ bool exchange_refuse(struct exchange *exchange, enum status status, const char *
         field_set_text(exchange->headers, "WWW-Authenticate", "Bearer realm=\"shoal\"");
     if (status == STATUS_UNAVAILABLE)
         field_set_text(exchange->headers, "Retry-After", "1");
-    exchange_answer(exchange,
-                    json_pack("{s:o,s:i}", "error", field_of_text(error.text), "status", status));
+    exchange_answer(
+        exchange, json_pack("{s:o,s:i}", "error", field_of_message(error.text), "status", status));
     return false;
 }
 
@@ -186,7 +187,8 @@ json_t *exchange_read_object(struct exchange *exchange)
     json_t *object = NULL;
     if (text_file_decode(buf_slice(&exchange->body), &text, &error)) {
         json_error_t problem;
-        object = json_loads(text.size ? buf_text(&text) : "{}", JSON_REJECT_DUPLICATES, &problem);
+        object = json_text_parse(text.size ? buf_slice(&text) : slice_of_string("{}"),
+                                 JSON_REJECT_DUPLICATES, &problem);
         if (!object)
             error_input(&error, "line %d: not valid JSON: %s", problem.line, problem.text);
         else if (!json_is_object(object))

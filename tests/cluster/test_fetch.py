@@ -86,8 +86,9 @@ def test_wait_gives_the_cause_that_the_submit_machine_has_met(apart, home, witne
 def test_owed_outputs_are_fetched_or_discarded_task_by_task(cluster, apart, home, witness):
     front, worker = apart
     job = end_while_away(front, worker, home, witness)
-    worker.shoal("fetch", f"{job}:1", "new/place")
-    assert tree(cluster.work / "new") == {"place/r1": "1\n"}
+    place = os.fsdecode(b"not-utf8-\xff")
+    worker.shoal("fetch", f"{job}:1", f"new/{place}")
+    assert tree(cluster.work / "new") == {f"{place}/r1": "1\n"}
     worker.wait(f"{job}:1")
     for target in job, f"{job}:2":
         worker.shoal("wait", target, "--timeout=0", status=124)

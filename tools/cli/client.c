@@ -1,5 +1,6 @@
 #include "tools/cli/client.h"
 
+#include "node/api/json_text.h"
 #include "node/api/request.h"
 #include "node/api/socket_path.h"
 #include "node/io/clock.h"
@@ -169,7 +170,7 @@ static enum exchange exchange(struct client *client, struct slice line, int64_t 
 
 static json_t *open_reply(struct client *client, struct error *error)
 {
-    json_t *reply = json_loadb(buf_text(&client->input), client->input.size, 0, NULL);
+    json_t *reply = json_text_parse(buf_slice(&client->input), 0, NULL);
     const json_t *warnings = json_object_get(reply, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         print_note("warning: %s", field_item_text(warnings, i));
