@@ -100,7 +100,10 @@ static void set_hindered_aside(struct inquest *inquest)
     struct field *field = &inquest->field;
     size_t kept = 0;
     vec_each (candidate, &field->open) {
-        if (hindrance_is_known(inquest->core, inquest->job, candidate->member->identity->id))
+        node_id id = candidate->member->identity->id;
+        /* Once its pause is over, a full machine only lacks room. It may well have recovered. */
+        if (hindrance_pause_ends_ms(inquest->core, inquest->job, id) ||
+            (candidate->room > 0 && hindrance_is_known(inquest->core, inquest->job, id)))
             vec_push(&field->hindered, *candidate);
         else
             field->open.items[kept++] = *candidate;

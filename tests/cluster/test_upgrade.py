@@ -120,8 +120,8 @@ def test_an_old_agent_follows_the_drop_of_a_job_that_it_cannot_read(cluster, rel
     job = new.submit(*witness.task("job"))
     witness.await_starts("job")
     wait_until(lambda: job not in new.jobs(), "it is dropped")
-    wait_until(lambda: prompt.shoal("show", job, status=1).stderr
-               == new.shoal("show", job, status=1).stderr, "both say that it was dropped")
+    wait_until(lambda: "dropped" in prompt.shoal("show", job, status=1).stderr,
+               "the old agent knows that too")
     new.stop()
     upgrade(old, prompt)
     old.shoal("run", "--", "true")

@@ -45,6 +45,18 @@ SCENARIO(a_hindered_job_waits_cheaply_and_holds_up_no_other)
     expect(run(job, 0)->assignment.number == 1);
 }
 
+SCENARIO(a_machine_that_has_recovered_soon_fills_with_long_tasks)
+{
+    machines(1, 32);
+    sim_hang_mount(node(0), true);
+    struct sim_job *job = submit(0, .needs_mount = true, .array = 40, .duration_ms = HOUR);
+    pass(MINUTE);
+    expect(hand_backs(work_of(job)) < 32 + 20);
+    sim_hang_mount(node(0), false);
+    within(2 * SOON, live_runs(job) == 32);
+    expect(reason_is(0, job, "busy"));
+}
+
 SCENARIO(a_release_ends_the_pause)
 {
     machines(2, 1);
@@ -171,6 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAY(a_machine_with_a_fault_stands_aside),
         PLAY(a_hindered_job_waits_cheaply_and_holds_up_no_other),
+        PLAY(a_machine_that_has_recovered_soon_fills_with_long_tasks),
         PLAY(a_release_ends_the_pause),
         PLAY(a_restarted_node_still_knows_the_hindrance),
         PLAY(many_hindered_machines_together_try_seldom),

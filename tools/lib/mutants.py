@@ -249,4 +249,25 @@ MUTANTS = [
     Mutant("no-hold", "No machine keeps room for a wide job.", [
         ("node/core/hold.c", "if (!falls_to_us(core, view, tasks))", "if (true)"),
     ], "a_wide_job_starts_within_one_small_tasks_run_time"),
+    Mutant("gate-ignores-outputs", "A job starts before its dependency's outputs are there.", [
+        ("node/core/dependency.c", "return owes ? DEPENDENCY_WAITS : DEPENDENCY_MET;",
+         "return DEPENDENCY_MET;"),
+    ]),
+    Mutant("drop-owed-outputs", "A job is dropped with outputs that were never delivered.", [
+        ("node/core/retention.c", "!job_owes_outputs(job) &&", ""),
+    ], "a_job_is_neither_archived_nor_dropped_while_it_owes"),
+    Mutant("hasty-unfit", "The first machine that lacks a program fails the task.", [
+        ("node/core/hindrance.c", "        any_is_left_to_try(core, job))\n        return;",
+         "        false)\n        return;"),
+    ]),
+    Mutant("stock-crashes", "A crash counts against tasks that were only claimed ahead.", [
+        ("node/core/fold.c", " && !result->was_ahead", ""),
+    ], "tasks_that_were_only_claimed_ahead_do_not_count"),
+    Mutant("any-revision", "A machine runs a job that it does not understand.", [
+        ("match/place/class.c", "machine->revision < class->revision", "false"),
+    ]),
+    Mutant("hasty-wrest", "A cap's new steward permits while the older one still may.", [
+        ("node/core/cap.c", "return term && term->change->values.count > 1 &&",
+         "return false && term->change->values.count > 1 &&"),
+    ], "a_cap_is_wrested_from_an_older_steward_and_never_exceeded"),
 ]
