@@ -14,6 +14,8 @@ enum {
     PACE_MS = 100,
     MIN_UNFIT_PAUSE_MS = 2 * 60 * 1000,
     TRIAL_MS = 2000, /* a task that is held this long has probably started */
+    TRIAL_GROWTH = 4,
+    TRIAL_RECHECK_MS = 250,
     KEEP_FINISHED_MS = 10 * 60 * 1000,
     MIN_SWEEP_COUNT = 64,
 };
@@ -317,7 +319,7 @@ static bool is_akin(const struct core *core, job_id id, const struct job *job, b
     return other && key_equal(family_key(other, is_unfit), family_key(job, is_unfit));
 }
 
-/* After a pause a machine tries one task, and then twice as many as have started. */
+/* After a pause a machine tries one task, and then a few for each that has started. */
 static struct hindrance_verdict judge_trial(const struct core *core, const struct job *job,
                                             bool is_unfit)
 {
@@ -328,10 +330,11 @@ static struct hindrance_verdict judge_trial(const struct core *core, const struc
     vec_each (task, &core->holder.tasks) {
         if (is_akin(core, task->assignment.id.job, job, is_unfit)) {
             taken++;
-            allowed += core_now_ms(core) - task->started_ms >= TRIAL_MS ? 2 : 0;
+            allowed += core_now_ms(core) - task->started_ms >= TRIAL_MS ? TRIAL_GROWTH : 0;
         }
     }
-    return (struct hindrance_verdict){allowed - MIN(allowed, taken), core_now_ms(core) + TRIAL_MS};
+    return (struct hindrance_verdict){allowed - MIN(allowed, taken),
+                                      core_now_ms(core) + TRIAL_RECHECK_MS};
 }
 
 static int64_t pace_ends_ms(const struct family *passing)
