@@ -2,6 +2,7 @@
  * in the session, and the last hands them all to the core at once. */
 #include "node/api/call.h"
 #include "node/api/job_graph.h"
+#include "node/io/store.h"
 
 enum {
     MAX_STAGED_BYTES = 1 << 30,    /* of all submissions in progress */
@@ -137,6 +138,10 @@ static void hand_over(struct call *call)
     const spec_vec *jobs = &call->session->staging.jobs;
     struct error error;
     call->outcome = REQUEST_DONE; /* whatever came of a refresh */
+    if (!store_has_room_for_jobs(call->service->store, &error)) {
+        call_refuse(call, &error);
+        return;
+    }
     if (!core_submit(call->service->core, clock_now(), jobs->items, jobs->count, submission->ids,
                      call_ticket(call), &error)) {
         refuse_or_catch_up(call, &error);

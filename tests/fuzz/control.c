@@ -127,6 +127,8 @@ static void seed(struct buf *inputs)
         "{\"op\": \"show\", " IDS ", \"from\": 3, \"limit\": 10}",
         "{\"op\": \"wait\", " IDS ", \"timeout_ms\": 100}",
         "{\"op\": \"read\", " IDS ", \"locator\": \"1.2.3.4\", \"stdout\": 0, \"follow\": true}",
+        "{\"op\": \"fetch\", " IDS ", \"directory\": \"/a\", \"owed_only\": true}",
+        "{\"op\": \"feed\", " IDS ", \"locator\": \"1.2.3.4\", \"offset\": 3, \"data\": \"YQ==\"}",
         "{\"op\": \"set\", " IDS ", \"priority\": 3}",
         "{\"op\": \"forget\", \"node\": \"two\"}",
         POLICY_JOB "\n{\"command\": [\"c\"], \"after_any\": \"b\", \"max_running\": \"12.5%\"}",
