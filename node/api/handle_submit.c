@@ -2,20 +2,36 @@
  * in the session, and the last hands them all to the core at once. */
 #include "node/api/call.h"
 #include "node/api/job_graph.h"
+#include "node/api/job_request.h"
 #include "node/io/store.h"
 
 enum {
-    MAX_STAGED_BYTES = 1 << 30,    /* of all submissions in progress */
-    MAX_SESSION_BYTES = 512 << 20, /* of one */
-    SETTING_WAIT_MS = 1000,        /* for a queue or a limit that a peer has just declared */
+    MAX_STAGED_MIB = 2048,  /* of all submissions in progress, once they are parsed */
+    SETTING_WAIT_MS = 1000, /* for a queue or a limit that a peer has just declared */
     RESUBMIT_PAUSE_MS = 100,
 };
 
+/* Each job also takes a struct, whatever its size. */
+static size_t memory_of(size_t jobs, size_t bytes)
+{
+    return jobs * sizeof(struct job_spec) + bytes;
+}
+
 void session_drop_staging(struct session *session)
 {
-    session->service->staged_bytes -= session->staging.bytes;
-    session->staging.bytes = 0;
-    spec_vec_free(&session->staging.jobs);
+    struct staging *staging = &session->staging;
+    session->service->staged_bytes -= memory_of(staging->jobs.count, staging->bytes);
+    staging->bytes = 0;
+    spec_vec_free(&staging->jobs);
+}
+
+/* What a job has beyond its own part of the request. */
+static size_t added_bytes(const struct job_spec *spec)
+{
+    size_t bytes = spec->cwd && !spec->cwd_required ? strlen(spec->cwd) : 0;
+    vec_each (variable, &spec->program_env)
+        bytes += strlen(*variable);
+    return bytes + (spec->tasks.count + spec->indexes.count) * sizeof(struct range);
 }
 
 static bool stage(struct call *call, struct error *error)
@@ -24,16 +40,14 @@ static bool stage(struct call *call, struct error *error)
     spec_vec *jobs = &call->request.jobs;
     size_t bytes = call->request_bytes;
     vec_each (spec, jobs)
-        bytes += sizeof(*spec) + (spec->cwd ? strlen(spec->cwd) : 0) +
-                 (spec->tasks.count + spec->indexes.count) * sizeof(struct range);
-    if (staging->jobs.count + jobs->count > MAX_BATCH_JOBS ||
-        staging->bytes + bytes > MAX_SESSION_BYTES)
-        return error_input(error, "one submission takes at most %d jobs and %d MiB: split the file",
-                           MAX_BATCH_JOBS, MAX_SESSION_BYTES >> 20);
-    if (call->request.more && call->service->staged_bytes + bytes > MAX_STAGED_BYTES)
+        bytes += added_bytes(spec);
+    if (!job_request_check_totals(staging->jobs.count + jobs->count, staging->bytes + bytes, error))
+        return false;
+    size_t staged_bytes = call->service->staged_bytes + memory_of(jobs->count, bytes);
+    if (call->request.more && staged_bytes >> 20 >= MAX_STAGED_MIB)
         return error_failed(error, "the agent is taking in other large files: try again soon");
     staging->bytes += bytes;
-    call->service->staged_bytes += bytes;
+    call->service->staged_bytes = staged_bytes;
     vec_each (spec, jobs) {
         spec->owner = alloc_string(call->session->caller->name);
         spec->revision = JOB_REVISION;

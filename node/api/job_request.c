@@ -2,6 +2,7 @@
 
 #include "node/api/fields.h"
 #include "node/api/job_options.h"
+#include "node/core/core.h"
 
 #define FIELD(name) offsetof(struct job_spec, name)
 
@@ -20,6 +21,27 @@ static const struct option client_keys[] = {
     {"feed", "N", NULL, FIELD(feed), OPTION_COUNT, FEED_NONE, FEED_PIPE},
     {0},
 };
+
+void job_request_free_submitter(struct submitter *submitter)
+{
+    string_vec_free(&submitter->program_env);
+    free(submitter->architecture);
+}
+
+bool job_request_check_totals(size_t jobs, size_t bytes, struct error *error)
+{
+    if (jobs > MAX_BATCH_JOBS)
+        return error_input(error, "one submission takes at most %d jobs: split the file",
+                           MAX_BATCH_JOBS);
+    if (bytes > MAX_SUBMISSION_BYTES)
+        return error_input(
+            error,
+            "the jobs are over the limit of %d MiB for one submission, as each has "
+            "its own copy of options and variables: split the file, use an array, or "
+            "export long variables and give --all-env",
+            MAX_SUBMISSION_BYTES >> 20);
+    return true;
+}
 
 json_t *job_request_write_submitter(const struct submitter *submitter)
 {
@@ -134,7 +156,6 @@ bool job_request_read(const json_t *request, bool submits, spec_vec *jobs, struc
         apply_submitter(&submitter, spec);
         ok = ok && job_options_finish(spec, error);
     }
-    string_vec_free(&submitter.program_env);
-    free(submitter.architecture);
+    job_request_free_submitter(&submitter);
     return ok;
 }

@@ -5,6 +5,7 @@
 #include "node/api/request.h"
 
 enum {
+    MAX_SUBMISSION_BYTES = 512 << 20, /* its jobs as JSON, with what each takes from the request */
     /* Of `program_env`, of which each job keeps a copy. */
     MAX_PROGRAM_ENV_BYTES = 64 << 10,
     MAX_PROGRAM_VARIABLES = 32,
@@ -19,6 +20,9 @@ struct submitter {
     int64_t core_limit;
 };
 
+void job_request_free_submitter(struct submitter *submitter);
+/* Of one submission, which may come in many requests. */
+bool job_request_check_totals(size_t jobs, size_t bytes, struct error *error);
 /* A request's "submitter". */
 json_t *job_request_write_submitter(const struct submitter *submitter);
 /* Adds the client's own keys to what job_options_write() made of the job. */

@@ -48,10 +48,12 @@ static char *dry_run(const char *file)
               job_batch_finish(&batch, &error);
     if (!ok)
         check_refusal(&error);
-    char *lines = ok ? buf_take_text(&batch.lines) : NULL;
+    struct buf lines = {0};
+    for (struct line_walk walk = {&batch.lines}; ok && line_list_step(&walk);)
+        buf_append_string(&lines, buf_text(&walk.line));
     free(text);
     job_batch_free(&batch);
-    return lines;
+    return ok ? buf_take_text(&lines) : NULL;
 }
 
 static void read_job_file(const char *text)

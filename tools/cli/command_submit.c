@@ -55,7 +55,8 @@ bool submit_jobs(struct invocation *it, const volatile sig_atomic_t *interrupted
     *result = NULL;
     bool ok = gather_jobs(&it->arguments, &batch, error) && job_batch_finish(&batch, error);
     if (ok && batch.dry_run) {
-        fputs(buf_text(&batch.lines), stdout);
+        for (struct line_walk walk = {&batch.lines}; line_list_step(&walk);)
+            fputs(buf_text(&walk.line), stdout);
     } else if (ok) {
         *result = job_batch_submit(&batch, &it->client, error);
         ok = *result;

@@ -5,26 +5,31 @@
 #include "node/api/request.h"
 #include "node/core/core.h"
 #include "node/files/directory_id.h"
+#include "node/files/pack.h"
+#include "tools/cli/submitter.h"
 
 #include <unistd.h>
 
 enum {
     CHUNK_BYTES = 16 << 10, /* larger requests fragment the agent's heap, and cost it more */
-    MAX_LINE_BYTES = MAX_REQUEST_BYTES - 8 * MAX_DIRECTORY_BYTES,
+    MAX_LINE_BYTES = MAX_REQUEST_BYTES - 8 * (MAX_DIRECTORY_BYTES + MAX_PROGRAM_ENV_BYTES),
 };
 
 void job_batch_init(struct job_batch *batch)
 {
     /* By $PWD where that is right, since a linked path is likelier to exist on other machines. */
     *batch = (struct job_batch){.directory = get_current_dir_name()};
+    submitter_init(&batch->submitter);
 }
 
 void job_batch_free(struct job_batch *batch)
 {
     free(batch->directory);
-    free(batch->identified);
-    free(batch->directory_id);
-    buf_free(&batch->lines);
+    job_request_free_submitter(&batch->submitter);
+    map_free_values(&batch->directory_ids);
+    program_finder_free(&batch->programs);
+    free(batch->environment_digest);
+    line_list_free(&batch->lines);
     capture_destroy(batch->capture);
     map_free(&batch->keys);
     job_graph_destroy(batch->graph);
@@ -95,48 +100,101 @@ static bool note_key(struct job_batch *batch, const char *text, struct error *er
     return true;
 }
 
-/* NULL if the job has no directory here. Most jobs of a file have the same one. */
-static const char *identify_directory(struct job_batch *batch, const struct job_spec *spec)
+static void identify_directory(struct job_batch *batch, struct job_spec *spec, const char *path)
 {
-    const char *path = spec->cwd ? spec->cwd : batch->directory;
-    if (path && (!batch->identified || strcmp(path, batch->identified) != 0)) {
-        free(batch->identified);
-        free(batch->directory_id);
-        batch->identified = alloc_string(path);
-        batch->directory_id = directory_id_of_path(path);
+    struct key key = key_of_bytes(slice_of_string(path));
+    char *id = map_get(&batch->directory_ids, key);
+    if (!id) {
+        id = directory_id_of_path(path);
+        id = id ? id : alloc_string("");
+        map_put(&batch->directory_ids, key, id);
     }
-    return path ? batch->directory_id : NULL;
+    spec->directory_id = *id ? alloc_string(id) : NULL;
+}
+
+/* The caller frees the digest. */
+static char *upload(struct job_batch *batch, const char *name, struct slice bytes,
+                    struct error *error)
+{
+    struct digest digest;
+    if (capture_bytes(batch->capture, name, bytes, &digest, error))
+        return alloc_string(digest_format(&digest).text);
+    return NULL;
+}
+
+/* A script and a whole environment travel as packs, and so stay out of the log. */
+static bool upload_private_parts(struct job_batch *batch, struct job_spec *spec,
+                                 struct error *error)
+{
+    if (spec->all_env && !batch->environment_digest) {
+        struct buf variables = {0};
+        submitter_append_environment(&variables);
+        batch->environment_digest = upload(batch, "environment", buf_slice(&variables), error);
+        buf_free(&variables);
+        if (!batch->environment_digest)
+            return false;
+    }
+    if (spec->all_env)
+        spec->environment_digest = alloc_string(batch->environment_digest);
+    if (!spec->script)
+        return true;
+    spec->script_digest = upload(batch, "script", slice_of_string(spec->script), error);
+    free(spec->script);
+    spec->script = NULL;
+    return spec->script_digest;
+}
+
+/* What --dry-run leaves out, since it depends on this machine and this moment. */
+static bool bind_to_submitter(struct job_batch *batch, struct job_spec *spec, struct error *error)
+{
+    const char *directory = spec->cwd ? spec->cwd : batch->directory;
+    if (directory)
+        identify_directory(batch, spec, directory);
+    program_finder_fill(&batch->programs, spec, directory);
+    return capture_job(batch->capture, spec, batch->directory, error) &&
+           upload_private_parts(batch, spec, error);
+}
+
+bool job_batch_expect(const struct job_batch *batch, size_t count, size_t bytes_each,
+                      struct error *error)
+{
+    return job_request_check_totals(batch->count + count, batch->bytes + count * bytes_each, error);
+}
+
+static bool add_line(struct job_batch *batch, const struct job_spec *spec, struct error *error)
+{
+    json_t *object = job_options_write(spec);
+    if (batch->capture)
+        job_request_add_keys(object, spec);
+    struct buf line = {0};
+    field_append_json(&line, object);
+    json_decref(object);
+    buf_append_string(&line, "\n");
+    bool ok = job_batch_expect(batch, 1, line.size, error) &&
+              (line.size <= MAX_LINE_BYTES ||
+               error_input(error,
+                           "the job's description is too large: the limit is %d bytes of JSON; put "
+                           "long arguments in a file",
+                           MAX_LINE_BYTES));
+    if (ok)
+        line_list_add(&batch->lines, buf_slice(&line));
+    batch->bytes += line.size;
+    buf_free(&line);
+    return ok;
 }
 
 bool job_batch_add(struct job_batch *batch, struct job_spec *spec, struct error *error)
 {
-    if (batch->count == MAX_BATCH_JOBS)
-        return error_input(error, "one submission takes at most %d jobs: split the file",
-                           MAX_BATCH_JOBS);
     if (!job_batch_complete_job(batch, spec, error) ||
         (spec->idempotency_key && !note_key(batch, spec->idempotency_key, error)) ||
-        (batch->capture && !capture_job(batch->capture, spec, batch->directory, error)))
+        (batch->capture && !bind_to_submitter(batch, spec, error)) || !add_line(batch, spec, error))
         return false;
-    size_t before = batch->lines.size;
-    json_t *object = job_options_write(spec);
-    if (spec->input_digest)
-        field_set_text(object, "input_digest", spec->input_digest);
-    if (!batch->dry_run)
-        field_set_text(object, "directory_id", identify_directory(batch, spec));
-    if (spec->attached && !batch->dry_run) {
-        field_set_flag(object, "attached", true);
-        field_set_integer(object, "feed", spec->feed);
-    }
-    field_append_json(&batch->lines, object);
-    json_decref(object);
-    buf_append_string(&batch->lines, "\n");
     batch->count++;
     if (!batch->graph)
         batch->graph = job_graph_create();
     job_graph_add(batch->graph, spec);
     vec_push(&batch->places, batch->place);
-    return batch->lines.size - before <= MAX_LINE_BYTES ||
-           error_input(error, "the job's description is too large: put long arguments in a file");
+    return true;
 }
 
 static bool blame(const struct job_batch *batch, size_t job, struct error *error)
@@ -156,37 +214,53 @@ bool job_batch_finish(struct job_batch *batch, struct error *error)
            blame(batch, culprit, error);
 }
 
-/* Takes one request's worth of lines from `*rest`. */
-static void write_request(const struct job_batch *batch, const char **rest, struct buf *request)
+/* Takes one request's worth of lines, from the walk's present one. Returns whether more follow. */
+static bool write_request(const struct job_batch *batch, struct line_walk *walk,
+                          struct buf *request)
 {
     buf_append_string(request, "{\"op\": \"submit\", \"jobs\": [");
-    for (size_t count = 0; **rest && count < MAX_REQUEST_JOBS; count++) {
-        size_t size = strcspn(*rest, "\n");
-        if (count > 0 && request->size + size > CHUNK_BYTES)
+    bool more = true;
+    for (size_t count = 0; more && count < MAX_REQUEST_JOBS; count++) {
+        if (count > 0 && request->size + walk->line.size > CHUNK_BYTES)
             break;
         buf_append_string(request, count ? "," : "");
-        buf_append(request, *rest, size);
-        *rest += size + 1;
+        buf_append(request, walk->line.data, walk->line.size - 1);
+        more = line_list_step(walk);
     }
     json_t *directory = field_of_text(batch->directory);
+    json_t *submitter = job_request_write_submitter(&batch->submitter);
     buf_append_string(request, "], \"directory\": ");
     field_append_json(request, directory);
+    buf_append_string(request, ", \"submitter\": ");
+    field_append_json(request, submitter);
+    buf_printf(request, ", \"more\": %s}\n", more ? "true" : "false");
     json_decref(directory);
-    buf_printf(request, ", \"more\": %s}\n", **rest ? "true" : "false");
+    json_decref(submitter);
+    return more;
 }
 
 json_t *job_batch_submit(const struct job_batch *batch, struct client *client, struct error *error)
 {
     if (batch->capture && !capture_finish(batch->capture, error))
         return NULL;
-    const char *rest = buf_text(&batch->lines);
+    struct line_walk walk = {&batch->lines};
+    if (!line_list_step(&walk)) {
+        error_input(error, "there are no jobs to submit");
+        return NULL;
+    }
     json_t *result = NULL;
+    bool more;
     do {
         json_decref(result);
         struct buf request = {0};
-        write_request(batch, &rest, &request);
+        more = write_request(batch, &walk, &request);
         result = client_ask_line(client, buf_slice(&request), ASK_CHANGE, error);
         buf_free(&request);
-    } while (result && *rest);
+    } while (result && more);
+    buf_free(&walk.line);
+    /* This client has checked the keys. */
+    if (!result && text_starts_with(error->text, "unknown key"))
+        error_failed(error, "the agent is older than this command, and would not understand the "
+                            "job: run 'shoal restart', or submit through an upgraded machine");
     return result;
 }

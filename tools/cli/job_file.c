@@ -22,6 +22,16 @@ static void number_key(const struct job_batch *batch, struct job_spec *spec)
     spec->idempotency_key = buf_take_text(&key);
 }
 
+/* Of two options that exclude each other, the one on the command line wins over the file's. */
+static void override_opposite(const struct option *typed, struct job_spec *spec)
+{
+    bool *pairs[][2] = {{&spec->clean_env, &spec->all_env}, {&spec->scratch, &spec->if_needed}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        for (size_t side = 0; side < 2; side++)
+            if (option_field(typed, spec) == pairs[i][side] && *pairs[i][side])
+                *pairs[i][!side] = false;
+}
+
 static bool apply_typed(const struct reading *reading, struct job_spec *spec, struct error *error)
 {
     vec_each (typed, reading->typed) {
@@ -29,6 +39,7 @@ static bool apply_typed(const struct reading *reading, struct job_spec *spec, st
             return false;
         if (typed->option->offset == offsetof(struct job_spec, idempotency_key))
             number_key(reading->batch, spec);
+        override_opposite(typed->option, spec);
     }
     return true;
 }
@@ -49,11 +60,27 @@ static bool add_job(void *context, json_t *object, size_t line, const char **bad
     return ok;
 }
 
+/* Each job gets a copy of the command line's texts. */
+static bool expect_jobs(void *context, size_t count, struct error *error)
+{
+    const struct reading *reading = context;
+    size_t bytes = 0;
+    vec_each (typed, reading->typed) {
+        bool is_own =
+            typed->option->offset == offsetof(struct job_spec, env) && !strchr(typed->text, '=');
+        const char *value = is_own ? getenv(typed->text) : NULL;
+        if (typed->option->type == OPTION_TEXT || option_is_repeatable(typed->option))
+            bytes += strlen(typed->text) + (value ? strlen(value) : 0);
+    }
+    return job_batch_expect(reading->batch, count, bytes, error);
+}
+
 bool job_file_parse(char *text, const typed_option_vec *typed, struct job_batch *batch,
                     struct error *error)
 {
     struct reading reading = {typed, batch};
-    struct json_file file = {"job", "{\"command\": [\"echo\", \"hello\"]}", add_job, &reading};
+    struct json_file file = {"job", "{\"command\": [\"echo\", \"hello\"]}", add_job, &reading,
+                             expect_jobs};
     return json_file_parse(text, &file, error);
 }
 
