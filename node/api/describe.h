@@ -20,6 +20,9 @@ json_t *describe_job(const struct core *core, const struct job *job);
 json_t *describe_listed_job(const struct core *core, struct listed_job job, bool brief);
 /* As `show` gives it, but for its tasks. Only its owner and administrators see its variables. */
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool for_owner);
+/* For other accounts, in a task or a reason: the path of the job's program is from its submitter's
+ * environment, and the cause of a failure may name it. */
+void describe_hide_program(json_t *object, const struct job_spec *spec);
 /* Adds "kept_aside" if the job's outputs replaced files that its tasks never saw. */
 void describe_kept_aside(json_t *object, const struct core *core, const struct job *job);
 /* A task as `show` lists it. `inquiry` may be NULL. */

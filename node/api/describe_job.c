@@ -155,6 +155,30 @@ static void hide_secrets(json_t *options, size_t public_words)
     json_array_append_new(command, json_string(SCRIPT_WORD));
 }
 
+static void hide_program_in_detail(json_t *object, const char *program)
+{
+    const char *rest = field_text(object, "detail");
+    struct buf text = {0};
+    for (const char *at; (at = strstr(rest, program)); rest = at + strlen(program))
+        buf_printf(&text, "%.*sits program", (int)(at - rest), rest);
+    if (text.size > 0) {
+        buf_append_string(&text, rest);
+        field_set_text(object, "detail", buf_text(&text));
+    }
+    buf_free(&text);
+}
+
+void describe_hide_program(json_t *object, const struct job_spec *spec)
+{
+    if (!spec->program || !*spec->program)
+        return;
+    hide_program_in_detail(object, spec->program);
+    hide_program_in_detail(json_object_get(object, "handed_back"), spec->program);
+    const json_t *attempts = json_object_get(object, "attempts");
+    for (size_t i = 0; i < json_array_size(attempts); i++)
+        hide_program_in_detail(json_array_get(attempts, i), spec->program);
+}
+
 json_t *describe_whole_job(const struct core *core, const struct job *job, bool for_owner)
 {
     json_t *object = describe_job(core, job);

@@ -24,9 +24,13 @@ static void answer_show(struct call *call)
         return;
     struct task_page page = task_page_of(call, PAGE_TASKS);
     json_t *tasks = json_array();
-    for (size_t i = 0; i < page.count; i++)
-        json_array_append_new(
-            tasks, describe_task(call->service->core, job, &page.tasks[i], call->inquiry));
+    bool for_owner = caller_acts_for(call->session->caller, job->spec->owner);
+    for (size_t i = 0; i < page.count; i++) {
+        json_t *task = describe_task(call->service->core, job, &page.tasks[i], call->inquiry);
+        if (!for_owner)
+            describe_hide_program(task, job->spec);
+        json_array_append_new(tasks, task);
+    }
     json_t *result = json_pack("{s:o}", "tasks", tasks);
     if (call->state)
         json_object_set(result, "job", call->state);

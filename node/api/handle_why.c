@@ -88,6 +88,8 @@ static void answer(struct call *call)
         json_object_set(result, "activities", activities);
     json_decref(activities);
     why_free(&why);
+    if (!caller_acts_for(call->session->caller, job->spec->owner))
+        describe_hide_program(result, job->spec);
     call_answer(call, result);
 }
 
