@@ -15,8 +15,12 @@ static const char *const thread_counts[] = {
     "OMP_NUM_THREADS",     "MKL_NUM_THREADS",   "OPENBLAS_NUM_THREADS",
     "NUMEXPR_NUM_THREADS", "JULIA_NUM_THREADS", "RAYON_NUM_THREADS",
     "PYTHON_CPU_COUNT",    "GOMAXPROCS",        NULL};
-static const char *const of_programs[] = {"PATH",       "VIRTUAL_ENV",     "CONDA_PREFIX",
-                                          "PYTHONPATH", "LD_LIBRARY_PATH", NULL};
+const char *const environment_of_programs[] = {
+    "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH",
+    /* Without these two, a module's program would load the system's libraries. */
+    "LD_LIBRARY_PATH", "PYTHONHOME",
+    "PYENV_VERSION", /* pyenv's `python` is a script that chooses by it */
+    NULL};
 static const char *const of_account[] = {"HOME", "USER", "LOGNAME", NULL};
 /* A submitter that is a task itself has these, and not every task overrides them. */
 static const char *const of_one_task[] = {"TMPDIR",
@@ -135,7 +139,7 @@ static bool stays_behind(const char *variable, const struct environment_sources 
     if (submitters_cpus && is_among(variable, thread_counts))
         return strcmp(strchr(variable, '=') + 1, submitters_cpus) == 0;
     return is_among(variable, of_one_task) ||
-           (sources->is_foreign && is_among(variable, of_programs)) ||
+           (sources->is_foreign && is_among(variable, environment_of_programs)) ||
            (sources->is_another_user && is_among(variable, of_account));
 }
 

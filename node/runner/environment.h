@@ -4,6 +4,9 @@
 
 #include "match/place/spec.h"
 
+/* The names of the variables that choose programs, and then NULL. */
+extern const char *const environment_of_programs[];
+
 /* All of it is borrowed. Each list holds NAME=VALUE. */
 struct environment_sources {
     const string_vec *agent;
