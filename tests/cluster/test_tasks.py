@@ -176,7 +176,10 @@ def test_without_that_folder_a_task_gets_an_empty_scratch_one(cluster, solo):
     job = solo.submit("--hold", "--", "sh", "-c", "ls -A && touch made && pwd", cwd=folder)
     folder.rmdir()
     solo.shoal("release", job)
+    wait_until(lambda: only_task(solo, job)["state"] == "succeeded", "the task has run")
+    folder.mkdir()
     solo.wait(job)
+    assert (folder / "made").exists()
     (scratch,) = solo.shoal("logs", job).stdout.splitlines()
     assert scratch.startswith("/") and scratch not in ("/", str(folder), str(cluster.root))
 
