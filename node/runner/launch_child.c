@@ -125,6 +125,15 @@ IN_CHILD static bool enter_directory(struct plan *plan)
            fail(plan, STEP_SAME_CWD);
 }
 
+IN_CHILD static bool check_program(struct plan *plan)
+{
+    const char *program = plan->launch->request->program;
+    if (!program[0])
+        return true;
+    launch_await(plan->launch, NULL, program);
+    return access(program, X_OK) == 0 || fail(plan, STEP_PROGRAM);
+}
+
 /* Standard error comes first, so that it can be told what else went wrong. */
 IN_CHILD static bool redirect_streams(struct plan *plan)
 {
@@ -180,7 +189,7 @@ IN_CHILD int launch_child_main(void *context)
     if (plan->launch->is_unwanted)
         plan->launch->gave_up = true;
     else if (set_up(plan) && become_user(plan) && write_script(plan) && enter_directory(plan) &&
-             redirect_streams(plan))
+             check_program(plan) && redirect_streams(plan))
         execute(plan);
     return EXIT_CANNOT_EXECUTE;
 }

@@ -81,7 +81,8 @@ static bool is_machines_fault(const struct plan *plan)
 static bool is_unfit(const struct plan *plan)
 {
     const struct task_request *request = plan->launch->request;
-    return (request->has_exact_program && plan->failed_step >= STEP_FIND) ||
+    bool is_program = request->program[0] && strcmp(plan_command(plan), request->program) == 0;
+    return plan->failed_step == STEP_PROGRAM || (plan->failed_step >= STEP_FIND && is_program) ||
            (request->is_away && misses_file_in_scratch(plan));
 }
 
@@ -92,19 +93,6 @@ static const char *why_not_executed(int cause)
     if (cause == ENOEXEC)
         return "not a program for this machine; a script needs a #! line";
     return strerror(cause);
-}
-
-static void explain_not_found(const struct plan *plan, struct error *error)
-{
-    const char *command = plan_command(plan);
-    if (plan->launch->request->has_exact_program)
-        error_failed(error,
-                     "no such command: %.*s, which is where the submitter's environment has it: "
-                     "install it there, or submit with --clean-env",
-                     MAX_QUOTED_BYTES, command);
-    else
-        error_failed(error, "no such command: %.*s%s", MAX_QUOTED_BYTES, command,
-                     strchr(command, ' ') ? " (there is no shell; for one, use sh -c '...')" : "");
 }
 
 static void explain_step(const struct plan *plan, struct error *error)
@@ -127,13 +115,22 @@ static void explain_step(const struct plan *plan, struct error *error)
     case STEP_SAME_CWD:
         error_failed(error, "the directory %.*s has been replaced", most, plan->directory);
         break;
+    case STEP_PROGRAM:
+        error_failed(error,
+                     "cannot run %.*s, of the submitter's environment: %s; install it there, or "
+                     "submit with --clean-env",
+                     most, request->program, cause);
+        break;
     case STEP_REDIRECT:
         error_failed(error, "cannot open %.*s for %s as user %s: %s", most,
                      request->redirects[plan->last_redirect].path, options[plan->last_redirect],
                      request->user, cause);
         break;
     case STEP_FIND:
-        explain_not_found(plan, error);
+        error_failed(error, "no such command: %.*s%s", most, plan_command(plan),
+                     strchr(plan_command(plan), ' ')
+                         ? " (there is no shell; for one, use sh -c '...')"
+                         : "");
         break;
     case STEP_EXECUTE:
         error_failed(error, "cannot execute %.*s: %s", most, plan_command(plan),
@@ -156,7 +153,8 @@ void plan_explain(const struct plan *plan, struct attempt_end *end)
                          : "the task runs in an empty scratch directory");
     else
         explain_step(plan, &error);
-    int exit_code = plan->failed_step == STEP_FIND ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    bool is_missing = plan->failed_step == STEP_FIND || plan->failed_step == STEP_PROGRAM;
+    int exit_code = is_missing ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
     if (has_lost_its_directory(plan)) {
         launch_describe_hindrance(end, HINDRANCE_NONE, error.text);
     } else if (is_machines_fault(plan)) {

@@ -13,6 +13,7 @@ enum step {
     STEP_SCRIPT,
     STEP_CWD,
     STEP_SAME_CWD,
+    STEP_PROGRAM,
     STEP_REDIRECT,
     STEP_FIND,
     STEP_EXECUTE,

@@ -44,7 +44,7 @@ void write_task_request(struct buf *out, const struct task_request *request)
     write_text(out, request->scratch);
     write_bool(out, request->keeps_leftovers);
     write_bool(out, request->is_away);
-    write_bool(out, request->has_exact_program);
+    write_text(out, request->program);
     write_i64(out, request->stack_limit);
     write_i64(out, request->core_limit);
     write_bytes(out, buf_slice(&request->script));
@@ -85,7 +85,7 @@ struct task_request read_task_request(struct reader *in)
     request.scratch = read_text(rest, MAX_RUNNER_MESSAGE);
     request.keeps_leftovers = read_bool(rest);
     request.is_away = read_bool(rest);
-    request.has_exact_program = read_bool(rest);
+    request.program = read_text(rest, MAX_RUNNER_MESSAGE);
     request.stack_limit = rest->failed ? NOT_GIVEN : read_i64(rest);
     request.core_limit = rest->failed ? NOT_GIVEN : read_i64(rest);
     struct slice script = read_bytes(rest);
@@ -109,6 +109,7 @@ void task_request_free(struct task_request *request)
         free(request->redirects[i].path);
     free(request->scratch);
     buf_free(&request->script);
+    free(request->program);
     free(request->owner);
     *request = (struct task_request){0};
 }

@@ -64,9 +64,9 @@ struct task_request {
     uint64_t inode;
     char *scratch; /* empty to let the runner choose */
     bool keeps_leftovers;
-    bool is_away;           /* it would run in its submit directory, if this machine shared that */
-    bool has_exact_program; /* the command's first word is from the submitter's environment */
-    int64_t stack_limit;    /* these two are as in struct job_spec */
+    bool is_away;        /* it would run in its submit directory, if this machine shared that */
+    char *program;       /* it runs only where this is executable; empty for none */
+    int64_t stack_limit; /* these two are as in struct job_spec */
     int64_t core_limit;
     struct buf script;
     char *owner;   /* the job's, which differs from `user` under --run-as */

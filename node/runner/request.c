@@ -113,12 +113,16 @@ static string_vec environment_of(const struct task_defaults *defaults,
     return env;
 }
 
-/* It borrows the words. */
+/* It borrows the words. The job's program may also be the command's interpreter, which PATH leads
+ * to. */
 static string_vec command_of(const struct job_spec *spec)
 {
     string_vec command = {0};
     vec_each (word, &spec->command)
-        vec_push(&command, spec->program && command.count == 0 ? spec->program : *word);
+        vec_push(&command, *word);
+    if (spec->program && command.count > 0 &&
+        strcmp(command.items[0], basename(spec->program)) == 0)
+        command.items[0] = spec->program;
     return command;
 }
 
@@ -150,7 +154,7 @@ void request_write(struct buf *out, const struct task_defaults *defaults,
         .scratch = setting->directory ? NULL : (char *)setting->scratch,
         .keeps_leftovers = setting->keeps_leftovers,
         .is_away = !setting->directory && spec->cwd && !spec_needs_scratch(spec),
-        .has_exact_program = spec->program != NULL,
+        .program = spec->program,
         .stack_limit = spec->stack_limit,
         .core_limit = spec->core_limit,
         .script = {(uint8_t *)setting->script.data, setting->script.size},

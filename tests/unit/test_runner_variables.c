@@ -157,6 +157,21 @@ RIG_TEST(a_program_of_another_architecture_is_not_tried)
     assert_contains(end->detail, "/bin/sh is from an environment for vax");
 }
 
+RIG_TEST(a_required_program_is_the_command_or_else_only_checked_for)
+{
+    rig_set_text(&rig->spec.program, rig_path(rig, "true"));
+    const struct attempt_end *end = rig_await_end(rig, rig_shell(rig, "touch ran"));
+    assert_int_equal(end->hindrance, HINDRANCE_UNFIT);
+    assert_int_equal(end->exit_code, 127);
+    assert_contains(end->detail, rig->spec.program);
+    assert_false(rig_exists(rig, "ran"));
+
+    rig_write(rig, "true", "#!/bin/sh\nexit 5\n", 0755);
+    assert_string_equal(rig_run(rig, "echo mine"), "mine\n");
+    assert_int_equal(rig_await_end(rig, rig_start(rig, (const char *[]){"true", NULL}))->exit_code,
+                     5);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +180,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(each_source_of_variables_has_its_rank),
         cmocka_unit_test(a_task_that_submits_passes_on_nothing_of_its_own_allocation),
         RIG_CASE(a_program_of_another_architecture_is_not_tried),
+        RIG_CASE(a_required_program_is_the_command_or_else_only_checked_for),
         RIG_CASE(slurms_submit_directory_is_where_the_task_starts),
         RIG_CASE(a_task_sees_its_own_gpus_whatever_its_job_says),
     };
