@@ -106,6 +106,18 @@ void ranges_add(struct ranges *set, uint32_t first, uint32_t last)
     splice(set, start, end, &merged, 1);
 }
 
+void ranges_add_series(struct ranges *set, struct range_series series)
+{
+    for (uint32_t i = 0; i < series.count; i++)
+        ranges_add(set, series.lowest.first + i * series.period,
+                   series.lowest.last + i * series.period);
+}
+
+struct range_series ranges_series_at(const struct ranges *set, uint32_t index)
+{
+    return (struct range_series){ranges_at(set, index), 0, 1};
+}
+
 void ranges_remove(struct ranges *set, uint32_t first, uint32_t last)
 {
     assert(first <= last);

@@ -9,6 +9,13 @@ struct range {
     uint32_t last; /* included */
 };
 
+/* Ranges of one length at even distances, as in "every second frame". */
+struct range_series {
+    struct range lowest;
+    uint32_t period; /* from the start of one to the start of the next */
+    uint32_t count;
+};
+
 struct ranges {
     uint32_t count;
     uint32_t capacity; /* 0 while `one` is in use */
@@ -50,6 +57,11 @@ bool ranges_covers(const struct ranges *set, uint32_t first, uint32_t last);
 uint32_t ranges_alike_until(const struct ranges *set, uint32_t number);
 bool ranges_equal(const struct ranges *a, const struct ranges *b);
 void ranges_add(struct ranges *set, uint32_t first, uint32_t last);
+/* Its ranges do not touch each other. A long one above all that the set has costs no more than a
+ * short one. */
+void ranges_add_series(struct ranges *set, struct range_series series);
+/* A series of the set's ranges that starts with that one. It need not be the longest. */
+struct range_series ranges_series_at(const struct ranges *set, uint32_t index);
 void ranges_remove(struct ranges *set, uint32_t first, uint32_t last);
 /* In these three, `other` is not `set`. */
 void ranges_add_all(struct ranges *set, const struct ranges *other);

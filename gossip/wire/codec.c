@@ -55,11 +55,11 @@ void write_count(struct buf *out, size_t count)
 /* Each range is its distance from the one before and its length less one, which are small. */
 void write_ranges(struct buf *out, const struct ranges *set)
 {
-    const struct range *items = ranges_items(set);
     write_count(out, 2 * (size_t)set->count);
     for (uint32_t i = 0; i < set->count; i++) {
-        write_u64(out, items[i].first - (i ? items[i - 1].last : 0));
-        write_u64(out, items[i].last - items[i].first);
+        struct range range = ranges_at(set, i);
+        write_u64(out, range.first - (i ? ranges_at(set, i - 1).last : 0));
+        write_u64(out, range.last - range.first);
     }
 }
 

@@ -14,7 +14,10 @@ static char *read_over(const typed_option_vec *typed, const char *file)
     char *text = alloc_string(file);
     bool ok = job_file_parse(text, typed, &batch, &error) && job_batch_finish(&batch, &error);
     assert_true(ok || error.kind == ERROR_INPUT);
-    char *result = alloc_string(ok ? buf_text(&batch.lines) : error.text);
+    struct buf lines = {0};
+    for (struct line_walk walk = {&batch.lines}; ok && line_list_step(&walk);)
+        buf_append_string(&lines, buf_text(&walk.line));
+    char *result = ok ? buf_take_text(&lines) : alloc_string(error.text);
     free(text);
     job_batch_free(&batch);
     return result;
