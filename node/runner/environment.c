@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* In these lists, a name that ends in _ stands for all that begin with it. */
-
 /* Each costs every program about a microsecond to start, so only the usual ones are here.
  * OMP_THREAD_LIMIT would also cap a number that the user has chosen. */
 static const char *const thread_counts[] = {
@@ -22,18 +20,6 @@ const char *const environment_of_programs[] = {
     "PYENV_VERSION", /* pyenv's `python` is a script that chooses by it */
     NULL};
 static const char *const of_account[] = {"HOME", "USER", "LOGNAME", NULL};
-/* A submitter that is a task itself has these, and not every task overrides them. */
-static const char *const of_one_task[] = {"TMPDIR",
-                                          "SHOAL_MEMORY",
-                                          "SHOAL_GPUS",
-                                          "SHOAL_CHUNK_",
-                                          "SLURM_ARRAY_",
-                                          "SLURM_SUBMIT_DIR",
-                                          "SLURM_MEM_PER_NODE",
-                                          "SLURM_GPUS_ON_NODE",
-                                          "SLURM_JOB_GPUS",
-                                          "SLURM_RESTART_COUNT",
-                                          NULL};
 
 struct composition {
     string_vec env;
@@ -65,13 +51,14 @@ void environment_add(string_vec *env, const char *name, const char *value)
 
 static bool is_among(const char *variable, const char *const *names)
 {
-    for (; *names; names++) {
-        size_t length = strlen(*names);
-        if (strncmp(variable, *names, length) == 0 &&
-            (variable[length] == '=' || (*names)[length - 1] == '_'))
-            return true;
-    }
-    return false;
+    while (*names && !value_if_named(variable, *names))
+        names++;
+    return *names != NULL;
+}
+
+bool environment_is_thread_count(const char *variable)
+{
+    return is_among(variable, thread_counts);
 }
 
 /* Whether nobody has named it yet. It takes NAME=VALUE or a bare name. */
@@ -129,16 +116,9 @@ static void take_path(struct composition *composition, const struct environment_
 }
 
 /* Whether one of the submitter's variables would be wrong for this task. */
-static bool stays_behind(const char *variable, const struct environment_sources *sources,
-                         const char *submitters_cpus)
+static bool stays_behind(const char *variable, const struct environment_sources *sources)
 {
-    const char *directory = value_if_named(variable, "PWD");
-    if (directory)
-        return !sources->directory || strcmp(directory, sources->directory) != 0;
-    /* The submitter is a task, and has this from us. */
-    if (submitters_cpus && is_among(variable, thread_counts))
-        return strcmp(strchr(variable, '=') + 1, submitters_cpus) == 0;
-    return is_among(variable, of_one_task) ||
+    return value_if_named(variable, "TMPDIR") ||
            (sources->is_foreign && is_among(variable, environment_of_programs)) ||
            (sources->is_another_user && is_among(variable, of_account));
 }
@@ -146,9 +126,8 @@ static bool stays_behind(const char *variable, const struct environment_sources 
 static void take_whole(struct composition *composition, const struct environment_sources *sources)
 {
     const string_vec *whole = sources->whole;
-    const char *submitters_cpus = environment_find(whole, "SHOAL_CPUS");
     for (size_t i = whole->count; i-- > 0;)
-        if (!stays_behind(whole->items[i], sources, submitters_cpus))
+        if (!stays_behind(whole->items[i], sources))
             take(composition, whole->items[i]);
 }
 

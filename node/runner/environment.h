@@ -14,13 +14,14 @@ struct environment_sources {
     const struct job_spec *spec;
     const string_vec *task; /* what it is and what it was given */
     uint32_t cpus;
-    bool is_foreign;       /* the job came from a machine of another architecture */
-    bool is_another_user;  /* it does not run as its owner */
-    const char *directory; /* NULL for a scratch directory */
+    bool is_foreign;      /* the job came from a machine of another architecture */
+    bool is_another_user; /* it does not run as its owner */
 };
 
 /* Each name once. It lacks the defaults that the runner adds. The caller frees it. */
 string_vec environment_compose(const struct environment_sources *sources);
+/* Whether NAME=VALUE is one of those that default to a task's cpus. */
+bool environment_is_thread_count(const char *variable);
 /* The value, or NULL. */
 const char *environment_find(const string_vec *env, const char *name);
 void environment_add(string_vec *env, const char *name, const char *value);

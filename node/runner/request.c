@@ -107,7 +107,6 @@ static string_vec environment_of(const struct task_defaults *defaults,
         .is_foreign = request_is_foreign(defaults, spec),
         .is_another_user =
             defaults->run_as && spec->owner && strcmp(defaults->run_as, spec->owner) != 0,
-        .directory = setting->directory,
     });
     string_vec_free(&own);
     return env;

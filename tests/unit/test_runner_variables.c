@@ -116,35 +116,19 @@ TEST(each_source_of_variables_has_its_rank)
 {
     struct job_spec spec = {.env = LIST("A=job", "B=job", "MKL_NUM_THREADS=7"),
                             .program_env = LIST("PATH=/venv:/bin", "B=program", "C=program")};
-    struct environment_sources sources = {
-        &LIST("PATH=/sbin:/bin:/b", "LANG=agent", "TZ=agent"),
-        &LIST("PATH=/all", "C=all", "LANG=all", "TMPDIR=/all", "OMP_NUM_THREADS=9", "HOME=/all",
-              "VIRTUAL_ENV=/venv", "PWD=/here", "BASH_FUNC_f%%=() { :; }"),
-        &spec,
-        &LIST("A=task"),
-        .cpus = 3,
-        .directory = "/here"};
-    assert_composed(&sources, (const char *[]){"A=task", "B=job", "C=program", "LANG=all",
-                                               "TZ=agent", "PATH=/venv:/bin:/sbin:/b", "TMPDIR",
-                                               "MKL_NUM_THREADS=7", "OMP_NUM_THREADS=9",
-                                               "GOMAXPROCS=3", "HOME=/all", "VIRTUAL_ENV=/venv",
-                                               "PWD=/here", "BASH_FUNC_f%%=() { :; }", NULL});
+    struct environment_sources sources = {&LIST("PATH=/sbin:/bin:/b", "LANG=agent", "TZ=agent"),
+                                          &LIST("PATH=/all", "C=all", "LANG=all", "TMPDIR=/all",
+                                                "OMP_NUM_THREADS=9", "HOME=/all",
+                                                "VIRTUAL_ENV=/venv", "BASH_FUNC_f%%=() { :; }"),
+                                          &spec, &LIST("A=task"), .cpus = 3};
+    assert_composed(&sources,
+                    (const char *[]){"A=task", "B=job", "C=program", "LANG=all", "TZ=agent",
+                                     "PATH=/venv:/bin:/sbin:/b", "TMPDIR", "MKL_NUM_THREADS=7",
+                                     "OMP_NUM_THREADS=9", "GOMAXPROCS=3", "HOME=/all",
+                                     "VIRTUAL_ENV=/venv", "BASH_FUNC_f%%=() { :; }", NULL});
     sources.is_foreign = sources.is_another_user = true;
-    sources.directory = NULL;
-    assert_composed(&sources, (const char *[]){"PATH=/sbin:/bin:/b", "C=all", "VIRTUAL_ENV", "HOME",
-                                               "PWD", NULL});
-}
-
-TEST(a_task_that_submits_passes_on_nothing_of_its_own_allocation)
-{
-    struct environment_sources sources = {&(string_vec){0},
-                                          &LIST("SHOAL_CPUS=1", "OMP_NUM_THREADS=1",
-                                                "MKL_NUM_THREADS=2", "SLURM_ARRAY_TASK_ID=4",
-                                                "SHOAL_MEMORY=64", "SHOAL_SOCKET=/s"),
-                                          &(struct job_spec){0}, &(string_vec){0}, .cpus = 8};
-    assert_composed(&sources, (const char *[]){"OMP_NUM_THREADS=8", "MKL_NUM_THREADS=2",
-                                               "SLURM_ARRAY_TASK_ID", "SHOAL_MEMORY",
-                                               "SHOAL_SOCKET=/s", NULL});
+    assert_composed(&sources,
+                    (const char *[]){"PATH=/sbin:/bin:/b", "C=all", "VIRTUAL_ENV", "HOME", NULL});
 }
 
 RIG_TEST(a_program_of_another_architecture_is_not_tried)
@@ -178,7 +162,6 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_task_of_an_array_knows_its_chunk),
         cmocka_unit_test(a_slurm_script_finds_the_usual_variables),
         cmocka_unit_test(each_source_of_variables_has_its_rank),
-        cmocka_unit_test(a_task_that_submits_passes_on_nothing_of_its_own_allocation),
         RIG_CASE(a_program_of_another_architecture_is_not_tried),
         RIG_CASE(a_required_program_is_the_command_or_else_only_checked_for),
         RIG_CASE(slurms_submit_directory_is_where_the_task_starts),
