@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from harness import wait_until
+from harness import needs_root, wait_until
 from harness.browser import Browser
+from harness.disks import SmallDisk
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 PAGE_JOBS = 50
@@ -362,3 +363,27 @@ def test_a_click_acts_on_what_was_aimed_at(cluster, page, witness):
     click_at(page, place)
     wait_until(lambda: page.text(".columns .card:last-child h2") == "middle", "middle is chosen")
     assert page.complaints() == []
+
+
+def test_undelivered_outputs_are_shown(cluster, page):
+    agent = cluster.add("solo", "--http", 0)
+    (cluster.work / "result").mkdir()  # so a file of that name cannot arrive
+    job = agent.submit("--output", "made=>result", "--", "touch", "made")
+    sign_in(page, agent)
+    page.run("location.hash = arguments[0]", f"#/jobs/{job}")
+    page.await_text(f"not delivered: 'shoal fetch {job}'", "dl")
+    page.await_text("exit 0, outputs pending", 'table[aria-label="Tasks"]')
+
+
+@needs_root
+def test_a_machine_that_stands_aside_is_shown(cluster, page):
+    agent = cluster.define("sick", "--http", 0)
+    disk = SmallDisk.for_scratch(agent)
+    agent.start()
+    disk.fill()
+    sign_in(page, agent)
+    page.await_text("1 standing aside", ".tiles")
+    page.follow("Machines")
+    page.await_rows("Machines", [["sick", "aside"]])
+    page.follow("sick")
+    page.await_text("is full", "dl")

@@ -32,6 +32,9 @@
  * @property {number} [signal]
  * @property {string} [ending]
  * @property {string} [detail]
+ * @property {string} [activity]
+ * @property {string} [delivery]
+ * @property {string} [obstacle] to the delivery
  *
  * @typedef {object} Queue
  * @property {string} name

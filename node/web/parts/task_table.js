@@ -7,13 +7,17 @@ import {createBadge} from './gauges.js';
 /** @typedef {import('../lib/types.js').Task} Task */
 
 /** @param {Task} task */
-function describeEnd({ending, signal, exit_code: code, detail}) {
+function describeEnd({ending, signal, exit_code: code, detail, activity, delivery, obstacle}) {
+  if (activity)
+    return activity;
   let cause = code === null ? '' : `exit ${code}`;
   if (ending && ending !== 'exited')
     cause = ending;
   else if (signal)
     cause = `signal ${signal}`;
-  return detail ? `${cause}: ${detail}` : cause;
+  if (delivery && delivery !== 'done')
+    cause += `, outputs ${delivery}`;
+  return obstacle || detail ? `${cause}: ${obstacle || detail}` : cause;
 }
 
 /** @param {Task} task */

@@ -17,6 +17,13 @@ import {createTaskTable} from '../parts/task_table.js';
 
 const PAGE_TASKS = 12;
 
+/** @param {{id: string, undelivered?: {pending: number, withheld: number}}} job */
+function describeUndelivered({id, undelivered}) {
+  const count = undelivered ? undelivered.pending + undelivered.withheld : 0;
+  return count === 0 ? '' :
+    `those of ${counted(count, 'attempt')} are not delivered: 'shoal fetch ${id}' brings them`;
+}
+
 /** @param {any} job as /v1/jobs/ID gives it */
 function factsOf(job) {
   const demands = [counted(job.cpus || 1, 'cpu'), job.memory && size(job.memory),
@@ -36,6 +43,9 @@ function factsOf(job) {
     ['requires', listed(job.require, '\n')], ['prefers', listed(job.prefer, '\n')],
     ['after', listed(job.dependencies.map((/** @type {Job} */ other) => other.name || other.id))],
     ['tasks', describeCounts(job.counts)],
+    ['outputs', describeUndelivered(job)],
+    ['replaced files', job.kept_aside &&
+      `kept in ${job.kept_aside.directory} on ${job.kept_aside.node}`],
     ...(countTasks(job.counts) > 1 ? ['running', 'failed', 'lost'] : [])
       .map(state => [`${state} indexes`, job.indexes[state]]),
   ];
