@@ -28,6 +28,8 @@ COMPLETIONS = [
     ("submit --hold -- whoam", "whoami"),
     ("submit -- true --at-m", "--at-m"),
     ("agent --log-level=de", "--log-level=debug"),
+    ("fetch {job} pla", "plays"),
+    ("fetch --disc", "--discard"),
     ("jobs --state succ", "succeeded"),
     ("queue set x --order casc", "cascade"),
     ("queue set x --no-fe", "--no-fence"),
