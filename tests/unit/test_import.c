@@ -113,7 +113,7 @@ TEST(condor_arguments_and_variables)
 {
     setenv("IMPORT_A", "1", 1);
     setenv("IMPORT_B", "2", 1);
-    CONDOR({"", NULL, "{'command':['./x'],'input':['x'],'output':['*']}"},
+    CONDOR({"", NULL, "{'clean_env':'true','command':['./x'],'if_needed':'true','input':['x']}"},
            {"Arguments = a \\\"b 'c d'", "command", "['./x','a','\\'b',''c','d'']"},
            {"arguments = \"a 'b  c' '' \"\"d 'it''s'\"", "command",
             "['./x','a','b  c','','\\'d','it's']"},
@@ -126,7 +126,9 @@ TEST(condor_arguments_and_variables)
            {"environment = \"A='1 2' B=\"", "env", "['A=1 2','B=']"},
            {"environment = A", NULL, "refused: line 2: environment: *"},
            {"getenv = IMPORT_*, !IMPORT_B", "env", "['IMPORT_A=1']"},
-           {"getenv = True", "env", "[*'IMPORT_B=2'*] warned: line 2: getenv: *secrets*"},
+           {"getenv = True", NULL,
+            "{'all_env':'true','command':['./x'],'if_needed':'true','input':['x']}"},
+           {"getenv = !IMPORT_A", "env", "[*'IMPORT_B=2'*] warned: line 2: getenv: *private"},
            {"getenv = false", "env", "-"});
 }
 
@@ -208,7 +210,15 @@ TEST(condor_queue_statements)
         {"queue -1", NULL, "refused: line 2: queue: *"},
         {"queue many", NULL, "refused: line 2: queue: *"},
         {"# queue", NULL, "refused: line 2: *no 'queue'*"},
-        {"args = $(Process)\nqueue 9999999", NULL, "refused: line 3: enough"});
+        {"args = $(Process)\nqueue 1000000", NULL, "refused: line 3: enough"},
+        {"args = $(Process)\nqueue 1000001", NULL,
+         "refused: line 3: queue: *at most 1000000 jobs*"},
+        {"args = $(Step)\nqueue 500001 in a b", NULL,
+         "refused: line 3: queue: *at most 1000000 jobs*"},
+        {"args = $(Step)\nqueue 500001 in [::2] a b", NULL, "refused: line 3: enough"},
+        {"args = $(Step)\nqueue 999999\nqueue\nqueue\nqueue", NULL,
+         "refused: line 5: queue: *at most 1000000 jobs*"},
+        {"queue 1000001 in a b", "array", "'0-1000000' '1000001-2000001'"});
 }
 
 TEST(condor_requests_and_constraints)
@@ -237,6 +247,8 @@ TEST(condor_requests_and_constraints)
          "require",
          "['gpu_capability > 7','gpu_capability <= 8.6','gpu_memory >= 4096','cuda_version >= "
          "11.2']"},
+        {"request_gpus = 1\ngpus_minimum_runtime = 12.10", "require", "['cuda_version >= 12.10']"},
+        {"request_gpus = 1\ngpus_minimum_runtime = 12100", "require", "['cuda_version >= 12.10']"},
         {"+A = \"short\"\nMY.B = \"5\"\n+C = 2 + 3\n+D = True\n+E = {1, \"a\"}", "label",
          "['A=short','B=\\'5\\'','C=5','D=true','E=[1, \\'a\\']']"},
         {"+A = Memory", "label", "- warned: line 2: +A: ignored*"},
@@ -249,15 +261,22 @@ TEST(condor_transfers)
 {
     CONDOR(
         {"transfer_input_files = a, ./x, d/b, ../c, /e/f, g/", "input",
-         "['x','a','d/b=>b','../c','/e/f=>f','g/']"},
+         "['x','a','d/b=>b','../c=>c','/e/f=>f','g/']"},
         {"transfer_input_files = d/b\npreserve_relative_paths = true", "input", "['x','d/b']"},
-        {"input = d/in", NULL, "*'input':['x','d/in=>in']*'stdin':'in'}"},
+        {"input = d/in", NULL, "*'input':['x','d/in=>in']*'stdin':'d/in'}"},
+        {"input = d/in\nshould_transfer_files = YES", NULL,
+         "*'input':['x','d/in=>in'],'output':['*'],'scratch':'true','stdin':'in'}"},
+        {"executable = ../y", NULL, "*'command':['../y'],'if_needed':'true','input':['../y=>y']}"},
+        {"transfer_output_remaps = \"a = b\"", NULL, "*'output':['a=>b','.'],'scratch':'true'}"},
+        {"should_transfer_files = NO", NULL, "{'clean_env':'true','command':['./x'],'cwd':'.'}"},
         {"transfer_output_files = a, d/b, c\ntransfer_output_remaps = \"c = r/c$(Process)\"",
          "output", "['a','d/b=>b','c=>r/c0']"},
         {"transfer_output_files = \"\"", "output", "-"},
-        {"should_transfer_files = NO\ninitialdir = d", NULL, "{'command':['/*/x'],'cwd':'d'}"},
+        {"should_transfer_files = NO\ninitialdir = d", NULL,
+         "{'clean_env':'true','command':['/*/x'],'cwd':'d'}"},
+        {"initialdir = d\noutput = ../o", "stdout", "'/*/d/../o'"},
         {"initialdir = d", "input", "['/*/x=>x']"},
-        {"executable = /bin/echo", NULL, "{'command':['/bin/echo'],'output':['*']}"},
+        {"executable = /bin/echo", NULL, "*'command':['/bin/echo'],'if_needed':'true'}"},
         {"executable = /opt/y\ntransfer_executable = false", "command", "['/opt/y']"},
         {"transfer_output_remaps = \"a = /b\"", NULL, "refused: line 2: transfer_output_remaps: *"},
         {"transfer_input_files = a, osdf:///b", NULL,
@@ -279,7 +298,8 @@ TEST(condor_warns_once_or_refuses)
 TEST(slurm_directives)
 {
     SLURM({"", NULL,
-           "{'command':['/bin/sh','-c',*,'#!/bin/sh\\n#SBATCH \\ntrue\\n'],'name':'job.sh',"
+           "{'all_env':'true','command':['/bin/sh','{script}'],'name':'job.sh',"
+           "'script':'#!/bin/sh\\n#SBATCH \\ntrue\\n',"
            "'slurm_variables':'true','stderr':'slurm-%j.out','stdout':'slurm-%j.out'}"},
           {"-J 'a b' # -J c", "name", "'a b'"}, {"-J a\n\n# c\n#SBATCH --job-n b", "name", "'b'"},
           {"-Hc2", "cpus", "'2'"}, {"-c 2\n##SBATCH -c 3", "cpus", "'2'"},
@@ -297,8 +317,8 @@ TEST(slurm_directives)
 
 TEST(slurm_steps_and_tasks)
 {
-    SLURM({"\n time srun -n 1 x -n 2", "command", "*'srun() (*\\n#SBATCH \\n time srun*']"},
-          {"\nx # srun -n2 x\nmysrun -n2", "command", "*'#!/bin/sh\\n*']"},
+    SLURM({"\n time srun -n 1 x -n 2", "script", "'srun() (*\\n#SBATCH \\n time srun*'"},
+          {"\nx # srun -n2 x\nmysrun -n2", "script", "'#!/bin/sh\\n*'"},
           {"\nexec srun x", "cpus", "- warned: line 3: srun: *"},
           {"\nsrun -c 2 -n4 x", NULL, "refused: line 3: srun: *not 4*"},
           {"\na=$(srun --nodes 2 x)", NULL, "refused: line 3: srun: *not 2*"},
@@ -324,12 +344,15 @@ TEST(slurm_values)
           {"--gres=gpu:a:1,gpu:b:1", NULL, "refused: line 2: --gres: *"},
           {"-a 1-9:2%3", "array", "'1-9:2%3'"}, {"-a x", NULL, "refused: line 2: --array: *"},
           {"-p a,b", "queue", "'a' warned: line 2: --partition: *"},
-          {"-d afterok:a:b,afterany:c", NULL, "{'after':['a','b'],'after_any':['c']*"},
+          {"-d afterok:a:b,afterany:c", NULL, "{'after':['a','b'],'after_any':['c'],*"},
           {"-d afternotok:a", NULL, "refused: line 2: --dependency: *"},
           {"-d singleton", NULL, "refused: line 2: --dependency: *"},
           {"-J 5% -a 1 -o %x_%A_%3a_%j_%%", "stderr", "'5%%_%j_%3a_%j_%a_%%'"},
           {"-e e -o o", "stderr", "'e'"}, {"-D d", "cwd", "'d'"},
-          {"-o o --open-mode=append", NULL, "refused: line 2: --open-mode: *"},
+          {"-o o --open-mode=append", "append", "'true'"}, {"--open-mode=truncate", "append", "-"},
+          {"--open-mode=x", NULL, "refused: line 2: --open-mode: *"},
+          {"--export=NIL", "clean_env", "'true'"}, {"--export=IMPORT_A", "all_env", "-"},
+          {"--export=ALL,IMPORT_A,B=2", NULL, "{'all_env':'true',*'env':['B=2']*"},
           {"--export=IMPORT_A,B=2", "env", "['IMPORT_A=1','B=2']"}, {"--export=NONE", "env", "-"},
           {"--nice=5", "priority", "'-5'"}, {"--nice", "priority", "'-100'"},
           {"-L a@db:2,b", "limit", "['a:2','b']"},
@@ -355,16 +378,16 @@ static bool judge(void *context, json_t *job, size_t line, struct error *error)
 TEST(constraints_mean_the_same_on_our_attributes)
 {
     static const char *const attributes[] = {
-        "os=linux",          "arch=x86_64",       "distro=ubuntu",
-        "os_version=22.04",  "cuda_version=12.2", "cpu_flags=[avx2]",
-        "features=[a, b-1]", "ssd=true",          "gpu_model=NVIDIA A100-SXM4-80GB"};
+        "os=linux",          "arch=x86_64",        "distro=ubuntu",
+        "os_version=22.04",  "cuda_version=12.10", "cpu_flags=[avx2]",
+        "features=[a, b-1]", "ssd=true",           "gpu_model=NVIDIA A100-SXM4-80GB"};
     static const struct {
         const char *line;
         bool holds;
     } cases[] = {
         {"OpSysVer == 2204 && OpSysMajorVer == 22 && OpSysAndVer == \"Ubuntu22\"", true},
         {"\"LINUX\" =?= OpSys && regexp(\"^X86\", Arch) && Microarch >= \"x86_64-v3\"", true},
-        {"GPUs_MaxSupportedVersion == 12020 && CUDADriverVersion > 12", true},
+        {"GPUs_MaxSupportedVersion == 12100 && CUDADriverVersion > 12.9", true},
         {"OpSys == \"WINDOWS\" || has_avx512f", false},
         {"-C a&b-1&ssd&avx2&!c", true},
         {"-C [c|a]", true},

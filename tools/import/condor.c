@@ -3,6 +3,7 @@
 
 #include "node/io/text_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* What `if version >= ...` is told: that of the HTCondor that this was compared with. */
@@ -62,7 +63,10 @@ bool condor_read_file(struct condor *condor, const struct directive *at, const c
                                "commands are not run: save the output in a file, and name that");
     if (importer->request->no_files)
         return importer_refuse(importer, at, "other files cannot be read here");
-    return text_file_read(path, MAX_IMPORT_BYTES, text, &error) ||
+    struct stat file;
+    if (condor->only_counts && stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+        return importer_refuse(importer, at, "a pipe can be read only once");
+    return text_file_read_bytes(path, MAX_IMPORT_BYTES, text, &error) ||
            importer_refuse(importer, at, "%s", error.text);
 }
 
@@ -227,6 +231,23 @@ static void read_statements(struct condor *condor, struct file *file)
     if (file->branch_count > 0)
         importer_refuse(importer, &(struct directive){"if", .line = file->branches[0].line},
                         "no 'endif' closes it");
+}
+
+int64_t condor_count_jobs(const struct condor *condor, size_t *line)
+{
+    string_vec warnings = {0};
+    struct error error;
+    struct importer importer = {condor->importer->request, &warnings, &error};
+    importer_next(&importer);
+    struct condor counter = {&importer, .submit_time = condor->submit_time,
+                             .cluster = condor->cluster, .only_counts = true};
+    struct file file = {{importer.request->text}};
+    read_statements(&counter, &file);
+    *line = file.lines.line;
+    condor_free_macros(&counter);
+    importer_free(&importer);
+    string_vec_free(&warnings);
+    return counter.jobs;
 }
 
 void condor_import(struct importer *importer)

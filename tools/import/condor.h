@@ -18,6 +18,7 @@ enum {
     MAX_INCLUDE_DEPTH = 8,
     MAX_INCLUDES = 1000,
     MAX_QUEUE_ITEMS = 1000000,
+    MAX_UNCOUNTED_JOBS = 10000, /* a file with more has all its jobs counted before they are made */
     /* These stand for $(Process) and $(Cluster) in what condor_read_pattern() returns. */
     PROCESS_MARK = 1,
     CLUSTER_MARK = 2,
@@ -48,6 +49,8 @@ struct condor {
     size_t depth;
     size_t includes;
     size_t queue_statements;
+    int64_t jobs;     /* of the queue statements so far, the one in hand included */
+    bool only_counts; /* it reads the file to learn `jobs`, and hands none over */
 };
 
 /* The logical lines of a file. */
@@ -60,6 +63,9 @@ struct condor_lines {
 
 /* condor.c: statements */
 void condor_import(struct importer *importer);
+/* Reads the whole file apart, and quickly. It counts no further than a mistake or the limit, and
+ * `line` gets the last line that it read. */
+int64_t condor_count_jobs(const struct condor *condor, size_t *line);
 /* Joined and trimmed, and neither blank nor a comment. NULL at the end. */
 char *condor_next_line(struct condor *condor, struct condor_lines *lines);
 /* The caller frees the text either way. */
@@ -98,8 +104,8 @@ bool condor_boolean(struct condor *condor, const struct directive *at, bool if_a
 /* condor_queue.c: `at` holds what follows the word. A list may take further lines. */
 void condor_queue(struct condor *condor, const struct directive *at, struct condor_lines *lines);
 
-/* condor_job.c: hands over a job for the first of `count` steps, or an array for all of them if
- * they differ only in the names of their output. Returns how many steps that was. */
+/* condor_job.c: makes the importer's job for the first of `count` steps, or an array for all of
+ * them if they differ only in the names of their output. Returns how many steps that was. */
 int64_t condor_make_job(struct condor *condor, const struct directive *queue, int64_t count);
 
 /* condor_keys.c: keys that cannot be honoured */
@@ -109,8 +115,9 @@ void condor_warn_of_unused(struct condor *condor);
 
 /* condor_files.c: the program, its directory and the transfers */
 void condor_add_files(struct condor *condor, const struct directive *queue);
-/* With %j and %a for the marks, and any other % doubled. */
-NEVER_NULL const char *condor_path_pattern(struct condor *condor, const char *path, bool is_array);
+/* `at` is from condor_read_pattern(), and `key` is stdout or stderr. */
+void condor_set_stream(struct condor *condor, const struct directive *at, const char *key,
+                       bool is_array);
 
 /* condor_words.c: both syntaxes of each */
 void condor_add_arguments(struct condor *condor);

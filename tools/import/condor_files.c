@@ -1,5 +1,7 @@
 /* File transfer. HTCondor moves each file under its base name, in both directions, where a job file
- * keeps a relative path: FROM=>TO says so wherever the two differ. */
+ * keeps a relative path: FROM=>TO says so wherever the two differ. A job that may run in place
+ * names its program and its standard input as they are there, and a worker that needs a scratch
+ * directory follows their FROM=>TO. */
 #include "tools/import/condor.h"
 
 #include <limits.h>
@@ -9,6 +11,8 @@ struct transfers {
     struct condor *condor;
     struct importer *importer;
     bool enabled;
+    bool always;   /* should_transfer_files is YES */
+    bool may_stay; /* it runs in place where the directory is shared */
     bool keeps_paths;
     struct directive directory;
     struct directive remaps;
@@ -38,7 +42,7 @@ static void check_path(struct transfers *it, const struct directive *at, const c
         importer_refuse(it->importer, at, "a path cannot hold '=>': rename '%.200s'", path);
 }
 
-/* Returns the name that it arrives under. */
+/* Returns the path by which the job names it. */
 static const char *add_input(struct transfers *it, const struct directive *at, const char *path,
                              bool keeps_path)
 {
@@ -46,24 +50,24 @@ static const char *add_input(struct transfers *it, const struct directive *at, c
     path = without_dot(path);
     bool may_be_outside = *path == '/' || strncmp(path, "../", 3) == 0;
     const char *name = keeps_path && !may_be_outside ? path : base_name(path);
-    bool is_plain = strcmp(name, path) == 0 || !*name || strncmp(path, "../", 3) == 0;
+    bool is_plain = strcmp(name, path) == 0 || !*name;
     const char *input = is_plain ? path : importer_format(it->importer, "%s=>%s", path, name);
     const json_t *inputs = json_object_get(it->importer->job, "input");
     const char *program = json_string_value(json_array_get(inputs, 0));
     if (!program || strcmp(program, input) != 0)
         importer_add(it->importer, at, "input", input);
-    return name;
+    return it->may_stay ? path : name;
 }
 
-/* The executable is found from where the file is submitted, not from initialdir. */
-static const char *locate_program(struct transfers *it, const struct directive *at)
+static const char *from_here(struct importer *importer, const struct directive *at,
+                             const char *path)
 {
     char here[PATH_MAX];
-    if (*at->value == '/' || !it->directory.value)
-        return at->value;
+    if (*path == '/')
+        return path;
     if (getcwd(here, sizeof(here)))
-        return importer_format(it->importer, "%s/%s", here, without_dot(at->value));
-    importer_refuse(it->importer, at, "this directory has been removed: give an absolute path");
+        return importer_format(importer, "%s/%s", here, without_dot(path));
+    importer_refuse(importer, at, "this directory has been removed: give an absolute path");
     return "";
 }
 
@@ -81,12 +85,27 @@ static void add_shell_command(struct transfers *it, const struct directive *shel
         importer_add(it->importer, shell, "command", words[i]);
 }
 
+/* Only the copy that is transferred is made executable. */
+static bool runs_only_as_copy(const struct transfers *it, const char *path)
+{
+    return !it->importer->request->no_files && access(path, F_OK) == 0 && access(path, X_OK) != 0;
+}
+
 static void add_program(struct transfers *it, const struct directive *at)
 {
     check_path(it, at, at->value);
     struct directive transfer = condor_read(it->condor, "transfer_executable");
-    const char *path = locate_program(it, at);
-    if (condor_boolean(it->condor, &transfer, !is_system_program(path)) && it->enabled)
+    /* The executable is found from where the file is submitted, not from initialdir. */
+    const char *path = it->directory.value ? from_here(it->importer, at, at->value) : at->value;
+    bool moves = condor_boolean(it->condor, &transfer, !is_system_program(path)) && it->enabled;
+    if (moves && it->may_stay && runs_only_as_copy(it, path)) {
+        it->may_stay = false;
+        importer_warn(it->importer, at,
+                      "'%.200s' is not executable, so a copy runs in a scratch directory: use "
+                      "'chmod +x' to run it in place",
+                      at->value);
+    }
+    if (moves)
         path = add_input(it, at, path, false);
     else if (it->enabled && *at->value != '/')
         path = at->value; /* it may be among the inputs */
@@ -143,13 +162,28 @@ static const char *remapped(struct transfers *it, const char *wanted)
     return NULL;
 }
 
+/* With %j and %a for the marks, and any other % doubled. */
+static const char *path_pattern(struct condor *condor, const char *path, bool is_array)
+{
+    struct buf pattern = {0};
+    for (const char *at = path; *at; at++) {
+        if (*at == PROCESS_MARK && !is_array)
+            buf_printf(&pattern, "%lld", (long long)condor->process);
+        else if (*at == PROCESS_MARK || *at == CLUSTER_MARK || *at == '%')
+            buf_append_string(&pattern, *at == '%' ? "%%" : *at == CLUSTER_MARK ? "%j" : "%a");
+        else
+            buf_append(&pattern, at, 1);
+    }
+    return importer_keep(condor->importer, &pattern);
+}
+
 static void add_output(struct transfers *it, const struct directive *at, const char *name,
                        const char *path)
 {
     check_path(it, at, name);
     const char *output =
         strcmp(name, path) == 0 ? name : importer_format(it->importer, "%s=>%s", name, path);
-    importer_add(it->importer, at, "output", condor_path_pattern(it->condor, output, false));
+    importer_add(it->importer, at, "output", path_pattern(it->condor, output, false));
 }
 
 static void add_listed_output(struct transfers *it, const struct directive *list, char *name)
@@ -177,22 +211,39 @@ static void add_outputs(struct transfers *it, const struct directive *queue)
         const char *rest = it->remaps.value;
         for (const char *name = "", *path = ""; next_remap(it, &rest, &name, &path);)
             add_output(it, &it->remaps, name, path);
-        importer_add(it->importer, queue, "output", "*");
+        /* In place all that it wrote would be kept, so IF_NEEDED brings folders back too. A job
+         * with no outputs that did not ask for a scratch directory does so by itself. */
+        if (!it->may_stay)
+            importer_add(it->importer, queue, "output", it->always ? "*" : ".");
     }
 }
 
-const char *condor_path_pattern(struct condor *condor, const char *path, bool is_array)
+static void add_directory(struct transfers *it, const struct directive *queue)
 {
-    struct buf pattern = {0};
-    for (const char *at = path; *at; at++) {
-        if (*at == PROCESS_MARK && !is_array)
-            buf_printf(&pattern, "%lld", (long long)condor->process);
-        else if (*at == PROCESS_MARK || *at == CLUSTER_MARK || *at == '%')
-            buf_append_string(&pattern, *at == '%' ? "%%" : *at == CLUSTER_MARK ? "%j" : "%a");
-        else
-            buf_append(&pattern, at, 1);
+    if (it->directory.value)
+        importer_set(it->importer, &it->directory, "cwd", it->directory.value);
+    else if (!it->enabled)
+        importer_set(it->importer, queue, "cwd", ".");
+    if (it->enabled)
+        importer_set(it->importer, queue, it->may_stay ? "if_needed" : "scratch", "true");
+}
+
+void condor_set_stream(struct condor *condor, const struct directive *at, const char *key,
+                       bool is_array)
+{
+    struct importer *importer = condor->importer;
+    const char *path = at->value;
+    if (!path || strcmp(path, "/dev/null") == 0)
+        return;
+    if (strstr(path, "://"))
+        importer_refuse(importer, at, "it is a URL: name a file instead");
+    if (*path != '/' && (strncmp(path, "../", 3) == 0 || strstr(path, "/../"))) {
+        /* From a scratch directory, it would lead somewhere else. */
+        const char *directory = condor_read(condor, "initialdir iwd").value;
+        path = from_here(importer, at,
+                         directory ? importer_format(importer, "%s/%s", directory, path) : path);
     }
-    return importer_keep(condor->importer, &pattern);
+    importer_set(importer, at, key, path_pattern(condor, path, is_array));
 }
 
 void condor_add_files(struct condor *condor, const struct directive *queue)
@@ -204,13 +255,14 @@ void condor_add_files(struct condor *condor, const struct directive *queue)
     struct directive keep = condor_read(condor, "preserve_relative_paths");
     struct transfers it = {condor, importer};
     it.enabled = !should.value || !import_is_one_of(should.value, "no false");
+    it.always = should.value && import_is_one_of(should.value, "yes true");
     it.keeps_paths = condor_boolean(condor, &keep, false);
     it.directory = condor_read(condor, "initialdir iwd");
     it.remaps = condor_read(condor, "transfer_output_remaps");
     if (it.remaps.value)
         it.remaps.value = condor_unquote(condor, it.remaps.value);
-    if (it.directory.value)
-        importer_set(importer, &it.directory, "cwd", it.directory.value);
+    /* Tasks whose files are remapped tend to use one name, and in place would share that file. */
+    it.may_stay = it.enabled && !it.always && !(it.remaps.value && *it.remaps.value);
 
     struct directive shell = condor_read(condor, "shell");
     struct directive program = condor_read(condor, "executable");
@@ -222,4 +274,5 @@ void condor_add_files(struct condor *condor, const struct directive *queue)
         importer_refuse(importer, queue, "there is no 'executable = PROGRAM' before it");
     add_inputs(&it);
     add_outputs(&it, queue);
+    add_directory(&it, queue);
 }

@@ -209,15 +209,6 @@ static void add_settings(struct condor *condor)
         importer_set(importer, &at, "hold", "true");
 }
 
-static void set_stream(struct condor *condor, const struct directive *at, const char *key,
-                       bool is_array)
-{
-    if (at->value && strstr(at->value, "://"))
-        importer_refuse(condor->importer, at, "it is a URL: name a file instead");
-    if (at->value && strcmp(at->value, "/dev/null") != 0)
-        importer_set(condor->importer, at, key, condor_path_pattern(condor, at->value, is_array));
-}
-
 int64_t condor_make_job(struct condor *condor, const struct directive *queue, int64_t count)
 {
     struct importer *importer = condor->importer;
@@ -232,12 +223,11 @@ int64_t condor_make_job(struct condor *condor, const struct directive *queue, in
     struct directive output = condor_read_pattern(condor, "output stdout");
     struct directive error = condor_read_pattern(condor, "error stderr");
     bool is_array = count > 1 && !condor->varies;
-    set_stream(condor, &output, "stdout", is_array);
-    set_stream(condor, &error, "stderr", is_array);
+    condor_set_stream(condor, &output, "stdout", is_array);
+    condor_set_stream(condor, &error, "stderr", is_array);
     if (is_array)
         importer_set(importer, queue, "array",
                      importer_format(importer, "%lld-%lld", (long long)condor->process,
                                      (long long)condor->process + count - 1));
-    importer_hand_over(importer, queue->line);
     return is_array ? count : 1;
 }

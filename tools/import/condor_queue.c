@@ -1,7 +1,7 @@
 /* queue [COUNT] [NAME, ...] [in | from | matching [files | dirs]] [[START:END:STEP]] [ITEMS] */
 #include "tools/import/condor.h"
 
-#include "match/place/spec.h"
+#include "node/core/entry.h"
 
 #include <ctype.h>
 #include <glob.h>
@@ -195,12 +195,34 @@ static void define_names(struct statement *it, const char *item)
     }
 }
 
+/* Before they are made, since making a million takes many seconds. The item in hand stands for all
+ * `items`. Returns whether to make them. */
+static bool count_jobs(struct statement *it, int64_t items)
+{
+    struct condor *condor = it->condor;
+    bool is_array = it->count > 1 && condor_make_job(condor, &it->at, it->count) == it->count;
+    int64_t before = condor->jobs;
+    condor->jobs += items * (is_array ? 1 : it->count);
+    struct directive at = it->at;
+    int64_t total = condor->jobs;
+    if (!condor->only_counts && before <= MAX_UNCOUNTED_JOBS && total > MAX_UNCOUNTED_JOBS &&
+        total <= MAX_BATCH_JOBS)
+        total = condor_count_jobs(condor, &at.line);
+    if (total > MAX_BATCH_JOBS)
+        importer_refuse(it->importer, &at,
+                        "one submission takes at most %d jobs: split the file, or make an array by "
+                        "using $(Process) only in 'output' and 'error'",
+                        MAX_BATCH_JOBS);
+    return !condor->only_counts && !it->importer->failed;
+}
+
 static void queue_steps(struct statement *it)
 {
     struct condor *condor = it->condor;
     for (condor->step = 0; condor->step < it->count && !it->importer->failed;) {
         importer_next(it->importer);
         int64_t made = condor_make_job(condor, &it->at, it->count - condor->step);
+        importer_hand_over(it->importer, it->at.line);
         condor->step += made;
         condor->process += made;
     }
@@ -212,7 +234,8 @@ static void queue_items(struct statement *it)
     int64_t count = (int64_t)it->items.count;
     int64_t start = it->start < 0 ? MAX(count + it->start, 0) : it->start;
     int64_t end = it->end < 0 ? count + it->end : it->end;
-    if (start >= MIN(end, count))
+    end = MIN(end, count);
+    if (start >= end)
         importer_warn(it->importer, &it->at, "it has no items, so it queues nothing");
     vec_each (item, &it->items) {
         int64_t index = item - it->items.items;
@@ -221,6 +244,8 @@ static void queue_items(struct statement *it)
             continue;
         it->condor->item_index = index;
         define_names(it, *item);
+        if (index == start && !count_jobs(it, 1 + (end - start - 1) / it->stride))
+            break;
         queue_steps(it);
     }
     it->condor->item_index = 0;
@@ -236,7 +261,8 @@ void condor_queue(struct condor *condor, const struct directive *at, struct cond
     const char *items = find_source(&it, text);
     read_count_and_names(&it, text);
     if (it.source == SOURCE_NONE) {
-        queue_steps(&it);
+        if (count_jobs(&it, 1))
+            queue_steps(&it);
     } else {
         read_items(&it, items, lines);
         queue_items(&it);

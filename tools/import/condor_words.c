@@ -86,9 +86,10 @@ void condor_add_environment(struct condor *condor)
 {
     struct importer *importer = condor->importer;
     struct directive copy = condor_read(condor, "getenv");
-    if (copy.value && !import_is_one_of(copy.value, "false no f 0"))
-        importer_copy_environment(importer, &copy,
-                                  import_is_one_of(copy.value, "true yes t 1") ? "*" : copy.value);
+    bool takes_all = copy.value && import_is_one_of(copy.value, "true yes t 1 *");
+    importer_set(importer, &copy, takes_all ? "all_env" : "clean_env", "true");
+    if (copy.value && !takes_all && !import_is_one_of(copy.value, "false no f 0"))
+        importer_copy_environment(importer, &copy, copy.value);
     struct directive at = condor_read(condor, "environment env");
     if (!at.value)
         return;

@@ -1,9 +1,10 @@
 #include "tools/import/importer.h"
 
-#include "gossip/base/text.h"
 #include "gossip/base/units.h"
 #include "match/expr/expr.h"
+#include "node/api/fields.h"
 #include "node/api/job_options.h"
+#include "tools/cli/submitter.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -157,8 +158,6 @@ int64_t importer_integer(struct importer *importer, const struct directive *at, 
 
 static bool check_value(const char *key, const char *text, struct error *error)
 {
-    if (!text_is_utf8(slice_of_string(text)))
-        return error_input(error, "the value is not valid UTF-8");
     if (import_is_one_of(key, "require prefer")) {
         struct expr *expr = expr_compile(text, error);
         bool compiled = expr;
@@ -187,7 +186,7 @@ void importer_set(struct importer *importer, const struct directive *at, const c
                   const char *text)
 {
     if (accept_value(importer, at, key, text))
-        json_object_set_new(importer->job, key, json_string(text));
+        json_object_set_new(importer->job, key, field_of_text(text));
 }
 
 void importer_set_number(struct importer *importer, const struct directive *at, const char *key,
@@ -203,7 +202,7 @@ void importer_add(struct importer *importer, const struct directive *at, const c
         return;
     if (!json_object_get(importer->job, key))
         json_object_set_new(importer->job, key, json_array());
-    json_array_append_new(json_object_get(importer->job, key), json_string(text));
+    json_array_append_new(json_object_get(importer->job, key), field_of_text(text));
 }
 
 static bool is_wanted(const char *name, const string_vec *patterns)
@@ -221,28 +220,21 @@ static bool is_wanted(const char *name, const string_vec *patterns)
     return wanted || only_excludes;
 }
 
-/* They describe the submitter's shell or task, and would mislead another. */
-static bool is_local(const char *name)
-{
-    return import_is_one_of(name, "_ PWD OLDPWD SHLVL HOSTNAME CUDA_VISIBLE_DEVICES") ||
-           strncmp(name, "SHOAL_", 6) == 0 || strncmp(name, "SLURM_", 6) == 0;
-}
-
 void importer_copy_environment(struct importer *importer, const struct directive *at,
                                const char *patterns)
 {
-    if (strcmp(patterns, "*") == 0)
-        importer_warn(importer, at,
-                      "your whole environment is stored with the job on every machine: if it holds "
-                      "secrets, list only the variables that the job needs");
     size_t size = strlen(patterns);
     string_vec list = {0};
     for (const char *item; (item = importer_next_item(importer, &patterns, ",;" BLANKS));)
         vec_push(&list, alloc_string(item));
+    if (is_wanted("", &list))
+        importer_warn(importer, at,
+                      "nearly all your variables are stored with the job on every machine: list "
+                      "only those that it needs, or write 'true', which keeps them private");
     for (char **variable = environ; *variable && importer_spend(importer, at, size); variable++) {
         const char *name = importer_trim(importer, *variable, strcspn(*variable, "="));
-        if (*name && strchr(*variable, '=') && !is_local(name) && is_wanted(name, &list) &&
-            text_is_utf8(slice_of_string(*variable)))
+        if (*name && strchr(*variable, '=') && !submitter_variable_is_local(*variable) &&
+            is_wanted(name, &list))
             importer_add(importer, at, "env", *variable);
     }
     string_vec_free(&list);

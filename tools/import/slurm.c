@@ -1,38 +1,20 @@
 #include "tools/import/slurm.h"
 
+#include "match/place/spec.h"
+
 #include <ctype.h>
 
-enum {
-    PIECE_BYTES = 64 << 10, /* Linux takes no argument above 128 KiB */
-};
-
-/* Writes its arguments to a file that it unlinks at once, so that nothing is left however the task
- * ends, and then becomes the interpreter. That need not be on a file system that allows programs.
- */
-#define LAUNCHER                                                                                   \
-    "f=$(command -p mktemp) && printf %%s \"$@\" >\"$f\" && exec 9<\"$f\" && command -p rm "       \
-    "\"$f\" && %sexec %s /proc/$$/fd/9%s"
-
-static void append_quoted(struct buf *out, const char *word)
-{
-    buf_append_string(out, out->size ? " '" : "'");
-    for (; *word; word++)
-        buf_append(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buf_append_string(out, "'");
-}
-
-/* As the kernel reads the line: a program, and all the rest as one argument. */
-static const char *read_interpreter(struct importer *importer, const struct directive *at)
+/* As the kernel reads the line: a program, and all the rest as one argument. Naming the interpreter
+ * lets the script lie on a file system that allows no programs. */
+static void add_interpreter(struct importer *importer, const struct directive *at)
 {
     const char *line = importer_trim(importer, at->value + 2, strcspn(at->value + 2, "\n"));
     size_t size = strcspn(line, BLANKS);
     if (size == 0)
         importer_refuse(importer, at, "'#!' names no interpreter: write #!/bin/bash");
-    struct buf words = {0};
-    append_quoted(&words, importer_trim(importer, line, size));
+    importer_add(importer, at, "command", importer_trim(importer, line, size));
     if (line[size])
-        append_quoted(&words, line + size + strspn(line + size, BLANKS));
-    return importer_keep(importer, &words);
+        importer_add(importer, at, "command", line + size + strspn(line + size, BLANKS));
 }
 
 static bool names_shell(struct importer *importer, const char *script)
@@ -44,49 +26,43 @@ static bool names_shell(struct importer *importer, const char *script)
     return false;
 }
 
-/* The runner describes the job as one task with all the cpus. */
-static const char *describe_tasks(const struct slurm *slurm)
+/* The runner describes the job as one task with all the cpus, and its variables override a job's.
+ */
+static void describe_tasks(const struct slurm *slurm, const struct directive *at)
 {
-    long long tasks = slurm->tasks;
-    if (tasks == 1)
-        return "";
-    return importer_format(slurm->importer,
-                           "export SLURM_NTASKS=%lld SLURM_NPROCS=%lld SLURM_TASKS_PER_NODE=%lld "
-                           "SLURM_NTASKS_PER_NODE=%lld SLURM_CPUS_PER_TASK=%lld && ",
-                           tasks, tasks, tasks, tasks, (long long)slurm->cpus_per_task);
+    static const char *const counts[] = {"NTASKS", "NPROCS", "TASKS_PER_NODE", "NTASKS_PER_NODE"};
+    struct importer *importer = slurm->importer;
+    importer_add(importer, at, "command", "/usr/bin/env");
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        importer_add(
+            importer, at, "command",
+            importer_format(importer, "SLURM_%s=%lld", counts[i], (long long)slurm->tasks));
+    importer_add(
+        importer, at, "command",
+        importer_format(importer, "SLURM_CPUS_PER_TASK=%lld", (long long)slurm->cpus_per_task));
 }
 
-static const char *quote_arguments(struct importer *importer)
+static void add_arguments(struct importer *importer, const struct directive *at)
 {
     const string_vec *arguments = importer->request->arguments;
-    if (!arguments || arguments->count == 0)
-        return "";
-    struct buf words = {0};
-    vec_each (argument, arguments)
-        append_quoted(&words, *argument);
-    if (words.size > PIECE_BYTES)
-        importer_refuse(importer, &(struct directive){.line = 1},
-                        "a script's arguments are at most %d KiB: put them in a file",
-                        PIECE_BYTES >> 10);
-    return importer_format(importer, " %s", importer_keep(importer, &words));
+    for (size_t i = 0; arguments && i < arguments->count; i++) {
+        if (strcmp(arguments->items[i], SCRIPT_WORD) == 0)
+            importer_refuse(importer, at,
+                            "the argument " SCRIPT_WORD " would become the script's own path: pass "
+                            "it in a variable");
+        importer_add(importer, at, "command", arguments->items[i]);
+    }
 }
 
 static void add_command(struct slurm *slurm, const struct directive *script)
 {
     struct importer *importer = slurm->importer;
-    const char *launcher =
-        importer_format(importer, LAUNCHER, describe_tasks(slurm),
-                        read_interpreter(importer, script), quote_arguments(importer));
-    const char *const words[] = {"/bin/sh", "-c", launcher, "sbatch"};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        importer_add(importer, script, "command", words[i]);
-    for (const char *rest = slurm_with_srun(slurm, script->value); *rest;) {
-        size_t size = strnlen(rest, PIECE_BYTES);
-        while (size > 1 && ((uint8_t)rest[size] & 0xc0) == 0x80) /* inside a character */
-            size--;
-        importer_add(importer, script, "command", arena_text(&importer->arena, rest, size));
-        rest += size;
-    }
+    if (slurm->tasks != 1)
+        describe_tasks(slurm, script);
+    add_interpreter(importer, script);
+    importer_add(importer, script, "command", SCRIPT_WORD);
+    add_arguments(importer, script);
+    importer_set(importer, script, "script", slurm_with_srun(slurm, script->value));
 }
 
 static bool starts_with_word(const char *text, const char *word)

@@ -1,5 +1,5 @@
 /* Slurm's batch scripts. The #SBATCH lines are gathered first, a later option replacing an earlier
- * one, and then make one job, which carries the script's text in its command. */
+ * one, and then make one job, whose command runs the script under its #! line. */
 #pragma once
 
 #include "tools/import/importer.h"

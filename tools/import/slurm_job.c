@@ -123,19 +123,22 @@ static void add_environment(struct slurm *slurm)
     struct importer *importer = slurm->importer;
     struct directive at = slurm_option(slurm, "--export");
     const char *rest = at.value;
+    bool takes_all = !at.value;
     for (const char *item; (item = importer_next_item(importer, &rest, ","));)
-        if (strcasecmp(item, "ALL") == 0)
-            importer_copy_environment(importer, &at, "*");
+        takes_all |= strcasecmp(item, "ALL") == 0;
+    importer_set(importer, &at, takes_all ? "all_env" : "clean_env", "true");
     rest = at.value;
     for (const char *item; (item = importer_next_item(importer, &rest, ","));) {
+        if (import_is_one_of(item, "ALL NONE NIL"))
+            continue;
         if (strchr(item, '='))
             importer_add(importer, &at, "env", item);
-        else if (getenv(item))
-            importer_add(importer, &at, "env",
-                         importer_format(importer, "%s=%s", item, getenv(item)));
-        else if (!import_is_one_of(item, "ALL NONE NIL"))
+        else if (!getenv(item))
             importer_warn(importer, &at, "%.64s is not set here, so the task will not have it",
                           item);
+        else if (!takes_all) /* else it travels already, and in private */
+            importer_add(importer, &at, "env",
+                         importer_format(importer, "%s=%s", item, getenv(item)));
     }
 }
 
@@ -202,13 +205,11 @@ static void add_streams(struct slurm *slurm)
                                ? "/dev/null"
                                : translate_pattern(slurm, streams[i]);
         importer_set(importer, streams[i], i == 0 ? "stdout" : "stderr", path);
-        if (mode.value && tolower((unsigned char)*mode.value) == 'a' && !strstr(path, "%j") &&
-            strcmp(path, "/dev/null") != 0)
-            importer_refuse(importer, &mode,
-                            "'%.200s' would be emptied first: put %%j in its name, or append with "
-                            ">> in the script",
-                            path);
     }
+    if (mode.value && tolower((unsigned char)*mode.value) == 'a')
+        importer_set(importer, &mode, "append", "true");
+    else if (mode.value && tolower((unsigned char)*mode.value) != 't')
+        importer_refuse(importer, &mode, "'%.64s' is neither append nor truncate", mode.value);
     struct directive input = slurm_option(slurm, "--input");
     if (input.value && strchr(input.value, '%'))
         importer_refuse(importer, &input,

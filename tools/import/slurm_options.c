@@ -36,7 +36,7 @@ static const struct group {
      "ntasks-per-socket= sockets-per-node= spread-job switches= thread-spec= threads-per-core= "
      "tres-bind= use-min-nodes"},
     {WARNED, "a task gets SIGTERM at its time limit, and SIGKILL after --grace", "signal="},
-    {WARNED, "name the variables that the job needs with --export", "get-user-env?"},
+    {WARNED, "for a login shell's variables, start with #!/bin/bash -l", "get-user-env?"},
     {WARNED, "use 'shoal wait'", "wait/W"},
     {WARNED, "Shoal has nothing like it",
      "acctg-freq= comment= deadline= delay-boot= extra= mcs-label= network= no-kill?/k "
