@@ -348,7 +348,9 @@ void debts_step(struct files *files)
     }
 }
 
-void debts_mark_needs(struct files *files)
+/* Stops at the first for which `visit` returns true, and says whether there was one. */
+static bool each_owed_pack(const struct files *files,
+                           bool (*visit)(struct pack *pack, node_id holder))
 {
     map_each (item, &files->debts) {
         const struct debt *debt = item->value;
@@ -358,10 +360,34 @@ void debts_mark_needs(struct files *files)
         uint64_t owner = pack_owner(job->spec->owner);
         map_each (entry, &debt->parcels) {
             const struct parcel *parcel = entry->value;
-            if (!parcel->is_settled)
-                upkeep_need(files, &(struct pack_id){owner, parcel->digest}, parcel->holder);
+            struct pack *pack = shelf_find(&files->shelf, &(struct pack_id){owner, parcel->digest});
+            if (pack && !parcel->is_settled && visit(pack, parcel->holder))
+                return true;
         }
     }
+    return false;
+}
+
+static bool mark_need(struct pack *pack, node_id holder)
+{
+    upkeep_need(pack, holder);
+    return false;
+}
+
+void debts_mark_needs(struct files *files)
+{
+    each_owed_pack(files, mark_need);
+}
+
+static bool is_only_copy(struct pack *pack, node_id holder)
+{
+    (void)holder;
+    return pack->is_only_copy;
+}
+
+bool files_holds_only_outputs(const struct files *files)
+{
+    return each_owed_pack(files, is_only_copy);
 }
 
 void debts_free(struct files *files)

@@ -5,32 +5,15 @@
 #include "gossip/base/buf.h"
 #include "gossip/base/hash.h"
 #include "node/io/detect.h"
+#include "node/io/disk_kind.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
-
-#define ZFS_MAGIC 0x2fc12fc1
-#define BCACHEFS_MAGIC 0xca451a4e
-
-/* Any other kind may be shared, which at worst costs a closer look. */
-static bool is_local(uint32_t kind)
-{
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, ZFS_MAGIC,        BCACHEFS_MAGIC,
-                                     TMPFS_MAGIC,      RAMFS_MAGIC,      OVERLAYFS_SUPER_MAGIC,
-                                     SQUASHFS_MAGIC,   MSDOS_SUPER_MAGIC};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i] == kind)
-            return true;
-    return false;
-}
 
 /* What is mounted as the device, such as "nfs4 server:/export". */
 static uint64_t hash_source(const struct statx *status)
@@ -67,7 +50,7 @@ bool directory_id_read(int fd, struct directory_id *id)
                                 status.stx_ino};
     if (status.stx_mask & STATX_BTIME)
         id->born_ns = (uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec;
-    if (!is_local((uint32_t)disk.f_type))
+    if (!disk_is_local(&disk))
         id->source = hash_source(&status);
     return true;
 }

@@ -62,6 +62,9 @@ bool files_activity(const struct files *files, const struct attempt_id *id, stru
  * frees them. */
 string_vec files_hung_paths(const struct files *files);
 
+/* Whether some outputs that have yet to be delivered are on no other machine. */
+bool files_holds_only_outputs(const struct files *files);
+
 /* With the job's id, the folder in which outputs that were not named keep the files they replace.
  */
 #define KEPT_ASIDE_PREFIX ".shoal-replaced-"

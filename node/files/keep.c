@@ -22,7 +22,9 @@ static void rank(const struct files *files, uint8_t shard, struct ranking *ranki
     for (const struct member *member = members; member < members + count; member++) {
         if (!member_is_up(member))
             continue;
-        uint64_t weight = steward_weight(member, hash_mix(shard));
+        /* One that cannot read a job does not know that its packs are needed, so it comes last. */
+        uint64_t weight = steward_weight(member, hash_mix(shard)) >> 1 |
+                          (uint64_t)(revision_of(member) >= JOB_REVISION) << 63;
         if (ranking->count == RANKED_KEEPERS && weight <= weights[RANKED_KEEPERS - 1])
             continue;
         size_t at = ranking->count < RANKED_KEEPERS ? ranking->count++ : RANKED_KEEPERS - 1;
@@ -131,5 +133,6 @@ enum progress keep_pack(struct files *files, struct pack *pack, node_id origin, 
     pack->is_spare = !is_keeper && !is_working && keepers == KEEPERS;
     if (is_working)
         return PROGRESS_WORKING;
-    return keepers == KEEPERS || !has_absent_peers(files) ? PROGRESS_DONE : PROGRESS_FAILED;
+    pack->is_only_copy = keepers < KEEPERS && has_absent_peers(files);
+    return pack->is_only_copy ? PROGRESS_FAILED : PROGRESS_DONE;
 }

@@ -18,6 +18,7 @@ struct pack {
     uint32_t pins; /* while there are any, its file stays */
     bool is_discarded;
     bool is_spare;     /* only a cached copy, which may make room for others */
+    bool is_only_copy; /* no peer would keep it, when they were last asked */
     node_id needed_by; /* the machine that it came from, while a job needs it; else 0 */
     int64_t used_ms;
     VEC(struct promise) promises;

@@ -158,7 +158,8 @@ enum progress keep_pack(struct files *files, struct pack *pack, node_id origin,
 /* upkeep.c: which packs jobs need, and what becomes of the rest. */
 
 void upkeep_step(struct files *files);
-void upkeep_need(struct files *files, const struct pack_id *id, node_id origin);
+/* Takes NULL. */
+void upkeep_need(struct pack *pack, node_id origin);
 
 /* upload.c */
 

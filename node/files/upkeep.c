@@ -16,9 +16,8 @@ enum {
 };
 #define MAX_CACHE_BYTES (UINT64_C(10) << 30)
 
-void upkeep_need(struct files *files, const struct pack_id *id, node_id origin)
+void upkeep_need(struct pack *pack, node_id origin)
 {
-    struct pack *pack = shelf_find(&files->shelf, id);
     /* The lowest, so that all agree on the keepers of what several machines submitted. */
     if (pack && (!pack->needed_by || origin < pack->needed_by))
         pack->needed_by = origin;
@@ -39,7 +38,7 @@ static void mark_inputs(struct files *files)
         for (size_t i = 0; i < COUNT_OF(lists); i++)
             while (lists[i] && *lists[i])
                 if (digest_list_take(&lists[i], &id.digest))
-                    upkeep_need(files, &id, job->submit->author);
+                    upkeep_need(shelf_find(&files->shelf, &id), job->submit->author);
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include "node/files/reach.h"
 #include "node/files/unpack.h"
+#include "node/io/clock.h"
 #include "node/io/file.h"
 
 #include <errno.h>
@@ -29,6 +30,7 @@ struct workdir {
     enum workdir_phase phase;
     int64_t used_ms;
     int64_t until_ms;
+    int64_t looked_ms; /* when the last look began */
     int64_t asked_ms;
     char *path;
     char *user;
@@ -164,6 +166,10 @@ static bool step_workdir(void *value, void *context)
         ask(files, workdir);
         return false;
     }
+    if (files->now_ms - workdir->looked_ms >= HUNG_MS) { /* so its tasks were handed back */
+        core_end_pauses(files->core, clock_now());
+        files->config.step(files->config.context);
+    }
     workdir->phase = WORKDIR_IDLE;
     workdir->view.kind = workdir->verdict;
     workdir->view.id = workdir->found;
@@ -218,6 +224,7 @@ struct workdir_view workdir_of(struct files *files, const struct job_spec *spec,
     if (workdir->phase == WORKDIR_IDLE && files->now_ms >= workdir->until_ms) {
         workdir->view.kind = WORKDIR_UNKNOWN;
         workdir->job = job;
+        workdir->looked_ms = files->now_ms;
         workdir->may_ask = is_worth_asking(spec) && files_is_up(files, author);
         workdir->keeps_verdict = files->now_ms < workdir->judged_until_ms;
         give(files, workdir, WORKDIR_LOOKING, look);
