@@ -40,16 +40,19 @@ static uint64_t mix_text(uint64_t hash, const char *text)
     return hash_pair(hash, text ? hash_text(text) : 0);
 }
 
-/* A machine is unfit for a program. What passes may also lie in a job's own files. */
+/* What passes may lie in any of a job's files. A machine is unfit for a program, or for inputs that
+ * are too large; a job that names its program is taken to lack that. */
 static struct key family_key(const struct job *job, bool is_unfit)
 {
     const struct job_spec *spec = job->spec;
     uint64_t batch = hash_pair(job->id.stream, entry_of(job->submit)->submit.batch.first);
     uint64_t likeness = mix_text(is_unfit, spec->command.items[0]);
     likeness = mix_text(mix_text(likeness, spec->program), spec->cwd);
+    if (is_unfit)
+        return (struct key){batch, mix_text(likeness, spec->program ? NULL : spec->input_digest)};
     const char *files[] = {spec->input_digest, spec->script_digest, spec->environment_digest,
                            spec->stdin_path,   spec->stdout_path,   spec->stderr_path};
-    for (size_t i = 0; !is_unfit && i < COUNT_OF(files); i++)
+    for (size_t i = 0; i < COUNT_OF(files); i++)
         likeness = mix_text(likeness, files[i]);
     return (struct key){batch, likeness};
 }

@@ -33,7 +33,7 @@ bool holder_start_from_stock(struct core *core, const struct record *grant, uint
 bool holder_hand_back(struct core *core, const struct record *record, const struct ranges *tasks);
 void holder_job_changed(struct core *core, job_id id);
 void holder_task_ended(struct core *core, const struct attempt_id *id,
-                       const struct attempt_end *end);
+                       const struct attempt_end *reported);
 void holder_result_is_durable(struct core *core, const struct record *result);
 void holder_flushed(struct core *core, bool on_disk);
 int64_t holder_step(struct core *core);

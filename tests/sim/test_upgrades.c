@@ -82,7 +82,8 @@ SCENARIO(a_cap_is_wrested_from_an_older_steward_and_never_exceeded)
     pass(SOON);
     expect(!cap_steward_is(2, upgraded));
     take_peak();
-    struct sim_job *new = submit(upgraded, .array = 6, .duration_ms = SECOND, .limits = {{"maya"}});
+    struct sim_job *new =
+        submit(upgraded, .array = 6, .priority = 5, .duration_ms = SECOND, .limits = {{"maya"}});
     within(SOON, all_say(new, "no-steward", "must make way for an upgraded one"));
     pass(LEASE - 2 * SECOND);
     expect(starts(new) == 0);
