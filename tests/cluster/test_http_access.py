@@ -40,7 +40,8 @@ def test_every_route_checks_the_token(cluster):
     read_only, expired = token_of(api.agent, "--read-only"), token_of(api.agent, "--expires=1ms")
     forged = api.token[:20] + ("A" if api.token[20] != "A" else "B") + api.token[21:]
     for method, template in api.operations():
-        request = method.upper(), template.replace("{id}", job).replace("{name}", "default")
+        path = template.replace("{id}", job).replace("{name}", "default")
+        request = method.upper(), path.replace("/wait", "/wait?timeout=0")
         if not template.startswith("/v1/"):
             api.ask(*request, token="")
             continue
