@@ -123,8 +123,7 @@ bool index_list_parse(const char *text, struct ranges *indexes, bool *descending
 /* The ranges in the order in which they are written, each from its first number to its last. */
 static struct stride piece_at(const struct ranges *indexes, bool descending, size_t position)
 {
-    struct range range =
-        ranges_items(indexes)[descending ? indexes->count - 1 - position : position];
+    struct range range = ranges_at(indexes, descending ? indexes->count - 1 - position : position);
     return descending ? (struct stride){range.last, range.first, 1}
                       : (struct stride){range.first, range.last, 1};
 }

@@ -22,9 +22,8 @@ static void ask_of_job(const struct core *core, const struct job *job)
     REQUIRE(counts[job_state(job)] > 0);
     REQUIRE(job_is_finished(job) ==
             (counts[STATE_PENDING] + counts[STATE_HELD] + counts[STATE_RUNNING] == 0));
-    const struct range *tasks = ranges_items(&job->spec->tasks);
-    ask_of_task(job, tasks[0].first, counts);
-    ask_of_task(job, tasks[job->spec->tasks.count - 1].last, counts);
+    ask_of_task(job, ranges_at(&job->spec->tasks, 0).first, counts);
+    ask_of_task(job, ranges_at(&job->spec->tasks, job->spec->tasks.count - 1).last, counts);
 
     struct ranges pending = job_pending_tasks(job);
     REQUIRE(ranges_size(&pending) == job_pending_count(job));

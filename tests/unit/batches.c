@@ -71,10 +71,9 @@ static void describe_set(const char *name, holdings *ids)
 {
     buf_append_string(&description, name);
     vec_each (holding, ids) {
-        const struct range *spans = ranges_items(&holding->seqs);
         for (size_t i = 0; i < holding->seqs.count; i++)
-            buf_printf(&description, " %u:%u-%u", (unsigned)holding->stream, spans[i].first,
-                       spans[i].last);
+            buf_printf(&description, " %u:%u-%u", (unsigned)holding->stream,
+                       ranges_at(&holding->seqs, i).first, ranges_at(&holding->seqs, i).last);
     }
     holdings_free(ids);
 }
