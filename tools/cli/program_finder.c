@@ -106,8 +106,7 @@ void program_finder_fill(struct program_finder *finder, struct job_spec *spec,
                          const char *directory)
 {
     const char *word = past_env(spec->command.items, spec->command.count);
-    if (!word || word != spec->command.items[0] || strchr(word, '/') || spec->clean_env ||
-        sets_path(&spec->env))
+    if (!word || spec->clean_env || sets_path(&spec->env))
         return;
     struct buf question = {0};
     buf_append(&question, word, strlen(word) + 1);

@@ -1,18 +1,12 @@
 #include "tools/cli/submitter.h"
 
 #include "gossip/base/text.h"
+#include "node/runner/environment.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-
-static const char *const program_variables[] = {
-    "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH",
-    /* Without these two, a module's program would load the system's libraries. */
-    "LD_LIBRARY_PATH", "PYTHONHOME",
-    "PYENV_VERSION", /* pyenv's `python` is a script that chooses by it */
-};
 
 static int64_t soft_limit(int resource)
 {
@@ -33,12 +27,12 @@ void submitter_init(struct submitter *submitter)
         .stack_limit = soft_limit(RLIMIT_STACK),
         .core_limit = soft_limit(RLIMIT_CORE),
     };
-    for (size_t i = 0; i < COUNT_OF(program_variables); i++) {
-        const char *value = getenv(program_variables[i]);
+    for (const char *const *name = environment_of_programs; *name; name++) {
+        const char *value = getenv(*name);
         if (!value || !*value)
             continue;
         struct buf variable = {0};
-        buf_printf(&variable, "%s=%s", program_variables[i], value);
+        buf_printf(&variable, "%s=%s", *name, value);
         vec_push(&submitter->program_env, buf_take_text(&variable));
     }
 }
@@ -47,10 +41,10 @@ void submitter_init(struct submitter *submitter)
 static bool is_default_of_task(const char *variable)
 {
     const char *cpus = getenv("SHOAL_CPUS");
-    const char *value = variable + strcspn(variable, "=");
-    const char *threads = strstr(variable, "_THREADS=");
-    return cpus && (text_starts_with(variable, "TMPDIR=") ||
-                    (threads && threads < value && strcmp(value + 1, cpus) == 0));
+    const char *value = strchr(variable, '=');
+    return cpus &&
+           (text_starts_with(variable, "TMPDIR=") ||
+            (value && environment_is_thread_count(variable) && strcmp(value + 1, cpus) == 0));
 }
 
 bool submitter_variable_is_local(const char *variable)
