@@ -1,5 +1,6 @@
 /* Takes each request through the same gates before its handler: the caller's rights, the search
  * for jobs that are unknown here, catching up with the peers, and the ownership of those jobs. */
+#include "gossip/base/bisect.h"
 #include "node/api/call.h"
 
 #include <inttypes.h>
@@ -65,10 +66,9 @@ static bool find_task(const struct job_spec *spec, uint32_t *index)
 {
     if (!ranges_has(spec->indexes.count > 0 ? &spec->indexes : &spec->tasks, *index))
         return false;
-    const struct range *range = ranges_items(&spec->tasks) + spec->tasks.count - 1;
-    while (range->first > *index)
-        range--;
-    *index = MIN(*index, range->last);
+    uint32_t later;
+    bisect(later, spec->tasks.count, ranges_at(&spec->tasks, later).first <= *index);
+    *index = MIN(*index, ranges_at(&spec->tasks, later - 1).last);
     return true;
 }
 

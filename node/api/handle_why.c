@@ -104,7 +104,7 @@ static bool find_telling_task(const struct job *job, uint32_t *task)
     const struct ranges *failed = job->failed.count > 0 ? &job->failed : &job->lost;
     if (failed->count == 0)
         return job_owes_outputs(job) && owed_first_pending(job, task);
-    *task = ranges_items(failed)[0].first;
+    *task = ranges_at(failed, 0).first;
     return true;
 }
 

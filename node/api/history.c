@@ -89,10 +89,9 @@ struct history *history_create(const struct job *job, uint32_t from, size_t most
     history->one_round = only_round;
     if (only_round)
         history->round = *only_round;
-    const struct range *ranges = ranges_items(&job->spec->tasks);
     for (uint32_t i = 0; i < job->spec->tasks.count && history->tasks.count < most; i++)
-        for (uint64_t index = MAX(ranges[i].first, from);
-             index <= ranges[i].last && history->tasks.count < most; index++)
+        for (uint64_t index = MAX(ranges_at(&job->spec->tasks, i).first, from);
+             index <= ranges_at(&job->spec->tasks, i).last && history->tasks.count < most; index++)
             add_task(history, job, (uint32_t)index);
     vec_each (task, &history->tasks) {
         for (size_t i = 0; i < job->rounds.count && !history->needs_records; i++)
@@ -218,7 +217,7 @@ static void apply_record(struct history *history, const struct record *record)
         wants_round(history, entry->result.attempts.round)) {
         const struct ranges *indexes = &entry->result.attempts.tasks;
         for (uint32_t i = 0; i < indexes->count; i++) {
-            struct range range = ranges_items(indexes)[i];
+            struct range range = ranges_at(indexes, i);
             for (size_t at = history_first_from(history, range.first);
                  at < history->tasks.count && history->tasks.items[at].index <= range.last; at++)
                 (is_hand_back ? offer_hand_back : offer_result)(history, &history->tasks.items[at],

@@ -26,7 +26,7 @@ bool owed_first_pending(const struct job *job, uint32_t *task)
         ranges_remove_all(&tasks, attempts_vec_in(&marked[MARK_WITHHELD], owing->round));
         found = tasks.count > 0;
         if (found)
-            *task = ranges_items(&tasks)[0].first;
+            *task = ranges_at(&tasks, 0).first;
         ranges_free(&tasks);
     }
     return found;

@@ -90,9 +90,8 @@ void task_page_answer(struct call *call, struct task_page page, int64_t next, js
 
 int64_t index_after(const struct ranges *indexes, uint32_t index)
 {
-    const struct range *ranges = ranges_items(indexes);
-    for (uint32_t i = 0; i < indexes->count; i++)
-        if (ranges[i].last > index)
-            return MAX(ranges[i].first, index + 1);
-    return NO_INDEX;
+    uint32_t gap_end = ranges_alike_until(indexes, index + 1);
+    if (ranges_has(indexes, index + 1))
+        return index + 1;
+    return gap_end < UINT32_MAX ? (int64_t)gap_end + 1 : NO_INDEX;
 }
