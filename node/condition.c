@@ -1,6 +1,7 @@
 #include "node/agent_state.h"
 
 #include "gossip/wire/codec.h"
+#include "node/core/policy.h"
 #include "node/io/clock.h"
 #include "node/io/file.h"
 
@@ -47,6 +48,29 @@ static bool review_fault(struct agent *agent)
     return true;
 }
 
+static bool is_drained(const struct agent *agent)
+{
+    return core_is_drained(agent->core, swim_self(core_members(agent->core))->identity->id);
+}
+
+/* Its tasks count too, so that there is no gap before their outputs do. */
+static void review_need(struct agent *agent)
+{
+    struct condition *condition = &agent->condition;
+    condition->is_drained = is_drained(agent);
+    bool is_needed = condition->is_drained && (core_status(agent->core).tasks_here > 0 ||
+                                               files_holds_only_outputs(agent->files));
+    if (is_needed != condition->is_needed)
+        agent_note_stale_offer(agent);
+    condition->is_needed = is_needed;
+}
+
+void condition_review_drain(struct agent *agent)
+{
+    if (is_drained(agent) != agent->condition.is_drained)
+        review_need(agent);
+}
+
 void condition_review(void *context)
 {
     struct agent *agent = context;
@@ -60,6 +84,7 @@ void condition_review(void *context)
     bool has_new_amount = disk_offer_update(&condition->disk, &reading);
     if (review_fault(agent) || has_new_amount)
         agent_note_stale_offer(agent);
+    review_need(agent);
     if (condition->disk.offered_mib != condition->saved_mib)
         save_mib(agent);
     if (!store_has_room_for_jobs(agent->store, NULL))

@@ -1,5 +1,5 @@
-/* The part of this machine's offer that follows from its own state: how much disk it has, and
- * whether it must stand aside. */
+/* The part of this machine's offer that follows from its own state: how much disk it has,
+ * whether it must stand aside, and whether it may be switched off after a drain. */
 #pragma once
 
 #include "gossip/base/buf.h"
@@ -12,6 +12,8 @@ struct condition {
     struct disk_gauge *gauge;
     struct disk_offer disk;
     uint32_t saved_mib; /* in the data directory */
+    bool is_drained;    /* when `is_needed` was last worked out */
+    bool is_needed;     /* as in struct machine */
     struct buf fault;   /* empty for none */
 };
 
@@ -20,5 +22,7 @@ void condition_open(struct agent *agent);
 /* Takes the agent, and makes its offer stale if anything has changed. It does nothing until the
  * store is there. */
 void condition_review(void *context);
+/* The part of that which cannot wait a second: for before each step of the core. */
+void condition_review_drain(struct agent *agent);
 /* The loop must run once more. */
 void condition_close(struct condition *condition);

@@ -103,7 +103,8 @@ const struct offer *agent_update_offer(struct agent *agent, const string_vec *fr
 {
     const struct condition *condition = &agent->condition;
     struct offer_state state = {condition->disk.offered_mib,
-                                condition->fault.size ? buf_text(&condition->fault) : NULL};
+                                condition->fault.size ? buf_text(&condition->fault) : NULL,
+                                condition->is_needed};
     return advert_update(agent->advert, &state, from_node_set);
 }
 
@@ -138,6 +139,7 @@ static void on_after_io(uv_check_t *check)
         return;
     pass_on_wishes(agent);
     transport_drain(agent->transport);
+    condition_review_drain(agent);
     if (agent->offer_is_stale)
         renew_offer(agent);
     uv_idle_stop(&agent->stay_awake);
@@ -421,8 +423,8 @@ bool agent_start_core(struct agent *agent, struct error *error)
     uv_timer_start(&agent->sweeper, on_sweep, 0, OUTPUT_SWEEP_MS);
 
     agent->offer_is_stale = true; /* the first had nothing from `node set` */
-    condition_review(agent);
     files_start(agent->files, agent->core, agent->runner);
+    condition_review(agent);
     core_start(core_for_event(agent), clock_now());
     agent_renew_seeds(agent);
     return true;

@@ -269,8 +269,10 @@ static bool try_sources(struct offer *offer, const struct offer_sources *sources
         attrs_set(attrs, attrs_at(sources->detected, i)->name,
                   &attrs_at(sources->detected, i)->value);
     attrs_set_integer(attrs, "gpus", sources->gpus ? sources->gpus->found.count : 0);
-    if (sources->state)
+    if (sources->state) {
         attrs_set_integer(attrs, "disk", sources->state->disk_mib);
+        draft.machine.is_needed = sources->state->is_needed;
+    }
     find_fault(sources, &offer->fault);
     bool ok = take_config(&draft, sources->config, error);
     if (ok) {

@@ -11,6 +11,7 @@
 struct offer_state {
     uint32_t disk_mib;
     const char *fault; /* or NULL */
+    bool is_needed;    /* as in struct machine */
 };
 
 enum script_health {

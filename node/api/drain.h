@@ -7,7 +7,8 @@
 
 enum drain_state {
     DRAIN_NONE,
-    DRAIN_UNDER_WAY, /* "draining": it runs tasks, or may still claim one */
+    DRAIN_UNDER_WAY, /* "draining": it runs tasks, may still claim one, or alone has their outputs
+                      */
     DRAIN_DONE,      /* "drained" */
 };
 

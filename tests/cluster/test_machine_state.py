@@ -171,6 +171,23 @@ def test_a_machine_is_not_called_drained_while_it_runs_tasks(cluster, witness):
     await_log(worker, "info: drained")
 
 
+def test_a_machine_with_the_only_copy_of_outputs_is_not_called_drained(cluster, witness):
+    front = cluster.add("front", cpus=0)
+    worker = cluster.add("worker")
+    gate = witness.gate()
+    job = front.submit("--scratch", "--output", "result",
+                       *witness.task("job", f"{gate}; echo 42 >result"))
+    witness.await_starts("job")
+    worker.shoal("node", "drain", "worker")
+    front.kill()
+    gate.open()
+    wait_until(lambda: worker.json("status")["tasks_here"] == 0, "the task has ended")
+    holds_for(2.5, lambda: worker.nodes()["worker"]["draining"], "it is still needed")
+    front.start().wait(job)
+    wait_until(lambda: "alive,drained" in front.shoal("nodes").stdout, "it is drained")
+    assert (cluster.work / "result").read_text() == "42\n"
+
+
 @needs_root
 def test_the_offer_respects_the_limits_of_the_agents_cgroup(cluster):
     namespace = Namespace(cluster, "mount")
