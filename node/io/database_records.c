@@ -202,7 +202,7 @@ static void add_to_set(struct database *database, enum set_kind kind, const hold
 {
     vec_each (holding, ids)
         for (size_t i = 0; i < holding->seqs.count; i++)
-            add_span(database, kind, holding->stream, ranges_items(&holding->seqs)[i]);
+            add_span(database, kind, holding->stream, ranges_at(&holding->seqs, i));
 }
 
 static void remove_records_about(struct database *database, uint64_t stream, struct range subjects,
@@ -224,8 +224,7 @@ static void retire(struct database *database, const holdings *subjects)
     holdings removed = {0};
     vec_each (holding, subjects)
         for (size_t i = 0; i < holding->seqs.count; i++)
-            remove_records_about(database, holding->stream, ranges_items(&holding->seqs)[i],
-                                 &removed);
+            remove_records_about(database, holding->stream, ranges_at(&holding->seqs, i), &removed);
     add_to_set(database, SET_RETIRED, subjects);
     add_to_set(database, SET_COMPACTED, &removed);
     holdings_free(&removed);
@@ -278,10 +277,10 @@ bool database_read(struct database *database, const holdings *wanted, size_t byt
 {
     page->complete = true;
     vec_each (holding, wanted) {
-        const struct range *seqs = ranges_items(&holding->seqs);
         for (size_t i = 0; i < holding->seqs.count && page->complete; i++) {
-            sqlite3_stmt *rows = sql_start(database, SQL_RECORDS_IN_RANGE, holding->stream,
-                                           seqs[i].first, seqs[i].last);
+            sqlite3_stmt *rows =
+                sql_start(database, SQL_RECORDS_IN_RANGE, holding->stream,
+                          ranges_at(&holding->seqs, i).first, ranges_at(&holding->seqs, i).last);
             page->complete = fill_page(database, rows, byte_budget, page);
         }
     }
