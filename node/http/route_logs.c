@@ -48,6 +48,19 @@ static json_t *request_about_attempt(const struct reading *reading, const char *
 
 static exchange_step next_task, take_attempt, take_bytes, take_page;
 
+/* The bytes so far go first. Then all that can tell of the cut is a broken connection. */
+static void fail_for_cut(struct exchange *exchange, json_t *result)
+{
+    (void)result;
+    const struct reading *reading = exchange->state;
+    if (exchange->out.size > 0 && !exchange->has_begun) {
+        exchange->is_live = true;
+        exchange_then(exchange, fail_for_cut);
+    } else {
+        exchange_refuse(exchange, STATUS_CONFLICT, "%s", json_string_value(reading->first_cut));
+    }
+}
+
 static void leave_attempt(struct exchange *exchange)
 {
     const struct reading *reading = exchange->state;
@@ -115,9 +128,11 @@ static void take_bytes(struct exchange *exchange, json_t *result)
     /* Whoever names an offset counts the bytes, and would lose the place at a gap. */
     if (reading->as_text && reading->cursor.missing_bytes &&
         field_is_set(exchange->query, "offset")) {
-        exchange_refuse(exchange, STATUS_CONFLICT,
-                        "this part of the output was not kept: it goes on at offset %" PRId64,
-                        reading->cursor.offset);
+        json_decref(reading->first_cut);
+        reading->first_cut =
+            json_sprintf("this part of the output was not kept: it goes on at offset %" PRId64,
+                         reading->cursor.offset);
+        fail_for_cut(exchange, NULL);
         return;
     }
     bool is_done = field_flag(result, "done");
@@ -195,7 +210,7 @@ static void next_task(struct exchange *exchange, json_t *result)
     } else if (field_is_set(reading->page, "next")) {
         ask_for_page(exchange, field_integer(reading->page, "next"));
     } else if (reading->first_cut) {
-        exchange_refuse(exchange, STATUS_CONFLICT, "%s", json_string_value(reading->first_cut));
+        fail_for_cut(exchange, NULL);
     } else {
         exchange_finish(exchange, reading->as_text ? "" : "]\n");
     }

@@ -9,6 +9,7 @@ enum {
     MAX_SEGMENTS =
         2 * MAX_OUTPUT_BYTES / OUTPUT_SEGMENT_BYTES, /* a failing disk makes small ones */
     READ_AHEAD_BYTES = 8 << 20,                      /* of a stream that is being read */
+    MAX_UNREAD_STREAMS = 1 << 16,                    /* of one job, since each takes memory */
 };
 
 struct segment {
@@ -146,7 +147,8 @@ static bool is_too_far_ahead(const struct recording *recording, size_t size)
     if (recording->is_followed)
         return unread > READ_AHEAD_BYTES;
     struct budget *budget = recording->recorder->budget;
-    return budget_room(budget, recording->holding, size) != ROOM_FREE ||
+    return (recording->size == 0 && recording->audience->references > MAX_UNREAD_STREAMS) ||
+           budget_room(budget, recording->holding, size) != ROOM_FREE ||
            unread > MAX_OUTPUT_BYTES ||
            recording->holding->live + size > budget_limits(budget).live / 2;
 }

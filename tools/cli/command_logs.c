@@ -14,14 +14,15 @@ struct reading {
     enum output_stream which;
     uint32_t attempt; /* 0 for the one that counts */
     bool has_printed;
-    char *redirect; /* the job's pattern for that stream, or NULL */
-    bool some_could_not_start;
+    char *redirect;        /* the job's pattern for that stream, or NULL */
+    json_t *start_failure; /* the first attempt that could not start, or NULL */
 };
 
 static bool print_attempt(struct reading *reading, const json_t *attempt, struct error *error)
 {
-    if (strcmp(field_text(attempt, "ending"), ending_name(ENDING_CANNOT_START)) == 0)
-        reading->some_could_not_start = true;
+    if (!reading->start_failure &&
+        strcmp(field_text(attempt, "ending"), ending_name(ENDING_CANNOT_START)) == 0)
+        reading->start_failure = json_copy((json_t *)attempt);
     if (!field_is_set(attempt, "locator"))
         return true;
     reading->unstarted--;
@@ -112,7 +113,11 @@ static void report_gaps(const struct reading *reading, const struct arguments *a
     else if (reading->unstarted > 0 && !arguments->follow)
         print_note("%" PRId64 " %s not started", reading->unstarted,
                    reading->unstarted == 1 ? "task has" : "tasks have");
-    if (reading->some_could_not_start && !arguments->standard_error)
+    const json_t *failure = reading->start_failure;
+    /* A task that every machine handed back has no standard error. */
+    if (field_is_set(failure, "detail") && attempt_output_bytes(failure, OUTPUT_STDERR) == 0)
+        print_note("the command could not start: %s", field_text(failure, "detail"));
+    else if (failure && !arguments->standard_error)
         print_note("the command could not start: 'shoal logs %s --stderr' says why",
                    arguments->words.items[0]);
     stream_report_missing(&reading->stream);
@@ -146,6 +151,7 @@ bool command_logs(struct invocation *it, struct error *error)
         report_gaps(&reading, arguments);
     it->exit_status = reading.stream.missing.count > 0 || (reading.attempt && !reading.has_printed);
     free(reading.redirect);
+    json_decref(reading.start_failure);
     json_decref(reading.stream.away);
     ranges_free(&reading.stream.missing);
     return ok;

@@ -74,7 +74,11 @@ static int exit_status_of(const json_t *job, const json_t *task, const char *nam
         print_note("%s timed out on %s", name, field_text(task, "node"));
         return EXIT_TIMED_OUT;
     } else if (strcmp(ending, ending_name(ENDING_CANNOT_START)) == 0) {
-        print_note("%s could not start on %s", name, field_text(task, "node"));
+        /* The runner writes the cause to standard error, unless it handed the task back. */
+        bool is_said =
+            attempt_output_bytes(task, OUTPUT_STDERR) > 0 || !field_is_set(task, "detail");
+        print_note("%s could not start on %s%s%s", name, field_text(task, "node"),
+                   is_said ? "" : ": ", is_said ? "" : field_text(task, "detail"));
     } else if (field_is_set(task, "detail")) {
         print_note("%s failed on %s: %s", name, field_text(task, "node"),
                    field_text(task, "detail"));
