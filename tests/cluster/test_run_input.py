@@ -14,7 +14,8 @@ import pytest
 from harness import PATIENCE_S, needs_root, wait_until
 from harness.checks import only_task
 
-FROM_A_FILE_AND_A_PIPE = pytest.mark.parametrize("form", ["{{ {}; }} <data", "cat data | {{ {}; }}"])
+FROM_A_FILE_AND_A_PIPE = pytest.mark.parametrize(
+    "form", ["{{ {}; }} <data", "cat data | {{ {}; }}"])
 
 
 def shell(agent, script, status=0):
@@ -54,7 +55,8 @@ def test_only_what_the_task_reads_is_consumed(cluster, front, form):
 def test_a_task_answers_each_line_as_it_comes_from_a_socket(front):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        run = front.spawn("run", "--", "sh", "-c", "while read x; do echo got $x; done", stdin=theirs)
+        run = front.spawn("run", "--", "sh", "-c", "while read x; do echo got $x; done",
+                          stdin=theirs)
         for word in "one", "two":
             ours.sendall(f"{word}\n".encode())
             assert run.stdout.readline() == f"got {word}\n"
@@ -119,6 +121,24 @@ def test_a_task_that_lost_its_machine_after_reading_a_pipe_is_not_started_again(
         assert run.wait(PATIENCE_S) != 0 and "not started again" in run.stderr.read()
     front.wait(witness.starts()[0].job, status=1)
     assert witness.nodes("job") == ["worker"]
+
+
+def test_a_task_that_was_preempted_after_reading_a_pipe_is_not_started_again(front, witness):
+    run, pipe = start_reader(front, witness, "--preemptible")
+    with pipe:
+        front.shoal("run", "--priority", 10, "--", "true")
+        assert run.wait(PATIENCE_S) != 0 and "(preempted)" in run.stderr.read()
+    front.wait(witness.starts()[0].job, status=1)
+    assert len(witness.starts("job")) == 1
+
+
+def test_a_task_does_not_start_without_the_input_of_a_run_that_has_died(front, witness):
+    run = front.spawn("run", "--hold", "--lease", "2s", *witness.task("job"), stdin=subprocess.PIPE)
+    (job,) = wait_until(front.jobs, "the job is submitted")
+    run.kill()
+    front.shoal("release", job)
+    front.wait(job, status=1)
+    assert "has gone" in only_task(front, job)["detail"] and not witness.starts()
 
 
 def test_a_file_follows_its_task_to_another_machine(cluster, front, witness):
