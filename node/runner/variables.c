@@ -63,14 +63,14 @@ static void add_chunk(string_vec *env, const struct job_spec *spec, uint32_t tas
 static void add_slurm_array(string_vec *env, const struct ranges *tasks,
                             const struct attempt_id *id)
 {
-    const struct range *items = ranges_items(tasks);
-    bool steps = tasks->count > 1 && items[0].first == items[0].last;
+    bool steps = tasks->count > 1 && ranges_at(tasks, 0).first == ranges_at(tasks, 0).last;
     environment_add(env, "SLURM_ARRAY_JOB_ID", job_id_format(id->job).text);
     add_number(env, "SLURM_ARRAY_TASK_ID", id->task);
     add_number(env, "SLURM_ARRAY_TASK_COUNT", ranges_size(tasks));
-    add_number(env, "SLURM_ARRAY_TASK_MIN", items[0].first);
-    add_number(env, "SLURM_ARRAY_TASK_MAX", items[MAX(tasks->count, 1) - 1].last);
-    add_number(env, "SLURM_ARRAY_TASK_STEP", steps ? items[1].first - items[0].first : 1);
+    add_number(env, "SLURM_ARRAY_TASK_MIN", ranges_at(tasks, 0).first);
+    add_number(env, "SLURM_ARRAY_TASK_MAX", ranges_at(tasks, MAX(tasks->count, 1) - 1).last);
+    add_number(env, "SLURM_ARRAY_TASK_STEP",
+               steps ? ranges_at(tasks, 1).first - ranges_at(tasks, 0).first : 1);
 }
 
 static void add_slurm_job(string_vec *env, const struct job_spec *spec, const struct attempt_id *id)
