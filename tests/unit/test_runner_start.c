@@ -149,15 +149,15 @@ RIG_TEST(leftovers_are_kept_only_if_wanted_and_the_task_will_not_run_again)
 {
     static const struct {
         const char *script;
-        bool keeps_leftovers;
         enum ending ending;
+        bool keeps_leftovers;
         bool has_leftovers;
     } cases[] = {
-        {"test $(stat -c %a .) = 700 && touch file", true, ENDING_EXITED, true},
-        {"touch $TMPDIR/file", true, ENDING_EXITED, false},
-        {"touch file", false, ENDING_EXITED, false},
-        {"touch file; echo $$ > $TOP/up; sleep 600", true, ENDING_CANCELLED, true},
-        {"touch file; echo $$ > $TOP/up; sleep 600", true, ENDING_AGENT_LEFT, false},
+        {"test $(stat -c %a .) = 700 && touch file", ENDING_EXITED, true, true},
+        {"touch $TMPDIR/file", ENDING_EXITED, true, false},
+        {"touch file", ENDING_EXITED, false, false},
+        {"touch file; echo $$ > $TOP/up; sleep 600", ENDING_CANCELLED, true, true},
+        {"touch file; echo $$ > $TOP/up; sleep 600", ENDING_AGENT_LEFT, true, false},
     };
     rig_set_text(&rig->spec.cwd, NULL);
     char *scratch = alloc_string(rig_path(rig, "scratch"));
