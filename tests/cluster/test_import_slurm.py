@@ -5,7 +5,7 @@ import sys
 
 from harness import needs_root
 from harness.checks import await_same_state
-from harness.files import write
+from harness.files import hiding, make_home, write
 
 SECRETS = ["token-in-the-script", "token-in-the-environment"]
 VARIABLES = {"A": "a", "B": "b", "PYTHONPATH": "p", "BASH_FUNC_module%%": '() { echo "$1ed"; }'}
@@ -73,3 +73,16 @@ def test_a_script_and_its_environment_are_private(cluster, accounts):
                       for path in agent.data_dir.glob("store.db*"))
     assert job.encode() in seen and os.fsencode(home) in stored
     assert not [secret for secret in SECRETS if secret.encode() in seen + stored]
+
+
+@needs_root
+def test_a_script_never_runs_under_another_interpreter_of_that_name(cluster):
+    venv = make_home(cluster)
+    write(venv / "bin/sh", '#!/bin/sh\nexec /bin/sh "$@"\n', 0o755)
+    front = cluster.add("front", cpus=0)
+    cluster.add("far", prefix=hiding(venv.parent))
+    active = {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{cluster.environment['PATH']}"}
+    job = front.submit("-f", "-", input="#!/usr/bin/env sh\n#SBATCH -c1\ntouch ran", env=active)
+    front.wait(job, status=1)
+    assert f"{venv}/bin/sh" in front.shoal("show", job).stdout
+    assert not (cluster.work / "ran").exists()
