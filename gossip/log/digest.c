@@ -9,10 +9,10 @@ static uint64_t stream_at(const struct log *log, size_t slot)
 static uint64_t hash_stream(const struct log *log, size_t slot, uint64_t salt)
 {
     const struct ranges *seqs = &log->held.items[slot];
-    const struct range *items = ranges_items(seqs);
     uint64_t hash = hash_mix(salt ^ stream_at(log, slot));
     for (uint32_t i = 0; i < seqs->count; i++)
-        hash = hash_mix(hash + ((uint64_t)items[i].first << 32 | items[i].last));
+        hash =
+            hash_mix(hash + ((uint64_t)ranges_at(seqs, i).first << 32 | ranges_at(seqs, i).last));
     return seqs->count > 0 ? hash : 0;
 }
 

@@ -84,8 +84,8 @@ holdings log_lacking(const struct log *log, const holdings *wanted)
     holdings lacking = {0};
     vec_each (holding, wanted) {
         const struct ranges *held = log_held(log, holding->stream);
-        const struct range *items = ranges_items(&holding->seqs);
-        if (holding->seqs.count == 1 && ranges_covers(held, items->first, items->last))
+        if (holding->seqs.count == 1 && ranges_covers(held, ranges_at(&holding->seqs, 0).first,
+                                                      ranges_at(&holding->seqs, 0).last))
             continue;
         struct ranges seqs = ranges_copy(&holding->seqs);
         ranges_remove_all(&seqs, held);

@@ -80,8 +80,7 @@ void swim_profile_pull(struct swim *swim, node_id teller, const struct address *
 {
     if (swim->profiles.unasked.count == 0)
         return;
-    const struct range *first = ranges_items(&swim->profiles.unasked);
-    const struct member *owner = swim_slot(swim, first->first);
+    const struct member *owner = swim_slot(swim, ranges_at(&swim->profiles.unasked, 0).first);
     if (ranges_size(&swim->profiles.unasked) == 1 && member_is_up(owner) &&
         swim_lottery(swim, ASKERS_OF_OWNER))
         ask(swim, owner->identity->id, &owner->identity->address);
@@ -100,7 +99,7 @@ void swim_profile_tick(struct swim *swim)
     if (swim_sample(swim, &peer, 1) == 0)
         return;
     /* If the owner's answer to the first request was lost, it may be the only one with the body. */
-    const struct member *owner = swim_slot(swim, ranges_items(&swim->profiles.unasked)->first);
+    const struct member *owner = swim_slot(swim, ranges_at(&swim->profiles.unasked, 0).first);
     if (member_is_up(owner) && swim_lottery(swim, ASKERS_OF_OWNER) &&
         rng_chance(&swim->link->rng, 0.5))
         peer = owner;

@@ -39,10 +39,10 @@ void swim_reunion_remember(struct swim *swim, const struct address *address)
 /* The dead member after the cursor, going round. There must be one. */
 static const struct member *next_dead(const struct swim *swim, uint32_t *cursor)
 {
-    const struct range *ranges = ranges_items(&swim->table.dead);
     size_t at;
-    bisect(at, swim->table.dead.count, ranges[at].last <= *cursor);
-    *cursor = at < swim->table.dead.count ? MAX(ranges[at].first, *cursor + 1) : ranges[0].first;
+    bisect(at, swim->table.dead.count, ranges_at(&swim->table.dead, at).last <= *cursor);
+    *cursor = at < swim->table.dead.count ? MAX(ranges_at(&swim->table.dead, at).first, *cursor + 1)
+                                          : ranges_at(&swim->table.dead, 0).first;
     return swim_slot(swim, *cursor);
 }
 

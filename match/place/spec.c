@@ -257,13 +257,20 @@ static bool derive_tasks(struct job_spec *spec)
     }
     if (ranges_size(&spec->indexes) > (uint64_t)MAX_INDEX_RANGES * spec->chunk)
         return false;
-    const struct range *items = ranges_items(&spec->indexes);
     uint64_t owed = 0; /* to the chunk that began in an earlier range */
-    for (uint32_t i = 0; i < spec->indexes.count; i++) {
-        uint64_t first = items[i].first + owed;
-        for (; first <= items[i].last; first += spec->chunk)
-            ranges_add(&spec->tasks, (uint32_t)first, (uint32_t)first);
-        owed = first - items[i].last - 1;
+    for (uint32_t i = 0; i < spec->indexes.count;) {
+        struct range_series series = ranges_series_at(&spec->indexes, i);
+        struct range range = series.lowest;
+        bool are_single = series.count > 1 && range.first == range.last;
+        uint64_t size = are_single ? series.count : (uint64_t)range.last - range.first + 1;
+        uint64_t step = are_single ? series.period : 1;
+        uint64_t chunks = owed < size ? (size - owed - 1) / spec->chunk + 1 : 0;
+        uint32_t first = (uint32_t)(range.first + owed * step);
+        ranges_add_series(&spec->tasks, (struct range_series){{first, first},
+                                                              (uint32_t)(spec->chunk * step),
+                                                              (uint32_t)chunks});
+        owed = owed + chunks * spec->chunk - size;
+        i += are_single ? series.count : 1;
     }
     return true;
 }

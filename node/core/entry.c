@@ -485,6 +485,6 @@ struct range entry_span(const struct entry *entry)
     const struct attempts *attempts = entry_attempts(entry);
     if (!attempts || attempts->tasks.count == 0)
         return entry->kind == ENTRY_STEWARD ? ALL_TASKS : (struct range){0, 0};
-    const struct range *items = ranges_items(&attempts->tasks);
-    return (struct range){items[0].first, items[attempts->tasks.count - 1].last};
+    return (struct range){ranges_at(&attempts->tasks, 0).first,
+                          ranges_at(&attempts->tasks, attempts->tasks.count - 1).last};
 }

@@ -42,11 +42,12 @@ static void add_missing_runs(struct job *job, const struct attempts *attempts)
 /* There is at least one attempt. */
 static void remove_runs(struct job *job, const struct attempts *attempts)
 {
-    const struct range *items = ranges_items(&attempts->tasks);
     struct run *runs = job->runs.items;
-    size_t kept = job_first_run_from(job, items[0].first);
+    size_t kept = job_first_run_from(job, ranges_at(&attempts->tasks, 0).first);
     size_t at = kept;
-    for (; at < job->runs.count && runs[at].task <= items[attempts->tasks.count - 1].last; at++)
+    for (; at < job->runs.count &&
+           runs[at].task <= ranges_at(&attempts->tasks, attempts->tasks.count - 1).last;
+         at++)
         if (round_id_compare(runs[at].round, attempts->round) != 0 ||
             !ranges_has(&attempts->tasks, runs[at].task))
             runs[kept++] = runs[at];
@@ -130,7 +131,7 @@ static void derive(struct job *job, const struct ranges *tasks)
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         ranges_remove_all(sets[i], tasks);
     for (uint32_t i = 0; i < tasks->count; i++)
-        derive_span(job, ranges_items(tasks)[i]);
+        derive_span(job, ranges_at(tasks, i));
 }
 
 /* Expressions may read the priority, so the class follows it. */

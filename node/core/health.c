@@ -212,7 +212,7 @@ struct health_verdict health_judge(const struct core *core, const struct job_vie
         return verdict;
 
     struct ranges pending = job_pending_tasks(job);
-    uint32_t first = ranges_items(&pending)->first;
+    uint32_t first = ranges_at(&pending, 0).first;
     health_exclude_repeats(job, core->link.self, &pending);
     uint64_t fresh = ranges_size(&pending);
     ranges_free(&pending);

@@ -274,7 +274,7 @@ struct ranges job_first_tasks(const struct job *job, const struct ranges *tasks,
     struct ranges first = {0};
     bool descends = job->spec->descending;
     for (uint32_t i = 0; i < tasks->count && most > 0; i++) {
-        struct range range = ranges_items(tasks)[descends ? tasks->count - 1 - i : i];
+        struct range range = ranges_at(tasks, descends ? tasks->count - 1 - i : i);
         uint32_t span = (uint32_t)MIN(most - 1, range.last - range.first);
         if (descends)
             ranges_add(&first, range.last - span, range.last);

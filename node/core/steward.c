@@ -131,7 +131,7 @@ static struct attempts choose_tasks(const struct job *job, const struct ranges *
                                     uint64_t most)
 {
     struct ranges lead = job_first_tasks(job, pending, 1);
-    struct attempt_numbers numbers = job_next_attempt(job, ranges_items(&lead)->first);
+    struct attempt_numbers numbers = job_next_attempt(job, ranges_at(&lead, 0).first);
     struct attempts chosen = {{job->term, numbers.n}};
     struct ranges first = job_first_tasks(job, pending, MIN(most, MAX_GRANT_TASKS));
     for (struct ranges_walk walk = {&first}; ranges_step(&walk);) {
@@ -147,7 +147,7 @@ static struct attempts choose_tasks(const struct job *job, const struct ranges *
 static void grant(struct core *core, const struct job *job, struct attempts attempts,
                   const struct claim *claim, struct claimant to)
 {
-    uint32_t number = job_next_attempt(job, ranges_items(&attempts.tasks)->first).number;
+    uint32_t number = job_next_attempt(job, ranges_at(&attempts.tasks, 0).first).number;
     struct entry entry = {ENTRY_GRANT,
                           .grant = {attempts, number, to.id, claim->nonce, claim->is_ahead}};
     struct answered answered = {record_retain(core_write(core, claim->job, &entry)), to.via};
@@ -222,7 +222,7 @@ static void serve(struct core *core, const struct job *job, const struct claim *
     if (is_duplicate(core, job)) {
         link_reach(&core->link, "steward: cancels a duplicate");
         core_write(core, claim->job,
-                   &(struct entry){ENTRY_CANCEL, .cancel.tasks = job->spec->tasks});
+                   &(struct entry){ENTRY_CANCEL, .cancel.tasks = ranges_of(0, INT32_MAX)});
         *answer = (struct answer){claim->nonce, ANSWER_TAKEN, TAKEN_WAIT_MS};
         return;
     }

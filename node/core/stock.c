@@ -116,7 +116,7 @@ static bool start_from(struct core *core, struct lot *lot)
         return false;
     for (; room > 0 && lot->tasks.count > 0; room--) {
         struct ranges next = job_first_tasks(job, &lot->tasks, 1);
-        if (!holder_start_from_stock(core, lot->grant, ranges_items(&next)->first))
+        if (!holder_start_from_stock(core, lot->grant, ranges_at(&next, 0).first))
             return false;
         link_reach(&core->link, "stock: starts a task");
         ranges_remove_all(&lot->tasks, &next);

@@ -282,7 +282,7 @@ static struct entry next_entry(struct rng *rng, const struct job *job)
         return next_for_run(rng, &job->runs.items[rng_below(rng, job->runs.count)]);
     if (job->waiting.count == 0 || rng_chance(rng, 0.25))
         return next_for_job(rng, job);
-    uint32_t task = ranges_items(&job->waiting)[rng_below(rng, job->waiting.count)].first;
+    uint32_t task = ranges_at(&job->waiting, rng_below(rng, job->waiting.count)).first;
     struct attempt_numbers next = job_next_attempt(job, task);
     struct attempts attempts = {{job->term, next.n}, ranges_of(task, task)};
     return (struct entry){ENTRY_GRANT, .grant = {attempts, next.number, draw_node(rng)}};

@@ -32,7 +32,7 @@ static void print_node(struct buf *out, const struct sim *sim, const char *role,
 static void print_tasks(struct buf *out, const char *label, const struct ranges *tasks)
 {
     for (uint32_t i = 0; i < tasks->count; i++) {
-        struct range range = ranges_items(tasks)[i];
+        struct range range = ranges_at(tasks, i);
         buf_printf(out, "%s%u", i ? "," : label, range.first);
         if (range.last != range.first)
             buf_printf(out, "-%u", range.last);
