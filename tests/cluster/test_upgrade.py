@@ -171,3 +171,19 @@ def test_a_rolling_upgrade_under_running_tasks_loses_none_and_repeats_none(
     assert sorted(start.index for start in witness.starts("old")) == list(range(1, 13))
     assert len(witness.starts("new")) == 6
     assert front.shoal("logs", f"{job}:{running[0].index}").stdout == "ended\n"
+
+
+def test_the_runner_of_the_release_gets_no_new_job_and_is_replaced_once_idle(
+        cluster, release, witness):
+    agent, prompt = add_old(cluster, release, "solo", cpus=2)
+    gate = witness.gate()
+    old = prompt.submit(*witness.task("old", gate))
+    witness.await_starts("old")
+    runner = agent.runner()
+    upgrade(agent, prompt)
+    new = agent.submit(*witness.task("new", 'test -d "$TMPDIR"'))
+    wait_until(lambda: "runner of an older version" in agent.shoal("why", new).stdout,
+               "the new job waits for the runner")
+    gate.open()
+    agent.wait(old, new)
+    assert witness.labels() == ["old", "new"] and not is_running(runner)
