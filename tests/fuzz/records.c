@@ -7,6 +7,7 @@
 #include "node/core/summary.h"
 #include "node/files/note.h"
 #include "node/runner/protocol.h"
+#include "node/runner/relay.h"
 #include "tests/fuzz/puppet.h"
 
 /* Decodes, and encodes again. False if the bytes were refused. */
@@ -84,6 +85,16 @@ static bool recode_output_query(struct slice bytes, struct buf *out)
     return !in.failed;
 }
 
+static bool recode_relay(struct slice bytes, struct buf *out)
+{
+    struct relay relay;
+    if (!relay_parse(bytes, &relay))
+        return false;
+    REQUIRE(relay.consumed <= relay.offset && relay.data.size <= bytes.size);
+    write_relay(out, &relay);
+    return true;
+}
+
 static bool recode_summary(struct slice bytes, struct buf *out)
 {
     struct summary *summary = summary_decode(bytes);
@@ -128,9 +139,8 @@ static void answer_checkup(struct slice bytes)
 static void decode_every_way(struct slice bytes)
 {
     static recode_fn *const recoders[] = {
-        recode_record,   recode_spec,         recode_offer,
-        recode_holdings, recode_task_request, recode_output_query,
-        recode_summary,  recode_files_note,   recode_activity_note};
+        recode_record,       recode_spec,  recode_offer,   recode_holdings,   recode_task_request,
+        recode_output_query, recode_relay, recode_summary, recode_files_note, recode_activity_note};
     answer_checkup(bytes);
     for (size_t i = 0; i < COUNT_OF(recoders); i++) {
         struct buf once = {0};
@@ -261,6 +271,8 @@ static void seed(struct buf *inputs)
                                                      "/tmp", 022, 1024, 1000, 2000, 3000});
     write_blob(inputs, &blob);
     write_output_query(&blob, &(struct output_query){{1, 2, 3}, assignment.id, {0, -1}});
+    write_blob(inputs, &blob);
+    write_relay(&blob, &(struct relay){RELAY_INPUT, assignment.id, .data = slice_of_string("a")});
     write_blob(inputs, &blob);
     files_note_write(&blob, &(struct files_note){NOTE_READ, {1, {{2}}}, assignment.id, 3, 4});
     write_blob(inputs, &blob);
