@@ -10,7 +10,8 @@
 #include <math.h>
 
 enum {
-    MAX_LISTED_RANGES = 100
+    MAX_LISTED_RANGES = 100,
+    TELLING_PATH_BYTES = 100, /* a detail quotes only the beginning of a long path */
 };
 
 static json_t *describe_counts_from(const uint64_t counts[STATE_COUNT], uint64_t least)
@@ -159,8 +160,13 @@ static void hide_program_in_detail(json_t *object, const char *program)
 {
     const char *rest = field_text(object, "detail");
     struct buf text = {0};
-    for (const char *at; (at = strstr(rest, program)); rest = at + strlen(program))
+    size_t telling = strnlen(program, TELLING_PATH_BYTES);
+    for (const char *at; (at = memmem(rest, strlen(rest), program, telling));) {
         buf_printf(&text, "%.*sits program", (int)(at - rest), rest);
+        rest = at;
+        for (const char *same = program; *same && *same == *rest; same++)
+            rest++;
+    }
     if (text.size > 0) {
         buf_append_string(&text, rest);
         field_set_text(object, "detail", buf_text(&text));

@@ -75,12 +75,27 @@ def test_wait_gives_the_cause_that_the_submit_machine_has_met(apart, home, witne
     job = end_while_away(front, worker, home, witness, "--output=r%a=>out/%a")
     blocker = write(home / "out")
     front.start()
-    wait_until(lambda: "out" in worker.show(job)["tasks"][0].get("obstacle", "").split("front")[-1],
+    wait_until(lambda: "Not a directory" in worker.show(job)["tasks"][0].get("obstacle", ""),
                "the worker has the new cause")
     waiting = worker.spawn("wait", job)
     assert "Not a directory" in waiting.stderr.readline()
     blocker.unlink()
     assert waiting.wait() == 0 and tree(home) == {"out/1": "1\n", "out/2": "2\n"}
+
+
+def test_run_waits_for_outputs_and_says_where_replaced_files_are(apart, home):
+    front, _ = apart
+    blocker = write(home / "out")
+    running = front.spawn("run", "--output=r0=>out/r0", "--", "sh", "-c", LEAVE_A_FILE, cwd=home)
+    assert any("waiting for its outputs" in line for line in running.stderr)
+    assert running.poll() is None
+    blocker.unlink()
+    assert running.wait() == 0 and tree(home) == {"out/r0": "0\n"}
+
+    write(home / "r0", "mine")
+    told = front.shoal("run", "--", "sh", "-c", LEAVE_A_FILE, cwd=home).stderr
+    (aside,) = home.glob(".shoal-replaced-*")
+    assert str(aside) in told and tree(aside) == {"r0": "mine"}
 
 
 def test_owed_outputs_are_fetched_or_discarded_task_by_task(cluster, apart, home, witness):
