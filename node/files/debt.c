@@ -143,7 +143,7 @@ void files_parcel_left(struct files *files, const struct record *result)
     const struct result_entry *entry = &entry_of(result)->result;
     if (entry->attempts.tasks.count == 0)
         return;
-    struct attempt_id attempt = {result->subject, ranges_items(&entry->attempts.tasks)[0].first,
+    struct attempt_id attempt = {result->subject, ranges_at(&entry->attempts.tasks, 0).first,
                                  entry->attempts.round};
     struct debt *debt = map_get(&files->debts, record_id_key(attempt.job));
     if (!debt) {
