@@ -1,6 +1,7 @@
 /* What the core and the runner say about tasks. A task goes straight to the runner if its directory
  * is known and it has no files. Any other gets a stage, and so does one that ends with files left
  * in the scratch directory that the runner made for it. */
+#include "node/core/delivery.h"
 #include "node/files/stage.h"
 #include "node/io/clock.h"
 #include "node/io/paths.h"
@@ -56,6 +57,13 @@ bool dispatch_moves_files(const struct job_spec *spec, enum stage_place place)
            (spec->cwd && stage_has_streams(spec));
 }
 
+bool dispatch_is_congested(const struct files *files, const struct job *job)
+{
+    struct job_outputs owed = job_outputs(job);
+    return owed.pending + owed.withheld > 0 &&
+           shelf_is_over_share(&files->shelf, pack_owner(job->spec->owner));
+}
+
 struct boot_suffix {
     char text[10];
 };
@@ -106,8 +114,9 @@ void files_start_task(struct files *files, const struct assignment *assignment,
     struct workdir_view workdir = needs_workdir
                                       ? workdir_of(files, spec, job->id, job->submit->author)
                                       : (struct workdir_view){0};
-    if ((needs_workdir && workdir.kind == WORKDIR_UNKNOWN) || spec->script_digest ||
-        spec->environment_digest || dispatch_moves_files(spec, dispatch_place(spec, workdir.kind)))
+    if ((needs_workdir && workdir.kind == WORKDIR_UNKNOWN) || dispatch_is_congested(files, job) ||
+        spec->script_digest || spec->environment_digest ||
+        dispatch_moves_files(spec, dispatch_place(spec, workdir.kind)))
         stage_add(files, assignment, job);
     else
         dispatch_directly(files, assignment, spec, &workdir, (struct task_setting){0});

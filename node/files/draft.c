@@ -24,6 +24,8 @@ struct draft {
     uint64_t size;
     uint64_t written_back;
     bool lacks_room;
+    bool keeps_to_share;
+    uint64_t held_bytes;
 };
 
 uint64_t pack_owner(const char *user)
@@ -120,6 +122,12 @@ void draft_destroy(struct draft *draft)
     free(draft);
 }
 
+void draft_keep_to_share(struct draft *draft, uint64_t held_bytes)
+{
+    draft->keeps_to_share = true;
+    draft->held_bytes = held_bytes;
+}
+
 bool draft_has_room(struct draft *draft, uint64_t size, struct error *error)
 {
     if (size > MAX_PACK_BYTES - draft->size)
@@ -128,10 +136,19 @@ bool draft_has_room(struct draft *draft, uint64_t size, struct error *error)
     struct disk_space disk = disk_space_of(draft->folder);
     if (draft->size + size > disk.total_bytes)
         return error_input(error, "the files are larger than the whole disk of %s", draft->folder);
-    draft->lacks_room = disk.spare_bytes < size;
-    return !draft->lacks_room ||
-           error_failed(error, "no space left for files in %s: make room on that disk",
-                        draft->folder);
+    draft->lacks_room = true;
+    if (disk.spare_bytes < size)
+        return error_failed(error, "no space left for files in %s: make room on that disk",
+                            draft->folder);
+    /* Small packs are let through, so that the user can still submit scripts. */
+    if (draft->keeps_to_share && draft->size + size > MAX_SINGLE_BYTES &&
+        draft->held_bytes + draft->size + size > disk.spare_bytes - size)
+        return error_failed(error,
+                            "no space left for your files in %s, since one user may take only half "
+                            "of the room there: let other jobs finish, or make room on that disk",
+                            draft->folder);
+    draft->lacks_room = false;
+    return true;
 }
 
 bool draft_lacked_room(const struct draft *draft)

@@ -35,6 +35,8 @@ struct draft;
 struct draft *draft_create(const char *folder, const atomic_bool *cancelled, struct error *error);
 /* Removes the file, unless it was committed. Takes NULL. */
 void draft_destroy(struct draft *draft);
+/* Holds it to its owner's share of the disk, given the bytes of that user's other packs. */
+void draft_keep_to_share(struct draft *draft, uint64_t held_bytes);
 /* Whether that much more would leave the agent its reserve on the disk. The error is one of input
  * if there never can be room. */
 bool draft_has_room(struct draft *draft, uint64_t size, struct error *error);

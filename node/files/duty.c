@@ -44,7 +44,8 @@ void duties_take_request(struct files *files, node_id from, const struct files_n
 
 static enum progress keep(struct files *files, const struct duty *duty, struct error *error)
 {
-    struct want want = {duty->note.pack, duty->asker, .patience_ms = MIN_PATIENCE_MS};
+    struct want want = {duty->note.pack, duty->asker, .patience_ms = MIN_PATIENCE_MS,
+                        .is_second_copy = true};
     enum progress progress = fetch_pack(files, &want, error);
     if (progress == PROGRESS_DONE) {
         struct pack *pack = shelf_find(&files->shelf, &want.id);

@@ -39,6 +39,8 @@ struct fetch {
 
     struct chore chore;
     struct buf writing;
+    bool keeps_to_share;
+    uint64_t held_bytes; /* by its owner */
     struct draft *draft;
     bool is_committed;
     struct copy copy;
@@ -59,6 +61,8 @@ static void write_chunks(void *context)
     struct error *error = &fetch->error;
     if (!fetch->draft) {
         fetch->draft = draft_create(fetch->files->shelf.folder, NULL, error);
+        if (fetch->draft && fetch->keeps_to_share)
+            draft_keep_to_share(fetch->draft, fetch->held_bytes);
         fetch->failed = !fetch->draft || !draft_has_room(fetch->draft, fetch->size, error);
     }
     fetch->failed = fetch->failed || !draft_write(fetch->draft, buf_slice(&fetch->writing), error);
@@ -224,11 +228,14 @@ static void advance(struct files *files, struct fetch *fetch, const struct want 
         search(files, fetch, want);
 }
 
-static struct fetch *add_fetch(struct files *files, const struct pack_id *id)
+static struct fetch *add_fetch(struct files *files, const struct want *want)
 {
+    const struct pack_id *id = &want->id;
     struct fetch *fetch = alloc_one(struct fetch);
     fetch->files = files;
     fetch->id = *id;
+    fetch->keeps_to_share = want->is_second_copy;
+    fetch->held_bytes = shelf_bytes_of(&files->shelf, id->owner);
     fetch->heard_ms = files->now_ms;
     fetch->search_ms = FIRST_SEARCH_MS;
     fetch->stall_ms = FIRST_STALL_MS;
@@ -251,7 +258,7 @@ enum progress fetch_pack(struct files *files, const struct want *want, struct er
     }
     if (!fetch && files->fetches.count == MAX_FETCHES)
         return PROGRESS_WORKING;
-    fetch = fetch ? fetch : add_fetch(files, &want->id);
+    fetch = fetch ? fetch : add_fetch(files, want);
     fetch->step = files->step;
     advance(files, fetch, want, is_idle);
     if (fetch->source || files->now_ms - fetch->heard_ms < MAX(want->patience_ms, MIN_PATIENCE_MS))

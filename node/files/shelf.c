@@ -1,5 +1,6 @@
 #include "node/files/shelf.h"
 
+#include "node/io/disk_space.h"
 #include "node/io/file.h"
 #include "node/io/paths.h"
 
@@ -52,6 +53,7 @@ void shelf_close(struct shelf *shelf)
     map_each (entry, &shelf->packs)
         pack_destroy(entry->value);
     map_free(&shelf->packs);
+    map_free_values(&shelf->owners);
     string_vec_free(&shelf->trash);
     string_vec_free(&shelf->trash_in_hand);
     free(shelf->folder);
@@ -79,6 +81,24 @@ struct pack *shelf_find(const struct shelf *shelf, const struct pack_id *id)
     return map_get(&shelf->packs, pack_key(id));
 }
 
+uint64_t shelf_bytes_of(const struct shelf *shelf, uint64_t owner)
+{
+    const uint64_t *bytes = map_get(&shelf->owners, key_of(owner));
+    return bytes ? *bytes : 0;
+}
+
+static void set_bytes_of(struct shelf *shelf, uint64_t owner, uint64_t bytes)
+{
+    free(map_remove(&shelf->owners, key_of(owner)));
+    if (bytes > 0)
+        map_put(&shelf->owners, key_of(owner), alloc_copy(&bytes, sizeof(bytes)));
+}
+
+bool shelf_is_over_share(const struct shelf *shelf, uint64_t owner)
+{
+    return shelf_bytes_of(shelf, owner) > disk_space_of(shelf->folder).spare_bytes;
+}
+
 struct pack *shelf_adopt(struct shelf *shelf, const struct copy *copy, int64_t now_ms)
 {
     struct pack *pack = shelf_find(shelf, &copy->id);
@@ -88,6 +108,7 @@ struct pack *shelf_adopt(struct shelf *shelf, const struct copy *copy, int64_t n
         pack = alloc_one(struct pack);
         pack->copy = *copy;
         map_put(&shelf->packs, pack_key(&copy->id), pack);
+        set_bytes_of(shelf, copy->id.owner, shelf_bytes_of(shelf, copy->id.owner) + copy->size);
     }
     pack->used_ms = now_ms;
     pack->is_spare = false;
@@ -122,6 +143,8 @@ void shelf_discard(struct shelf *shelf, struct pack *pack)
     if (!pack || pack->is_discarded)
         return;
     map_remove(&shelf->packs, pack_key(&pack->copy.id));
+    uint64_t owner = pack->copy.id.owner;
+    set_bytes_of(shelf, owner, shelf_bytes_of(shelf, owner) - pack->copy.size);
     pack->is_discarded = true;
     drop_if_due(shelf, pack);
 }

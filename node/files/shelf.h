@@ -26,7 +26,8 @@ struct pack {
 
 struct shelf {
     char *folder;
-    struct map packs; /* by pack_key() */
+    struct map packs;  /* by pack_key() */
+    struct map owners; /* the bytes of their packs */
     string_vec trash;
     string_vec trash_in_hand;
     struct chore emptying;
@@ -42,6 +43,9 @@ void shelf_step(struct shelf *shelf, struct crew *crew);
 struct pack *shelf_find(const struct shelf *shelf, const struct pack_id *id);
 /* Takes a committed draft in. If the pack is there already, the new copy goes. */
 NEVER_NULL struct pack *shelf_adopt(struct shelf *shelf, const struct copy *copy, int64_t now_ms);
+uint64_t shelf_bytes_of(const struct shelf *shelf, uint64_t owner);
+/* Whether the owner's packs take more than is left for everybody else. */
+bool shelf_is_over_share(const struct shelf *shelf, uint64_t owner);
 /* Returns the pack. */
 struct pack *shelf_pin(struct pack *pack);
 /* Takes NULL. */

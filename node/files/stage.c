@@ -116,6 +116,15 @@ static void locate(struct files *files, struct stage *stage)
     }
     stage->place = dispatch_place(spec, stage->workdir.kind);
     const struct job *job = core_job(files->core, stage->assignment.id.job);
+    if (job && stage->place != PLACE_SHARED && dispatch_is_congested(files, job)) {
+        struct error why;
+        error_failed(&why,
+                     "outputs that have not come back fill their owner's share of the disk: take "
+                     "them with 'shoal fetch %s'",
+                     job_id_format(job->id).text);
+        end_unstarted(files, stage, HINDRANCE_PASSING, why.text);
+        return;
+    }
     stage->phase = stage_input_count(stage) > 0 && job && late_inputs_exist(files, job)
                        ? PHASE_ASKING
                        : PHASE_FETCHING;

@@ -107,6 +107,8 @@ bool stage_is_on_disk(const struct stage *stage);
 const char *stage_path(const struct stage *stage);
 
 /* dispatch.c */
+/* Whether one more task of the job could fill this disk with outputs that cannot leave it. */
+bool dispatch_is_congested(const struct files *files, const struct job *job);
 /* Whether it matters what this machine has of the job's directory. */
 bool dispatch_needs_workdir(const struct job_spec *spec);
 /* Where the job's tasks run, given what this machine has of its directory. */

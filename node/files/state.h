@@ -135,6 +135,7 @@ struct want {
     node_id origin;
     job_id job; /* whose other machines may have it too; may be zero */
     int64_t patience_ms;
+    bool is_second_copy; /* so it must fit its owner's share of this disk */
 };
 
 /* When it is done, the pack is on the shelf. */

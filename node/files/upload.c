@@ -31,6 +31,7 @@ struct upload {
     int fd;
     const char *folder;
     uint64_t owner;
+    uint64_t held_bytes; /* by that user, with this upload so far */
     VEC(struct copy) copies;
     bool is_whole;
     VEC(struct pack *) packs; /* pinned */
@@ -99,6 +100,8 @@ static bool receive_pack(struct upload *upload, uint32_t size, struct error *err
         return error_input(error, "one submission takes at most %d different inputs: split it",
                            MAX_UPLOAD_PACKS);
     struct draft *draft = draft_create(upload->folder, NULL, error);
+    if (draft)
+        draft_keep_to_share(draft, upload->held_bytes);
     struct copy copy;
     bool ok = draft && receive_frames(upload->fd, size, draft, error) &&
               draft_commit(draft, upload->owner, &copy, error);
@@ -106,6 +109,7 @@ static bool receive_pack(struct upload *upload, uint32_t size, struct error *err
     if (!ok)
         return false;
     vec_push(&upload->copies, copy);
+    upload->held_bytes += copy.size;
     return reply(upload->fd, json_pack("{s:s}", "result", digest_format(&copy.id.digest).text)) ||
            error_failed(error, "the client does not read its replies");
 }
@@ -161,6 +165,7 @@ void files_take_upload(struct files *files, int fd, const char *owner)
     upload->fd = fd;
     upload->folder = files->shelf.folder;
     upload->owner = owner_key;
+    upload->held_bytes = shelf_bytes_of(&files->shelf, owner_key);
     vec_push(&files->uploads, upload);
     crew_give(files->receivers, &upload->chore, receive_packs, upload);
 }

@@ -1,10 +1,12 @@
 """Outputs that cannot come back at once wait, and whatever needs them waits too."""
 
+import shutil
+
 import pytest
 
 from harness import needs_root, wait_until
 from harness.checks import holds_for, only_task
-from harness.files import hiding, make_home, sh, tree, write
+from harness.files import hiding, make_home, tree, write, write_noise
 from harness.namespaces import Namespace
 
 pytestmark = needs_root
@@ -51,14 +53,23 @@ def test_outputs_can_be_fetched_while_their_submit_machine_is_gone(cluster, witn
     other.wait(job)
 
 
-def test_past_a_gibibyte_the_rest_waits_for_fetch(cluster):
+def test_outputs_that_pile_up_leave_room_for_other_jobs(cluster, witness):
     home = make_home(cluster)
+    (home / "result").mkdir()  # in the way
+    namespace = Namespace(cluster, "mount")
+    namespace.mount_tmpfs(home.parent, "1m")
+    (cluster.root / "worker/packs").mkdir(parents=True)
+    disk = namespace.mount_tmpfs(cluster.root / "worker/packs", "64m")
     front = cluster.add("front", cpus=0)
-    cluster.add("worker", prefix=hiding(home.parent))
-    script = "truncate -s $((SHOAL_TASK_INDEX == 1 ? 8 : 1020))M part$SHOAL_TASK_INDEX"
-    job = front.submit("--array=1-2", "--", *sh(script), cwd=home)
-    told = front.shoal("wait", job, status=1, patience_s=300).stderr
-    assert f"shoal fetch {job}" in told and [path.name for path in home.iterdir()] == ["part1"]
-    front.shoal("fetch", job, cwd=home, patience_s=300)
-    assert (home / "part2").stat().st_size == 1020 << 20
-    front.wait(job)
+    worker = cluster.add("worker", prefix=namespace.prefix)
+    job = front.submit("--array=1-12", *witness.task("job", "truncate -s6M result"), cwd=home)
+    assert "shoal fetch" in front.await_reason(job, "hindered")
+    assert shutil.disk_usage(disk).free > 20 << 20
+    write_noise(cluster.work / "big", 10)
+    assert "one user may take only half" in worker.shoal("submit", "--input=big", "--", "true",
+                                                         status=1).stderr
+    front.shoal("run", "--scratch", "--output=other", "--", "truncate", "-s6M", "other")
+
+    (home / "result").rmdir()
+    front.wait(job, patience_s=120)
+    assert len(witness.starts()) == 12
