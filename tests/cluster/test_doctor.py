@@ -180,7 +180,9 @@ def test_it_finds_a_wrong_clock_a_full_disk_and_too_few_files(cluster, accounts)
 
     subprocess.run(["cp", "/dev/zero", inside / "ballast"], capture_output=True)
     big = ["--hold", "--env", "A=" + "a" * 100000, "--", "true"]
-    wait_until(lambda: sick.shoal("submit", *big, status=None).returncode, "the store is full")
+    # Its own submits would stop at half of the reserve.
+    wait_until(lambda: sound.submit(*big) and sick.json("status")["disk_failure"],
+               "the store is full")
     prompt = sound.client([*disk.prefix, "env", f"SHOAL_SOCKET={sick.data_dir}/agent.sock"])
     await_finding(prompt, "problem disk", "has nothing free")
     await_finding(prompt, "problem disk", "the agent cannot write its store")

@@ -48,6 +48,18 @@ TEST(the_kernels_limits_are_judged_by_the_size_of_the_cluster)
     assert_findings(of_kernel((struct kernel_facts){0}, 11000), "", "");
 }
 
+TEST(machines_that_need_an_upgrade_are_named)
+{
+    json_t *findings = json_array();
+    json_t *status = json_object();
+    json_t *checkup = json_pack("{s:{s:i,s:[s,s]}}", "outdated", "count", 5, "names", "a", "b");
+    doctor_judge_tasks(findings, status, checkup);
+    assert_non_null(strstr(field_text(json_array_get(findings, 0), "text"), "a, b and 3 more"));
+    assert_findings(findings, "note:version ", "shoal restart");
+    json_decref(checkup);
+    json_decref(status);
+}
+
 static json_t *of_disk(struct disk_facts disk)
 {
     json_t *findings = json_array();
@@ -130,6 +142,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_kernels_limits_are_judged_by_the_size_of_the_cluster),
+        cmocka_unit_test(machines_that_need_an_upgrade_are_named),
         cmocka_unit_test(a_disk_must_be_local_writable_and_roomy),
         cmocka_unit_test(a_slow_answer_is_not_taken_for_a_wrong_clock_and_another_version_is_noted),
         cmocka_unit_test(each_note_takes_the_way_that_it_names_whatever_its_fields_and_addresses),
