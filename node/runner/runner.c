@@ -299,9 +299,9 @@ static bool set_up(struct runner *runner, bool expect_journal, bool *busy, struc
         return false;
     runner->streams =
         streams_create(runner->data_dir, runner->epoll, runner->workers, send_relay, runner);
-    runner->tasks = tasks_create((struct tasks_config){
-        runner->data_dir, mark_family(runner->folder), runner->epoll, runner->journal,
-        runner->workers, runner, send_ended, runner->streams});
+    runner->tasks =
+        tasks_create((struct tasks_config){mark_family(runner->folder), runner->journal,
+                                           runner->workers, runner, send_ended, runner->streams});
     return true;
 }
 

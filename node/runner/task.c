@@ -52,7 +52,7 @@ static void note_redirection(struct task *task)
     const struct redirect *redirects = task->request.redirects;
     struct buf note = {0};
     if (task->launch.output_not_redirected) {
-        buf_append_string(&note, "the job's directory is not on this machine, so output for a "
+        buf_append_string(&note, "the job has no submit directory, so output for a "
                                  "relative path is kept for 'shoal logs' instead");
     } else if (task->launch.stderr_path && !task->launch.failed) {
         buf_append_string(&note, "standard error goes to ");
@@ -100,11 +100,9 @@ static uint64_t microseconds(struct timeval time)
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
-bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
-                 struct workers *workers, struct error *error)
+bool task_launch(struct task *task, struct forest *forest, struct workers *workers,
+                 struct error *error)
 {
-    (void)data_dir;
-    (void)epoll;
     if (!open_streams(task, error))
         return false;
     task->started_wall_us = clock_now().wall_us;
@@ -135,7 +133,7 @@ static void record_end(struct task *task)
     const struct tree *tree = &task->tree;
     if (task->launch.failed)
         *end = task->launch.failure;
-    else if (tree->reaped)
+    else if (tree->reaped && !task->is_called_off)
         record_exit(end, tree);
     if (end->ending != ENDING_UNSTARTED) {
         end->started_us = task->started_wall_us;

@@ -43,9 +43,9 @@ void task_free(struct task *task);
 bool task_awaits_input(struct task *task);
 /* Why the task has to be stopped for want of its standard input, or NULL. */
 const char *task_input_failure(const struct task *task);
-/* Has a worker start its process, with the output going to pipes that `epoll` reports. */
-bool task_launch(struct task *task, const char *data_dir, int epoll, struct forest *forest,
-                 struct workers *workers, struct error *error);
+/* Has a worker start its process, with the output going to its captures. */
+bool task_launch(struct task *task, struct forest *forest, struct workers *workers,
+                 struct error *error);
 /* Once its tree is gone: completes its end and its output, and leaves it STAGE_DONE. While its
  * last output has to wait for room, it does nothing. */
 void task_wind_up(struct task *task, struct watcher *watcher);

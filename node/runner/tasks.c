@@ -11,6 +11,7 @@
 enum {
     JOURNAL_RETRY_MS = 1000,
     FILES_PER_TASK = 2 * OUTPUT_STREAM_COUNT,
+    FILES_PER_FEED = 2,
     SPARE_FILES = 128,
     /* While a task runs, there is a step in every heartbeat. So a longer gap than this shows that
      * we were frozen or suspended, and the agent may have been too. */
@@ -24,6 +25,7 @@ struct tasks {
     VEC(struct task *) all; /* in the order of their starts */
     struct spares spares;
     size_t hung_count;
+    size_t fed_count;
     bool closing;
     int64_t stepped_ms;
     int64_t silence_ms; /* for how long we have been awake, and heard nothing from the agent */
@@ -93,11 +95,12 @@ static void hand_back(struct task *task, enum hindrance hindrance, const char *w
 }
 
 /* Without spare descriptors, output would be lost, and users would seem to have no groups. */
-static bool has_files_for(size_t task_count)
+static bool has_enough_files(const struct tasks *tasks)
 {
     struct rlimit files;
     return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-           task_count * FILES_PER_TASK + SPARE_FILES <= files.rlim_cur;
+           tasks->all.count * FILES_PER_TASK + tasks->fed_count * FILES_PER_FEED + SPARE_FILES <=
+               files.rlim_cur;
 }
 
 static void enter_in_journal(struct tasks *tasks, struct task *task)
@@ -120,6 +123,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
     }
     struct task *task = alloc_one(struct task);
     task->request = request;
+    tasks->fed_count += request.feed != FEED_NONE;
     task->overdue_ms = NEVER;
     task->streams = tasks->config.streams;
     if (request.scratch[0])
@@ -133,7 +137,7 @@ void tasks_start(struct tasks *tasks, struct task_request request)
         hand_back(task, HINDRANCE_NONE, "the runner is shutting down");
     else if (tasks->all.count > MAX_RUNNING_TASKS || entries->count >= MAX_JOURNAL_ENTRIES)
         hand_back(task, HINDRANCE_PASSING, "the runner holds too many tasks");
-    else if (!has_files_for(tasks->all.count))
+    else if (!has_enough_files(tasks))
         hand_back(task, HINDRANCE_PASSING,
                   "too many tasks for the agent's hard limit on open files: raise it");
     else
@@ -257,11 +261,6 @@ static void wind_up(struct tasks *tasks, struct task *task, int64_t now_ms)
     task_wind_up(task, &tasks->watcher);
     if (task->stage != STAGE_DONE)
         return;
-    /* What was killed was not its command. */
-    if (task->is_called_off && !task->launch.failed) {
-        task->end.exit_code = -1;
-        task->end.signal = 0;
-    }
     spares_take(&tasks->spares, task, now_ms);
     clean(tasks, task, now_ms);
 }
@@ -286,6 +285,7 @@ static void advance(struct tasks *tasks, struct task *task, int64_t now_ms)
     if (cleaning_is_due(task))
         clean(tasks, task, now_ms);
     if (task->stage != STAGE_DONE && hang_step(task, now_ms)) {
+        feed_close(&task->feed); /* the input is for the next attempt */
         report(tasks, task);
         task->is_hung = true;
         tasks->hung_count++;
@@ -307,6 +307,7 @@ static int64_t report_done(struct tasks *tasks, int64_t now_ms)
         }
         report(tasks, task);
         tasks->hung_count -= task->is_hung;
+        tasks->fed_count -= task->request.feed != FEED_NONE;
         task_free(task);
     }
     tasks->all.count = kept;
@@ -324,8 +325,7 @@ static int64_t launch_new(struct tasks *tasks, int64_t now_ms)
         struct task *task = *item;
         if (task->stage != STAGE_NEW || task_awaits_input(task))
             continue;
-        if (!committed || !task_launch(task, config->data_dir, config->epoll, &tasks->forest,
-                                       config->workers, &error))
+        if (!committed || !task_launch(task, &tasks->forest, config->workers, &error))
             hand_back(task, HINDRANCE_PASSING, error.text);
         hang_watch(task, now_ms);
         int64_t due_ms = task->stage == STAGE_RUNNING ? judge(tasks, task, now_ms) : now_ms;

@@ -13,9 +13,7 @@ struct streams;
 
 /* All of it is borrowed. */
 struct tasks_config {
-    const char *data_dir;
     uint64_t mark_family;
-    int epoll; /* the events of the tasks' pipes carry a struct capture */
     struct journal *journal;
     struct workers *workers;
     void *context;

@@ -1,10 +1,11 @@
 """A file server that hangs while the runner starts a task, or cleans up after one."""
 
+import signal
 import subprocess
 
 import pytest
 
-from harness import wait_until
+from harness import is_running, wait_until
 from harness.hung import HungMount, needs_fuse
 from harness.keeper import proc_file
 from harness.namespaces import Namespace
@@ -22,6 +23,12 @@ class Machine:
         self.agent = cluster.add("solo", cpus=cpus, prefix=self.namespace.prefix)
         self.mount = HungMount(cluster, self.namespace, self.folder)
 
+    def make_unkillable(self, name):
+        """Whoever looks up a name that another process is looking up waits through SIGKILL."""
+        first = subprocess.Popen([*self.namespace.prefix, "stat", self.folder / name])
+        self.agent.cluster.commands.append(first)
+        wait_until(lambda: b"(stat) D" in proc_file(first.pid, "stat"), "the look-up hangs")
+
     def launches(self):
         """Processes that have yet to become tasks."""
         return sum(proc_file(pid, "comm") == b"shoal-runner\n"
@@ -35,14 +42,26 @@ class Machine:
                    f"{command} names the path")
 
 
-def test_hung_launches_hold_up_no_other_task_nor_a_restart_nor_a_leave(cluster, witness):
+def assert_leaves_before(mount, agent):
+    runner = agent.runner()
+    agent.signal(signal.SIGTERM)
+    wait_until(lambda: not is_running(runner) and not agent.socket.exists(), "it has left")
+    mount.end()  # the leak check at its exit waits for every thread
+    agent.await_clean_exit()
+
+
+@pytest.mark.parametrize("is_killable", [True, False])
+def test_hung_launches_hold_up_no_other_task_nor_a_restart_nor_a_leave(
+        cluster, witness, is_killable):
     machine = Machine(cluster, cpus=41)
     agent = machine.agent
+    if not is_killable:
+        machine.make_unkillable("x")
     agent.submit("--array", "1-40", "--grace", "1h", "--", machine.folder / "x")
     machine.await_launches(40)
     agent.wait(agent.submit(*witness.task("other")))
     agent.shoal("restart")
-    agent.stop()
+    assert_leaves_before(machine.mount, agent)
 
 
 def test_a_timeout_ends_a_hung_launch_and_names_the_path(cluster):
@@ -60,10 +79,7 @@ def test_a_timeout_ends_a_hung_launch_and_names_the_path(cluster):
 def test_cancel_frees_the_cpu_of_a_hung_launch(cluster, witness, is_killable):
     machine = Machine(cluster, cpus=1)
     if not is_killable:
-        # Whoever looks up a name that another process is looking up waits through SIGKILL.
-        first = subprocess.Popen([*machine.namespace.prefix, "stat", machine.folder / "x"])
-        cluster.commands.append(first)
-        wait_until(lambda: b"(stat) D" in proc_file(first.pid, "stat"), "the look-up hangs")
+        machine.make_unkillable("x")
     job = machine.agent.submit("--grace", "1h", "--", machine.folder / "x")
     machine.await_launches(1)
     machine.agent.shoal("cancel", job)
@@ -92,7 +108,7 @@ def test_a_task_ends_though_its_cleaning_hangs(cluster, witness):
     gate = witness.gate()
     job = agent.submit(*witness.task("job", gate))
     witness.await_starts("job")
-    HungMount(cluster, namespace, cluster.root / "tmp")
+    mount = HungMount(cluster, namespace, cluster.root / "tmp")
     gate.open()
     agent.wait(job)
-    agent.stop()
+    assert_leaves_before(mount, agent)
