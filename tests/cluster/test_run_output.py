@@ -130,3 +130,21 @@ def test_without_room_for_a_blocked_task_it_is_printed_first(cluster, tight):
                       text=False, env={"TMPDIR": str(cluster.root / "absent")})
     assert checksum(pieces_of(run)) == expected(20, [2, 1])
     assert "index 2 is printed out of order" in finish(run)
+
+
+@needs_root
+@pytest.mark.parametrize("recovers", [True, False])
+def test_a_full_disk_holds_the_task_up_for_a_while_and_then_fails_the_run(tight, witness, recovers):
+    gate = witness.gate()
+    script = f"{gate}; {print_mib(2)}; {witness.note('printed')}"
+    run = tight.spawn("run", "--lease", "1m" if recovers else "2s", *witness.task("job", script),
+                      text=False)
+    witness.await_starts("job")
+    tight.disk.fill()
+    gate.open()
+    if recovers:
+        holds_for(1, lambda: not witness.starts("printed"), "the task waits")
+        tight.disk.make_room()
+        assert checksum(pieces_of(run)) == expected(2) and finish(run) == ""
+    else:
+        assert "was cut" in finish(run, status=1)

@@ -122,14 +122,12 @@ static json_t *list_tasks(struct run_state *run, struct error *error)
     return page;
 }
 
-/* A dependency may have failed since the first page. */
 static void refresh_job(struct run_state *run)
 {
     json_t *request = request_about_job(run->printer.stream.job, "tasks");
     field_set_integer(request, "limit", 1);
     json_t *page = client_ask(&run->it->client, request, ASK_QUERY, NULL);
     json_object_update(run->job, json_object_get(page, "job"));
-    run->has_fresh_job = true;
     json_decref(page);
 }
 
@@ -140,9 +138,12 @@ static void conclude_task(struct run_state *run, const json_t *task)
         printer_conclude(&run->printer, attempt);
         json_decref(attempt);
     }
+    /* A dependency may have failed since the first page. */
     if (!run->has_fresh_job &&
-        strcmp(field_text(task, "state"), job_state_name(STATE_CANCELLED)) == 0)
+        strcmp(field_text(task, "state"), job_state_name(STATE_CANCELLED)) == 0) {
         refresh_job(run);
+        run->has_fresh_job = true;
+    }
     struct buf name = {0};
     buf_printf(&name, "job %s", job_id_format(run->printer.stream.job).text);
     if (field_is_set(run->job, "array"))
@@ -192,6 +193,13 @@ static bool print_attempts(struct run_state *run, const json_t *task, bool *foll
 
 static void explain_wait(struct run_state *run)
 {
+    run->has_started = true;
+    /* An array need not begin with its lowest index. */
+    refresh_job(run);
+    const json_t *counts = json_object_get(run->job, "counts");
+    for (enum job_state state = STATE_RUNNING; state <= STATE_FAILED; state++)
+        if (field_integer(counts, job_state_name(state)) > 0)
+            return;
     job_id job = run->printer.stream.job;
     json_t *why = client_ask(&run->it->client, request_about_job(job, "why"), ASK_QUERY, NULL);
     const char *reason = field_text(why, "reason");
@@ -199,7 +207,6 @@ static void explain_wait(struct run_state *run)
         print_note("job %s has not started (%s): %s", job_id_format(job).text, reason,
                    field_text(why, "detail"));
     json_decref(why);
-    run->has_started = true;
 }
 
 /* Later tasks may hold the slots that this one needs, so those that wait for us are let go on. */
