@@ -1,17 +1,69 @@
 #include "gossip/base/ranges.h"
 
 #include "gossip/base/bisect.h"
+#include "gossip/base/series_list.h"
 
 #include <assert.h>
 #include <string.h>
 
+enum {
+    /* A list of series is slower to read, so it has to save much. */
+    FEWEST_AS_SERIES = 256,
+    LEAST_SAVING = 8, /* ranges for each series */
+};
+
+static bool is_series(const struct ranges *set)
+{
+    return set->capacity == RANGES_AS_SERIES;
+}
+
+struct range_series ranges_series_at(const struct ranges *set, uint32_t index)
+{
+    if (is_series(set))
+        return series_list_at(set->series, index);
+    return (struct range_series){set->capacity ? set->many[index] : set->one, 0, 1};
+}
+
 /* The index of the first range that ends at or after the number. */
 static uint32_t first_reaching(const struct ranges *set, uint32_t number)
 {
-    const struct range *items = ranges_items(set);
     uint32_t index;
-    bisect(index, set->count, items[index].last < number);
+    bisect(index, set->count, ranges_at(set, index).last < number);
     return index;
+}
+
+/* Only if that makes at most so many series. */
+static void turn_into_series(struct ranges *set, size_t most)
+{
+    struct series_list list = {0};
+    for (uint32_t i = 0; i < set->count && list.parts.count <= most; i++)
+        series_list_append(&list, ranges_series_at(set, i));
+    if (list.parts.count > most) {
+        vec_free(&list.parts);
+        return;
+    }
+    uint32_t count = set->count;
+    ranges_free(set);
+    *set = (struct ranges){count, RANGES_AS_SERIES, .series = alloc_copy(&list, sizeof(list))};
+}
+
+static void splice_items(struct ranges *set, uint32_t start, uint32_t end, const struct range *with,
+                         uint32_t added)
+{
+    uint32_t count = set->count - (end - start) + added;
+    struct range *items = set->capacity ? set->many : &set->one;
+    if (count > MAX(set->capacity, 1)) {
+        struct range *grown = alloc_zeroed(2 * (size_t)count, sizeof(*grown));
+        memcpy(grown, items, set->count * sizeof(*grown));
+        if (set->capacity)
+            free(set->many);
+        items = set->many = grown;
+        set->capacity = 2 * count;
+    }
+    if (end < set->count && start + added != end)
+        memmove(items + start + added, items + end, (set->count - end) * sizeof(*items));
+    for (uint32_t i = 0; i < added; i++)
+        items[start + i] = with[i];
 }
 
 /* Replaces the ranges from `start` up to `end` with `added` new ones. */
@@ -19,50 +71,66 @@ static void splice(struct ranges *set, uint32_t start, uint32_t end, const struc
                    uint32_t added)
 {
     uint32_t count = set->count - (end - start) + added;
-    if (count > MAX(set->capacity, 1)) {
-        struct range *grown = alloc_zeroed(2 * (size_t)count, sizeof(*grown));
-        memcpy(grown, ranges_items(set), set->count * sizeof(*grown));
-        if (set->capacity)
-            free(set->many);
-        set->many = grown;
-        set->capacity = 2 * count;
-    }
-    struct range *items = set->capacity ? set->many : &set->one;
-    if (end < set->count && start + added != end)
-        memmove(items + start + added, items + end, (set->count - end) * sizeof(*items));
-    for (uint32_t i = 0; i < added; i++)
-        items[start + i] = with[i];
+    if (count > set->capacity && count > FEWEST_AS_SERIES)
+        turn_into_series(set, count / LEAST_SAVING);
+    if (is_series(set))
+        series_list_replace(set->series, start, end, with, added);
+    else
+        splice_items(set, start, end, with, added);
     set->count = count;
     if (count <= 1 && set->capacity) {
-        set->one = items[0];
-        set->capacity = 0;
-        free(items);
+        struct ranges small = {count, .one = count ? ranges_at(set, 0) : (struct range){0}};
+        ranges_free(set);
+        *set = small;
     }
 }
 
 void ranges_free(struct ranges *set)
 {
-    if (set->capacity)
+    if (is_series(set)) {
+        vec_free(&set->series->parts);
+        free(set->series);
+    } else if (set->capacity) {
         free(set->many);
+    }
     *set = (struct ranges){0};
 }
 
 struct ranges ranges_copy(const struct ranges *set)
 {
     struct ranges copy = *set;
-    if (set->capacity) {
+    if (is_series(set)) {
+        copy.series = alloc_one(struct series_list);
+        vec_each (part, &set->series->parts)
+            vec_push(&copy.series->parts, *part);
+    } else if (set->capacity) {
         copy.many = alloc_copy(set->many, set->count * sizeof(*set->many));
         copy.capacity = set->count;
     }
     return copy;
 }
 
+size_t ranges_heap_bytes(const struct ranges *set)
+{
+    return is_series(set) ? set->series->parts.capacity * sizeof(struct listed_series)
+                          : set->capacity * sizeof(struct range);
+}
+
+static uint64_t size_of(struct range range)
+{
+    return (uint64_t)range.last - range.first + 1;
+}
+
 uint64_t ranges_size(const struct ranges *set)
 {
-    const struct range *items = ranges_items(set);
     uint64_t size = 0;
+    if (is_series(set)) {
+        vec_each (part, &set->series->parts)
+            size += size_of(part->series.lowest) * part->series.count;
+        return size;
+    }
     for (uint32_t i = 0; i < set->count; i++)
-        size += (uint64_t)items[i].last - items[i].first + 1;
+        size += size_of(ranges_at(set, i));
     return size;
 }
 
@@ -74,7 +142,7 @@ bool ranges_has(const struct ranges *set, uint32_t number)
 bool ranges_covers(const struct ranges *set, uint32_t first, uint32_t last)
 {
     uint32_t index = first_reaching(set, last);
-    return index < set->count && ranges_items(set)[index].first <= first;
+    return index < set->count && ranges_at(set, index).first <= first;
 }
 
 uint32_t ranges_alike_until(const struct ranges *set, uint32_t number)
@@ -82,73 +150,118 @@ uint32_t ranges_alike_until(const struct ranges *set, uint32_t number)
     uint32_t index = first_reaching(set, number);
     if (index == set->count)
         return UINT32_MAX;
-    struct range next = ranges_items(set)[index];
+    struct range next = ranges_at(set, index);
     return next.first <= number ? next.last : next.first - 1;
+}
+
+/* How many ranges, from the lowest, the two have in common. */
+static uint32_t count_common(struct range_series a, struct range_series b)
+{
+    if (a.lowest.first != b.lowest.first || a.lowest.last != b.lowest.last)
+        return 0;
+    return a.period == b.period ? MIN(a.count, b.count) : 1;
 }
 
 bool ranges_equal(const struct ranges *a, const struct ranges *b)
 {
-    return a->count == b->count &&
-           memcmp(ranges_items(a), ranges_items(b), a->count * sizeof(struct range)) == 0;
+    uint32_t common = a->count == b->count;
+    for (uint32_t i = 0; i < a->count && common > 0; i += common)
+        common = count_common(ranges_series_at(a, i), ranges_series_at(b, i));
+    return common > 0;
 }
 
 void ranges_add(struct ranges *set, uint32_t first, uint32_t last)
 {
     assert(first <= last);
-    const struct range *items = ranges_items(set);
     uint32_t start = first_reaching(set, first ? first - 1 : 0);
     uint32_t end = start;
     struct range merged = {first, last};
-    for (; end < set->count && items[end].first <= (uint64_t)last + 1; end++) {
-        merged.first = MIN(merged.first, items[end].first);
-        merged.last = MAX(merged.last, items[end].last);
+    for (; end < set->count && ranges_at(set, end).first <= (uint64_t)last + 1; end++) {
+        merged.first = MIN(merged.first, ranges_at(set, end).first);
+        merged.last = MAX(merged.last, ranges_at(set, end).last);
     }
     splice(set, start, end, &merged, 1);
 }
 
-void ranges_add_series(struct ranges *set, struct range_series series)
+static bool is_above_all(const struct ranges *set, uint32_t number)
 {
-    for (uint32_t i = 0; i < series.count; i++)
-        ranges_add(set, series.lowest.first + i * series.period,
-                   series.lowest.last + i * series.period);
+    return set->count == 0 || number > (uint64_t)ranges_at(set, set->count - 1).last + 1;
 }
 
-struct range_series ranges_series_at(const struct ranges *set, uint32_t index)
+void ranges_add_series(struct ranges *set, struct range_series series)
 {
-    return (struct range_series){ranges_at(set, index), 0, 1};
+    while (series.count > 0) {
+        if (series.count >= FEWEST_AS_SERIES && is_above_all(set, series.lowest.first)) {
+            if (!is_series(set))
+                turn_into_series(set, SIZE_MAX);
+            series_list_append(set->series, series);
+            set->count += series.count;
+            return;
+        }
+        uint32_t index = series.count > 1 ? first_reaching(set, series.lowest.first) : set->count;
+        uint32_t common =
+            index < set->count ? count_common(ranges_series_at(set, index), series) : 0;
+        if (common == 0)
+            ranges_add(set, series.lowest.first, series.lowest.last);
+        series = series_skip(series, MAX(common, 1));
+    }
 }
 
 void ranges_remove(struct ranges *set, uint32_t first, uint32_t last)
 {
     assert(first <= last);
-    const struct range *items = ranges_items(set);
     uint32_t start = first_reaching(set, first);
     uint32_t end = start;
-    while (end < set->count && items[end].first <= last)
+    while (end < set->count && ranges_at(set, end).first <= last)
         end++;
     if (start == end)
         return;
     struct range kept[2];
     uint32_t count = 0;
-    if (items[start].first < first)
-        kept[count++] = (struct range){items[start].first, first - 1};
-    if (items[end - 1].last > last)
-        kept[count++] = (struct range){last + 1, items[end - 1].last};
+    if (ranges_at(set, start).first < first)
+        kept[count++] = (struct range){ranges_at(set, start).first, first - 1};
+    if (ranges_at(set, end - 1).last > last)
+        kept[count++] = (struct range){last + 1, ranges_at(set, end - 1).last};
     splice(set, start, end, kept, count);
 }
 
 void ranges_add_all(struct ranges *set, const struct ranges *other)
 {
-    const struct range *items = ranges_items(other);
-    for (uint32_t i = 0; i < other->count; i++)
-        ranges_add(set, items[i].first, items[i].last);
+    for (uint32_t i = 0; i < other->count;) {
+        struct range_series series = ranges_series_at(other, i);
+        ranges_add_series(set, series);
+        i += series.count;
+    }
+}
+
+/* Removes at least one of the other's ranges from `at` on, and returns where to go on. */
+static uint32_t remove_series(struct ranges *set, const struct ranges *other, uint32_t at)
+{
+    struct range_series unwanted = series_list_at(other->series, at);
+    uint32_t index = first_reaching(set, unwanted.lowest.first);
+    if (index == set->count)
+        return other->count;
+    struct range_series next = ranges_series_at(set, index);
+    if (next.lowest.first > unwanted.lowest.last)
+        return first_reaching(other, next.lowest.first);
+    uint32_t common = count_common(next, unwanted);
+    if (common > 0)
+        splice(set, index, index + common, NULL, 0);
+    else
+        ranges_remove(set, unwanted.lowest.first, unwanted.lowest.last);
+    return at + MAX(common, 1);
 }
 
 void ranges_remove_all(struct ranges *set, const struct ranges *other)
 {
-    const struct range *items = ranges_items(other);
-    for (uint32_t i = 0; i < other->count && set->count; i++)
-        ranges_remove(set, items[i].first, items[i].last);
+    for (uint32_t i = 0; i < other->count && set->count;) {
+        if (is_series(other)) {
+            i = remove_series(set, other, i);
+        } else {
+            struct range range = ranges_at(other, i++);
+            ranges_remove(set, range.first, range.last);
+        }
+    }
 }
 
 void ranges_intersect(struct ranges *set, const struct ranges *other)
@@ -161,13 +274,12 @@ void ranges_intersect(struct ranges *set, const struct ranges *other)
 
 bool ranges_step(struct ranges_walk *walk)
 {
-    const struct range *items = ranges_items(walk->set);
-    if (walk->ranges_begun && walk->number < items[walk->ranges_begun - 1].last) {
+    if (walk->ranges_begun && walk->number < ranges_at(walk->set, walk->ranges_begun - 1).last) {
         walk->number++;
         return true;
     }
     if (walk->ranges_begun == walk->set->count)
         return false;
-    walk->number = items[walk->ranges_begun++].first;
+    walk->number = ranges_at(walk->set, walk->ranges_begun++).first;
     return true;
 }

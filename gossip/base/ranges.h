@@ -1,5 +1,6 @@
 /* A set of 32-bit numbers, kept as sorted ranges that neither overlap nor touch. Zero is the empty
- * set. One range, the usual case, needs no allocation. */
+ * set. One range, the usual case, needs no allocation. Many ranges at even distances take little
+ * memory, and most work on them little time. */
 #pragma once
 
 #include "gossip/base/alloc.h"
@@ -16,24 +17,27 @@ struct range_series {
     uint32_t count;
 };
 
+#define RANGES_AS_SERIES UINT32_MAX
+
 struct ranges {
     uint32_t count;
-    uint32_t capacity; /* 0 while `one` is in use */
+    uint32_t capacity; /* of `many`; 0 while `one` is in use, and RANGES_AS_SERIES for `series` */
     union {
         struct range one;
         struct range *many;
+        struct series_list *series;
     };
 };
 
-static inline const struct range *ranges_items(const struct ranges *set)
-{
-    return set->capacity ? set->many : &set->one;
-}
+/* A series of the set's ranges that starts with that one. It need not be the longest. */
+struct range_series ranges_series_at(const struct ranges *set, uint32_t index);
 
 /* One of the `count` ranges, from the lowest. */
 static inline struct range ranges_at(const struct ranges *set, uint32_t index)
 {
-    return ranges_items(set)[index];
+    if (set->capacity == RANGES_AS_SERIES)
+        return ranges_series_at(set, index).lowest;
+    return set->capacity ? set->many[index] : set->one;
 }
 
 /* Needs no ranges_free() unless added to. */
@@ -49,6 +53,8 @@ static inline struct ranges ranges_of_one(uint32_t number)
 
 void ranges_free(struct ranges *set);
 struct ranges ranges_copy(const struct ranges *set);
+/* The memory that it has allocated. */
+size_t ranges_heap_bytes(const struct ranges *set);
 /* How many numbers. */
 uint64_t ranges_size(const struct ranges *set);
 bool ranges_has(const struct ranges *set, uint32_t number);
@@ -60,8 +66,6 @@ void ranges_add(struct ranges *set, uint32_t first, uint32_t last);
 /* Its ranges do not touch each other. A long one above all that the set has costs no more than a
  * short one. */
 void ranges_add_series(struct ranges *set, struct range_series series);
-/* A series of the set's ranges that starts with that one. It need not be the longest. */
-struct range_series ranges_series_at(const struct ranges *set, uint32_t index);
 void ranges_remove(struct ranges *set, uint32_t first, uint32_t last);
 /* In these three, `other` is not `set`. */
 void ranges_add_all(struct ranges *set, const struct ranges *other);

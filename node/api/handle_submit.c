@@ -31,7 +31,7 @@ static size_t added_bytes(const struct job_spec *spec)
     size_t bytes = spec->cwd && !spec->cwd_required ? strlen(spec->cwd) : 0;
     vec_each (variable, &spec->program_env)
         bytes += strlen(*variable);
-    return bytes + (spec->tasks.count + spec->indexes.count) * sizeof(struct range);
+    return bytes + ranges_heap_bytes(&spec->tasks) + ranges_heap_bytes(&spec->indexes);
 }
 
 static bool stage(struct call *call, struct error *error)

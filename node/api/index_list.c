@@ -1,13 +1,21 @@
 #include "node/api/index_list.h"
 
+#include "gossip/base/bisect.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 
 enum {
-    SHORTEST_STRIDE = 4 /* fewer indexes read better one by one */
+    SHORTEST_STRIDE = 4, /* fewer indexes read better one by one */
+    LONG_STRIDE = 1024,  /* from this many, they are not taken one by one */
+    /* Long strides that reach into each other can make a pattern of any size. */
+    MAX_INTERLEAVED = 100000,
 };
 
-typedef VEC(struct range) range_vec;
+struct pieces {
+    VEC(struct range_series) items;
+    uint64_t ranges; /* in all of them */
+};
 
 struct stride {
     uint64_t from;
@@ -51,7 +59,7 @@ static bool read_stride(const char **at, struct stride *stride)
     return !(take(at, 'x') || take(at, ':')) || read_number(at, &stride->step);
 }
 
-static bool add_stride(range_vec *pieces, struct stride stride, struct error *error)
+static bool add_stride(struct pieces *pieces, struct stride stride, struct error *error)
 {
     uint64_t low = MIN(stride.from, stride.to);
     uint64_t high = MAX(stride.from, stride.to);
@@ -60,20 +68,20 @@ static bool add_stride(range_vec *pieces, struct stride stride, struct error *er
     if (stride.step == 0)
         return error_input(error, "a step is at least 1");
     uint64_t count = stride.step == 1 ? 1 : (high - low) / stride.step + 1;
-    if (pieces->count + count > MAX_INDEX_RANGES)
+    if (pieces->ranges + count > MAX_INDEX_RANGES)
         return error_input(error, "it has more than %d separate ranges: use a plain range like 1-N",
                            MAX_INDEX_RANGES);
     /* Steps count from the first number, also when that is the higher one. */
     if (stride.from > stride.to)
         low += (high - low) % stride.step;
-    for (uint64_t i = 0; i < count; i++) {
-        uint32_t first = (uint32_t)(low + i * stride.step);
-        vec_push(pieces, (struct range){first, stride.step == 1 ? (uint32_t)high : first});
-    }
+    struct range lowest = {(uint32_t)low, (uint32_t)(stride.step == 1 ? high : low)};
+    vec_push(&pieces->items, (struct range_series){lowest, (uint32_t)stride.step, (uint32_t)count});
+    pieces->ranges += count;
     return true;
 }
 
-static bool read_pieces(const char *text, range_vec *pieces, bool *descending, struct error *error)
+static bool read_pieces(const char *text, struct pieces *pieces, bool *descending,
+                        struct error *error)
 {
     bool rises = false;
     bool falls = false;
@@ -94,23 +102,50 @@ static bool read_pieces(const char *text, range_vec *pieces, bool *descending, s
         error, "'%.64s' is not a list of indexes: write one like 1-100, 1-100x5 or 1,5,9-12", text);
 }
 
+/* Also of series, which start with their lowest range. */
 static int compare_firsts(const void *a, const void *b)
 {
     return COMPARE(((const struct range *)a)->first, ((const struct range *)b)->first);
 }
 
+/* Long strides go in whole, and then the rest in rising order, which moves the least. */
+static bool join_pieces(struct pieces *pieces, struct ranges *indexes, struct error *error)
+{
+    VEC(struct range) rest = {0};
+    uint64_t interleaved = 0;
+    vec_sort(&pieces->items, compare_firsts);
+    vec_each (piece, &pieces->items) {
+        bool is_long = piece->count >= LONG_STRIDE;
+        if (is_long && (indexes->count == 0 ||
+                        piece->lowest.first > ranges_at(indexes, indexes->count - 1).last)) {
+            ranges_add_series(indexes, *piece);
+            continue;
+        }
+        interleaved += is_long ? piece->count : 0;
+        for (uint32_t i = 0; i < piece->count && interleaved <= MAX_INTERLEAVED; i++)
+            vec_push(&rest, (struct range){piece->lowest.first + i * piece->period,
+                                           piece->lowest.last + i * piece->period});
+    }
+    vec_sort(&rest, compare_firsts);
+    vec_each (range, &rest)
+        ranges_add(indexes, range->first, range->last);
+    vec_free(&rest);
+    if (interleaved <= MAX_INTERLEAVED)
+        return true;
+    ranges_free(indexes);
+    return error_input(error,
+                       "its ranges with steps overlap, in more than the limit of %d indexes: "
+                       "submit a job for each",
+                       MAX_INTERLEAVED);
+}
+
 bool index_list_parse(const char *text, struct ranges *indexes, bool *descending,
                       struct error *error)
 {
-    range_vec pieces = {0};
+    struct pieces pieces = {0};
     *indexes = (struct ranges){0};
-    bool ok = read_pieces(text, &pieces, descending, error);
-    if (ok) {
-        vec_sort(&pieces, compare_firsts); /* so that each is added at the end */
-        vec_each (piece, &pieces)
-            ranges_add(indexes, piece->first, piece->last);
-    }
-    vec_free(&pieces);
+    bool ok = read_pieces(text, &pieces, descending, error) && join_pieces(&pieces, indexes, error);
+    vec_free(&pieces.items);
     uint64_t size = ranges_size(indexes);
     *descending = ok && *descending && size > 1;
     if (size <= MAX_JOB_TASKS)
@@ -128,6 +163,20 @@ static struct stride piece_at(const struct ranges *indexes, bool descending, siz
                       : (struct stride){range.first, range.last, 1};
 }
 
+/* How many of the ranges after that position are known to follow it at the distance `step`. */
+static size_t count_followers(const struct ranges *indexes, bool descending, size_t position,
+                              uint64_t step)
+{
+    uint32_t index = (uint32_t)(descending ? indexes->count - 1 - position : position);
+    uint32_t lowest = index;
+    if (descending)
+        bisect(lowest, index, lowest + ranges_series_at(indexes, lowest).count <= index);
+    struct range_series series = ranges_series_at(indexes, lowest);
+    if (series.period != step)
+        return 0;
+    return descending ? index - lowest : series.count - 1;
+}
+
 /* Takes evenly spaced single indexes together. Returns how many ranges `*stride` covers. */
 static size_t take_stride(const struct ranges *indexes, bool descending, size_t position,
                           struct stride *stride)
@@ -142,7 +191,9 @@ static size_t take_stride(const struct ranges *indexes, bool descending, size_t 
         uint64_t step = descending ? longest.to - next.from : next.from - longest.to;
         if (next.from != next.to || (count > 1 && step != longest.step))
             break;
-        longest = (struct stride){longest.from, next.to, step};
+        count += count_followers(indexes, descending, position + count, step);
+        longest =
+            (struct stride){longest.from, piece_at(indexes, descending, position + count).to, step};
     }
     /* Only a range shows the direction, so going down even two make one. */
     if (!descending && count < SHORTEST_STRIDE)

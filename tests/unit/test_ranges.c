@@ -137,6 +137,88 @@ TEST(the_set_of_all_numbers_has_a_size)
     assert_true(ranges_size(&all) == UINT64_C(1) << 32);
 }
 
+enum {
+    WIDE_CELLS = 4000
+};
+
+/* Most are long, and many have the same pattern. */
+static struct ranges draw_series(struct rng *rng, bool cells[WIDE_CELLS])
+{
+    uint32_t period = rng_chance(rng, 0.6) ? 4 : 2 + (uint32_t)rng_below(rng, 6);
+    uint32_t extent = rng_chance(rng, 0.7) ? 0 : (uint32_t)rng_below(rng, period - 1);
+    uint32_t first = (uint32_t)rng_below(rng, WIDE_CELLS / 8) * (rng_chance(rng, 0.8) ? 4 : 1);
+    uint32_t count = (uint32_t)rng_below(rng, (WIDE_CELLS - first) / period);
+    if (rng_chance(rng, 0.2)) {
+        extent = count;
+        count = 1;
+    }
+    struct ranges set = {0};
+    ranges_add_series(&set, (struct range_series){{first, first + extent}, period, count});
+    for (uint32_t i = 0; i < count; i++)
+        memset(cells + first + (size_t)i * period, true, extent + 1);
+    return set;
+}
+
+static void check_wide_set(uint64_t seed, const struct ranges *set, const bool cells[WIDE_CELLS])
+{
+    struct ranges one_by_one = {0};
+    uint64_t size = 0;
+    uint32_t count = 0;
+    for (uint32_t cell = 0; cell < WIDE_CELLS; cell++) {
+        assert_for_seed(seed, ranges_has(set, cell) == cells[cell]);
+        if (!cells[cell])
+            continue;
+        if (cell == 0 || !cells[cell - 1])
+            assert_for_seed(seed, count < set->count && ranges_at(set, count++).first == cell);
+        ranges_add(&one_by_one, cell, cell);
+        size++;
+    }
+    assert_for_seed(seed, set->count == count && ranges_size(set) == size);
+    assert_for_seed(seed, ranges_equal(set, &one_by_one));
+    ranges_add(&one_by_one, WIDE_CELLS - 1, WIDE_CELLS);
+    assert_for_seed(seed, !ranges_equal(set, &one_by_one));
+    ranges_free(&one_by_one);
+}
+
+TEST(a_set_of_long_series_follows_a_bitmap)
+{
+    for (uint64_t seed = 1; seed <= SEEDS / 4; seed++) {
+        struct rng rng = {seed};
+        bool cells[WIDE_CELLS] = {0};
+        struct ranges set = draw_series(&rng, cells);
+        for (size_t step = 0; step < STEPS / 8; step++) {
+            bool others[WIDE_CELLS] = {0};
+            struct ranges other = draw_series(&rng, others);
+            uint64_t choice = rng_below(&rng, 6);
+            (choice < 3   ? ranges_add_all
+             : choice < 5 ? ranges_remove_all
+                          : ranges_intersect)(&set, &other);
+            for (size_t i = 0; i < WIDE_CELLS; i++)
+                cells[i] =
+                    choice < 3 ? cells[i] || others[i] : cells[i] && others[i] == (choice == 5);
+            check_wide_set(seed, &set, cells);
+            ranges_free(&other);
+        }
+        ranges_free(&set);
+    }
+}
+
+TEST(regular_ranges_take_little_memory_however_they_come)
+{
+    struct ranges waiting = {0};
+    struct ranges done = {0};
+    ranges_add_series(&waiting, (struct range_series){{1, 1}, 2, 1000000});
+    for (uint32_t i = 0; i < 10000; i++) {
+        uint32_t number = 2 * (i ^ 3) + 1; /* a little out of order */
+        ranges_remove(&waiting, number, number);
+        ranges_add(&done, number, number);
+    }
+    assert_int_equal(ranges_size(&waiting), 990000);
+    assert_in_range(ranges_heap_bytes(&waiting) + ranges_heap_bytes(&done), 0, 1024);
+    ranges_free(&waiting);
+    ranges_free(&done);
+}
+
 static const uint64_t STREAM_IDS[STREAMS] = {1, 2, 1000, MAX_STREAM_ID};
 
 static void check_holdings(uint64_t seed, const holdings *set, const uint64_t bitmaps[STREAMS])
@@ -192,6 +274,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_set_follows_a_bitmap),
         cmocka_unit_test(the_set_of_all_numbers_has_a_size),
+        cmocka_unit_test(a_set_of_long_series_follows_a_bitmap),
+        cmocka_unit_test(regular_ranges_take_little_memory_however_they_come),
         cmocka_unit_test(holdings_follow_a_bitmap_for_each_stream),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
