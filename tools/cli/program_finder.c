@@ -65,7 +65,7 @@ static const char *past_env(char *const *words, size_t count)
         return words[0];
     for (size_t i = 1; i < count && !text_starts_with(words[i], "PATH="); i++)
         if (strcmp(words[i], "-S") != 0 && !strchr(words[i], '='))
-            return *words[i] == '-' ? NULL : words[i];
+            return *words[i] == '-' ? NULL : past_env(words + i, count - i);
     return NULL;
 }
 
