@@ -105,7 +105,7 @@ static bool sets_path(const string_vec *variables)
 void program_finder_fill(struct program_finder *finder, struct job_spec *spec,
                          const char *directory)
 {
-    const char *word = past_env(spec->command.items, spec->command.count);
+    const char *word = past_env(spec->command.items, MIN(spec->command.count, MAX_LINE_WORDS));
     if (!word || spec->clean_env || sets_path(&spec->env))
         return;
     struct buf question = {0};
