@@ -37,7 +37,7 @@ def test_they_reach_the_task_from_the_command_line_and_from_a_dry_run(cluster, f
 def test_a_job_file_may_hold_the_bytes_themselves(cluster, front):
     (cluster.work / "job").write_bytes(
         b'# caf\xe9\n{"command": ["sh", "{script}", "\xe9"], "env": {"N\xe9": "\xff"},\n'
-        b'"script": "# \xe9\\necho $1; grep -az ^N /proc/$$/environ"}')
+        b'"script": "# \xe9\\necho $1; grep -az ^N\xe9 /proc/$$/environ"}')
     assert output_of(front, front.submit("-f", "job")) == b"\xe9\nN\xe9=\xff\0"
 
 

@@ -25,7 +25,7 @@ def write_jobs(cluster, jobs):
 
 
 def peak_mib(agent):
-    status = Path(f"/proc/{agent.process.pid}/status").read_text()
+    status = Path(f"/proc/{agent.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
 
 
