@@ -32,6 +32,16 @@ static uint32_t first_reaching(const struct ranges *set, uint32_t number)
     return index;
 }
 
+/* The index of the first range from `start` on that begins after the number. */
+static uint32_t first_beyond(const struct ranges *set, uint32_t start, uint64_t number)
+{
+    if (start == set->count || ranges_at(set, start).first > number)
+        return start;
+    uint32_t later;
+    bisect(later, set->count - start - 1, ranges_at(set, start + 1 + later).first <= number);
+    return start + 1 + later;
+}
+
 /* Only if that makes at most so many series. */
 static void turn_into_series(struct ranges *set, size_t most)
 {
@@ -174,11 +184,11 @@ void ranges_add(struct ranges *set, uint32_t first, uint32_t last)
 {
     assert(first <= last);
     uint32_t start = first_reaching(set, first ? first - 1 : 0);
-    uint32_t end = start;
+    uint32_t end = first_beyond(set, start, (uint64_t)last + 1);
     struct range merged = {first, last};
-    for (; end < set->count && ranges_at(set, end).first <= (uint64_t)last + 1; end++) {
-        merged.first = MIN(merged.first, ranges_at(set, end).first);
-        merged.last = MAX(merged.last, ranges_at(set, end).last);
+    if (start < end) {
+        merged.first = MIN(first, ranges_at(set, start).first);
+        merged.last = MAX(last, ranges_at(set, end - 1).last);
     }
     splice(set, start, end, &merged, 1);
 }
@@ -211,9 +221,7 @@ void ranges_remove(struct ranges *set, uint32_t first, uint32_t last)
 {
     assert(first <= last);
     uint32_t start = first_reaching(set, first);
-    uint32_t end = start;
-    while (end < set->count && ranges_at(set, end).first <= last)
-        end++;
+    uint32_t end = first_beyond(set, start, last);
     if (start == end)
         return;
     struct range kept[2];
