@@ -1,7 +1,9 @@
 /* What users write. An input is read as a request on the control socket, as a job file, and as the
  * value of each kind of option. */
+#include "gossip/base/text.h"
 #include "gossip/base/units.h"
 #include "node/api/index_list.h"
+#include "node/api/json_text.h"
 #include "node/api/request.h"
 #include "node/io/text_file.h"
 #include "tests/fuzz/targets.h"
@@ -67,6 +69,24 @@ static void read_job_file(const char *text)
     free(printed);
 }
 
+/* Whatever JSON is read, and whatever bytes a text holds, what is written reads back the same. */
+static void check_json(json_t *value)
+{
+    struct buf text = {0};
+    json_text_append(&text, value);
+    json_t *again = json_text_parse(buf_slice(&text), JSON_DECODE_ANY, NULL);
+    struct buf text_again = {0};
+    json_text_append(&text_again, again);
+    REQUIRE(text_is_utf8(buf_slice(&text)));
+    /* Numbers are written with fifteen digits, which may round the largest out of range. */
+    REQUIRE(!json_is_string(value) || json_equal(value, again));
+    REQUIRE(!again || slice_equal(buf_slice(&text), buf_slice(&text_again)));
+    buf_free(&text);
+    buf_free(&text_again);
+    json_decref(again);
+    json_decref(value);
+}
+
 static void read_values(const char *text)
 {
     struct error error;
@@ -80,8 +100,16 @@ static void read_values(const char *text)
         REQUIRE(units_parse_size(units_format_size(*size_mib).text, size_mib + 1, &error) &&
                 size_mib[0] == size_mib[1]);
     struct ranges indexes;
-    if (index_list_parse(text, &indexes, &(bool){false}, &error)) {
+    bool descending;
+    if (index_list_parse(text, &indexes, &descending, &error)) {
         REQUIRE(indexes.count > 0 && indexes.count <= MAX_INDEX_RANGES);
+        struct buf list = {0};
+        index_list_format(&list, &indexes, descending, SIZE_MAX);
+        struct ranges again;
+        REQUIRE(index_list_parse(buf_text(&list), &again, &descending, &error) &&
+                ranges_equal(&indexes, &again));
+        buf_free(&list);
+        ranges_free(&again);
         ranges_free(&indexes);
     }
     struct target target;
@@ -92,6 +120,14 @@ static void read_values(const char *text)
 static void run(struct slice input)
 {
     read_request(input);
+    char *bytes = alloc_text(input.data, input.size);
+    check_json(field_of_text(bytes));
+    json_t *value = json_text_parse(input, 0, NULL);
+    if (value)
+        check_json(value);
+    if (!text_is_utf8(input))
+        read_job_file(bytes);
+    free(bytes);
     struct buf text = {0};
     struct error error;
     if (text_file_decode(input, &text, &error)) {
@@ -146,6 +182,14 @@ static void seed(struct buf *inputs)
         "{\"op\": \"set_node\", \"node\": \"two\", \"attributes\": [\"pool=[a,b]\", \"cpus=4\", "
         "\"x=\"]}",
         "{\"op\": \"drain\", \"node\": \"two\"}",
+        "{\"command\": [\"sh\", \"{script}\", \"\\udce9\\u0001\\ud83d\\udca9\"], \"script\": \"# "
+        "\xe9\", "
+        "\"all_env\": true, \"scratch\": true, \"max_crashes\": 2, \"env\": {\"\xff\": 1}}",
+        "{\"op\": \"submit\", \"jobs\": [{\"command\": [\"a\"], \"program\": \"/v/a\"}], "
+        "\"submitter\": "
+        "{\"program_env\": [\"PATH=/v\"], \"architecture\": \"x86_64\", \"umask\": 18, "
+        "\"stack_limit\": 8}}",
+        "1-1999999x2,5000,3000000-2000000x7",
         "k3f9x2m1q7-12:7",
         "1-100x5,200-150",
         "2-12:00:00",

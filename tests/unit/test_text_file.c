@@ -68,6 +68,24 @@ TEST(errors_name_the_file)
     buf_free(&text);
 }
 
+TEST(a_script_keeps_its_bytes)
+{
+    static const char script[] = "#!/bin/sh\r\n# caf\xe9\ntr -d '\r' <<E\n\xef\xbb\xbf\n\x1a";
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], script, strlen(script)), strlen(script));
+    close(ends[1]);
+    struct buf path = {0};
+    buf_printf(&path, "/proc/self/fd/%d", ends[0]);
+    struct buf text = {0};
+    assert_true(text_file_read_bytes(buf_text(&path), sizeof(script), &text, NULL));
+    assert_string_equal(buf_text(&text),
+                        "#!/bin/sh\n# caf\xe9\ntr -d '\r' <<E\n\xef\xbb\xbf\n\x1a");
+    close(ends[0]);
+    buf_free(&path);
+    buf_free(&text);
+}
+
 TEST(a_pipe_is_read_up_to_the_limit)
 {
     int ends[2];
@@ -88,6 +106,7 @@ int main(void)
         cmocka_unit_test(wide_encodings_read_with_or_without_a_mark),
         cmocka_unit_test(what_is_not_text_is_refused_with_its_place),
         cmocka_unit_test(errors_name_the_file),
+        cmocka_unit_test(a_script_keeps_its_bytes),
         cmocka_unit_test(a_pipe_is_read_up_to_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
