@@ -107,7 +107,7 @@ bool core_cancel(struct core *core, struct instant time, job_id id, const struct
     const struct job *job = job_to_change(core, time, id, error);
     if (!job)
         return false;
-    struct cancel_entry cancel = {job->retry_epoch, tasks ? *tasks : job->spec->tasks};
+    struct cancel_entry cancel = {job->retry_epoch, tasks ? *tasks : ranges_of(0, INT32_MAX)};
     write_and_await(core, job, &(struct entry){ENTRY_CANCEL, .cancel = cancel}, ticket);
     return true;
 }
