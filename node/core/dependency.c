@@ -134,13 +134,21 @@ static bool is_ours_to_watch(const struct core *core, const struct job *job)
            core_understands(core, job) && !job_is_finished(job);
 }
 
+/* Of the many deliveries of an array, only the last ones can let a dependent start. */
+static bool may_settle_dependents(const struct job_change *change)
+{
+    bool is_delivery = change->cause && entry_of(change->cause)->kind == ENTRY_DELIVERY;
+    return !change->job ||
+           (job_is_finished(change->job) && !(is_delivery && job_owes_results(change->job)));
+}
+
 void dependencies_job_changed(struct core *core, const struct job_change *change)
 {
     struct dependencies *dependencies = &core->dependencies;
     struct key key = record_id_key(change->id);
     bool is_watched = map_get(&dependencies->waiting, key) != NULL;
     if (is_watched != is_ours_to_watch(core, change->job) ||
-        (map_get(&dependencies->watchers, key) && (!change->job || job_is_finished(change->job)))) {
+        (map_get(&dependencies->watchers, key) && may_settle_dependents(change))) {
         vec_push(&dependencies->changed, change->id);
         core->stirred = true;
     }
@@ -181,7 +189,9 @@ static void add_watcher(struct dependencies *dependencies, job_id awaited, job_i
         watchers = alloc_one(job_id_vec);
         map_put(&dependencies->watchers, record_id_key(awaited), watchers);
     }
-    vec_push(watchers, watcher);
+    /* A job may name another twice, and its entries must not double with each review. */
+    if (watchers->count == 0 || !record_id_equal(watchers->items[watchers->count - 1], watcher))
+        vec_push(watchers, watcher);
 }
 
 /* Looks at one of the jobs that it waits for, or at all for NULL. A failure cancels it only if it

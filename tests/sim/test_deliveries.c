@@ -49,6 +49,16 @@ SCENARIO(the_outputs_of_a_failed_attempt_do_not_hold_back_after)
     expect(job_owes_outputs(view(0, job)) && job_outputs(view(0, job)).pending == 1);
 }
 
+SCENARIO(a_dependency_that_is_named_twice_may_deliver_many_outputs)
+{
+    cluster(1, 8);
+    struct sim_job *job = submit(0, .array = 100, .failing_runs = 1, .delivery = DELIVERY_PENDING);
+    struct sim_job *after = submit(0, .after = {{job, .any_end = true}, {job, .any_end = true}});
+    within(SOON, shows(0, job, STATE_FAILED));
+    sim_deliver(node(0), job);
+    within(SOON, shows(0, after, STATE_SUCCEEDED));
+}
+
 SCENARIO(a_job_is_neither_archived_nor_dropped_while_it_owes)
 {
     settings()->retention_ms = LEASE;
@@ -83,6 +93,7 @@ int main(void)
         PLAY(dependents_wait_for_the_outputs),
         PLAY(a_failure_cancels_at_once_whatever_it_owes),
         PLAY(the_outputs_of_a_failed_attempt_do_not_hold_back_after),
+        PLAY(a_dependency_that_is_named_twice_may_deliver_many_outputs),
         PLAY(a_job_is_neither_archived_nor_dropped_while_it_owes),
         PLAY(a_delivery_may_come_before_its_result),
     };
