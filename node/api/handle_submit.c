@@ -28,7 +28,10 @@ void session_drop_staging(struct session *session)
 /* What a job has beyond its own part of the request. */
 static size_t added_bytes(const struct job_spec *spec)
 {
-    size_t bytes = spec->cwd && !spec->cwd_required ? strlen(spec->cwd) : 0;
+    size_t bytes = 0;
+    const char *texts[] = {spec->cwd, spec->directory_id, spec->architecture};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        bytes += texts[i] ? strlen(texts[i]) : 0;
     vec_each (variable, &spec->program_env)
         bytes += strlen(*variable);
     return bytes + ranges_heap_bytes(&spec->tasks) + ranges_heap_bytes(&spec->indexes);

@@ -111,9 +111,15 @@ json_t *job_options_write_cap(int32_t cap)
     return cap > 0 ? json_integer(cap) : field_of_text(option_format_cap(cap).text);
 }
 
+static bool is_always_shown(const struct option *option)
+{
+    return option->offset == FIELD(priority) || option->offset == FIELD(cpus) ||
+           option->offset == FIELD(retries);
+}
+
 /* NULL where the option need not be written. */
 static json_t *write_option(const struct option *option, const struct job_spec *spec,
-                            const struct job_spec *defaults)
+                            const struct job_spec *defaults, bool with_usual)
 {
     const void *field = (const char *)spec + option->offset;
     const void *usual = (const char *)defaults + option->offset;
@@ -125,13 +131,15 @@ static json_t *write_option(const struct option *option, const struct job_spec *
     case OPTION_TEXT:
         return *(char *const *)field ? field_of_text(*(char *const *)field) : NULL;
     case OPTION_SIGNED:
-        return json_integer(*(const int32_t *)field);
     case OPTION_COUNT:
-        if (option->offset == FIELD(max_crashes) && spec->max_crashes == DEFAULT_MAX_CRASHES)
+        if (*(const uint32_t *)field == *(const uint32_t *)usual &&
+            !(with_usual && is_always_shown(option)))
             return NULL;
-        if (*(const uint32_t *)field == 0 && option->offset != FIELD(retries))
-            return NULL;
-        return json_integer(*(const uint32_t *)field);
+        if (option->type == OPTION_SIGNED)
+            return json_integer(*(const int32_t *)field);
+        return *(const uint32_t *)field || option->least == 0
+                   ? json_integer(*(const uint32_t *)field)
+                   : NULL;
     case OPTION_SIZE:
         return *(const uint32_t *)field ? json_integer(*(const uint32_t *)field) : NULL;
     case OPTION_DURATION:
@@ -151,7 +159,7 @@ static json_t *write_option(const struct option *option, const struct job_spec *
     return ((const string_vec *)field)->count ? field_of_texts(field) : NULL;
 }
 
-json_t *job_options_write(const struct job_spec *spec)
+static json_t *write_job(const struct job_spec *spec, bool with_usual)
 {
     struct job_spec defaults;
     spec_init(&defaults);
@@ -159,7 +167,7 @@ json_t *job_options_write(const struct job_spec *spec)
     if (spec->command.count > 0)
         field_set(object, "command", field_of_texts(&spec->command));
     for (const struct option *option = job_options; option->name; option++) {
-        json_t *value = write_option(option, spec, &defaults);
+        json_t *value = write_option(option, spec, &defaults, with_usual);
         if (value)
             field_set(object, option_key(option).text, value);
     }
@@ -167,4 +175,14 @@ json_t *job_options_write(const struct job_spec *spec)
         field_set_text(object, "script", spec->script);
     spec_free(&defaults);
     return object;
+}
+
+json_t *job_options_write(const struct job_spec *spec)
+{
+    return write_job(spec, true);
+}
+
+json_t *job_options_write_changed(const struct job_spec *spec)
+{
+    return write_job(spec, false);
 }

@@ -23,3 +23,5 @@ bool job_options_finish(struct job_spec *spec, struct error *error);
 json_t *job_options_write_cap(int32_t cap);
 /* What job_options_read() reads back, in a fixed order. */
 json_t *job_options_write(const struct job_spec *spec);
+/* The same, without any that is at its default. */
+json_t *job_options_write_changed(const struct job_spec *spec);

@@ -26,6 +26,7 @@ void job_request_free_submitter(struct submitter *submitter)
 {
     string_vec_free(&submitter->program_env);
     free(submitter->architecture);
+    free(submitter->directory_id);
 }
 
 bool job_request_check_totals(size_t jobs, size_t bytes, struct error *error)
@@ -48,24 +49,27 @@ json_t *job_request_write_submitter(const struct submitter *submitter)
     json_t *object = json_object();
     field_set(object, "program_env", field_of_texts(&submitter->program_env));
     field_set_text(object, "architecture", submitter->architecture);
+    field_set_text(object, "directory_id", submitter->directory_id);
     field_set_integer(object, "umask", submitter->umask);
     field_set_integer(object, "stack_limit", submitter->stack_limit);
     field_set_integer(object, "core_limit", submitter->core_limit);
     return object;
 }
 
-void job_request_add_keys(json_t *object, const struct job_spec *spec)
+json_t *job_request_write(const struct job_spec *spec, bool is_first)
 {
+    json_t *object = job_options_write_changed(spec);
     for (const struct option *option = client_keys; option->type == OPTION_TEXT; option++) {
         const char *text = *(char *const *)((const char *)spec + option->offset);
-        /* Always the directory's id: an agent that would drop "submitter" refuses that key. */
-        if (text || option->offset == FIELD(directory_id))
+        /* An agent that would silently drop "submitter" refuses this key, even if it is null. */
+        if (text || (is_first && option->offset == FIELD(directory_id)))
             field_set_text(object, option_key(option).text, text);
     }
     if (spec->attached) {
         field_set_flag(object, "attached", true);
         field_set_integer(object, "feed", spec->feed);
     }
+    return object;
 }
 
 static bool read_setting(const json_t *object, const char *key, int64_t most, int64_t *value,
@@ -85,6 +89,9 @@ static bool read_submitter(const json_t *object, struct submitter *submitter, st
     size_t bytes = strlen(field_text(object, "architecture"));
     if (bytes > 0)
         submitter->architecture = alloc_string(field_text(object, "architecture"));
+    if (*field_text(object, "directory_id"))
+        submitter->directory_id = alloc_string(field_text(object, "directory_id"));
+    bytes += strlen(field_text(object, "directory_id"));
     for (size_t i = 0; i < json_array_size(variables); i++) {
         const char *variable = field_item_text(variables, i);
         if (*variable == '=' || !strchr(variable, '='))
@@ -110,6 +117,8 @@ static void apply_submitter(const struct submitter *submitter, struct job_spec *
     spec->umask = submitter->umask;
     spec->stack_limit = submitter->stack_limit;
     spec->core_limit = submitter->core_limit;
+    if (submitter->directory_id && !spec->directory_id && !spec->cwd_required)
+        spec->directory_id = alloc_string(submitter->directory_id);
     if (submitter->architecture && !spec->clean_env)
         spec->architecture = alloc_string(submitter->architecture);
     if (!spec->clean_env && !spec->all_env)

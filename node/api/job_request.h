@@ -15,6 +15,7 @@ enum {
 struct submitter {
     string_vec program_env;
     char *architecture;
+    char *directory_id; /* for the jobs without a `cwd` */
     int32_t umask;
     int64_t stack_limit;
     int64_t core_limit;
@@ -25,8 +26,8 @@ void job_request_free_submitter(struct submitter *submitter);
 bool job_request_check_totals(size_t jobs, size_t bytes, struct error *error);
 /* A request's "submitter". */
 json_t *job_request_write_submitter(const struct submitter *submitter);
-/* Adds the client's own keys to what job_options_write() made of the job. */
-void job_request_add_keys(json_t *object, const struct job_spec *spec);
+/* The job's options and the client's own keys. */
+json_t *job_request_write(const struct job_spec *spec, bool is_first);
 /* Reads and checks the jobs of a `submit`, or else the one of a `match`. The caller frees them
  * either way. */
 bool job_request_read(const json_t *request, bool submits, spec_vec *jobs, struct error *error);

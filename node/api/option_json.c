@@ -3,6 +3,7 @@
 #include "gossip/base/text.h"
 #include "node/api/fields.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 struct option_key option_key(const struct option *option)
@@ -122,10 +123,11 @@ static bool refuse_key(const char *key, const struct option_table *tables, size_
 static const struct option *find_option(const char *key, const struct option_table *tables,
                                         size_t count, void **target)
 {
+    int initial = tolower((unsigned char)key[strspn(key, " \t")]);
     for (size_t i = 0; i < count; i++) {
         *target = tables[i].target;
         for (const struct option *option = tables[i].options; option->name; option++)
-            if (option_name_matches(option->name, key))
+            if (option->name[0] == initial && option_name_matches(option->name, key))
                 return option;
     }
     return NULL;

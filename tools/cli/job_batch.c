@@ -100,12 +100,12 @@ static bool note_key(struct job_batch *batch, const char *text, struct error *er
     return true;
 }
 
-static void identify_directory(struct job_batch *batch, struct job_spec *spec, const char *path)
+static void identify_directory(struct job_batch *batch, struct job_spec *spec)
 {
-    struct key key = key_of_bytes(slice_of_string(path));
+    struct key key = key_of_bytes(slice_of_string(spec->cwd));
     char *id = map_get(&batch->directory_ids, key);
     if (!id) {
-        id = directory_id_of_path(path);
+        id = directory_id_of_path(spec->cwd);
         id = id ? id : alloc_string("");
         map_put(&batch->directory_ids, key, id);
     }
@@ -148,8 +148,10 @@ static bool upload_private_parts(struct job_batch *batch, struct job_spec *spec,
 static bool bind_to_submitter(struct job_batch *batch, struct job_spec *spec, struct error *error)
 {
     const char *directory = spec->cwd ? spec->cwd : batch->directory;
-    if (directory)
-        identify_directory(batch, spec, directory);
+    if (spec->cwd)
+        identify_directory(batch, spec);
+    else if (directory && !batch->submitter.directory_id)
+        batch->submitter.directory_id = directory_id_of_path(directory);
     program_finder_fill(&batch->programs, spec, directory);
     return capture_job(batch->capture, spec, batch->directory, error) &&
            upload_private_parts(batch, spec, error);
@@ -163,9 +165,8 @@ bool job_batch_expect(const struct job_batch *batch, size_t count, size_t bytes_
 
 static bool add_line(struct job_batch *batch, const struct job_spec *spec, struct error *error)
 {
-    json_t *object = job_options_write(spec);
-    if (batch->capture)
-        job_request_add_keys(object, spec);
+    json_t *object =
+        batch->capture ? job_request_write(spec, batch->count == 0) : job_options_write(spec);
     struct buf line = {0};
     field_append_json(&line, object);
     json_decref(object);
