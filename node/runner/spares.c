@@ -6,7 +6,7 @@
 
 enum {
     SHORT_TASK_MS = 100,
-    MIN_SHORT_TASKS = 32,
+    MIN_SHORT_TASKS = 100,
     MAX_SPARES = 256,
     SPARE_LIFE_MS = 100,
 };
@@ -14,7 +14,10 @@ enum {
 void spares_give(struct spares *spares, struct task *task)
 {
     struct workspace *workspace = &task->launch.workspace;
-    if (spares->short_tasks < MIN_SHORT_TASKS || environment_find(&task->request.env, "TMPDIR"))
+    const struct task_request *request = &task->request;
+    bool needs_only_tmpdir =
+        request->cwd[0] && request->script.size == 0 && !environment_find(&request->env, "TMPDIR");
+    if (spares->short_tasks < MIN_SHORT_TASKS || !needs_only_tmpdir)
         return;
     workspace->wants_reuse = true;
     for (size_t i = spares->folders.count; i-- > 0;) {
@@ -36,7 +39,9 @@ void spares_take(struct spares *spares, struct task *task, int64_t now_ms)
     spares->short_tasks = is_short ? MIN(spares->short_tasks + 1, MIN_SHORT_TASKS) : 0;
     if (!is_short || !workspace->untouched.st_mode || spares->folders.count >= MAX_SPARES)
         return;
-    char *scratch = scratch_choose(task->request.scratch_parent);
+    /* A cgroup has the same name, and may still be there when the next task starts. */
+    char *scratch =
+        task->cgroup ? scratch_choose(task->request.scratch_parent) : alloc_string(task->scratch);
     if (workspace_pass_on_temporary(workspace, scratch))
         vec_push(&spares->folders, (struct spare){alloc_string(task->request.user), scratch,
                                                   workspace->untouched, now_ms + SPARE_LIFE_MS});

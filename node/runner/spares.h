@@ -1,6 +1,5 @@
 /* Making and removing a folder costs a good part of what a very short task does. So while such
- * tasks follow each other, a TMPDIR that one has not touched is renamed, and goes to its user's
- * next. */
+ * tasks follow each other, a TMPDIR that one has not touched goes to its user's next. */
 #pragma once
 
 #include "node/runner/task.h"

@@ -75,8 +75,9 @@ bool workspace_pass_on_temporary(struct workspace *workspace, const char *scratc
 {
     const char *from = workspace->paths[FOLDER_TEMPORARY];
     char *to = path_of(scratch, FOLDER_TEMPORARY);
-    bool is_moved = is_untouched(from, &workspace->untouched) &&
-                    renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0;
+    bool is_moved =
+        is_untouched(from, &workspace->untouched) &&
+        (strcmp(from, to) == 0 || renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0);
     free(to);
     if (is_moved)
         workspace_forget(workspace, FOLDER_TEMPORARY);

@@ -26,7 +26,7 @@ struct workspace {
 void workspace_free(struct workspace *workspace);
 bool workspace_is_empty(const struct workspace *workspace);
 
-/* Renames a TMPDIR that is still `untouched` after another scratch path, and lets go of it. */
+/* If its TMPDIR is still `untouched`, names that after the scratch path, and lets go of it. */
 bool workspace_pass_on_temporary(struct workspace *workspace, const char *scratch);
 void workspace_adopt_temporary(struct workspace *workspace, const char *scratch,
                                const struct stat *untouched);

@@ -187,6 +187,15 @@ RIG_TEST(a_task_that_cannot_have_a_cgroup_is_watched)
                      ENDING_OUT_OF_MEMORY);
 }
 
+/* Enough for one to pass its TMPDIR on to the next. */
+RIG_TEST(many_short_tasks_never_share_a_cgroups_name)
+{
+    use_stand_in(rig);
+    for (int i = 0; i < 120; i++)
+        rig_run(rig, "test -d $TMPDIR && echo " OWN " >> names");
+    assert_string_equal(rig_run(rig, "sort -u names | wc -l"), "120\n");
+}
+
 static char real[64];
 
 static void make_real(void)
@@ -270,6 +279,7 @@ int main(int argc, char **argv)
         RIG_CASE(the_cgroup_tells_what_was_used_and_why_it_was_killed),
         RIG_CASE(the_next_runner_removes_the_cgroups_of_one_that_was_killed),
         RIG_CASE(a_task_that_cannot_have_a_cgroup_is_watched),
+        RIG_CASE(many_short_tasks_never_share_a_cgroups_name),
         REAL_CASE(the_kernel_kills_a_task_over_its_memory_across_a_restart),
         REAL_CASE(the_kernel_lets_an_agent_take_its_own_cgroup_twice),
     };

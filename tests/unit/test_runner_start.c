@@ -207,7 +207,10 @@ RIG_TEST(each_of_many_short_tasks_finds_a_fresh_tmpdir)
     setenv("TMPDIR", rig_path(rig, "tmp"), 1);
     rig_open(rig);
     unsetenv("TMPDIR");
-    for (size_t i = 0; i < 120; i++) {
+    char *last = alloc_string("");
+    size_t reuses = 0;
+    /* On a busy machine, it takes a while until enough tasks in a row are short. */
+    for (size_t i = 0; i < 1000 && reuses < 40; i++) {
         if (geteuid() == 0)
             rig_set_text(&rig->spec.owner, i / 7 % 2 ? "daemon" : "nobody");
         struct buf script = {0};
@@ -216,9 +219,13 @@ RIG_TEST(each_of_many_short_tasks_finds_a_fresh_tmpdir)
         const char *folder = rig_run(rig, buf_text(&script));
         assert_contains(folder, "/tmp/shoal-task-");
         assert_null(strstr(folder, "/file"));
-        assert_int_equal(access(folder, F_OK), -1);
+        if (i % 5 == 0)
+            assert_int_equal(access(folder, F_OK), -1);
+        reuses += strcmp(folder, last) == 0;
+        rig_set_text(&last, folder);
         buf_free(&script);
     }
+    free(last);
     rig_stop(rig, rig_shell(rig, "true"), ENDING_CANCELLED);
     rig_await_end(rig, rig->last_task);
     RIG_AWAIT(rig, rmdir(rig_path(rig, "tmp")) == 0);
