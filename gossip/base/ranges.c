@@ -54,7 +54,9 @@ static void turn_into_series(struct ranges *set, size_t most)
     }
     uint32_t count = set->count;
     ranges_free(set);
-    *set = (struct ranges){count, RANGES_AS_SERIES, .series = alloc_copy(&list, sizeof(list))};
+    set->count = count;
+    set->capacity = RANGES_AS_SERIES;
+    set->series = alloc_copy(&list, sizeof(list));
 }
 
 static void splice_items(struct ranges *set, uint32_t start, uint32_t end, const struct range *with,
@@ -89,9 +91,10 @@ static void splice(struct ranges *set, uint32_t start, uint32_t end, const struc
         splice_items(set, start, end, with, added);
     set->count = count;
     if (count <= 1 && set->capacity) {
-        struct ranges small = {count, .one = count ? ranges_at(set, 0) : (struct range){0}};
+        struct range only = count ? ranges_at(set, 0) : (struct range){0};
         ranges_free(set);
-        *set = small;
+        set->count = count;
+        set->one = only;
     }
 }
 

@@ -6,7 +6,7 @@
 #include "node/io/store.h"
 
 enum {
-    MAX_STAGED_MIB = 2048,  /* of all submissions in progress, once they are parsed */
+    MAX_STAGED_MIB = 1280,  /* of all submissions in progress, once they are parsed */
     SETTING_WAIT_MS = 1000, /* for a queue or a limit that a peer has just declared */
     RESUBMIT_PAUSE_MS = 100,
 };

@@ -126,7 +126,7 @@ static void append_escape(struct buf *out, uint8_t byte)
 {
     static const char known[] = "\"\\\b\f\n\r\t";
     static const char letters[] = "\"\\bfnrt";
-    const char *found = memchr(known, byte, strlen(known));
+    const char *found = byte ? strchr(known, byte) : NULL;
     if (found)
         buf_append(out, (char[]){'\\', letters[found - known]}, 2);
     else if (byte < 0x80)

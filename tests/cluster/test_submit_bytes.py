@@ -46,8 +46,8 @@ def test_files_travel_from_such_a_directory_under_such_names(cluster):
     write(home / "in\udce9", "data")
     front = cluster.add("front", cpus=0)
     cluster.add("worker", prefix=hiding(home.parents[1]))
-    job = front.submit("--input", "in\udce9", "--output", "out\udce9", "--stdout", "log\udce9", "--",
-                       "cp", "in\udce9", "out\udce9", cwd=home)
+    job = front.submit("--input", "in\udce9", "--output", "out\udce9", "--stdout", "log\udce9",
+                       "--", "cp", "in\udce9", "out\udce9", cwd=home)
     front.wait(job)
     assert sorted(os.listdir(home)) == ["in\udce9", "log\udce9", "out\udce9"]
     assert front.show(job)["directory"] == str(home)
