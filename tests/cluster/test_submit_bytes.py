@@ -1,8 +1,11 @@
 """Arguments, variables and paths that are not UTF-8."""
 
+import functools
 import json
 import os
+import traceback
 
+import pytest
 from harness.files import hiding, make_home, sh, write
 from harness.rest import Rest
 
@@ -12,11 +15,24 @@ WORD = os.fsdecode(BYTES)
 PRINT = sh('printf "%s|" "$1" "$OWN" "$GIVEN" "${PWD##*/}"') + ["sh", WORD]
 
 
+def fails_in_ascii(test):
+    """pytest-xdist cannot pass on a failure whose text holds such bytes, and ends the whole run."""
+    @functools.wraps(test)
+    def run(**fixtures):
+        try:
+            return test(**fixtures)
+        except Exception:
+            text = traceback.format_exc().encode("ascii", "backslashreplace").decode()
+        pytest.fail(text, pytrace=False)
+    return run
+
+
 def output_of(agent, job):
     agent.wait(job)
     return agent.shoal("logs", job, text=False).stdout
 
 
+@fails_in_ascii
 def test_they_reach_the_task_from_the_command_line_and_from_a_dry_run(cluster, front):
     folder = cluster.work / WORD
     folder.mkdir()
@@ -34,6 +50,7 @@ def test_they_reach_the_task_from_the_command_line_and_from_a_dry_run(cluster, f
         assert "xe9" in front.shoal(*view).stdout
 
 
+@fails_in_ascii
 def test_a_job_file_may_hold_the_bytes_themselves(cluster, front):
     (cluster.work / "job").write_bytes(
         b'# caf\xe9\n{"command": ["sh", "{script}", "\xe9"], "env": {"N\xe9": "\xff"},\n'
@@ -41,6 +58,7 @@ def test_a_job_file_may_hold_the_bytes_themselves(cluster, front):
     assert output_of(front, front.submit("-f", "job")) == b"\xe9\nN\xe9=\xff\0"
 
 
+@fails_in_ascii
 def test_files_travel_from_such_a_directory_under_such_names(cluster):
     home = make_home(cluster) / WORD
     write(home / "in\udce9", "data")
@@ -53,6 +71,7 @@ def test_files_travel_from_such_a_directory_under_such_names(cluster):
     assert front.show(job)["directory"] == str(home)
 
 
+@fails_in_ascii
 def test_http_reads_and_writes_the_same_form(cluster):
     solo = cluster.add("solo", "--http", 0)
     rest = Rest(solo)
@@ -62,6 +81,7 @@ def test_http_reads_and_writes_the_same_form(cluster):
     assert "\\xe9" in rest.refusal(400, "POST", "/v1/jobs", {"command": ["a"], "cpus": WORD})
 
 
+@fails_in_ascii
 def test_a_surrogate_that_stands_for_no_byte_is_refused(cluster):
     for word in "\udc41", "\ud800":
         text = json.dumps({"command": [word]})
