@@ -205,7 +205,7 @@ TEST(a_note_that_is_read_is_within_bounds_and_writes_back)
         if (files_note_read(buf_slice(&bytes), &first)) {
             accepted++;
             assert_in_range(first.type, NOTE_READ, NOTE_FILES_END - 1);
-            assert_true(first.offset <= MAX_PACK_BYTES && first.progress <= PROGRESS_OUTDONE);
+            assert_true(first.offset <= MAX_PACK_BYTES && first.progress <= PROGRESS_WITHHELD);
             struct buf again = {0};
             files_note_write(&again, &first);
             struct files_note second;
