@@ -89,7 +89,8 @@ static struct result_entry draw_result(struct rng *rng, struct attempts attempts
     result.end.cpu_us = draw_number(rng);
     result.end.peak_memory_kib = draw_number(rng);
     memset(result.end.detail, 'x', rng_chance(rng, 0.2) ? MAX_ENDING_DETAIL - 1 : 0);
-    result.end.delivery = draw_below(rng, DELIVERY_STATE_COUNT);
+    if (rng_chance(rng, 0.1))
+        result.end.delivery = draw_below(rng, DELIVERY_STATE_COUNT);
     if (rng_chance(rng, 0.2)) {
         result.forgiven = draw_attempts_vec(rng);
         result.epoch = (uint32_t)rng_below(rng, 3);

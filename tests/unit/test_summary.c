@@ -46,14 +46,20 @@ static void job_changed(void *context, job_id id, bool dropped)
 
 static struct core *start(struct disk *disk, size_t whole_jobs)
 {
+    struct machine machine = {attrs_create(), .revision = JOB_REVISION};
+    struct buf profile = {0};
+    machine_encode(&profile, &machine);
+    attrs_destroy(machine.attrs);
     struct core_config config = {.id = DRAWN_NODES + 1,
                                  .run = 1,
                                  .name = "loader",
+                                 .profile = buf_slice(&profile),
                                  .lease_ms = DEFAULT_LEASE_MS,
                                  .retention_ms = DEFAULT_RETENTION_MS,
                                  .max_finished_jobs = JOBS};
     struct core *core =
         core_create(disk->pool, &config, (struct host){.job_changed = job_changed}, NOW);
+    buf_free(&profile);
     struct loader *loader =
         loader_create(core, (struct archive_host){disk, recall, save, whole_jobs});
     for (struct reader in = {buf_slice(&disk->summaries)}; reader_more(&in);)
@@ -176,7 +182,8 @@ TEST(a_summary_that_is_cut_short_is_refused)
     struct slice bytes = read_bytes(&(struct reader){buf_slice(&disk.summaries)});
     for (size_t size = 0; size <= bytes.size; size++) {
         struct summary *summary = summary_decode((struct slice){bytes.data, size});
-        assert_int_equal(summary != NULL, size == bytes.size);
+        /* The last byte is the revision, which summaries from before revisions lack. */
+        assert_int_equal(summary != NULL, size + 1 >= bytes.size);
         free(summary);
     }
     disk_free(&disk);
