@@ -342,7 +342,8 @@ static void abandon_if_hung(struct files *files, struct stage *stage)
     files_describe_hang(files, stage_path(stage), &why);
     stage_set_detail(&end, why.text);
     report(files, stage, &end);
-    stage->is_stopped = stage->chore.cancelled = true;
+    stage->is_stopped = true;
+    stage->chore.cancelled = true;
     stage->stop_ending = end.ending;
 }
 
