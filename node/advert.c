@@ -29,6 +29,7 @@ struct advert {
     struct gpus gpus;
     bool gpus_are_failing;
     enum script_health script_health;
+    bool script_has_worked;
     struct buf script_failure;
     uv_timer_t *expiry_timer;
     string_vec from_script;
@@ -159,6 +160,7 @@ static void on_script(void *context, struct slice output, const char *failure)
     }
     if (advert->script_health != SCRIPT_WORKS)
         report_info("the attribute script %s works again", advert->config->attr_script);
+    advert->script_has_worked = true;
     set_script_health(advert, SCRIPT_WORKS);
     set_from_script(advert, output, assignments);
 }
@@ -282,8 +284,9 @@ static void report_amounts(const struct advert *advert, const struct resources *
 const struct offer *advert_update(struct advert *advert, const struct offer_state *state,
                                   const string_vec *from_node_set)
 {
+    const string_vec *from_script = advert->script_has_worked ? &advert->from_script : NULL;
     struct offer_sources sources = {advert->detected,     advert->config, &advert->gpus,
-                                    &advert->from_script, from_node_set,  state,
+                                    from_script,          from_node_set,  state,
                                     advert->script_health};
     struct offer fresh;
     struct error error;

@@ -205,15 +205,17 @@ static bool assigns(const string_vec *assignments, const char *name)
 }
 
 /* Such a script is a health check. Without its values, a default from --attr could make the
- * expression true. */
+ * expression true. Until it has worked once, any such default may be one of its values. */
 static bool accept_reads_script(const struct offer_sources *sources)
 {
     const char *text = sources->config->accept;
     struct expr *accept = text ? expr_compile(text, NULL) : NULL;
+    const string_vec *values =
+        sources->from_script ? sources->from_script : &sources->config->attrs;
     bool reads = false;
     for (size_t i = 0; accept && i < expr_reference_count(accept); i++) {
         const struct reference *read = expr_reference(accept, i);
-        reads |= !read->of_job && assigns(sources->from_script, read->name) &&
+        reads |= !read->of_job && assigns(values, read->name) &&
                  !assigns(sources->from_node_set, read->name);
     }
     expr_destroy(accept);

@@ -25,7 +25,7 @@ struct offer_sources {
     const struct attrs *detected; /* with the name */
     const struct agent_config *config;
     const struct gpus *gpus;
-    const string_vec *from_script; /* NAME=VALUE */
+    const string_vec *from_script; /* NAME=VALUE; NULL until a run has worked */
     const string_vec *from_node_set;
     const struct offer_state *state;
     enum script_health script_health;

@@ -136,6 +136,16 @@ def test_a_health_check_that_hangs_fails_closed(cluster, witness):
     wait_until(lambda: not problems(worker, "attr-script"), "the doctor is content")
 
 
+def test_a_health_check_that_has_never_worked_fails_closed(cluster):
+    script = cluster.root / "check"
+    write_script(script, "exit 1")
+    solo = cluster.add("solo", "--attr-script", script, "--attr-period", "100ms",
+                       "--accept", "has_data", "--attr", "has_data=true")
+    await_fault(solo, "solo", "attribute script")
+    write_script(script, "echo has_data=true")
+    solo.shoal("run", "--", "true")
+
+
 def test_a_failing_script_loses_its_values_but_not_the_amounts_that_it_lowered(cluster):
     script = cluster.root / "check"
     write_script(script, "echo level=1; echo cpus=1; echo gpus=2")
