@@ -57,6 +57,8 @@ static enum choice choose(void *context, const struct find *find, struct error *
     bool keeps_path = strcmp(find->from, find->entry->path) == 0;
     bool is_old = was_there_before(stage, find);
     bool is_folder = find->entry->kind == PACK_FOLDER;
+    if (path_outside(find->from) && !find->is_named)
+        return CHOICE_SKIP;
     collection->has_found |= !is_old || is_folder || stage->scratch;
     if (stage->place == PLACE_SHARED && keeps_path)
         return CHOICE_SKIP;
@@ -132,13 +134,14 @@ static bool gather_output(struct collection *collection, const char *text, struc
 static bool gather_stream(struct collection *collection, const char *pattern, struct error *error)
 {
     const struct stage *stage = collection->stage;
-    char *below = route_of_stream(pattern, stage_directory(stage));
+    char *below = stage_stream_route(stage, pattern);
     char *path = expand(below, &stage->assignment.id);
     char *appended = stage->scratch
                          ? NULL
                          : delivery_appended_stream(&stage->spec, pattern, &stage->assignment.id);
+    bool is_leftover = collection->gathering.keeps_links && path && !path_outside(path);
     collection->takes_all = false;
-    bool ok = !path || appended ||
+    bool ok = !path || appended || is_leftover ||
               gather(&collection->gathering, &(struct route){path, path}, error) != GATHER_FAILED;
     free(below);
     free(path);
@@ -166,16 +169,13 @@ static bool gather_all(struct collection *collection, bool with_outputs, struct 
     int directory = collection->gathering.directory = open_directory(collection->stage);
     if (directory < 0)
         return error_failed(error, "cannot enter the task's directory: %s", reach_failure(errno));
-    if (with_outputs && spec_returns_leftovers(spec)) {
-        collection->gathering.keeps_links = true;
-        bool ok = gather_output(collection, ".", error);
-        close(directory);
-        return ok;
-    }
+    collection->gathering.keeps_links = with_outputs && spec_returns_leftovers(spec);
     bool shares_file =
         spec->stdout_path && spec->stderr_path && strcmp(spec->stdout_path, spec->stderr_path) == 0;
     bool ok = gather_stream(collection, spec->stdout_path, error) &&
               (shares_file || gather_stream(collection, spec->stderr_path, error));
+    if (ok && collection->gathering.keeps_links)
+        ok = gather_output(collection, ".", error);
     for (size_t i = 0; ok && with_outputs && i < spec->outputs.count; i++)
         ok = gather_output(collection, spec->outputs.items[i], error);
     close(directory);

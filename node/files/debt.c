@@ -250,7 +250,10 @@ static bool move(struct files *files, struct parcel *parcel)
         parcel->debt->moving++;
     }
     struct error error;
-    enum progress progress = delivery_step(files, parcel->delivery, &error);
+    /* A fetch may have taken its place meanwhile. */
+    enum progress progress = parcel->is_settled && !delivery_is_busy(parcel->delivery)
+                                 ? PROGRESS_OUTDONE
+                                 : delivery_step(files, parcel->delivery, &error);
     bool hangs = progress == PROGRESS_FAILED && delivery_is_busy(parcel->delivery);
     if (hangs)
         set_trouble(parcel->debt, error.text);

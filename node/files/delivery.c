@@ -11,9 +11,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define MAX_UNNAMED_BYTES                                                                          \
-    (UINT64_C(1) << 30) /* of one job, that come back without being fetched                        \
-                         */
+/* Of one job, that come back without being fetched. */
+#define MAX_UNNAMED_BYTES (UINT64_C(1) << 30)
 
 /* What has come back to a job's submit directory, while more may come. */
 struct tally {
@@ -76,11 +75,20 @@ void tallies_sweep(struct files *files, bool all)
         map_free(&files->tallies);
 }
 
+char *delivery_stream_route(const struct job_spec *spec, const char *pattern)
+{
+    if (!spec->cwd || !pattern)
+        return NULL;
+    char *below = route_of_stream(pattern, spec->cwd);
+    bool names_own_machine = *pattern == '/' && !spec->scratch && !spec->if_needed;
+    return below || names_own_machine ? below : route_of_outside_stream(pattern, spec->cwd);
+}
+
 /* NULL unless it comes back. The caller frees it. */
 static char *stream_path(const struct job_spec *spec, const char *pattern,
                          const struct attempt_id *id)
 {
-    char *below = spec->cwd ? route_of_stream(pattern, spec->cwd) : NULL;
+    char *below = delivery_stream_route(spec, pattern);
     char *path = below ? redirect_expand(below, id) : NULL;
     free(below);
     return path;
@@ -166,20 +174,28 @@ static char *aside_folder(const struct job_spec *spec, const struct attempt_id *
     return buf_take_text(&path);
 }
 
-static void start_writing(struct files *files, struct delivery *delivery,
-                          const struct job_spec *spec, struct pack *pack)
+static void start_writing(struct files *files, struct delivery *delivery, const struct job *job,
+                          struct pack *pack)
 {
+    const struct job_spec *spec = job->spec;
     const struct attempt_id *id = &delivery->order.attempt;
     struct key attempt = attempt_id_key(id);
+    bool is_home = job->submit->author == files_self(files) && spec->cwd &&
+                   strcmp(spec->cwd, delivery->order.directory) == 0;
+    /* Another machine, or another path, may lead to the same folder at the same time. */
+    uint64_t writer = hash_pair(files_self(files), hash_text(delivery->order.directory));
     map_put(&files->deliveries, writing_key(delivery), delivery);
     delivery->files = files;
     delivery->pack = shelf_pin(pack);
     delivery->unpacking = (struct unpacking){
-        .draft_number = hash_pair(attempt.high, attempt.low),
+        .draft_number = hash_pair(hash_pair(attempt.high, attempt.low), writer),
         .is_durable = true,
         .cancelled = &delivery->chore.cancelled,
         .shared = {delivery_appended_stream(spec, spec->stdout_path, id),
                    delivery_appended_stream(spec, spec->stderr_path, id)},
+        .has_appended = is_home && delivery->is_asked_for &&
+                        job_delivery_of(job, id->task, id->round) == DELIVERY_DONE,
+        .is_home = is_home,
         .aside = spec_returns_leftovers(spec) ? aside_folder(spec, id) : NULL,
         .named = {stream_path(spec, spec->stdout_path, id),
                   stream_path(spec, spec->stderr_path, id)},
@@ -219,6 +235,13 @@ static enum progress admit(struct files *files, struct delivery *delivery, const
     return PROGRESS_WITHHELD;
 }
 
+/* The sync of a large file looks like a hang, and whoever fetches can give up by themselves. */
+static bool gives_up(const struct files *files, const struct delivery *delivery,
+                     struct error *error)
+{
+    return !delivery->is_asked_for && files_path_hangs(files, delivery->order.directory, error);
+}
+
 static enum progress begin(struct files *files, struct delivery *delivery, struct error *error)
 {
     struct delivery_order *order = &delivery->order;
@@ -234,7 +257,7 @@ static enum progress begin(struct files *files, struct delivery *delivery, struc
         delivery->is_asked_for ? PROGRESS_WORKING : admit(files, delivery, job, error);
     if (progress != PROGRESS_WORKING)
         return progress;
-    if (files_path_hangs(files, order->directory, error))
+    if (gives_up(files, delivery, error))
         return PROGRESS_FAILED;
     if (!pack) {
         progress = fetch_pack(files, &want, error);
@@ -245,7 +268,7 @@ static enum progress begin(struct files *files, struct delivery *delivery, struc
         return PROGRESS_WORKING;
     if (!delivery->is_asked_for)
         tally_of(files, job->id)->unnamed_bytes += delivery->counted_bytes;
-    start_writing(files, delivery, job->spec, pack);
+    start_writing(files, delivery, job, pack);
     return PROGRESS_WORKING;
 }
 
@@ -254,11 +277,15 @@ enum progress delivery_step(struct files *files, struct delivery *delivery, stru
     if (!delivery->pack)
         return begin(files, delivery, error);
     if (delivery->chore.busy)
-        return files_path_hangs(files, delivery->order.directory, error) ? PROGRESS_FAILED
-                                                                         : PROGRESS_WORKING;
+        return gives_up(files, delivery, error) ? PROGRESS_FAILED : PROGRESS_WORKING;
     stop_writing(files, delivery);
     *error = delivery->error;
     return delivery->is_written ? PROGRESS_DONE : PROGRESS_FAILED;
+}
+
+bool delivery_is_home(const struct delivery *delivery)
+{
+    return delivery->unpacking.is_home;
 }
 
 bool delivery_kept_aside(const struct delivery *delivery)

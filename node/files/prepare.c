@@ -127,12 +127,12 @@ static void empty_appended_stream(const struct stage *stage, int scratch, const 
     free(path);
 }
 
-/* One that climbs out of the submit directory has no place beside a scratch directory. */
+/* One that climbs out, and has no submit directory to go to, would land beside the scratch one. */
 static bool check_stream(struct stage *stage, const char *path)
 {
-    char *below = route_of_stream(path, stage_directory(stage));
-    bool ok = below || !path || *path == '/' || stage->spec.if_needed;
-    free(below);
+    char *route = stage_stream_route(stage, path);
+    bool ok = route || !path || *path == '/';
+    free(route);
     if (ok)
         return true;
     error_failed(&stage->error,

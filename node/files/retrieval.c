@@ -5,7 +5,6 @@ struct retrieval {
     struct files *files;
     struct attempt_id attempt;
     struct delivery *delivery; /* NULL for a script, and to give outputs up */
-    bool is_home;              /* it writes to the submit directory */
     void (*done)(void *context);
     void *context;
     bool is_done;
@@ -36,9 +35,6 @@ struct retrieval *files_retrieve(struct files *files, const struct retrieval_ord
     retrieval->delivery =
         delivery_create(&(struct delivery_order){order->attempt, order->digest, order->holder,
                                                  .is_late = true, order->directory, order->user});
-    const struct job *job = core_job(files->core, order->attempt.job);
-    retrieval->is_home = job && job->submit->author == files_self(files) && job->spec->cwd &&
-                         strcmp(job->spec->cwd, order->directory) == 0;
     return retrieval;
 }
 
@@ -102,7 +98,8 @@ static enum progress step_outputs(struct files *files, struct retrieval *retriev
     if (progress != PROGRESS_DONE)
         return progress;
     outcome->kept_aside = retrieval->delivery && delivery_kept_aside(retrieval->delivery);
-    debt_settle(files, &retrieval->attempt, outcome->kept_aside && retrieval->is_home);
+    debt_settle(files, &retrieval->attempt,
+                outcome->kept_aside && delivery_is_home(retrieval->delivery));
     debts_settle_task(files, &retrieval->attempt);
     return PROGRESS_DONE;
 }

@@ -186,6 +186,29 @@ char *route_of_stream(const char *path, const char *directory)
     return NULL;
 }
 
+char *route_of_outside_stream(const char *path, const char *directory)
+{
+    struct buf pattern = {0}; /* of the directory, whose own % signs mean nothing */
+    for (const char *next = directory; *next; next++)
+        buf_append(&pattern, *next == '%' ? "%%" : next, *next == '%' ? 2 : 1);
+    char *whole = absolute(buf_text(&pattern), path);
+    struct buf route = {0};
+    buf_printf(&route, OUTSIDE_FOLDER "%s", whole);
+    bool is_file = *whole && !text_starts_with(whole, "/dev/") &&
+                   !text_starts_with(whole, "/proc/") && path_is_plain(buf_text(&route));
+    buf_free(&pattern);
+    free(whole);
+    if (is_file)
+        return buf_take_text(&route);
+    buf_free(&route);
+    return NULL;
+}
+
+const char *path_outside(const char *path)
+{
+    return is_part(path, strcspn(path, "/"), OUTSIDE_FOLDER) ? path + strlen(OUTSIDE_FOLDER) : NULL;
+}
+
 /* With a star for each %j, %a and the like. */
 static char *as_pattern(const char *part, size_t size)
 {

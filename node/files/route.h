@@ -28,6 +28,12 @@ bool route_of_output(const char *text, const char *directory, struct route *rout
 /* A --stdout or --stderr as a plain path from the submit directory, which the caller frees. NULL if
  * there is none, or it lies elsewhere. */
 char *route_of_stream(const char *path, const char *directory);
+/* One that lies elsewhere travels in this folder, under its absolute path. */
+#define OUTSIDE_FOLDER ".shoal-outside"
+/* Its plain path there, which the caller frees. NULL for a device. */
+char *route_of_outside_stream(const char *path, const char *directory);
+/* What follows OUTSIDE_FOLDER in a plain path; NULL if it lies in another folder. */
+const char *path_outside(const char *path);
 void route_free(struct route *route);
 /* Whether an output of a job submitted in one directory may land on, in or around an input of a job
  * submitted in another. */

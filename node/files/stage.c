@@ -38,6 +38,7 @@ struct stage *stage_add(struct files *files, const struct assignment *assignment
     stage->author = job->submit->author;
     stage->user = alloc_string(files_user_for(files, job->spec));
     stage->boot = files->boot;
+    stage->waiting_since_ms = clock_now_ms();
     map_put(&files->stages, attempt_id_key(&assignment->id), stage);
     files_wake(files);
     return stage;
@@ -78,6 +79,7 @@ static void give_chore(struct files *files, struct stage *stage, enum stage_phas
                        void (*work)(void *))
 {
     stage->phase = phase;
+    stage->waiting_since_ms = clock_now_ms();
     crew_give_at(files->packers, stage_path(stage), &stage->chore, work, stage);
 }
 
@@ -319,9 +321,13 @@ static void give_up(struct files *files, struct stage *stage)
 static void abandon_if_hung(struct files *files, struct stage *stage)
 {
     int64_t silence_ms = crew_silence_ms(files->packers, stage_path(stage));
-    int64_t spent_ms = silence_ms + (int64_t)(stage->run_end.elapsed_us / 1000);
     if (silence_ms < STALLED_MS)
         return;
+    /* Only its own wait counts against a timeout, or a path that has hung for long would fail each
+     * task that comes here. */
+    int64_t spent_ms = MIN(silence_ms, files->now_ms - stage->waiting_since_ms) +
+                       (int64_t)(stage->run_end.elapsed_us / 1000);
+    bool times_out_soon = stage->spec.timeout_ms && stage->spec.timeout_ms <= HAND_BACK_MS;
     struct attempt_end end;
     if (stage->is_stopped) {
         end = stopped_end(stage, stage->stop_ending);
@@ -332,7 +338,8 @@ static void abandon_if_hung(struct files *files, struct stage *stage)
         end = stopped_end(stage, ENDING_VANISHED);
     } else if (stage->spec.timeout_ms && spent_ms >= stage->spec.timeout_ms) {
         end = stopped_end(stage, ENDING_TIMED_OUT);
-    } else if (silence_ms >= HAND_BACK_MS && (!stage->has_run || stage->must_hurry)) {
+    } else if (silence_ms >= HAND_BACK_MS &&
+               (stage->has_run ? stage->must_hurry : !times_out_soon)) {
         end = stopped_end(stage, ENDING_VANISHED);
         end.hindrance = stage->has_run ? HINDRANCE_NONE : HINDRANCE_HUNG;
     } else {

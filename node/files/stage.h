@@ -62,6 +62,7 @@ struct stage {
     struct attempt_end run_end; /* as the runner told it */
     int64_t cramped_since_ms;   /* 0 unless its outputs have lacked room */
     int64_t collect_at_ms;
+    int64_t waiting_since_ms; /* for its directory or its latest chore */
     VEC(struct pack *) packs; /* pinned: the private ones, then the inputs; NULL if not here */
     struct pack *outputs;     /* pinned */
 
@@ -129,6 +130,8 @@ void stage_clear(void *context);
 void stage_launch(struct files *files, struct stage *stage);
 /* The program, as a task in a scratch directory names it. The caller frees it. */
 NEVER_NULL char *stage_command(const struct job_spec *spec);
+/* A --stdout or --stderr as a plain path in the task's directory, or NULL. The caller frees it. */
+char *stage_stream_route(const struct stage *stage, const char *pattern);
 
 /* collect.c: packs its outputs, amends and records its end, and clears. */
 void stage_collect(void *context);

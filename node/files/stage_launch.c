@@ -18,13 +18,18 @@ char *stage_command(const struct job_spec *spec)
     return arrival_of(spec, spec->command.items[0]);
 }
 
+char *stage_stream_route(const struct stage *stage, const char *pattern)
+{
+    return stage->place == PLACE_SCRATCH && stage->spec.cwd
+               ? delivery_stream_route(&stage->spec, pattern)
+               : route_of_stream(pattern, stage_directory(stage));
+}
+
 /* Takes NULL. The caller frees it. */
 static char *stream_in_scratch(const struct stage *stage, const char *path)
 {
-    char *below = route_of_stream(path, stage_directory(stage));
-    if (below || !path)
-        return below;
-    return path_within(*path == '/' ? "" : stage_directory(stage), path);
+    char *route = stage_stream_route(stage, path);
+    return route || !path ? route : alloc_string(path);
 }
 
 static void launch_in_scratch(struct files *files, const struct stage *stage,

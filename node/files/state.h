@@ -185,13 +185,19 @@ struct delivery_order {
 struct delivery;
 
 NEVER_NULL struct delivery *delivery_create(const struct delivery_order *order);
-/* It fails if its directory hangs, though it may then still be busy, and even succeed. */
+/* Unless a user asked for it, it fails if its directory hangs. It may then still be busy, and even
+ * succeed. */
 enum progress delivery_step(struct files *files, struct delivery *delivery, struct error *error);
+/* Whether it has written to the submit directory. */
+bool delivery_is_home(const struct delivery *delivery);
 bool delivery_kept_aside(const struct delivery *delivery);
 /* Takes NULL. */
 bool delivery_is_busy(const struct delivery *delivery);
 /* Not while it is busy, but at the end. Takes NULL. */
 void delivery_destroy(struct files *files, struct delivery *delivery);
+/* Where a --stdout or --stderr lies in a scratch directory and in a pack, with its % signs as they
+ * are. NULL if it does not come back. The caller frees it. */
+char *delivery_stream_route(const struct job_spec *spec, const char *pattern);
 /* The plain path of a --stdout or --stderr that comes back to be appended, or else NULL. The caller
  * frees it. */
 char *delivery_appended_stream(const struct job_spec *spec, const char *pattern,

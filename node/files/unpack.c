@@ -49,7 +49,9 @@ static void set_mark(const struct unpacking *unpacking, const char *path, int fd
 /* Makes it if need be. `mode` is 0 for the usual one. -1 sets errno. */
 static int open_folder(const struct unpacking *unpacking, const char *path, uint32_t mode)
 {
-    int fd = reach_open(unpacking->directory, path, O_RDONLY | O_DIRECTORY, REACH_ONLY_BELOW);
+    /* No path in a pack is absolute: see enter_parent(). */
+    enum reach reach = *path == '/' ? REACH_AS_GUEST : REACH_ONLY_BELOW;
+    int fd = reach_open(unpacking->directory, path, O_RDONLY | O_DIRECTORY, reach);
     if (fd >= 0 || errno != ENOENT || !*path)
         return fd;
     char *parent_path = path_parent(path);
@@ -65,7 +67,7 @@ static int open_folder(const struct unpacking *unpacking, const char *path, uint
     file_close_keeping_errno(parent);
     if (!made && errno != EEXIST)
         return -1;
-    fd = reach_open(unpacking->directory, path, O_RDONLY | O_DIRECTORY, REACH_ONLY_BELOW);
+    fd = reach_open(unpacking->directory, path, O_RDONLY | O_DIRECTORY, reach);
     struct stat status;
     if (fd >= 0 && made && mode && fstat(fd, &status) == 0)
         fchmod(fd, mode | (status.st_mode & S_ISGID));
@@ -140,6 +142,20 @@ static size_t find_path(char *const paths[MAX_SHARED_FILES], const char *path)
     return i;
 }
 
+static bool enter_parent(struct position *at, const char *path)
+{
+    const struct unpacking *unpacking = at->unpacking;
+    bool is_outside = unpacking->is_home && path_outside(path) &&
+                      find_path(unpacking->named, path) < MAX_SHARED_FILES;
+    struct buf whole = {0}; /* with "/." in front, so that no absolute path's parent is "" */
+    buf_printf(&whole, "%s%s", is_outside ? "/." : "", is_outside ? path_outside(path) : path);
+    char *parent = path_parent(buf_text(&whole));
+    bool ok = enter_folder(at, parent, 0);
+    free(parent);
+    buf_free(&whole);
+    return ok;
+}
+
 /* NULL if the file is to be replaced. */
 static int *addition_for(struct position *at, const struct pack_entry *entry)
 {
@@ -162,15 +178,13 @@ static bool append_contents(const struct position *at, int from, int to)
 static bool append_file(struct position *at, const char *path, int addition, struct error *error)
 {
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    char *parent = path_parent(path);
-    int fd = enter_folder(at, parent, 0)
+    int fd = enter_parent(at, path)
                  ? openat(at->folder, basename(path), flags, DEFFILEMODE & ~at->unpacking->umask)
                  : -1;
     bool ok =
         (fd >= 0 && append_contents(at, addition, fd)) || cannot_write(at->unpacking, path, error);
     if (fd >= 0)
         close(fd);
-    free(parent);
     return ok;
 }
 
@@ -213,13 +227,11 @@ static bool write_link(struct position *at, const struct pack_entry *entry, cons
 
 static bool write_file(struct position *at, const struct pack_entry *entry, struct error *error)
 {
-    char *parent = path_parent(entry->path);
-    bool ok = enter_folder(at, parent, 0) || cannot_write(at->unpacking, entry->path, error);
-    free(parent);
-    if (!ok)
-        return false;
+    if (!enter_parent(at, entry->path))
+        return cannot_write(at->unpacking, entry->path, error);
     int *addition = addition_for(at, entry);
-    if (addition && *addition >= 0) /* an output names it too */
+    /* It is in the pack twice if an output names it too. */
+    if (addition && (*addition >= 0 || at->unpacking->has_appended))
         return copy_contents(at, entry, -1, error);
     struct stat there;
     if (fstatat(at->folder, basename(entry->path), &there, AT_SYMLINK_NOFOLLOW) == 0) {
@@ -242,9 +254,9 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
         unlinkat(at->folder, draft, 0);
         return copy_contents(at, entry, fd, error);
     }
-    ok = copy_contents(at, entry, fd, error) &&
-         ((finish_file(at->unpacking, entry, fd) && put_in_place(at, draft, entry->path)) ||
-          cannot_write(at->unpacking, entry->path, error));
+    bool ok = copy_contents(at, entry, fd, error) &&
+              ((finish_file(at->unpacking, entry, fd) && put_in_place(at, draft, entry->path)) ||
+               cannot_write(at->unpacking, entry->path, error));
     close(fd);
     if (!ok)
         unlinkat(at->folder, draft, 0);

@@ -1,5 +1,5 @@
-/* Writing a pack's files below a directory, and nowhere else. Each file appears whole or not at
- * all. It blocks. */
+/* Writing a pack's files below a directory, and nowhere else that the caller has not named. Each
+ * file appears whole or not at all. It blocks. */
 #pragma once
 
 #include "node/files/pack.h"
@@ -23,11 +23,13 @@ struct unpacking {
     /* Paths that other packs add to as well, or NULL. They are appended to, once all else is
      * written and the pack has proved sound, so that a second try does not repeat them. */
     char *shared[MAX_SHARED_FILES];
+    bool has_appended; /* this pack's parts already, so they are passed over */
 
     /* If not NULL, a plain path under which the files that it replaces are kept. */
     const char *aside;
     char *named[MAX_SHARED_FILES]; /* paths that are replaced all the same, or NULL */
     uint32_t umask;                /* for folders and shared files that the pack has no mode for */
+    bool is_home; /* then those of `named` in OUTSIDE_FOLDER go to their absolute paths */
 
     bool kept_aside;
     bool damaged; /* the failure was the pack's */

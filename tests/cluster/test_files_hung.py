@@ -1,7 +1,7 @@
 """A file server that hangs under a submit directory holds up only the tasks that use it."""
 
 from harness import wait_until
-from harness.checks import only_task
+from harness.checks import holds_for, only_task
 from harness.files import hiding, make_home, sh, tree
 from harness.hung import HungMount, needs_fuse
 from harness.namespaces import Namespace
@@ -21,6 +21,7 @@ def test_a_directory_that_hangs_on_the_worker(cluster, witness):
     mount = HungMount(cluster, namespace, home)
     many = front.submit("--array=1-40", "--output=out.%a", "--",
                         *sh("touch out.$SHOAL_TASK_INDEX"), cwd=home)
+    patient = front.submit("--timeout=11s", "--", "true", cwd=home)
     cancelled, timed = (front.submit(*options, *witness.task("never"), cwd=home)
                         for options in ([], ["--timeout=2s"]))
     await_told(front, f"{home} does not answer", "why", many)
@@ -34,9 +35,13 @@ def test_a_directory_that_hangs_on_the_worker(cluster, witness):
 
     # Its tasks give their cpus back, and wait.
     front.shoal("run", "--cpus=44", "--", "true")
+    # The time that the path has hung for others is not held against a task.
+    holds_for(1.5, lambda: not witness.starts(), "nothing starts there")
+    late = front.submit("--timeout=11s", "--", "true", cwd=home)
+    await_told(front, f"{home} does not answer", "why", late)
     worker.shoal("restart")
     mount.end()
-    front.wait(many)
+    front.wait(many, patient, late)
     assert len(tree(home)) == 40 and not witness.starts()
 
 

@@ -156,6 +156,27 @@ def test_appended_output_outlives_a_preemption(apart, home, witness):
     assert tree(home) == {f"log.{job}": "attempt 1\nattempt 2\n"}
 
 
+def test_streams_outside_the_submit_directory_come_back(apart, home):
+    logs = home.parent / "logs"
+    script = sh("echo out; echo err >&2; touch made")
+    apart.shoal("run", "--stdout=../logs/plain", "--stderr=../logs/plain", "--", *script, cwd=home)
+    apart.shoal("run", "--if-needed", "--array=1-2", f"--stdout={logs}/%a/out",
+                f"--stderr={logs}/err", "--", *script, cwd=home)
+    job = apart.submit("-f", "-", cwd=home, input=(
+        "shell = echo condor\noutput = ../logs/condor\nshould_transfer_files = YES\nqueue"))
+    apart.wait(job)
+    assert tree(logs) == {"plain": "out\nerr\n", "1/out": "out\n", "2/out": "out\n",
+                          "err": "err\nerr\n", "condor": "condor\n"}
+    assert os.listdir(home) == ["made"]
+
+    apart.shoal("fetch", job, "copy", cwd=home)
+    assert tree(home / "copy") == {f".shoal-outside{logs}/condor": "condor\n"}
+    # No other file takes that way out.
+    apart.shoal("run", "--stdout=../logs/plain", "--", "touch", f".shoal-outside{logs}/stray",
+                cwd=home)
+    assert not (logs / "stray").exists()
+
+
 def test_a_named_directory_sends_only_what_the_task_wrote(cluster, home):
     write(home / "old", "stale")
     front = cluster.add("front", cpus=0)

@@ -382,8 +382,10 @@ bool capture_job(struct capture *capture, struct job_spec *spec, const char *dir
     directory = spec->cwd ? spec->cwd : directory;
     if (!directory || (spec->inputs.count == 0 && !spec_needs_scratch(spec)))
         return true;
-    warn_of_far_stream(capture, spec->stdout_path, directory);
-    warn_of_far_stream(capture, spec->stderr_path, directory);
+    if (!spec->scratch && !spec->if_needed) {
+        warn_of_far_stream(capture, spec->stdout_path, directory);
+        warn_of_far_stream(capture, spec->stderr_path, directory);
+    }
     input_vec inputs = {0};
     bool ok = capture_inputs(capture, spec, directory, &inputs, error);
     if (ok && strchr(spec->command.items[0], '/'))
