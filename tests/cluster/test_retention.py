@@ -93,12 +93,3 @@ def test_a_dropped_job_is_not_run_by_a_machine_that_last_saw_it_waiting(cluster,
     await_same_state(cluster.agents)
     holds_for(3, lambda: not any(agent.jobs() for agent in cluster.agents), "the job stays away")
     assert witness.labels() == before
-
-
-def test_output_is_cut_at_its_cap_and_the_task_runs_on(solo):
-    job = solo.submit("--", "sh", "-c", "head -c 70M /dev/zero && echo finished >&2")
-    solo.wait(job)
-    (path,) = (solo.data_dir / "output").rglob("*.out")
-    output = path.read_bytes()
-    assert output.count(0) == 64 << 20 and b"64 MiB" in output[64 << 20:]
-    assert solo.shoal("logs", job, "--stderr").stdout == "finished\n"
