@@ -1,6 +1,5 @@
 /* Tasks of one array may bring the same name at once, so a name is only ever taken while it is
- * free.
- */
+ * free. */
 #include "node/files/aside.h"
 
 #include "gossip/base/buf.h"

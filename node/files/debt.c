@@ -18,6 +18,7 @@ enum {
     PARCELS_AT_ONCE = 64,
     PARCELS_OF_A_JOB = 16, /* of those, so that one directory cannot hold up the others */
     FIND_PARCELS_MS = 1000,
+    REST_PER_WORK = 20, /* or each new parcel of a large array would cost a look at all of them */
     FIRST_RETRY_MS = 2000,
     SLOWEST_RETRY_MS = 15000,
 };
@@ -158,7 +159,7 @@ void files_parcel_left(struct files *files, const struct record *result)
     debt->owed++;
     files->upkeep.needs_changed = true;
     if (is_ours(files, attempt.job))
-        files->find_parcels_at_ms = 0;
+        files->find_parcels_at_ms = files->parcels_rest_until_ms;
     files_wake(files);
 }
 
@@ -312,7 +313,7 @@ static bool review(struct files *files, struct parcel *parcel)
 
 static void find_due_parcels(struct files *files)
 {
-    files->find_parcels_at_ms = files->now_ms + FIND_PARCELS_MS;
+    int64_t begun_ms = clock_now_ms();
     files->due_parcels.count = 0;
     map_remove_if(&files->debts, free_if_dropped, files);
     map_each (item, &files->debts) {
@@ -324,6 +325,8 @@ static void find_due_parcels(struct files *files)
                 vec_push(&files->due_parcels, entry->value);
     }
     tallies_sweep(files, false);
+    files->parcels_rest_until_ms = begun_ms + REST_PER_WORK * (clock_now_ms() - begun_ms);
+    files->find_parcels_at_ms = MAX(files->parcels_rest_until_ms, begun_ms + FIND_PARCELS_MS);
 }
 
 void debts_step(struct files *files)

@@ -129,8 +129,11 @@ void files_stop_task(struct files *files, const struct attempt_id *id, enum endi
         runner_client_stop(files->runner, id, ending);
         return;
     }
-    /* Work that is done is given up only if nobody wants it. */
-    bool is_unwanted = ending == ENDING_CANCELLED || ending == ENDING_SUPERSEDED;
+    /* Work that is done is given up only if nobody wants it. What a cancelled task has left is
+     * wanted, since it would have stayed in a shared directory. */
+    bool has_leftovers = stage->place == PLACE_SCRATCH && spec_returns_leftovers(&stage->spec);
+    bool is_unwanted =
+        ending == ENDING_SUPERSEDED || (ending == ENDING_CANCELLED && !has_leftovers);
     stage->must_hurry = true;
     files_wake(files);
     if (stage->is_stopped || (stage->has_run && (!is_unwanted || stage->run_end.ending == ending)))

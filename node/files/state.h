@@ -91,6 +91,7 @@ struct files {
     VEC(struct parcel *) due_parcels;
     VEC(struct parcel *) moving_parcels;
     int64_t find_parcels_at_ms;
+    int64_t parcels_rest_until_ms; /* not even a new one brings that forward any further */
 };
 
 /* files.c */

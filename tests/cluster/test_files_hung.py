@@ -2,7 +2,7 @@
 
 from harness import wait_until
 from harness.checks import holds_for, only_task
-from harness.files import hiding, make_home, sh, tree
+from harness.files import hiding, make_home, packs, sh, tree
 from harness.hung import HungMount, needs_fuse
 from harness.namespaces import Namespace
 
@@ -61,3 +61,17 @@ def test_a_directory_that_hangs_on_the_submit_machine(cluster, witness):
     mount.end()
     front.wait(job)
     assert tree(home) == {"log": "line\n" * 20} and len(witness.starts()) == 20
+
+
+def test_a_cancel_during_the_delivery_loses_nothing_that_the_task_left(cluster):
+    home = make_home(cluster)
+    namespace = Namespace(cluster, "mount")
+    front = cluster.add("front", cpus=0, prefix=namespace.prefix)
+    worker = cluster.add("worker", prefix=hiding(home.parent))
+    mount = HungMount(cluster, namespace, home)
+    job = front.submit("--", *sh("echo 42 >result"), cwd=home)
+    wait_until(lambda: packs(front), "the delivery has begun")
+    worker.shoal("cancel", job, status=None)
+    wait_until(lambda: worker.json("status")["tasks_here"] == 0, "the task is over")
+    mount.end()
+    wait_until(lambda: tree(home) == {"result": "42\n"}, "its file is back")
