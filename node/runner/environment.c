@@ -9,10 +9,12 @@
 
 /* Each costs every program about a microsecond to start, so only the usual ones are here.
  * OMP_THREAD_LIMIT would also cap a number that the user has chosen. */
-static const char *const thread_counts[] = {
-    "OMP_NUM_THREADS",     "MKL_NUM_THREADS",   "OPENBLAS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS", "JULIA_NUM_THREADS", "RAYON_NUM_THREADS",
-    "PYTHON_CPU_COUNT",    "GOMAXPROCS",        NULL};
+static const char *const thread_counts[] = {"OMP_NUM_THREADS",   "JULIA_NUM_THREADS",
+                                            "RAYON_NUM_THREADS", "PYTHON_CPU_COUNT",
+                                            "GOMAXPROCS",        NULL};
+/* Their libraries go by OMP_NUM_THREADS where these are not set. */
+static const char *const after_omp[] = {"MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
+                                        "NUMEXPR_NUM_THREADS", NULL};
 const char *const environment_of_programs[] = {
     "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH",
     /* Without these two, a module's program would load the system's libraries. */
@@ -58,7 +60,7 @@ static bool is_among(const char *variable, const char *const *names)
 
 bool environment_is_thread_count(const char *variable)
 {
-    return is_among(variable, thread_counts);
+    return is_among(variable, thread_counts) || is_among(variable, after_omp);
 }
 
 /* Whether nobody has named it yet. It takes NAME=VALUE or a bare name. */
@@ -132,14 +134,23 @@ static void take_whole(struct composition *composition, const struct environment
 }
 
 /* These few are searched for, which costs less than hashing their names. */
+static void add_unless_named(string_vec *env, size_t named, const char *const *names,
+                             const char *value)
+{
+    for (; *names; names++)
+        if (!environment_find(&(string_vec){env->items, named}, *names))
+            environment_add(env, *names, value);
+}
+
+/* No default may outrank an OMP_NUM_THREADS that the user has set, or that a script may export. */
 static void add_thread_counts(string_vec *env, const struct environment_sources *sources)
 {
     const size_t named = env->count;
     char count[16];
     snprintf(count, sizeof(count), "%" PRIu32, MAX(sources->cpus, 1));
-    for (const char *const *name = thread_counts; *name; name++)
-        if (!environment_find(&(string_vec){env->items, named}, *name))
-            environment_add(env, *name, count);
+    if (!sources->spec->script_digest && !environment_find(env, "OMP_NUM_THREADS"))
+        add_unless_named(env, named, after_omp, count);
+    add_unless_named(env, named, thread_counts, count);
 }
 
 string_vec environment_compose(const struct environment_sources *sources)

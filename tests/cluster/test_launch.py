@@ -34,7 +34,15 @@ def test_thread_pools_default_to_the_tasks_cpus(solo):
     script = "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $OPENBLAS_NUM_THREADS $GOMAXPROCS"
     assert shell(solo, script, env={"OMP_NUM_THREADS": "9"}) == "1 1 1 1\n"
     assert shell(solo, script, "--cpus", 2, "--env", "GOMAXPROCS=5") == "2 2 2 5\n"
-    assert shell(solo, script, "--all-env", env={"OMP_NUM_THREADS": "9"}) == "9 1 1 1\n"
+    assert shell(solo, script, "--all-env", env={"OMP_NUM_THREADS": "9"}) == "9 1\n"
+
+
+def test_no_default_outranks_the_users_omp_num_threads(cluster, solo):
+    script = "echo ${MKL_NUM_THREADS-$OMP_NUM_THREADS} ${OPENBLAS_NUM_THREADS-$OMP_NUM_THREADS}"
+    assert shell(solo, script, "--cpus", 2, "--env", "OMP_NUM_THREADS=1") == "1 1\n"
+    text = f"#!/bin/sh\n#SBATCH -c 2 -o out\n{script}\nexport OMP_NUM_THREADS=1\n{script}\n"
+    solo.wait(solo.submit("-f", write(cluster.work / "job.sh", text)))
+    assert (cluster.work / "out").read_text() == "2 2\n1 1\n"
 
 
 @pytest.mark.parametrize("ending", ["exit", "cancel", "runner crash"])
