@@ -99,6 +99,16 @@ static int make_folder(const char *path)
     return mkdir(path, 0700) == 0 ? 0 : errno;
 }
 
+/* Any user who sees one of a task's folders can tell the names of the others, and take them. */
+static int make_under_another_name(char **path)
+{
+    struct buf pattern = {0};
+    buf_printf(&pattern, "%s-XXXXXX", *path);
+    free(*path);
+    *path = buf_take_text(&pattern);
+    return mkdtemp(*path) ? 0 : errno;
+}
+
 /* A disk that is full or failing is not worked around, since the fallback is often in memory. */
 static bool is_wrong_place(int cause)
 {
@@ -120,6 +130,8 @@ bool workspace_make(struct workspace *workspace, enum workspace_folder folder, c
         path = fallback;
         cause = make_folder(path);
     }
+    if (cause == EEXIST && folder != FOLDER_SCRATCH)
+        cause = make_under_another_name(&path);
     account_return_file_rights(account);
     if (cause == 0) {
         workspace->paths[folder] = path;

@@ -1,6 +1,6 @@
 /* The private folders that the runner makes for one task, and removes when it ends. All are named
- * after the task's scratch path, so the journal's entry is enough to find them after a crash. They
- * are made and removed with the rights of the task's user. */
+ * after the task's scratch path, so the journal's entry is enough to find them after a crash,
+ * unless a name was taken. They are made and removed with the rights of the task's user. */
 #pragma once
 
 #include "node/runner/account.h"

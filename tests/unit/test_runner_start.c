@@ -244,6 +244,19 @@ RIG_TEST(scratch_is_removed_whatever_it_holds_and_links_are_not_followed)
     assert_true(rig_exists(rig, "precious/file"));
 }
 
+RIG_TEST(folders_whose_names_are_taken_are_neither_used_nor_in_the_way)
+{
+    rig_run(rig, "mkdir -m 777 scratch.tmp; ln -s scratch.tmp scratch.script");
+    char *scratch = alloc_string(rig_path(rig, "scratch"));
+    rig_set_text(&rig->spec.cwd, NULL);
+    rig->setting = (struct task_setting){.scratch = scratch};
+    rig->setting.script = slice_of_string("#!/bin/sh\ntouch $TMPDIR/file && printf %s $TMPDIR &&"
+                                          "test -z \"$(ls $TOP/scratch.tmp)\"");
+    assert_int_equal(access(output_of(rig, (const char *[]){SCRIPT_WORD, NULL}), F_OK), -1);
+    assert_true(rig_exists(rig, "scratch.script"));
+    free(scratch);
+}
+
 RIG_TEST(an_unusable_tmpdir_falls_back_to_tmp)
 {
     rig_detach(rig);
@@ -362,6 +375,7 @@ int main(int argc, char **argv)
         RIG_CASE(a_script_has_a_private_folder_to_itself),
         RIG_CASE(each_of_many_short_tasks_finds_a_fresh_tmpdir),
         RIG_CASE(scratch_is_removed_whatever_it_holds_and_links_are_not_followed),
+        RIG_CASE(folders_whose_names_are_taken_are_neither_used_nor_in_the_way),
         RIG_CASE(an_unusable_tmpdir_falls_back_to_tmp),
         RIG_CASE(root_runs_a_task_as_its_owner),
         RIG_CASE(run_as_replaces_the_owner),
