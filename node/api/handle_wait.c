@@ -87,6 +87,7 @@ static void report_outcomes(struct call *call)
     const struct waiting *waiting = call->state;
     json_t *states = json_array();
     json_t *outputs = json_array();
+    json_t *open = json_array();
     for (size_t i = 0; i < call->request.targets.count; i++) {
         const struct outcome *outcome = &waiting->outcomes[i];
         bool owes = outcome->owed.pending || outcome->owed.withheld;
@@ -94,13 +95,16 @@ static void report_outcomes(struct call *call)
                                 ? "undelivered"
                                 : job_state_name(outcome->state);
         json_array_append_new(states, field_of_text(state));
+        if (!state_is_final(outcome->state) || outcome->owed.pending > 0)
+            json_array_append_new(open, json_integer((json_int_t)i));
         json_t *item = describe_outputs(call, &call->request.targets.items[i], outcome->owed);
         if (item)
             json_array_append_new(outputs, item);
     }
-    call_answer(call, json_pack("{s:b,s:o,s:o,s:o}", "finished",
-                                waiting->unfinished == 0 && !waiting->awaits_old_outputs, "states",
-                                states, "counts", count_tasks(call), "outputs", outputs));
+    call_answer(call,
+                json_pack("{s:b,s:o,s:o,s:o,s:o}", "finished",
+                          waiting->unfinished == 0 && !waiting->awaits_old_outputs, "states",
+                          states, "counts", count_tasks(call), "outputs", outputs, "open", open));
 }
 
 static void await_ends(struct call *call)

@@ -195,3 +195,21 @@ def test_fetch_is_for_the_owner_and_writes_with_the_callers_rights(cluster, acco
     solo.shoal("fetch", job, "roots")
     owners = [(cluster.work / name / "result").stat().st_uid for name in ("hers", "roots")]
     assert owners == [accounts.home("alice").stat().st_uid, 0]
+
+
+def test_wait_outlasts_a_job_that_is_dropped_before_anothers_outputs_come(cluster, home, witness):
+    front = cluster.add("front", "--retention=1s", cpus=0)
+    cluster.add("worker", cpus=2, prefix=hiding(home.parent))
+    blocker = write(home / "out")
+    first, last = witness.gate(), witness.gate()
+    early = front.submit(*witness.task("early", f"{first}; exit 3"), cwd=home)
+    late = front.submit("--output=r0=>out/r0", *witness.task("late", f"{last}; {LEAVE_A_FILE}"),
+                        cwd=home)
+    waiting = front.spawn("wait", "--json", early, late)
+    witness.await_starts("late")
+    first.open()
+    wait_until(lambda: early not in front.jobs(), "the first job is dropped")
+    last.open()
+    assert "waiting for its outputs" in waiting.stderr.readline()
+    blocker.unlink()
+    assert [job["state"] for job in json.load(waiting.stdout)] == ["failed", "succeeded"]

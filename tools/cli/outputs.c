@@ -47,23 +47,66 @@ static void explain_pending(struct client *client, const json_t *item)
     json_decref(shown);
 }
 
-json_t *outputs_await_pending(struct client *client, json_t *request, json_t *result,
+static size_t open_position(const json_t *result, size_t i)
+{
+    return (size_t)json_integer_value(json_array_get(json_object_get(result, "open"), i));
+}
+
+/* Brings `result` up to date with the answer about its open targets. */
+static void merge(json_t *result, const json_t *answer)
+{
+    json_t *states = json_object_get(answer, "states");
+    for (size_t i = 0; i < json_array_size(states); i++)
+        json_array_set(json_object_get(result, "states"), open_position(result, i),
+                       json_array_get(states, i));
+    json_t *open = json_array();
+    for (size_t i = 0; i < json_array_size(json_object_get(answer, "open")); i++)
+        json_array_append_new(
+            open, json_integer((json_int_t)open_position(result, open_position(answer, i))));
+    json_t *outputs = json_array();
+    const json_t *before = json_object_get(result, "outputs");
+    for (size_t i = 0; i < json_array_size(before); i++)
+        if (!field_is_set(json_array_get(before, i), "pending_task"))
+            json_array_append(outputs, json_array_get(before, i));
+    json_array_extend(outputs, json_object_get(answer, "outputs"));
+    json_object_update_new(result, json_pack("{s:o,s:o,s:b}", "open", open, "outputs", outputs,
+                                             "finished", field_flag(answer, "finished")));
+}
+
+/* It leaves out the targets that are over, since their jobs may have been dropped by now. */
+static json_t *await_open(struct client *client, const json_t *first_request, json_t *result,
+                          int64_t until_ms, int64_t deadline_ms, struct error *error)
+{
+    json_t *ids = json_array();
+    for (size_t i = 0; i < json_array_size(json_object_get(result, "open")); i++)
+        json_array_append(
+            ids, json_array_get(json_object_get(first_request, "ids"), open_position(result, i)));
+    json_t *request = json_pack("{s:s,s:o}", "op", "wait", "ids", ids);
+    json_t *answer = outputs_ask_wait(client, request, until_ms, deadline_ms, error);
+    json_decref(request);
+    if (!answer) {
+        json_decref(result);
+        return NULL;
+    }
+    merge(result, answer);
+    json_decref(answer);
+    return result;
+}
+
+json_t *outputs_await_pending(struct client *client, const json_t *request, json_t *result,
                               int64_t deadline_ms, struct error *error)
 {
     if (!first_pending(result))
         return result;
-    json_decref(result);
-    json_object_del(request, "tasks_only");
-    result = outputs_ask_wait(client, request, MIN(clock_now_ms() + QUIET_MS, deadline_ms),
-                              deadline_ms, error);
+    result = await_open(client, request, result, MIN(clock_now_ms() + QUIET_MS, deadline_ms),
+                        deadline_ms, error);
     if (!result || field_flag(result, "finished"))
         return result;
     if (first_pending(result))
         explain_pending(client, first_pending(result));
     if (clock_now_ms() >= deadline_ms)
         return result;
-    json_decref(result);
-    return outputs_ask_wait(client, request, deadline_ms, deadline_ms, error);
+    return await_open(client, request, result, deadline_ms, deadline_ms, error);
 }
 
 bool outputs_report(const json_t *result)

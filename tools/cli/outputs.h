@@ -10,7 +10,7 @@ json_t *outputs_ask_wait(struct client *client, json_t *request, int64_t until_m
                          int64_t deadline_ms, struct error *error);
 /* Takes over the answer to a `wait` that has finished. While outputs are on their way, it goes on
  * waiting, and says once why. Returns the last answer. */
-json_t *outputs_await_pending(struct client *client, json_t *request, json_t *result,
+json_t *outputs_await_pending(struct client *client, const json_t *request, json_t *result,
                               int64_t deadline_ms, struct error *error);
 /* Names the outputs that are withheld, and where replaced files were kept. False if some are owed.
  */
