@@ -42,8 +42,11 @@ void handle_runner_message(void *service, struct slice body)
     if (!relay_parse(body, &relay))
         return;
     const struct job *job = core_job(((struct service *)service)->core, relay.attempt.job);
-    if (job)
-        send_relay(service, relay.reader ? relay.reader : job->submit->author, &relay);
+    if (!job)
+        return;
+    if (relay.type == RELAY_ASK && job->retry_epoch > 0 && job->spec->feed != FEED_NONE)
+        relay_to_runner(service, &(struct relay){RELAY_RETRIED, relay.attempt});
+    send_relay(service, relay.reader ? relay.reader : job->submit->author, &relay);
 }
 
 static struct attempt_id attempt_of(const struct call *call)
@@ -84,16 +87,20 @@ static json_t *describe_blocked(node_id holder, const struct attempt_id *id,
 static void answer_runner(struct service *service, node_id from, const struct relay *question)
 {
     bool is_present = false;
+    struct relay answer = {RELAY_PRESENT, question->attempt};
     map_each (entry, &service->calls) {
         struct call *call = entry->value;
         if (!is_reader_of(call, question->attempt.job))
             continue;
         is_present = true;
+        uint64_t source = (uint64_t)call->request.source;
+        if (source && (!question->source || source == question->source))
+            answer.source = source;
         if (question->type == RELAY_BLOCKED && call->step == handle_turn)
             keep_result(call, describe_blocked(from, &question->attempt, service->core));
     }
     if (is_present)
-        send_relay(service, from, &(struct relay){RELAY_PRESENT, question->attempt});
+        send_relay(service, from, &answer);
 }
 
 static void await_intake(struct call *call)
@@ -168,6 +175,7 @@ void handle_feed(struct call *call)
     send_relay(call->service, request->locator.holder,
                &(struct relay){RELAY_INPUT, attempt_of(call), own_id(call->service),
                                .offset = (uint64_t)request->offset,
-                               .data = buf_slice(&request->data), .ends = request->ends});
+                               .data = buf_slice(&request->data), .ends = request->ends,
+                               .source = (uint64_t)request->source});
     await_intake(call);
 }

@@ -159,6 +159,7 @@ static bool read_numbers(const json_t *object, struct request *request, struct e
               read_number(object, "timeout_ms", 0, MAX_DURATION_MS, &request->timeout_ms, error) &&
               read_number(object, "from", 0, UINT32_MAX, &request->from, error) &&
               read_number(object, "offset", 0, INT64_MAX / 2, &request->offset, error) &&
+              read_number(object, "source", 0, INT64_MAX, &request->source, error) &&
               read_number(object, "limit", 1, UINT32_MAX, &request->limit, error);
     for (size_t i = 0; ok && i < OUTPUT_STREAM_COUNT; i++) {
         request->offsets[i] = -1;

@@ -106,6 +106,7 @@ struct request {
     int64_t limit;      /* of tasks or jobs; 0 for a full page */
     int64_t life_ms;    /* of a token; 0 for the default */
     int64_t offset;     /* of `data` in the input */
+    int64_t source;     /* the number that a `shoal run` has drawn for its input; 0 for none */
     struct buf data;
     struct job_cursor after;
     struct locator locator;

@@ -3,11 +3,15 @@
 #include "node/io/clock.h"
 
 enum {
-    ASK_MS = 1000,
     MIN_PATIENCE_MS = 5000,
     /* A reader that has gone is remembered, so that the job's next tasks need not wait for it. */
     REMEMBER_MS = 10 * 60 * 1000,
 };
+
+int64_t audience_patience_ms(const struct task_request *request)
+{
+    return MAX(request->lease_ms, MIN_PATIENCE_MS);
+}
 
 struct audience *audience_obtain(struct map *audiences, const struct task_request *request)
 {
@@ -15,7 +19,7 @@ struct audience *audience_obtain(struct map *audiences, const struct task_reques
     struct audience *audience = map_get(audiences, record_id_key(job));
     if (!audience) {
         audience = alloc_one(struct audience);
-        *audience = (struct audience){job, .patience_ms = MAX(request->lease_ms, MIN_PATIENCE_MS),
+        *audience = (struct audience){job, .patience_ms = audience_patience_ms(request),
                                       .asked_ms = clock_now_ms()};
         map_put(audiences, record_id_key(job), audience);
     }
@@ -72,7 +76,7 @@ bool audiences_tick(struct map *audiences, int64_t now_ms,
         }
         if (audience->has_blocked)
             send(context, &(struct relay){RELAY_BLOCKED, audience->blocked});
-        else if (audience->references > 0 && now_ms - audience->asked_ms >= ASK_MS)
+        else if (audience->references > 0 && now_ms - audience->asked_ms >= AUDIENCE_ASK_MS)
             send(context, &(struct relay){RELAY_ASK, {audience->job}});
         else
             continue;

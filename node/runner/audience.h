@@ -7,7 +7,8 @@
 #include "node/runner/relay.h"
 
 enum {
-    AUDIENCE_TICK_MS = 200
+    AUDIENCE_TICK_MS = 200,
+    AUDIENCE_ASK_MS = 1000,
 };
 
 struct audience {
@@ -20,6 +21,8 @@ struct audience {
     struct attempt_id blocked; /* the lowest task that has waited for it since the last tick */
 };
 
+/* For how long a `shoal run` may be silent. */
+int64_t audience_patience_ms(const struct task_request *request);
 /* A reference to the audience of the task's job. The map is by job. */
 struct audience *audience_obtain(struct map *audiences, const struct task_request *request);
 /* Takes NULL. */

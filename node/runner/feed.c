@@ -13,8 +13,8 @@ enum {
 
 void feed_open(struct feed *feed, struct streams *streams, const struct task_request *request)
 {
-    *feed = (struct feed){streams, &request->assignment.id,
-                          audience_obtain(&streams->audiences, request), -1, -1};
+    *feed = (struct feed){streams, &request->assignment.id, -1, -1,
+                          .patience_ms = audience_patience_ms(request)};
     map_put(&streams->feeds, attempt_id_key(feed->id), feed);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
@@ -28,12 +28,16 @@ void feed_open(struct feed *feed, struct streams *streams, const struct task_req
     feed->capacity = (uint64_t)MAX(capacity, 1);
 }
 
-uint64_t feed_consumed(const struct feed *feed)
+static uint64_t count_waiting(const struct feed *feed)
 {
     int waiting = 0;
-    if (feed->received > 0)
-        ioctl(feed->read_end, FIONREAD, &waiting);
-    return feed->received - MIN((uint64_t)waiting, feed->received);
+    ioctl(feed->read_end, FIONREAD, &waiting);
+    return (uint64_t)waiting;
+}
+
+uint64_t feed_consumed(const struct feed *feed)
+{
+    return feed->received > 0 ? feed->received - MIN(count_waiting(feed), feed->received) : 0;
 }
 
 static void end_input(struct feed *feed)
@@ -53,7 +57,15 @@ static void widen(struct feed *feed)
 
 void feed_take(struct feed *feed, const struct relay *input, struct relay *intake)
 {
-    feed->is_offered = true;
+    /* A `shoal run` that reuses the job's key must not add its input to a part of another's. */
+    if (feed->is_void || (feed->received > 0 && input->source != feed->source)) {
+        intake->ends = true;
+        return;
+    }
+    feed->may_start = true;
+    feed->source = input->source;
+    feed->reader = input->reader;
+    feed->silent_ms = 0;
     uint64_t end = input->offset + input->data.size;
     if (feed->write_end >= 0 && input->offset <= feed->received && feed->received < end) {
         widen(feed);
@@ -70,20 +82,49 @@ void feed_take(struct feed *feed, const struct relay *input, struct relay *intak
     intake->capacity = feed->capacity;
 }
 
-/* A task must not take a part of its input for the whole, so one that has read all that came is
- * stopped. One that has been offered nothing cannot be told from one that never reads. */
-void feed_check(struct feed *feed)
+/* Most tasks never read the input that `shoal run` happened to inherit, and may go on without it.
+ * Only a byte that leaves the pipe tells the others from them. */
+static void make_void(struct feed *feed)
 {
-    if (audience_is_present(feed->audience) || feed->write_end < 0)
+    feed->is_void = feed->may_start = true;
+    (void)!write(feed->write_end, "", 1);
+}
+
+void feed_hear(struct feed *feed, const struct relay *relay)
+{
+    if (relay->type == RELAY_RETRIED && !feed->may_start)
+        make_void(feed);
+    else if (relay->source && (!feed->source || relay->source == feed->source))
+        feed->silent_ms = 0;
+}
+
+void feed_tick(struct feed *feed)
+{
+    if (feed->write_end < 0 || feed->is_void)
         return;
-    if (!feed->is_offered) {
-        feed->failure = "its standard input was that of a 'shoal run' that has gone: run it anew";
-    } else if (feed->received == 0) {
-        feed->was_cut_off = true;
-        end_input(feed);
-    } else if (feed_consumed(feed) == feed->received) {
-        feed->failure = "its 'shoal run' went away before the end of its standard input";
-    }
+    feed->silent_ms += AUDIENCE_TICK_MS;
+    if (feed->silent_ms >= feed->patience_ms && feed->may_start && feed->received == 0)
+        make_void(feed);
+    else if (feed->silent_ms % AUDIENCE_ASK_MS == 0)
+        feed->streams->send(
+            feed->streams->context,
+            &(struct relay){RELAY_ASK, *feed->id, feed->reader, .source = feed->source});
+}
+
+/* A task must not take a part of its input for the whole, so it never sees the end of one. */
+const char *feed_failure(const struct feed *feed, bool has_exited)
+{
+    static const char gone[] =
+        "its standard input was that of a 'shoal run' that has gone: run it anew";
+    if (feed->is_void)
+        return count_waiting(feed) == 0 ? gone : NULL;
+    if (!feed->streams || has_exited || feed->write_end < 0 || feed->silent_ms < feed->patience_ms)
+        return NULL;
+    if (!feed->may_start)
+        return gone;
+    return feed->received > 0 && count_waiting(feed) == 0
+               ? "its 'shoal run' went away before the end of its standard input"
+               : NULL;
 }
 
 void feed_close(struct feed *feed)
@@ -91,7 +132,6 @@ void feed_close(struct feed *feed)
     if (!feed->streams)
         return;
     map_remove(&feed->streams->feeds, attempt_id_key(feed->id));
-    audience_release(feed->audience);
     end_input(feed);
     file_close_keeping_errno(feed->read_end);
     *feed = (struct feed){0};

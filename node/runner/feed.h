@@ -9,22 +9,28 @@
 struct feed {
     struct streams *streams;
     const struct attempt_id *id;
-    struct audience *audience;
     int read_end;  /* the task's; -1 if no pipe could be made */
     int write_end; /* -1 once the input has ended */
     int open_failure;
     uint64_t capacity;
     uint64_t received;
-    bool is_offered;     /* `shoal run` has spoken, so the task may start */
-    bool was_cut_off;    /* it went away before it had any input, and the task got an empty one */
-    const char *failure; /* why the task cannot go on, or NULL */
+    uint64_t source; /* of the input that it takes; 0 until one was offered */
+    node_id reader;  /* where that comes from */
+    int64_t patience_ms;
+    int64_t silent_ms; /* counted in ticks, as an audience's */
+    bool may_start;
+    bool is_void; /* no input will come, and the pipe holds one byte to show whether it is read */
 };
 
 /* It borrows the request. */
 void feed_open(struct feed *feed, struct streams *streams, const struct task_request *request);
 /* Takes a RELAY_INPUT, and fills in the answer. */
 void feed_take(struct feed *feed, const struct relay *input, struct relay *intake);
-/* Acts on the reader's absence. */
-void feed_check(struct feed *feed);
+/* Takes a RELAY_PRESENT or a RELAY_RETRIED. */
+void feed_hear(struct feed *feed, const struct relay *relay);
+/* Call it every AUDIENCE_TICK_MS. */
+void feed_tick(struct feed *feed);
+/* Why the task cannot succeed for want of its input, or NULL. `has_exited` is of its command. */
+const char *feed_failure(const struct feed *feed, bool has_exited);
 uint64_t feed_consumed(const struct feed *feed);
 void feed_close(struct feed *feed);

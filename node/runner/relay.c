@@ -12,6 +12,7 @@ void write_relay(struct buf *out, const struct relay *relay)
     write_bool(out, relay->ends);
     write_u64(out, relay->consumed);
     write_u64(out, relay->capacity);
+    write_u64(out, relay->source);
 }
 
 bool relay_parse(struct slice bytes, struct relay *relay)
@@ -27,5 +28,6 @@ bool relay_parse(struct slice bytes, struct relay *relay)
     relay->ends = read_bool(&in);
     relay->consumed = read_at_most(&in, relay->offset);
     relay->capacity = read_at_most(&in, INT32_MAX);
+    relay->source = read_u64(&in);
     return !in.failed && relay->type >= RELAY_READ && relay->data.size <= MAX_INPUT_CHUNK_BYTES;
 }

@@ -13,11 +13,12 @@ enum {
 enum relay_type {
     /* To the runner. */
     RELAY_READ = 1, /* the reader has the attempt's output up to `offsets` */
-    RELAY_PRESENT,  /* the job's reader is still there */
+    RELAY_PRESENT,  /* the job's reader is still there; `source` is its input's, if it has one */
     RELAY_INPUT,    /* the attempt's standard input has `data` at `offset`, and perhaps `ends` */
+    RELAY_RETRIED,  /* the job was retried by hand, so the attempt need not wait for input */
 
     /* From the runner. */
-    RELAY_ASK,     /* whether the job's reader is still there */
+    RELAY_ASK,     /* whether the job's reader is still there: the one with `source`, if set */
     RELAY_BLOCKED, /* the same, and the attempt cannot go on until it is read */
     RELAY_INTAKE,  /* answers RELAY_INPUT: the input has come up to `offset` */
     RELAY_TYPE_END,
@@ -33,6 +34,7 @@ struct relay {
     bool ends;         /* in RELAY_INTAKE, the task has been given the end of the input */
     uint64_t consumed; /* how much of its input the task has read */
     uint64_t capacity; /* of its pipe; 0 if the runner does not have the attempt */
+    uint64_t source;   /* tells the inputs of two `shoal run` of one job apart; 0 for none */
 };
 
 void write_relay(struct buf *out, const struct relay *relay);

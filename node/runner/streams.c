@@ -44,23 +44,30 @@ void streams_destroy(struct streams *streams)
 
 void streams_hear(struct streams *streams, const struct relay *relay)
 {
-    audiences_hear(&streams->audiences, relay->attempt.job);
+    if (relay->type != RELAY_RETRIED)
+        audiences_hear(&streams->audiences, relay->attempt.job);
     if (relay->type == RELAY_READ) {
         for (enum output_stream stream = 0; stream < OUTPUT_STREAM_COUNT; stream++)
             recorder_note_read(&streams->recorder, &relay->attempt, stream, relay->offsets[stream]);
         resume_paused(streams);
-    } else if (relay->type == RELAY_INPUT) {
+        return;
+    }
+    struct feed *feed = map_get(&streams->feeds, attempt_id_key(&relay->attempt));
+    if (relay->type == RELAY_INPUT) {
         struct relay intake = {RELAY_INTAKE, relay->attempt, relay->reader};
-        struct feed *feed = map_get(&streams->feeds, attempt_id_key(&relay->attempt));
         if (feed)
             feed_take(feed, relay, &intake);
         streams->send(streams->context, &intake);
+    } else if (feed) {
+        feed_hear(feed, relay);
     }
 }
 
 int64_t streams_due_ms(const struct streams *streams)
 {
-    return streams->audiences.count > 0 || streams->paused.count > 0 ? streams->tick_ms : NEVER;
+    return streams->audiences.count + streams->feeds.count + streams->paused.count > 0
+               ? streams->tick_ms
+               : NEVER;
 }
 
 void streams_step(struct streams *streams, int64_t now_ms)
@@ -72,5 +79,5 @@ void streams_step(struct streams *streams, int64_t now_ms)
     if (audiences_tick(&streams->audiences, now_ms, streams->send, streams->context))
         recorder_release_abandoned(&streams->recorder);
     map_each (entry, &streams->feeds)
-        feed_check(entry->value);
+        feed_tick(entry->value);
 }

@@ -32,12 +32,12 @@ bool task_awaits_input(struct task *task)
         return false;
     if (!task->feed.streams)
         feed_open(&task->feed, task->streams, &task->request);
-    return !task->feed.is_offered && !task->feed.open_failure;
+    return !task->feed.may_start && !task->feed.open_failure;
 }
 
 const char *task_input_failure(const struct task *task)
 {
-    return task->tree.reaped ? NULL : task->feed.failure;
+    return feed_failure(&task->feed, task->tree.reaped);
 }
 
 static void run_launch(void *context)
@@ -131,9 +131,12 @@ static void record_end(struct task *task)
 {
     struct attempt_end *end = &task->end;
     const struct tree *tree = &task->tree;
+    const char *unfed = task->stopped ? NULL : task_input_failure(task);
+    if (unfed)
+        launch_describe_failure(end, ENDING_FILES, -1, unfed);
     if (task->launch.failed)
         *end = task->launch.failure;
-    else if (tree->reaped && !task->is_called_off)
+    else if (tree->reaped && !task->is_called_off && !unfed)
         record_exit(end, tree);
     if (end->ending != ENDING_UNSTARTED) {
         end->started_us = task->started_wall_us;
@@ -147,9 +150,6 @@ static void record_end(struct task *task)
 static void close_streams(struct task *task)
 {
     struct attempt_end *end = &task->end;
-    if (task->feed.was_cut_off)
-        capture_note(&task->captures[OUTPUT_STDERR],
-                     "its 'shoal run' went away, so its standard input ended with nothing in it");
     end->stream_bytes[STDIN_FILENO] = feed_consumed(&task->feed);
     feed_close(&task->feed);
     for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++) {

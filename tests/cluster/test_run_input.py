@@ -5,14 +5,15 @@ import pty
 import random
 import select
 import shlex
+import signal
 import socket
 import subprocess
 import zlib
 
 import pytest
 
-from harness import PATIENCE_S, needs_root, wait_until
-from harness.checks import only_task
+from harness import PATIENCE_S, is_running, needs_root, wait_until
+from harness.checks import holds_for, only_task
 
 FROM_A_FILE_AND_A_PIPE = pytest.mark.parametrize(
     "form", ["{{ {}; }} <data", "cat data | {{ {}; }}"])
@@ -169,6 +170,52 @@ def test_a_task_does_not_take_the_death_of_its_run_for_the_end_of_its_input(fron
         job = witness.starts()[0].job
         front.wait(job, status=1)
     assert "before the end of its standard input" in only_task(front, job)["detail"]
+
+
+def test_a_task_does_not_take_the_death_of_its_run_for_an_empty_input(front, witness):
+    run = front.spawn("run", "--lease", "2s", *witness.task("job", "wc -l"), stdin=subprocess.PIPE)
+    (start,) = witness.await_starts("job")
+    run.kill()
+    front.wait(start.job, status=1)
+    assert "has gone" in only_task(front, start.job)["detail"]
+
+
+@pytest.mark.parametrize("given", [{"stdin": subprocess.DEVNULL}, {"input": "x\ny\n"}])
+def test_a_run_with_the_key_of_a_dead_one_does_not_stand_in_for_its_input(front, witness, given):
+    options = "--lease", "2s", "--idempotency-key", "key"
+    first, pipe = start_reader(front, witness, *options)
+    with pipe:
+        first.kill()
+        second = front.shoal("run", *options, "--", "cat", status=143, **given)
+    assert second.stdout == "a\n" and "before the end of its standard input" in second.stderr
+
+
+def test_a_run_with_the_key_of_a_dead_one_feeds_a_task_that_has_had_nothing(front):
+    command = "run", "--idempotency-key", "key", "--", "sh", "-c", "echo ready; cat"
+    first = front.spawn(*command, stdin=subprocess.PIPE)
+    assert first.stdout.readline() == "ready\n"
+    first.kill()
+    assert front.shoal(*command, input="a\n").stdout == "ready\na\n"
+
+
+@pytest.mark.parametrize("then, status", [("true", 0), ("wc -l", 1), ("head -c 1", 1)])
+def test_a_retried_job_needs_no_input_unless_it_reads(front, then, status):
+    script = f"test $SHOAL_ATTEMPT = 2 && {then}"
+    front.shoal("run", "--", "sh", "-c", script, input="a\n", status=1)
+    (job,) = front.jobs()
+    front.shoal("retry", job)
+    front.wait(job, status=status)
+    assert ("has gone" in front.shoal("show", job).stdout) == bool(status)
+
+
+def test_a_task_waits_longer_than_its_lease_for_the_input_of_a_stopped_run(front, witness):
+    run, pipe = start_reader(front, witness, "--lease", "2s")
+    with pipe:
+        run.send_signal(signal.SIGSTOP)
+        holds_for(6, lambda: is_running(witness.starts()[0].pid), "the task waits")
+        run.send_signal(signal.SIGCONT)
+        pipe.write(b"b\n")
+    assert run.communicate(timeout=PATIENCE_S)[0] == "b\n" and run.returncode == 0
 
 
 @needs_root

@@ -14,9 +14,9 @@
 
 enum {
     EXIT_BY_SIGNAL = 128,
-    QUIET_WAIT_MS = 2000,   /* for a start, before `run` says why there is none */
-    LOOK_AGAIN_MS = 10000,  /* for attempts that began and ended unseen */
-    ATTACH_AFTER_MS = 1000, /* a short job needs no second connection */
+    QUIET_WAIT_MS = 2000,  /* for a start, before `run` says why there is none */
+    LOOK_AGAIN_MS = 10000, /* for attempts that began and ended unseen */
+    ATTACH_AGAIN_MS = 1000,
     MIN_PAGE_TASKS = 64,
     REST_FACTOR = 4, /* a listing reads all the job's records, so a rest follows in proportion */
 };
@@ -98,9 +98,12 @@ static json_t *request_about_job(job_id job, const char *operation)
  */
 static void stay_attached(struct companion *companion)
 {
-    const job_id *job = companion->context;
-    while (companion_pause(companion, -1, ATTACH_AFTER_MS))
-        client_tell(&companion->client, request_about_job(*job, "attach"), ASK_WAIT, NULL);
+    const struct feeder *feeder = companion->context;
+    do {
+        json_t *request = request_about_job(feeder->job, "attach");
+        field_set_integer(request, "source", feeder->source);
+        client_tell(&companion->client, request, ASK_WAIT, NULL);
+    } while (companion_pause(companion, -1, ATTACH_AGAIN_MS));
 }
 
 static json_t *list_tasks(struct run_state *run, struct error *error)
@@ -256,8 +259,8 @@ static bool print_job(struct run_state *run, struct error *error)
 {
     int64_t quiet_until_ms = clock_now_ms() + QUIET_WAIT_MS;
     struct companion presence;
-    bool ok = companion_start(&presence, &run->it->client, stay_attached, &run->printer.stream.job,
-                              error);
+    bool ok =
+        companion_start(&presence, &run->it->client, stay_attached, &run->printer.feeder, error);
     while (ok && !run->is_over) {
         json_t *page = list_tasks(run, error);
         ok = page && print_page(run, page, quiet_until_ms, error);
@@ -324,7 +327,7 @@ bool command_run(struct invocation *it, struct error *error)
                             .page_tasks = MIN_PAGE_TASKS};
     struct job_spec *spec = &it->arguments.job;
     if (!spec->is_array && !spec->stdin_path)
-        run_input_open(&run.printer.feeder.input);
+        feeder_open(&run.printer.feeder);
     spec->attached = true;
     spec->feed = run_input_feed(&run.printer.feeder.input);
     catch_signals();

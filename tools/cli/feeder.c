@@ -5,6 +5,7 @@
 #include "tools/cli/print.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <unistd.h>
 
 enum {
@@ -43,6 +44,7 @@ static json_t *offer(struct feeder *feeder, int64_t offset, const struct buf *da
 {
     json_t *request = task_request(feeder->job, "feed", feeder->attempt);
     field_set_text(request, "locator", field_text(feeder->attempt, "locator"));
+    field_set_integer(request, "source", feeder->source);
     field_set_integer(request, "offset", offset);
     field_set(request, "data", field_of_bytes(buf_slice(data)));
     field_set_flag(request, "ends", ends);
@@ -89,6 +91,13 @@ static void feed(struct companion *companion)
             break;
     }
     buf_free(&data);
+}
+
+void feeder_open(struct feeder *feeder)
+{
+    run_input_open(&feeder->input);
+    if (feeder->input.kind != INPUT_NONE)
+        feeder->source = 1 + (int64_t)randombytes_random();
 }
 
 bool feeder_start(struct feeder *feeder, const struct client *main, const json_t *attempt,

@@ -8,12 +8,15 @@
 
 struct feeder {
     struct run_input input;
+    int64_t source; /* tells it from the input of another `run` of the job; 0 for none */
     job_id job;
     json_t *attempt; /* the last that was fed, or NULL */
     struct companion companion;
     int failure; /* the errno with which the input could not be read; then the job is cancelled */
 };
 
+/* Takes the standard input. Call it before any file is opened. */
+void feeder_open(struct feeder *feeder);
 /* Does nothing if there is no input. */
 bool feeder_start(struct feeder *feeder, const struct client *main, const json_t *attempt,
                   struct error *error);
