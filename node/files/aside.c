@@ -9,11 +9,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    COMPARED_BYTES = 32 << 10
+    COMPARED_BYTES = 32 << 10,
+    LOCK_TRIES = 1000,
+    LOCK_PAUSE_US = 1000,
 };
 
 static bool rename_if_free(int from_folder, const char *from, int to_folder, const char *to)
@@ -78,4 +81,27 @@ bool aside_replace(int folder, const char *draft, const char *name,
         *moved |= is_moved;
     }
     return true;
+}
+
+static bool is_older(int folder, const char *name, int64_t time_us)
+{
+    struct stat file;
+    return fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+           (int64_t)file.st_ctim.tv_sec * 1000000 + file.st_ctim.tv_nsec / 1000 < time_us;
+}
+
+/* The lock keeps two tasks from both taking the file for the old one. */
+bool aside_replace_if_older(int folder, const char *draft, const char *name, int64_t time_us)
+{
+    for (int tries = 0; tries < LOCK_TRIES && is_older(folder, name, time_us); tries++) {
+        if (flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+            usleep(LOCK_PAUSE_US);
+            continue;
+        }
+        bool is_replaced =
+            is_older(folder, name, time_us) && renameat(folder, draft, folder, name) == 0;
+        flock(folder, LOCK_UN);
+        return is_replaced;
+    }
+    return false;
 }

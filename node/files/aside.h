@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Renames `draft` to `name` in the folder. What is there is first moved into the folder that
  * `open_aside` gives (or -1), unless it has the same bytes. Sets `*moved` if so. Failure sets
@@ -9,3 +10,5 @@
  */
 bool aside_replace(int folder, const char *draft, const char *name,
                    int (*open_aside)(void *context), void *context, bool *moved);
+/* Renames `draft` over `name` only if that exists and has not changed since the time. */
+bool aside_replace_if_older(int folder, const char *draft, const char *name, int64_t time_us);

@@ -17,8 +17,9 @@ struct collection {
     struct stage *stage;
     struct gathering gathering;
     struct draft *draft;
-    bool takes_all; /* the route in hand asks for whatever is new */
-    bool has_found; /* something that counts as that output */
+    bool takes_all;      /* the route in hand asks for whatever is new */
+    bool has_found;      /* something that counts as that output */
+    struct map arrivals; /* by the path at home: which file goes there */
     bool lacks_output;
     struct error lack;
 };
@@ -41,12 +42,32 @@ static bool is_renamed(const struct job_spec *spec, const char *path)
 
 static bool was_there_before(const struct stage *stage, const struct find *find)
 {
-    if (stage->scratch)
-        return stage->spec.inputs.count > 0 &&
-               unpack_left_it_so(find->from, find->status, stage->prepared_s - 1);
-    struct timespec changed = find->status->st_ctim;
-    return changed.tv_sec < stage->prepared_s ||
-           (changed.tv_sec == stage->prepared_s && changed.tv_nsec < (long)stage->prepared_ns);
+    bool is_changed = ns_of(find->status->st_ctim) >= stage->launched_ns;
+    if (!stage->scratch)
+        return !is_changed;
+    /* A program may put back the time of a file that it has edited. */
+    return stage->spec.inputs.count > 0 && !(is_changed && S_ISREG(find->status->st_mode)) &&
+           unpack_left_it_so(find->from, find->status, stage->prepared_s - 1);
+}
+
+/* Folders merge, and a file that several outputs name travels once. */
+static enum choice take_name(struct collection *collection, const struct find *find,
+                             struct error *error)
+{
+    const char *path = find->entry->path;
+    struct key name = key_of_bytes(slice_of_string(path));
+    struct key file = {0};
+    if (find->entry->kind == PACK_FILE)
+        file = (struct key){find->status->st_dev, find->status->st_ino};
+    const struct key *earlier = map_get(&collection->arrivals, name);
+    if (!earlier) {
+        map_put(&collection->arrivals, name, alloc_copy(&file, sizeof(file)));
+        return CHOICE_TAKE;
+    }
+    if (memcmp(earlier, &file, sizeof(file)) == 0)
+        return CHOICE_SKIP;
+    error_failed(error, "two files would come back as %.100s", path);
+    return CHOICE_FAIL;
 }
 
 /* What the task did not write stays behind, or it would undo what others wrote at home. */
@@ -66,7 +87,10 @@ static enum choice choose(void *context, const struct find *find, struct error *
         return CHOICE_SKIP;
     if (is_old && (collection->takes_all || keeps_path || !stage->scratch))
         return CHOICE_SKIP;
-    return draft_has_room(collection->draft, find->entry->size, error) ? CHOICE_TAKE : CHOICE_FAIL;
+    enum choice choice = take_name(collection, find, error);
+    return choice != CHOICE_TAKE || draft_has_room(collection->draft, find->entry->size, error)
+               ? choice
+               : CHOICE_FAIL;
 }
 
 /* Takes NULL. The caller frees it. */
@@ -208,6 +232,7 @@ static bool pack_up(struct collection *collection, bool with_outputs, struct err
     ok = ok && (writer.entries == 0 || end_pack(stage, &writer, error));
     stage->lacks_room = !ok && stage->may_await_room && (!draft || draft_lacked_room(draft));
     collection->gathering.writer = NULL;
+    map_free_values(&collection->arrivals);
     pack_writer_free(&writer);
     draft_destroy(draft);
     return ok;

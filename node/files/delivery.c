@@ -112,6 +112,11 @@ static bool unpack_there(struct delivery *delivery, FILE *pack)
                             reach_failure(errno));
     bool ok = unpack(unpacking, pack, &delivery->order.digest, &delivery->error);
     close(unpacking->directory);
+    if (!ok && unpacking->cause == EXDEV) {
+        struct error cause = delivery->error;
+        error_failed(&delivery->error, "use 'shoal fetch %s DIR' with another directory: %s",
+                     job_id_format(delivery->order.attempt.job).text, cause.text);
+    }
     return ok;
 }
 
@@ -174,6 +179,17 @@ static char *aside_folder(const struct job_spec *spec, const struct attempt_id *
     return buf_take_text(&path);
 }
 
+/* Whether several tasks of the job may bring a file of one name. */
+static bool shares_outputs(const struct job_spec *spec)
+{
+    bool shares = false;
+    vec_each (output, &spec->outputs) {
+        const char *arrow = strstr(*output, "=>");
+        shares |= !redirect_has_index(arrow ? arrow : *output);
+    }
+    return shares && spec->revision > 0 && ranges_size(&spec->tasks) > 1;
+}
+
 static void start_writing(struct files *files, struct delivery *delivery, const struct job *job,
                           struct pack *pack)
 {
@@ -182,6 +198,7 @@ static void start_writing(struct files *files, struct delivery *delivery, const 
     struct key attempt = attempt_id_key(id);
     bool is_home = job->submit->author == files_self(files) && spec->cwd &&
                    strcmp(spec->cwd, delivery->order.directory) == 0;
+    bool shares = shares_outputs(spec);
     /* Another machine, or another path, may lead to the same folder at the same time. */
     uint64_t writer = hash_pair(files_self(files), hash_text(delivery->order.directory));
     map_put(&files->deliveries, writing_key(delivery), delivery);
@@ -196,7 +213,8 @@ static void start_writing(struct files *files, struct delivery *delivery, const 
         .has_appended = is_home && delivery->is_asked_for &&
                         job_delivery_of(job, id->task, id->round) == DELIVERY_DONE,
         .is_home = is_home,
-        .aside = spec_returns_leftovers(spec) ? aside_folder(spec, id) : NULL,
+        .aside = spec_returns_leftovers(spec) || shares ? aside_folder(spec, id) : NULL,
+        .aside_since_us = shares ? (int64_t)job->submit->time_us : 0,
         .named = {stream_path(spec, spec->stdout_path, id),
                   stream_path(spec, spec->stderr_path, id)},
         .umask = spec->umask == NOT_GIVEN ? 0 : (uint32_t)spec->umask,

@@ -1,5 +1,5 @@
 /* An input is late if it did not exist at the submit, or if a job that this one comes after, even
- * through others, names it as an output. The machine that the job was submitted on captures it when
+ * through others, may write it. The machine that the job was submitted on captures it when
  * the first task asks and all those outputs are home, and gives every later task the same. */
 #include "node/files/gather.h"
 #include "node/files/state.h"
@@ -97,9 +97,26 @@ static bool may_write(const struct job_spec *writer, const struct route *input,
     return feeds || ++*comparisons > MAX_COMPARISONS;
 }
 
-/* One for each input. The caller frees them. */
-static struct late_input *judge_inputs(const struct job_spec *spec, const job_vec *ancestors)
+/* A step that names no outputs may write anything below its directory. That counts only within one
+ * submission, since people rewrite a file between two, and not for a command that is sent along. */
+static bool may_leave(const struct job *writer, const struct job *reader, const struct route *input)
 {
+    struct range batch = entry_of(reader->submit)->submit.batch;
+    if (!spec_returns_leftovers(writer->spec) || writer->id.stream != reader->id.stream ||
+        writer->id.seq < batch.first || writer->id.seq > batch.last)
+        return false;
+    const struct job_spec *spec = reader->spec;
+    char *command = path_below(spec->cwd, spec->command.items[0]);
+    bool is_command = command && strcmp(command, input->from) == 0;
+    free(command);
+    return !is_command &&
+           route_feeds(&(struct route){.to = (char[]){""}}, writer->spec->cwd, input, spec->cwd);
+}
+
+/* One for each input. The caller frees them. */
+static struct late_input *judge_inputs(const struct job *job, const job_vec *ancestors)
+{
+    const struct job_spec *spec = job->spec;
     struct late_input *inputs = alloc_zeroed(spec->inputs.count + 1, sizeof(*inputs));
     const char *list = spec->input_digest;
     size_t comparisons = 0;
@@ -112,8 +129,10 @@ static struct late_input *judge_inputs(const struct job_spec *spec, const job_ve
             !route_of_input(spec->inputs.items[i], spec->cwd, &route, NULL))
             continue;
         for (size_t j = 0; j < ancestors->count && !input->is_late; j++) {
-            const struct job_spec *writer = ancestors->items[j]->spec;
-            input->is_late = writer->cwd && may_write(writer, &route, spec->cwd, &comparisons);
+            const struct job *writer = ancestors->items[j];
+            input->is_late =
+                writer->spec->cwd && (may_write(writer->spec, &route, spec->cwd, &comparisons) ||
+                                      may_leave(writer, job, &route));
         }
         route_free(&route);
     }
@@ -125,7 +144,7 @@ bool late_inputs_exist(const struct files *files, const struct job *job)
     job_vec ancestors = {0};
     size_t parents;
     bool exist = !find_ancestors(files->core, job, &ancestors, &parents);
-    struct late_input *inputs = judge_inputs(job->spec, &ancestors);
+    struct late_input *inputs = judge_inputs(job, &ancestors);
     for (size_t i = 0; i < job->spec->inputs.count; i++)
         exist = exist || inputs[i].is_late;
     free(inputs);
@@ -209,7 +228,7 @@ static void begin_if_ready(struct files *files, struct late_capture *capture, co
         capture->progress = PROGRESS_HINDERED;
     } else if (readiness == PROGRESS_DONE) {
         spec_copy(&capture->spec, job->spec);
-        capture->inputs = judge_inputs(job->spec, &ancestors);
+        capture->inputs = judge_inputs(job, &ancestors);
         capture->folder = files->shelf.folder;
         crew_give_at(files->packers, job->spec->cwd, &capture->chore, capture_inputs, capture);
     }

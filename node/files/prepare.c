@@ -13,6 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
+enum {
+    TICK_TRIES = 20,
+    TICK_PAUSE_US = 1000,
+};
+
 /* Returns false. */
 static bool hinder(struct stage *stage, enum hindrance hindrance)
 {
@@ -35,29 +40,37 @@ static bool read_private_files(struct stage *stage)
     return true;
 }
 
-/* A file server's clock may differ from ours, so the time is read from a file there. */
-static void read_directory_clock(struct stage *stage)
+/* A file server's clock may differ from ours, so the time is read from a file there. It moves in
+ * ticks, and only the next one is later than all that has been written so far. */
+static void read_directory_clock(struct stage *stage, const char *path)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    if (reach_as_user(stage->user, NULL)) {
-        char *random = scratch_choose("");
-        struct buf name = {0};
-        buf_printf(&name, UNPACK_DRAFT_PREFIX "%s", basename(random));
-        int directory = reach_open(AT_FDCWD, stage->spec.cwd, O_PATH | O_DIRECTORY, REACH_AS_GUEST);
-        int fd = openat(directory, buf_text(&name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        struct stat status;
-        if (fd >= 0 && fstat(fd, &status) == 0)
-            now = status.st_ctim;
-        file_close_keeping_errno(fd);
-        unlinkat(directory, buf_text(&name), 0);
-        file_close_keeping_errno(directory);
-        buf_free(&name);
-        free(random);
-        reach_as_agent();
+    stage->launched_ns = ns_of(now);
+    if (!reach_as_user(stage->user, NULL))
+        return;
+    char *random = scratch_choose("");
+    struct buf name = {0};
+    buf_printf(&name, UNPACK_DRAFT_PREFIX "%s", basename(random));
+    int directory = reach_open(AT_FDCWD, path, O_PATH | O_DIRECTORY, REACH_AS_GUEST);
+    int fd = openat(directory, buf_text(&name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct stat made;
+    struct stat touched;
+    bool ok = fd >= 0 && fstat(fd, &made) == 0;
+    for (int tries = 0; ok && tries < TICK_TRIES; tries++) {
+        if (futimens(fd, NULL) != 0 || fstat(fd, &touched) != 0)
+            touched = made;
+        stage->launched_ns = ns_of(touched.st_ctim);
+        if (stage->launched_ns != ns_of(made.st_ctim))
+            break;
+        usleep(TICK_PAUSE_US);
     }
-    stage->prepared_s = now.tv_sec;
-    stage->prepared_ns = (uint32_t)now.tv_nsec;
+    file_close_keeping_errno(fd);
+    unlinkat(directory, buf_text(&name), 0);
+    file_close_keeping_errno(directory);
+    buf_free(&name);
+    free(random);
+    reach_as_agent();
 }
 
 static bool has_room_for_inputs(struct stage *stage)
@@ -186,6 +199,10 @@ static bool prepare_scratch(struct stage *stage)
         return false;
     bool ok = fill_scratch(stage, scratch);
     close(scratch);
+    if (ok && stage->spec.inputs.count > 0) {
+        read_directory_clock(stage, stage->scratch);
+        ok = record(stage);
+    }
     if (!ok)
         stage_clear(stage);
     return ok;
@@ -201,7 +218,7 @@ void stage_prepare(void *context)
     if (stage->place == PLACE_SCRATCH) {
         stage->is_prepared = prepare_scratch(stage);
     } else {
-        read_directory_clock(stage);
+        read_directory_clock(stage, stage->spec.cwd);
         stage->is_prepared = record(stage);
     }
 }

@@ -41,9 +41,9 @@ struct stage {
     struct job_spec spec;
     node_id author;
     char *user;
-    char *scratch;      /* NULL while it has none, and if it runs in the job's directory */
-    int64_t prepared_s; /* in the job's directory, by the clock of that file system */
-    uint32_t prepared_ns;
+    char *scratch;       /* NULL while it has none, and if it runs in the job's directory */
+    int64_t prepared_s;  /* for the marks on its inputs */
+    int64_t launched_ns; /* by its directory's clock: what changed before is not the task's work */
     uint64_t boot;
     bool is_collected;
     struct attempt_end end;
@@ -77,6 +77,11 @@ struct stage {
     struct copy copy;
     struct error error;
 };
+
+static inline int64_t ns_of(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
 
 static inline bool stage_has_streams(const struct job_spec *spec)
 {

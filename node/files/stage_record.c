@@ -31,7 +31,7 @@ bool stage_write_record(const struct stage *stage, struct error *error)
     buf_truncate(&nested, 0);
     write_attempt_end(&nested, &stage->end);
     write_bytes(&out, buf_slice(&nested));
-    write_u64(&out, stage->prepared_ns);
+    write_i64(&out, stage->launched_ns);
     write_u64(&out, stage->place);
     write_bool(&out, stage->keeps_scratch);
     char *path = stage_record_path(stage);
@@ -60,8 +60,10 @@ bool stage_parse_record(struct slice bytes, struct stage *stage)
     struct reader end = {read_bytes(&in)};
     read_attempt_end(&end, &stage->end);
     stage->place = stage->scratch ? PLACE_SCRATCH : PLACE_NAMED;
+    stage->launched_ns =
+        stage->scratch ? INT64_MAX : MIN(MAX(stage->prepared_s, 0), UINT32_MAX) * 1000000000;
     if (reader_more(&in)) {
-        stage->prepared_ns = read_u32(&in);
+        stage->launched_ns = read_i64(&in);
         stage->place = (enum stage_place)read_at_most(&in, PLACE_NAMED);
         stage->keeps_scratch = read_bool(&in);
     }

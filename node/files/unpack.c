@@ -208,6 +208,9 @@ static bool put_in_place(struct position *at, const char *draft, const char *pat
     struct unpacking *unpacking = at->unpacking;
     if (!unpacking->aside || find_path(unpacking->named, path) < MAX_SHARED_FILES)
         return renameat(at->folder, draft, at->folder, basename(path)) == 0;
+    if (unpacking->aside_since_us &&
+        aside_replace_if_older(at->folder, draft, basename(path), unpacking->aside_since_us))
+        return true;
     return aside_replace(at->folder, draft, basename(path), open_aside, at, &unpacking->kept_aside);
 }
 
@@ -230,7 +233,7 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
     if (!enter_parent(at, entry->path))
         return cannot_write(at->unpacking, entry->path, error);
     int *addition = addition_for(at, entry);
-    /* It is in the pack twice if an output names it too. */
+    /* An older agent packed it twice if an output names it too. */
     if (addition && (*addition >= 0 || at->unpacking->has_appended))
         return copy_contents(at, entry, -1, error);
     struct stat there;

@@ -27,6 +27,7 @@ struct unpacking {
 
     /* If not NULL, a plain path under which the files that it replaces are kept. */
     const char *aside;
+    int64_t aside_since_us;        /* if not 0, only those that have changed since */
     char *named[MAX_SHARED_FILES]; /* paths that are replaced all the same, or NULL */
     uint32_t umask;                /* for folders and shared files that the pack has no mode for */
     bool is_home; /* then those of `named` in OUTSIDE_FOLDER go to their absolute paths */

@@ -1,0 +1,86 @@
+"""No output silently takes the place of another, and no stale file passes for a new one."""
+
+import json
+import os
+
+import pytest
+
+from harness import needs_root
+from harness.checks import only_task
+from harness.files import hiding, make_home, sh, tree, write
+
+pytestmark = needs_root
+
+
+@pytest.fixture
+def home(cluster):
+    return make_home(cluster)
+
+
+@pytest.fixture
+def apart(cluster, home):
+    front = cluster.add("front", cpus=0)
+    cluster.add("worker", cpus=4, prefix=hiding(home.parent))
+    return front
+
+
+def test_different_outputs_under_one_name_fail_the_task_and_stay(apart, home):
+    script = sh("mkdir a b; echo 1 >a/r; echo 2 >b/r; echo 3 >b/s")
+    for options in (["--output=*/r=>rs"], ["--output=a/r=>z", "--output=b/r=>z"],
+                    ["--stdout=w", "--output=a/r=>w"]):
+        job = apart.submit(*options, "--", *script, cwd=home)
+        apart.wait(job, status=1)
+        task = only_task(apart, job)
+        assert "two files" in task["detail"]
+        assert os.path.exists(f"{task['directory']}/b/r")
+    apart.shoal("run", "--output=a", "--output=a/r", "--output=b/s=>a/s", "--", *script, cwd=home)
+    assert tree(home) == {"w": "", "a/r": "1\n", "a/s": "3\n"}
+
+
+def test_an_input_that_is_edited_and_keeps_its_time_comes_back(apart, home):
+    write(home / "data", "old\n")
+    apart.shoal("run", "--input=data", "--output=data", "--",
+                *sh("touch -r data time; echo new >data; touch -r time data"), cwd=home)
+    assert tree(home) == {"data": "new\n"}
+
+
+def test_tasks_that_name_one_output_do_not_destroy_each_others(apart, home):
+    write(home / "all.csv", "from an earlier job\n")
+    told = apart.shoal("run", "--array=1-8", "--output=all.csv", "--",
+                       *sh("echo $SHOAL_TASK_INDEX >>all.csv"), cwd=home).stderr
+    assert sorted(tree(home).values()) == [f"{i}\n" for i in range(1, 9)]
+    assert ".shoal-replaced-" in told
+
+
+def test_a_link_that_leads_out_of_the_submit_directory_is_told_with_the_remedy(apart, home):
+    (home / "out").symlink_to(home.parent)
+    job = apart.submit("--", *sh("mkdir out; touch out/r"), cwd=home)
+    apart.await_reason(job, "undelivered")
+    assert f"'shoal fetch {job} DIR'" in only_task(apart, job)["detail"]
+
+
+def test_a_file_that_was_written_just_before_the_task_is_not_its_output(solo, home):
+    for _ in range(20):
+        gate = solo.submit("--hold", "--", *sh("echo stale >r"), cwd=home)
+        job = solo.submit("--after", gate, "--output=r", "--", "true", cwd=home)
+        solo.shoal("release", gate)
+        solo.wait(job, status=1)
+
+
+def test_a_step_gets_what_an_earlier_one_left_and_not_a_stale_file(apart, home):
+    write(home / "mid", "stale\n")
+    steps = [{"name": "a", "command": sh("echo fresh >mid")},
+             {"after": "a", "input": "mid", "output": "fin", "command": ["cp", "mid", "fin"]}]
+    jobs = apart.shoal("submit", "-f", "-", cwd=home,
+                       input="".join(f"{json.dumps(step)}\n" for step in steps)).stdout.split()
+    apart.wait(*jobs)
+    assert (home / "fin").read_text() == "fresh\n"
+
+    # Across submissions, the capture at the submit holds.
+    first = apart.submit("--hold", "--", "true", cwd=home)
+    second = apart.submit("--after", first, "--input=mid", "--output=fin", "--", "cp", "mid", "fin",
+                          cwd=home)
+    write(home / "mid", "for the next job\n")
+    apart.shoal("release", first)
+    apart.wait(second)
+    assert (home / "fin").read_text() == "fresh\n"
