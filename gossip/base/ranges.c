@@ -9,7 +9,8 @@
 enum {
     /* A list of series is slower to read, so it has to save much. */
     FEWEST_AS_SERIES = 256,
-    LEAST_SAVING = 8, /* ranges for each series */
+    LEAST_SAVING = 8,        /* ranges for each series */
+    MOST_REMOVED_SINGLY = 8, /* each removal may move all the ranges above it */
 };
 
 static bool is_series(const struct ranges *set)
@@ -84,7 +85,7 @@ static void splice(struct ranges *set, uint32_t start, uint32_t end, const struc
 {
     uint32_t count = set->count - (end - start) + added;
     if (count > set->capacity && count > FEWEST_AS_SERIES)
-        turn_into_series(set, count / LEAST_SAVING);
+        turn_into_series(set, set->count / LEAST_SAVING);
     if (is_series(set))
         series_list_replace(set->series, start, end, with, added);
     else
@@ -263,8 +264,36 @@ static uint32_t remove_series(struct ranges *set, const struct ranges *other, ui
     return at + MAX(common, 1);
 }
 
+/* Builds anew the part of the set that the other spans. */
+static void remove_in_one_pass(struct ranges *set, const struct ranges *other)
+{
+    uint32_t start = first_reaching(set, ranges_at(other, 0).first);
+    uint32_t end = first_beyond(set, start, ranges_at(other, other->count - 1).last);
+    VEC(struct range) kept = {0};
+    for (uint32_t i = start; i < end; i++) {
+        struct range range = ranges_at(set, i);
+        uint64_t first = range.first;
+        for (uint32_t at = first_reaching(other, range.first);
+             at < other->count && ranges_at(other, at).first <= range.last; at++) {
+            struct range hole = ranges_at(other, at);
+            if (hole.first > first)
+                vec_push(&kept, (struct range){(uint32_t)first, hole.first - 1});
+            first = (uint64_t)hole.last + 1;
+        }
+        if (first <= range.last)
+            vec_push(&kept, (struct range){(uint32_t)first, range.last});
+    }
+    if (start < end)
+        splice(set, start, end, kept.items, (uint32_t)kept.count);
+    vec_free(&kept);
+}
+
 void ranges_remove_all(struct ranges *set, const struct ranges *other)
 {
+    if (other->count > MOST_REMOVED_SINGLY && !is_series(set) && !is_series(other)) {
+        remove_in_one_pass(set, other);
+        return;
+    }
     for (uint32_t i = 0; i < other->count && set->count;) {
         if (is_series(other)) {
             i = remove_series(set, other, i);

@@ -219,6 +219,30 @@ TEST(regular_ranges_take_little_memory_however_they_come)
     ranges_free(&done);
 }
 
+/* The tasks that ran on some machines, but not on the others, make such sets. */
+TEST(large_irregular_sets_are_subtracted_and_intersected)
+{
+    static uint8_t cells[1000000];
+    struct rng rng = {1};
+    struct ranges sets[2] = {0};
+    for (uint32_t cell = 0; cell < COUNT_OF(cells); cell++) {
+        cells[cell] = (uint8_t)rng_below(&rng, 4);
+        for (size_t i = 0; i < COUNT_OF(sets); i++)
+            if (cells[cell] >> i & 1)
+                ranges_add(&sets[i], cell, cell);
+    }
+    struct ranges both = ranges_copy(&sets[0]);
+    ranges_intersect(&both, &sets[1]);
+    ranges_remove_all(&sets[0], &sets[1]);
+    for (uint32_t cell = 0; cell < COUNT_OF(cells); cell++) {
+        assert_true(ranges_has(&both, cell) == (cells[cell] == 3));
+        assert_true(ranges_has(&sets[0], cell) == (cells[cell] == 1));
+    }
+    ranges_free(&both);
+    ranges_free(&sets[0]);
+    ranges_free(&sets[1]);
+}
+
 static const uint64_t STREAM_IDS[STREAMS] = {1, 2, 1000, MAX_STREAM_ID};
 
 static void check_holdings(uint64_t seed, const holdings *set, const uint64_t bitmaps[STREAMS])
@@ -276,6 +300,7 @@ int main(void)
         cmocka_unit_test(the_set_of_all_numbers_has_a_size),
         cmocka_unit_test(a_set_of_long_series_follows_a_bitmap),
         cmocka_unit_test(regular_ranges_take_little_memory_however_they_come),
+        cmocka_unit_test(large_irregular_sets_are_subtracted_and_intersected),
         cmocka_unit_test(holdings_follow_a_bitmap_for_each_stream),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
