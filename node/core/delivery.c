@@ -10,39 +10,28 @@ static const struct ranges *marked(const struct job *job, enum attempt_mark mark
 
 enum delivery_state job_delivery_of(const struct job *job, uint32_t task, struct round_id round)
 {
-    if (!ranges_has(marked(job, MARK_OWING, round), task) ||
-        ranges_has(marked(job, MARK_DELIVERED, round), task))
+    if (!ranges_has(marked(job, MARK_OWING, round), task))
         return DELIVERY_DONE;
     return ranges_has(marked(job, MARK_WITHHELD, round), task) ? DELIVERY_WITHHELD
                                                                : DELIVERY_PENDING;
 }
 
-static struct job_outputs count_undelivered(const struct job *job, enum attempt_mark among)
+struct job_outputs job_outputs(const struct job *job)
 {
     struct job_outputs outputs = {.kept_aside = job_extras(job)->kept_aside};
-    vec_each (owing, &job_extras(job)->marked[among]) {
-        struct ranges tasks = ranges_copy(&owing->tasks);
-        ranges_remove_all(&tasks, marked(job, MARK_DELIVERED, owing->round));
-        uint64_t undelivered = ranges_size(&tasks);
-        ranges_intersect(&tasks, marked(job, MARK_WITHHELD, owing->round));
-        outputs.withheld += ranges_size(&tasks);
-        outputs.pending += undelivered - ranges_size(&tasks);
-        ranges_free(&tasks);
+    vec_each (owing, &job_extras(job)->marked[MARK_OWING]) {
+        struct ranges pending = ranges_copy(&owing->tasks);
+        ranges_remove_all(&pending, marked(job, MARK_WITHHELD, owing->round));
+        outputs.pending += ranges_size(&pending);
+        outputs.withheld += ranges_size(&owing->tasks) - ranges_size(&pending);
+        ranges_free(&pending);
     }
     return outputs;
 }
 
-struct job_outputs job_outputs(const struct job *job)
-{
-    return count_undelivered(job, MARK_OWING);
-}
-
 static bool owes(const struct job *job, enum attempt_mark among)
 {
-    if (job->spec->revision == 0 || !job->spec->cwd)
-        return false;
-    struct job_outputs outputs = count_undelivered(job, among);
-    return outputs.pending + outputs.withheld > 0;
+    return job->spec->revision > 0 && job->spec->cwd && job_extras(job)->marked[among].count > 0;
 }
 
 bool job_owes_outputs(const struct job *job)

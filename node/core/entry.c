@@ -371,31 +371,35 @@ static void free_delivery(struct entry *entry)
     ranges_free(&entry->delivery.attempts.tasks);
 }
 
+#define END_OF(member) (offsetof(struct entry, member) + sizeof((struct entry){0}.member))
+
 /* A kind with nothing to free leaves that out. */
 static const struct {
+    size_t size; /* of the part of a struct entry that it uses */
     void (*write)(struct buf *out, const struct entry *entry);
     void (*read)(struct reader *in, struct entry *entry);
     void (*free)(struct entry *entry);
 } KINDS[ENTRY_KIND_END] = {
-    [ENTRY_SUBMIT] = {write_submit, read_submit, free_submit},
-    [ENTRY_CONTROL] = {write_control, read_control},
-    [ENTRY_CANCEL] = {write_cancel, read_cancel, free_cancel},
-    [ENTRY_GRANT] = {write_grant, read_grant, free_grant},
-    [ENTRY_RESULT] = {write_result, read_result, free_result},
-    [ENTRY_LAPSE] = {write_lease, read_lease, free_lease},
-    [ENTRY_RESUME] = {write_lease, read_lease, free_lease},
-    [ENTRY_EVICT] = {write_lease, read_lease, free_lease},
-    [ENTRY_STEWARD] = {write_steward, read_steward, free_steward},
-    [ENTRY_RETRY] = {write_retry, read_retry, free_retry},
-    [ENTRY_DROP] = {write_drop, read_drop, free_drop},
-    [ENTRY_SETTING] = {write_settings, read_settings, free_settings},
-    [ENTRY_PERMIT] = {write_permit, read_permit, free_permit},
-    [ENTRY_RELEASE] = {write_release, read_release, free_release},
-    [ENTRY_PREEMPT] = {write_preempt, read_preempt, free_preempt},
-    [ENTRY_GATE] = {write_gate, read_gate},
-    [ENTRY_BAR] = {write_bar, read_bar},
-    [ENTRY_DELIVERY] = {write_delivery, read_delivery, free_delivery},
-    [ENTRY_CRASHED] = {write_release, read_release, free_release}, /* it has the same form */
+    [ENTRY_SUBMIT] = {END_OF(submit), write_submit, read_submit, free_submit},
+    [ENTRY_CONTROL] = {END_OF(control), write_control, read_control},
+    [ENTRY_CANCEL] = {END_OF(cancel), write_cancel, read_cancel, free_cancel},
+    [ENTRY_GRANT] = {END_OF(grant), write_grant, read_grant, free_grant},
+    [ENTRY_RESULT] = {END_OF(result), write_result, read_result, free_result},
+    [ENTRY_LAPSE] = {END_OF(lease), write_lease, read_lease, free_lease},
+    [ENTRY_RESUME] = {END_OF(lease), write_lease, read_lease, free_lease},
+    [ENTRY_EVICT] = {END_OF(lease), write_lease, read_lease, free_lease},
+    [ENTRY_STEWARD] = {END_OF(steward), write_steward, read_steward, free_steward},
+    [ENTRY_RETRY] = {END_OF(retry), write_retry, read_retry, free_retry},
+    [ENTRY_DROP] = {END_OF(drop), write_drop, read_drop, free_drop},
+    [ENTRY_SETTING] = {END_OF(settings), write_settings, read_settings, free_settings},
+    [ENTRY_PERMIT] = {END_OF(permit), write_permit, read_permit, free_permit},
+    [ENTRY_RELEASE] = {END_OF(release), write_release, read_release, free_release},
+    [ENTRY_PREEMPT] = {END_OF(preempt), write_preempt, read_preempt, free_preempt},
+    [ENTRY_GATE] = {END_OF(gate), write_gate, read_gate},
+    [ENTRY_BAR] = {END_OF(barred_until_us), write_bar, read_bar},
+    [ENTRY_DELIVERY] = {END_OF(delivery), write_delivery, read_delivery, free_delivery},
+    /* It has the form of a release. */
+    [ENTRY_CRASHED] = {END_OF(crashed), write_release, read_release, free_release},
 };
 
 void entry_encode(struct buf *out, const struct entry *entry)
@@ -407,15 +411,16 @@ struct entry *entry_decode(uint32_t kind, struct slice body)
 {
     if (kind < ENTRY_SUBMIT || kind >= ENTRY_KIND_END)
         return NULL;
-    struct entry *entry = alloc_one(struct entry);
+    struct entry entry;
+    memset(&entry, 0, sizeof(entry)); /* an initializer need clear only the first of a union */
+    entry.kind = (enum entry_kind)kind;
     struct reader in = {.rest = body};
-    entry->kind = (enum entry_kind)kind;
-    KINDS[kind].read(&in, entry);
+    KINDS[kind].read(&in, &entry);
     if (in.failed) {
-        entry_destroy(entry);
+        entry_free(&entry);
         return NULL;
     }
-    return entry;
+    return alloc_copy(&entry, KINDS[kind].size);
 }
 
 void entry_free(struct entry *entry)
@@ -442,6 +447,18 @@ void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ra
         ranges_add_all(&list->items[at - 1].tasks, tasks);
     else
         vec_insert(list, at, (struct attempts){round, ranges_copy(tasks)});
+}
+
+void attempts_vec_remove(attempts_vec *list, struct round_id round, uint32_t task)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (round_id_compare(list->items[i].round, round) != 0)
+            continue;
+        ranges_remove(&list->items[i].tasks, task, task);
+        if (list->items[i].tasks.count == 0)
+            vec_remove(list, i);
+        return;
+    }
 }
 
 const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id round)

@@ -181,7 +181,8 @@ struct entry {
 };
 
 void entry_encode(struct buf *out, const struct entry *entry);
-/* NULL for an unknown kind or a malformed body. */
+/* NULL for an unknown kind or a malformed body. Every node keeps one for each record, so it has
+ * room only for the member of its kind, and must not be copied whole. */
 struct entry *entry_decode(uint32_t kind, struct slice body);
 /* Frees what it points to. */
 void entry_free(struct entry *entry);
@@ -192,6 +193,8 @@ void write_attempts(struct buf *out, const struct attempts *attempts);
 struct attempts read_attempts(struct reader *in, uint64_t most);
 /* Keeps a list sorted by round. */
 void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ranges *tasks);
+/* A round goes with its last task. */
+void attempts_vec_remove(attempts_vec *list, struct round_id round, uint32_t task);
 /* The tasks that the list has in that round. Never NULL. */
 const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id round);
 void attempts_vec_free(attempts_vec *list);

@@ -67,6 +67,21 @@ void extras_mark(struct job *job, enum attempt_mark which, const struct attempts
     attempts_vec_add(&obtain_extras(job)->marked[which], attempts->round, &attempts->tasks);
 }
 
+/* Takes a round's delivered attempts out of the sets of those that owe, so that asking what a job
+ * owes does not cost more with each delivery. */
+static void settle_delivered(struct job *job, const struct attempts *changed)
+{
+    attempts_vec *marked = obtain_extras(job)->marked;
+    const struct ranges *delivered = attempts_vec_in(&marked[MARK_DELIVERED], changed->round);
+    for (struct ranges_walk walk = {&changed->tasks}; ranges_step(&walk);) {
+        if (!ranges_has(delivered, walk.number))
+            continue;
+        attempts_vec_remove(&marked[MARK_OWING], changed->round, walk.number);
+        attempts_vec_remove(&marked[MARK_OWING_SUCCESS], changed->round, walk.number);
+        attempts_vec_remove(&marked[MARK_WITHHELD], changed->round, walk.number);
+    }
+}
+
 void extras_add_outputs(struct job *job, const struct result_entry *result)
 {
     const struct attempt_end *end = &result->end;
@@ -79,6 +94,7 @@ void extras_add_outputs(struct job *job, const struct result_entry *result)
         extras_mark(job, MARK_OWING_SUCCESS, &result->attempts);
     if (end->delivery == DELIVERY_WITHHELD)
         extras_mark(job, MARK_WITHHELD, &result->attempts);
+    settle_delivered(job, &result->attempts);
 }
 
 void extras_add_delivery(struct job *job, const struct delivery_entry *delivery)
@@ -88,6 +104,7 @@ void extras_add_delivery(struct job *job, const struct delivery_entry *delivery)
         extras_mark(job, MARK_DELIVERED, &delivery->attempts);
     else if (delivery->state == DELIVERY_WITHHELD)
         extras_mark(job, MARK_WITHHELD, &delivery->attempts);
+    settle_delivered(job, &delivery->attempts);
 }
 
 static int gate_compare(const struct gate_entry *a, const struct gate_entry *b)

@@ -72,12 +72,12 @@ struct job_context {
 
 /* Sets of attempts that few jobs have. */
 enum attempt_mark {
-    MARK_OWING,         /* its result left outputs undelivered */
+    MARK_OWING,         /* its result left outputs, which are still undelivered */
     MARK_OWING_SUCCESS, /* the same, and it succeeded */
-    MARK_WITHHELD,
-    MARK_DELIVERED, /* by a record after its result */
-    MARK_VANISHED,  /* its result says that it went down with its machine */
-    MARK_FATAL,     /* the crash that its steward found to be one too many */
+    MARK_WITHHELD,      /* undelivered, and too large; its result may have yet to come */
+    MARK_DELIVERED,     /* it is then in none of the three above */
+    MARK_VANISHED,      /* its result says that it went down with its machine */
+    MARK_FATAL,         /* the crash that its steward found to be one too many */
     MARK_COUNT,
 };
 
