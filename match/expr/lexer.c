@@ -138,11 +138,12 @@ static void scan_word(struct token *token, const char *at)
     }
 }
 
-/* It is a string without its quotes. */
+/* It is a string without its quotes, and compares as a version with whatever it meets. */
 static void scan_version(struct lexer *lexer, struct token *token, const char *at)
 {
     token->size = (uint32_t)strspn(at, "0123456789.");
     token->value = value_string(arena_text(lexer->arena, at, token->size), token->size);
+    token->value.is_version = true;
     lexer->bare_version = lexer->bare_version ? lexer->bare_version : at;
 }
 

@@ -426,7 +426,7 @@ bool expr_parse(struct expr *expr, const char *text, struct error *error)
         lexer_fail(lexer, lexer->token.offset,
                    "expected an operator here: join conditions with && or ||, and put text in "
                    "quotes");
-    /* Any other attribute would be compared with it letter by letter. */
+    /* Far from any version, it is likelier to be a mistyped number or an address. */
     if (lexer->bare_version && !parser.reads_version)
         lexer_fail(lexer, (size_t)(lexer->bare_version - text),
                    "this is not a number: put a version in quotes, as in "

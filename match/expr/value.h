@@ -21,7 +21,7 @@ enum value_kind {
 
 struct value {
     enum value_kind kind : 8;
-    bool is_version : 1; /* only during an evaluation: see version.h */
+    bool is_version : 1; /* only in an expression, never in an attribute: see version.h */
     uint32_t size;       /* the bytes of `text`, or the number of `items` */
     /* Terminated. A string, or how a number was typed (12.10, 16G), or NULL. */
     const char *text;

@@ -46,6 +46,7 @@ TEST(three_attributes_compare_as_versions)
         {"gpu_driver=535.54.03", "gpu_driver < 535.104.05 && gpu_driver < '535.104.05'", "true"},
         {"gpu_driver=535.54.03", "gpu_driver >= 535 && gpu_driver == 535.54.3", "true"},
         {"gpu_driver=1000.1", "gpu_driver > 999.12.1", "true"},
+        {"driver=535.104.05", "driver > 535.54.03 || os_version > 8", "true"},
         {"gpu_capability=8.10", "gpu_capability >= 8.6", "false"},
     };
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
