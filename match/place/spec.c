@@ -88,6 +88,7 @@ static const struct field fields[] = {
     {60, FIELD_U32, offsetof(struct job_spec, max_crashes)},
     {61, FIELD_BOOL, offsetof(struct job_spec, attached)},
     {62, FIELD_U32, offsetof(struct job_spec, feed)},
+    {63, FIELD_TEXTS, offsetof(struct job_spec, copy_env)},
 };
 
 static void *field_in(const struct job_spec *spec, const struct field *field)

@@ -28,7 +28,7 @@ enum {
     NOT_GIVEN = -1, /* as a umask or a limit: the task gets its agent's */
 };
 #define NO_LIMIT INT64_MAX
-/* In the command of a job with a script, this word stands for the script's path. */
+/* In the command of a job with a script, this whole word stands for the script's path. */
 #define SCRIPT_WORD "{script}"
 #define DEFAULT_QUEUE "default"
 #define MAX_DURATION_MS (3650LL * 24 * 3600 * 1000)
@@ -53,8 +53,9 @@ struct job_spec {
     /* The submitter's variables that choose programs, for machines of its architecture. */
     string_vec program_env;
     char *architecture;
-    char *program; /* where the submitter's environment has the command; no other will do */
-    char *script;  /* only in a client, which turns it into a pack */
+    char *program;       /* where the submitter's environment has the command; no other will do */
+    char *script;        /* only in a client, which turns it into a pack */
+    string_vec copy_env; /* likewise: patterns of the names of variables to take along */
     /* These name packs of one file each, which only the owner's tasks are given. */
     char *script_digest;
     char *environment_digest; /* of NAME=VALUE, each ended by a zero byte */

@@ -124,7 +124,7 @@ static bool check_names(const struct job_spec *spec, struct error *error)
 static bool names_script(const string_vec *command)
 {
     vec_each (word, command)
-        if (strstr(*word, SCRIPT_WORD))
+        if (strcmp(*word, SCRIPT_WORD) == 0)
             return true;
     return false;
 }
@@ -140,8 +140,8 @@ static bool check_combinations(const struct job_spec *spec, struct error *error)
         return error_input(error, "--scratch and --if-needed contradict each other, since the "
                                   "second runs in the submit directory where it can: drop one");
     if (spec->script && !names_script(&spec->command))
-        return error_input(error, "the command does not use the \"script\": write one like "
-                                  "[\"sh\", \"" SCRIPT_WORD "\"]");
+        return error_input(error, "the command does not use the \"script\": give it " SCRIPT_WORD
+                                  " as a word of its own, as in [\"sh\", \"" SCRIPT_WORD "\"]");
     return true;
 }
 

@@ -80,6 +80,8 @@ const struct option job_options[] = {
 static const struct option file_keys[] = {
     {"command", "WORDS", "the program and its arguments", FIELD(command), OPTION_COMMAND},
     {"script", "TEXT", "the file that " SCRIPT_WORD " stands for", FIELD(script), OPTION_TEXT},
+    {"copy-env", "PATTERN", "your variables to take along in private", FIELD(copy_env),
+     OPTION_TEXTS},
     {0},
 };
 
@@ -171,6 +173,8 @@ static json_t *write_job(const struct job_spec *spec, bool with_usual)
         if (value)
             field_set(object, option_key(option).text, value);
     }
+    if (spec->copy_env.count > 0)
+        field_set(object, "copy_env", field_of_texts(&spec->copy_env));
     if (spec->script)
         field_set_text(object, "script", spec->script);
     spec_free(&defaults);

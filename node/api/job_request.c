@@ -130,9 +130,11 @@ static bool check_submitted(const struct job_spec *spec, struct error *error)
 {
     if (spec->command.count == 0)
         return error_input(error, "the job has no \"command\"");
-    if (spec->script || (spec->all_env && !spec->environment_digest))
+    if (spec->script || spec->copy_env.count > 0 || (spec->all_env && !spec->environment_digest))
         return error_input(error, "\"%s\" has to be uploaded first: use 'shoal submit'",
-                           spec->script ? "script" : "all_env");
+                           spec->script    ? "script"
+                           : spec->all_env ? "all_env"
+                                           : "copy_env");
     if (spec->program && spec->program[0] != '/')
         return error_input(error, "\"program\" is not an absolute path");
     return true;

@@ -77,6 +77,9 @@ def test_a_program_that_is_not_executable_runs_as_a_copy(cluster, solo):
 
 
 @pytest.mark.parametrize("line, expected", [("", "- -"), ("getenv = TOKEN", "hunter2 -"),
+                                            ("getenv = !PYTHON*", "hunter2 -"),
+                                            ("getenv = tok*, PY*, !TOKEN", "- /lib"),
+                                            ("getenv = UNSET", "- -"),
                                             ("getenv = true", "hunter2 /lib")])
 def test_only_getenv_takes_variables_along(solo, line, expected):
     submitted = solo.shoal("submit", "-f", "-", env={"TOKEN": "hunter2", "PYTHONPATH": "/lib"},
@@ -84,7 +87,19 @@ def test_only_getenv_takes_variables_along(solo, line, expected):
     job = submitted.stdout.strip()
     solo.wait(job)
     assert solo.shoal("logs", job).stdout == f"{expected}\n" and "getenv" not in submitted.stderr
-    assert "TOKEN" in line or "hunter2" not in solo.shoal("show", job, "--json").stdout
+    assert "hunter2" not in solo.shoal("show", job, "--json").stdout
+
+
+def test_each_queue_statement_has_its_own_getenv_also_after_a_dry_run(solo):
+    env = {"A": "hunter1", "B": "hunter2"}
+    text = "shell = echo ${A--} ${B--}\n" + "".join(
+        f"getenv = {names}\nqueue\n" for names in ("A", "B", "false", "true", "A"))
+    printed = solo.shoal("submit", "--dry-run", "-f", "-", env=env, input=text).stdout
+    assert "hunter" not in printed
+    jobs = solo.shoal("submit", "-f", "-", env=env, input=printed).stdout.split()
+    solo.shoal("wait", *jobs)
+    assert [solo.shoal("logs", job).stdout for job in jobs] == [
+        "hunter1 -\n", "- hunter2\n", "- -\n", "hunter1 hunter2\n", "hunter1 -\n"]
 
 
 def test_too_many_jobs_are_refused_before_they_are_made(cluster):

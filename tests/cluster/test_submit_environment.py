@@ -44,7 +44,8 @@ def test_the_umask_and_the_limits_travel(front):
 
 
 @needs_root
-@pytest.mark.parametrize("command", [["awk"], ["env", "A=b", "awk"], ["./script"]])
+@pytest.mark.parametrize("command", [["awk"], ["env", "A=b", "awk"], ["./script"],
+                                     ["/usr/bin/env", "-S awk -v a=1"]])
 def test_a_program_of_the_active_environment_is_never_replaced(cluster, command):
     venv, env = make_venv(cluster)
     write(cluster.work / "script", "#!/usr/bin/env awk\n", 0o755)
@@ -81,6 +82,7 @@ def test_a_dry_run_keeps_the_script_and_shows_nothing_of_the_submitter(cluster, 
     ({"clean_env": True, "all_env": True}, "--clean-env and --all-env contradict"),
     ({"scratch": True, "if_needed": True}, "--scratch and --if-needed contradict"),
     ({"script": "true"}, "{script}"),
+    ({"script": "true", "command": ["sh", "-c", "sh {script}"]}, "word of its own"),
     ({"program": "/bin/true"}, "unknown key"),
 ])
 def test_contradictions_are_refused(cluster, keys, cause):

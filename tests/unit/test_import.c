@@ -125,11 +125,10 @@ TEST(condor_arguments_and_variables)
            {"environment = A=1; B=two words", "env", "['A=1','B=two words']"},
            {"environment = \"A='1 2' B=\"", "env", "['A=1 2','B=']"},
            {"environment = A", NULL, "refused: line 2: environment: *"},
-           {"getenv = IMPORT_*, !IMPORT_B", "env", "['IMPORT_A=1']"},
+           {"getenv = IMPORT_*, !IMPORT_B", "copy_env", "['IMPORT_*','!IMPORT_B']"},
            {"getenv = True", NULL,
             "{'all_env':'true','command':['./x'],'if_needed':'true','input':['x']}"},
-           {"getenv = !IMPORT_A", "env", "[*'IMPORT_B=2'*] warned: line 2: getenv: *private"},
-           {"getenv = false", "env", "-"});
+           {"getenv = !IMPORT_A", "env", "-"}, {"getenv = false", "env", "-"});
 }
 
 TEST(condor_macros)

@@ -28,7 +28,7 @@ void job_batch_free(struct job_batch *batch)
     job_request_free_submitter(&batch->submitter);
     map_free_values(&batch->directory_ids);
     program_finder_free(&batch->programs);
-    free(batch->environment_digest);
+    map_free_values(&batch->environment_digests);
     line_list_free(&batch->lines);
     capture_destroy(batch->capture);
     map_free(&batch->keys);
@@ -122,20 +122,34 @@ static char *upload(struct job_batch *batch, const char *name, struct slice byte
     return NULL;
 }
 
-/* A script and a whole environment travel as packs, and so stay out of the log. */
+static bool upload_environment(struct job_batch *batch, struct job_spec *spec, struct error *error)
+{
+    if (spec->all_env)
+        string_vec_free(&spec->copy_env);
+    struct buf text = {0};
+    vec_each (pattern, &spec->copy_env)
+        buf_append(&text, *pattern, strlen(*pattern) + 1);
+    struct key key = key_of_bytes(buf_slice(&text));
+    char *digest = map_get(&batch->environment_digests, key);
+    if (!digest) {
+        buf_truncate(&text, 0);
+        submitter_append_environment(&text, &spec->copy_env);
+        digest = upload(batch, "environment", buf_slice(&text), error);
+        if (digest)
+            map_put(&batch->environment_digests, key, digest);
+    }
+    buf_free(&text);
+    string_vec_free(&spec->copy_env);
+    spec->environment_digest = digest ? alloc_string(digest) : NULL;
+    return digest;
+}
+
+/* A script and a copied environment travel as packs, and so stay out of the log. */
 static bool upload_private_parts(struct job_batch *batch, struct job_spec *spec,
                                  struct error *error)
 {
-    if (spec->all_env && !batch->environment_digest) {
-        struct buf variables = {0};
-        submitter_append_environment(&variables);
-        batch->environment_digest = upload(batch, "environment", buf_slice(&variables), error);
-        buf_free(&variables);
-        if (!batch->environment_digest)
-            return false;
-    }
-    if (spec->all_env)
-        spec->environment_digest = alloc_string(batch->environment_digest);
+    if ((spec->all_env || spec->copy_env.count > 0) && !upload_environment(batch, spec, error))
+        return false;
     if (!spec->script)
         return true;
     spec->script_digest = upload(batch, "script", slice_of_string(spec->script), error);

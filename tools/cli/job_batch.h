@@ -19,8 +19,8 @@ struct job_batch {
     struct submitter submitter;
     struct map directory_ids; /* by path; "" for what is no directory */
     struct program_finder programs;
-    char *environment_digest; /* once a job has asked for it */
-    struct line_list lines;   /* each with its \n: what --dry-run prints */
+    struct map environment_digests; /* by the patterns that chose the variables */
+    struct line_list lines;         /* each with its \n: what --dry-run prints */
     size_t count;
     size_t bytes; /* as MAX_SUBMISSION_BYTES counts them */
     bool dry_run;

@@ -3,6 +3,7 @@
 #include "gossip/base/text.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,6 +70,16 @@ static const char *past_env(char *const *words, size_t count)
     return NULL;
 }
 
+/* Cuts the line into words, and adds as many as fit. Returns their new count. */
+static size_t add_words(char *words[MAX_LINE_WORDS], size_t count, char *line)
+{
+    char *rest;
+    for (char *word = strtok_r(line, " \t", &rest); word && count < MAX_LINE_WORDS;
+         word = strtok_r(NULL, " \t", &rest))
+        words[count++] = word;
+    return count;
+}
+
 static char *search_for_interpreter(const char *script, const char *directory)
 {
     struct buf path = {0};
@@ -86,11 +97,7 @@ static char *search_for_interpreter(const char *script, const char *directory)
         return NULL;
     line[strcspn(line, "\n")] = '\0';
     char *words[MAX_LINE_WORDS];
-    size_t count = 0;
-    char *rest;
-    for (char *word = strtok_r(line + 2, " \t", &rest); word; word = strtok_r(NULL, " \t", &rest))
-        words[count++] = word;
-    const char *name = past_env(words, count);
+    const char *name = past_env(words, add_words(words, 0, line + 2));
     return name && !strchr(name, '/') ? search_path(name, directory) : NULL;
 }
 
@@ -102,10 +109,28 @@ static bool sets_path(const string_vec *variables)
     return false;
 }
 
+/* An imported script's command has "-S python3 -u" as one word, as its #! line gives it to env.
+ * The answer may lie in `room`. */
+static const char *program_of(const string_vec *command, char room[FIRST_LINE_BYTES])
+{
+    char *words[MAX_LINE_WORDS];
+    size_t count = 0;
+    while (count < MIN(command->count, MAX_LINE_WORDS)) {
+        if (text_starts_with(command->items[count], "-S ")) {
+            snprintf(room, FIRST_LINE_BYTES, "%s", command->items[count]);
+            return past_env(words, add_words(words, count, room));
+        }
+        words[count] = command->items[count];
+        count++;
+    }
+    return past_env(words, count);
+}
+
 void program_finder_fill(struct program_finder *finder, struct job_spec *spec,
                          const char *directory)
 {
-    const char *word = past_env(spec->command.items, MIN(spec->command.count, MAX_LINE_WORDS));
+    char room[FIRST_LINE_BYTES];
+    const char *word = program_of(&spec->command, room);
     if (!word || spec->clean_env || sets_path(&spec->env))
         return;
     struct buf question = {0};

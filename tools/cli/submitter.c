@@ -3,6 +3,7 @@
 #include "gossip/base/text.h"
 #include "node/runner/environment.h"
 
+#include <fnmatch.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -47,7 +48,8 @@ static bool is_default_of_task(const char *variable)
             (value && environment_is_thread_count(variable) && strcmp(value + 1, cpus) == 0));
 }
 
-bool submitter_variable_is_local(const char *variable)
+/* Whether NAME=VALUE describes this shell or task, and would mislead another. */
+static bool is_local(const char *variable)
 {
     static const char *const starts[] = {
         "_=", "PWD=", "OLDPWD=", "SHLVL=", "HOSTNAME=", "CUDA_VISIBLE_DEVICES=", "SHOAL_", "SLURM_",
@@ -58,9 +60,27 @@ bool submitter_variable_is_local(const char *variable)
     return is_default_of_task(variable);
 }
 
-void submitter_append_environment(struct buf *out)
+static bool is_wanted(const char *variable, const string_vec *patterns)
+{
+    char *name = alloc_text(variable, strcspn(variable, "="));
+    bool is_included = false;
+    bool is_excluded = false;
+    bool only_excludes = true;
+    vec_each (pattern, patterns) {
+        bool excludes = **pattern == '!';
+        bool matches = fnmatch(*pattern + excludes, name, FNM_CASEFOLD) == 0;
+        is_included |= matches && !excludes;
+        is_excluded |= matches && excludes;
+        only_excludes &= excludes;
+    }
+    free(name);
+    return (is_included || only_excludes) && !is_excluded;
+}
+
+void submitter_append_environment(struct buf *out, const string_vec *patterns)
 {
     for (char **variable = environ; *variable; variable++)
-        if (**variable != '=' && strchr(*variable, '=') && !submitter_variable_is_local(*variable))
+        if (**variable != '=' && strchr(*variable, '=') && !is_local(*variable) &&
+            is_wanted(*variable, patterns))
             buf_append(out, *variable, strlen(*variable) + 1);
 }

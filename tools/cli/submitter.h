@@ -5,7 +5,6 @@
 
 /* Of this process. */
 void submitter_init(struct submitter *submitter);
-/* Whether NAME=VALUE describes this shell or task, and would mislead another. */
-bool submitter_variable_is_local(const char *variable);
-/* All the other variables, each ended by a zero byte. */
-void submitter_append_environment(struct buf *out);
+/* Appends its variables, each ended by a zero byte, but not those that describe this shell or task.
+ * If there are patterns, a name must match one. It must match none that has a `!` before it. */
+void submitter_append_environment(struct buf *out, const string_vec *patterns);

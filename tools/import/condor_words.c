@@ -88,8 +88,10 @@ void condor_add_environment(struct condor *condor)
     struct directive copy = condor_read(condor, "getenv");
     bool takes_all = copy.value && import_is_one_of(copy.value, "true yes t 1 *");
     importer_set(importer, &copy, takes_all ? "all_env" : "clean_env", "true");
-    if (copy.value && !takes_all && !import_is_one_of(copy.value, "false no f 0"))
-        importer_copy_environment(importer, &copy, copy.value);
+    const char *patterns = copy.value;
+    if (patterns && !takes_all && !import_is_one_of(patterns, "false no f 0"))
+        for (const char *item; (item = importer_next_item(importer, &patterns, ",;" BLANKS));)
+            importer_add(importer, &copy, "copy_env", item);
     struct directive at = condor_read(condor, "environment env");
     if (!at.value)
         return;

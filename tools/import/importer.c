@@ -4,13 +4,10 @@
 #include "match/expr/expr.h"
 #include "node/api/fields.h"
 #include "node/api/job_options.h"
-#include "tools/cli/submitter.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum {
     STEP_BYTES = 8, /* what a step that handles no text counts as */
@@ -203,41 +200,6 @@ void importer_add(struct importer *importer, const struct directive *at, const c
     if (!json_object_get(importer->job, key))
         json_object_set_new(importer->job, key, json_array());
     json_array_append_new(json_object_get(importer->job, key), field_of_text(text));
-}
-
-static bool is_wanted(const char *name, const string_vec *patterns)
-{
-    bool wanted = false;
-    bool only_excludes = true;
-    vec_each (pattern, patterns) {
-        bool excludes = **pattern == '!';
-        bool matches = fnmatch(*pattern + excludes, name, FNM_CASEFOLD) == 0;
-        if (matches && excludes)
-            return false;
-        wanted |= matches;
-        only_excludes &= excludes;
-    }
-    return wanted || only_excludes;
-}
-
-void importer_copy_environment(struct importer *importer, const struct directive *at,
-                               const char *patterns)
-{
-    size_t size = strlen(patterns);
-    string_vec list = {0};
-    for (const char *item; (item = importer_next_item(importer, &patterns, ",;" BLANKS));)
-        vec_push(&list, alloc_string(item));
-    if (is_wanted("", &list))
-        importer_warn(importer, at,
-                      "nearly all your variables are stored with the job on every machine: list "
-                      "only those that it needs, or write 'true', which keeps them private");
-    for (char **variable = environ; *variable && importer_spend(importer, at, size); variable++) {
-        const char *name = importer_trim(importer, *variable, strcspn(*variable, "="));
-        if (*name && strchr(*variable, '=') && !submitter_variable_is_local(*variable) &&
-            is_wanted(name, &list))
-            importer_add(importer, at, "env", *variable);
-    }
-    string_vec_free(&list);
 }
 
 void importer_hand_over(struct importer *importer, size_t line)

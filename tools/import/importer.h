@@ -68,7 +68,4 @@ void importer_set_number(struct importer *importer, const struct directive *at, 
 /* For a key that holds a list. */
 void importer_add(struct importer *importer, const struct directive *at, const char *key,
                   const char *text);
-/* Adds the submitter's variables whose names match a pattern, but none with a `!` before it. */
-void importer_copy_environment(struct importer *importer, const struct directive *at,
-                               const char *patterns);
 void importer_hand_over(struct importer *importer, size_t line);
