@@ -97,7 +97,7 @@ IN_CHILD static bool join_writers(int fd, bool appends)
 IN_CHILD static bool make_folders_of(const char *path)
 {
     char folder[PATH_MAX];
-    for (size_t i = 0; path[i] && i < sizeof(folder); i++) {
+    for (size_t i = 0; i < sizeof(folder) && path[i]; i++) {
         folder[i] = '\0';
         if (path[i] == '/' && i > 0 && access(folder, F_OK) < 0 && mkdir(folder, 0777) < 0 &&
             errno != EEXIST)
