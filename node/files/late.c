@@ -1,6 +1,6 @@
 /* An input is late if it did not exist at the submit, or if a job that this one comes after, even
- * through others, may write it. The machine that the job was submitted on captures it when
- * the first task asks and all those outputs are home, and gives every later task the same. */
+ * through others, may write it. The machine that the job was submitted on captures it when the
+ * first task asks and all those outputs are home, and gives every later task the same. */
 #include "node/files/gather.h"
 #include "node/files/state.h"
 

@@ -1,7 +1,6 @@
 """Inputs and outputs while machines go away, restart and damage what they store."""
 
 from harness import is_running, wait_until
-from harness.checks import only_task
 from harness.files import hiding, leftovers, make_home, packs, tree, write, write_noise
 
 

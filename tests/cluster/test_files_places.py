@@ -85,7 +85,8 @@ def apart(cluster, home):
 
 
 def test_what_a_task_leaves_lands_as_on_a_shared_folder(apart, home):
-    script = ("mkdir -p deep/er empty; mkdir -m 700 private; echo 1 >deep/er/a; touch private/b .c; "
+    script = ("mkdir -p deep/er empty; mkdir -m 700 private; echo 1 >deep/er/a; "
+              "touch private/b .c; "
               "ln -s /etc/hostname far; ln -s deep/er/a near; chmod 750 deep/er/a; "
               "touch $TMPDIR/temporary")
     apart.shoal("run", "--", *sh(script), cwd=home)
@@ -124,11 +125,11 @@ def test_inputs_come_back_only_if_the_task_changed_them(apart, home):
         write(home / name, "newer")
     apart.shoal("release", *jobs)
     apart.wait(*jobs)
-    assert tree(home) == {"data/read": "newer", "named": "newer", "data/edited": "sent\n", "new": "",
-                          f".shoal-replaced-{jobs[0]}/data/edited": "sent"}
+    assert tree(home) == {"data/read": "newer", "named": "newer", "data/edited": "sent\n",
+                          "new": "", f".shoal-replaced-{jobs[0]}/data/edited": "sent"}
 
 
-def test_files_come_back_after_a_cancel_and_after_a_crash_of_the_agent(cluster, apart, home, witness):
+def test_files_come_back_after_a_cancel_and_a_crash_of_the_agent(cluster, apart, home, witness):
     worker = cluster.agents[1]
     gate = witness.gate()
     cancelled = apart.submit("--", *sh('echo 1 >checkpoint; exec "$@"'), "",
