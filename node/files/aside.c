@@ -15,8 +15,7 @@
 
 enum {
     COMPARED_BYTES = 32 << 10,
-    LOCK_TRIES = 1000,
-    LOCK_PAUSE_US = 1000,
+    LOCK_MS = 1000,
 };
 
 static bool rename_if_free(int from_folder, const char *from, int to_folder, const char *to)
@@ -93,15 +92,10 @@ static bool is_older(int folder, const char *name, int64_t time_us)
 /* The lock keeps two tasks from both taking the file for the old one. */
 bool aside_replace_if_older(int folder, const char *draft, const char *name, int64_t time_us)
 {
-    for (int tries = 0; tries < LOCK_TRIES && is_older(folder, name, time_us); tries++) {
-        if (flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-            usleep(LOCK_PAUSE_US);
-            continue;
-        }
-        bool is_replaced =
-            is_older(folder, name, time_us) && renameat(folder, draft, folder, name) == 0;
-        flock(folder, LOCK_UN);
-        return is_replaced;
-    }
-    return false;
+    if (!is_older(folder, name, time_us) || !file_lock_within(folder, LOCK_MS))
+        return false;
+    bool is_replaced =
+        is_older(folder, name, time_us) && renameat(folder, draft, folder, name) == 0;
+    flock(folder, LOCK_UN);
+    return is_replaced;
 }

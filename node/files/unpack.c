@@ -2,6 +2,7 @@
  * and never followed: a link in a file's place is replaced. */
 #include "node/files/unpack.h"
 
+#include "node/files/append.h"
 #include "node/files/aside.h"
 #include "node/files/crew.h"
 #include "node/files/reach.h"
@@ -163,29 +164,29 @@ static int *addition_for(struct position *at, const struct pack_entry *entry)
     return entry->kind == PACK_FILE && i < MAX_SHARED_FILES ? &at->additions[i] : NULL;
 }
 
-static bool append_contents(const struct position *at, int from, int to)
-{
-    for (off_t offset = 0;; chore_pulse()) {
-        ssize_t size = pread(from, at->block, PACK_BLOCK_BYTES, offset);
-        if (size <= 0)
-            return size == 0 && fsync(to) == 0;
-        if (!file_write_all(to, (struct slice){at->block, (size_t)size}))
-            return false;
-        offset += size;
-    }
-}
-
-static bool append_file(struct position *at, const char *path, int addition, struct error *error)
+static bool append_additions(struct position *at, struct error *error)
 {
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    int fd = enter_parent(at, path)
-                 ? openat(at->folder, basename(path), flags, DEFFILEMODE & ~at->unpacking->umask)
-                 : -1;
-    bool ok =
-        (fd >= 0 && append_contents(at, addition, fd)) || cannot_write(at->unpacking, path, error);
-    if (fd >= 0)
-        close(fd);
-    return ok;
+    struct unpacking *unpacking = at->unpacking;
+    struct appendage parts[MAX_SHARED_FILES];
+    size_t failed = MAX_SHARED_FILES;
+    bool has_any = false;
+    for (size_t i = 0; i < MAX_SHARED_FILES; i++) {
+        const char *path = unpacking->shared[i];
+        parts[i] = (struct appendage){at->additions[i], -1};
+        if (parts[i].from < 0 || failed < i)
+            continue;
+        has_any = true;
+        if (enter_parent(at, path))
+            parts[i].to =
+                openat(at->folder, basename(path), flags, DEFFILEMODE & ~unpacking->umask);
+        failed = parts[i].to < 0 ? i : failed;
+    }
+    if (has_any && failed == MAX_SHARED_FILES)
+        failed = append_all(unpacking->directory, parts, MAX_SHARED_FILES);
+    for (size_t i = 0; i < MAX_SHARED_FILES; i++)
+        file_close_keeping_errno(parts[i].to);
+    return failed == MAX_SHARED_FILES || cannot_write(unpacking, unpacking->shared[failed], error);
 }
 
 /* What it holds may have been in a private folder, so its top is the owner's alone. */
@@ -284,12 +285,9 @@ bool unpack(struct unpacking *unpacking, FILE *pack, const struct digest *digest
             ok = enter_folder(&at, entry.path, entry.mode | S_IRWXU) ||
                  cannot_write(unpacking, entry.path, error);
     } while (ok && entry.kind != PACK_END);
-    for (size_t i = 0; i < MAX_SHARED_FILES; i++) {
-        if (at.additions[i] < 0)
-            continue;
-        ok = ok && append_file(&at, unpacking->shared[i], at.additions[i], error);
-        close(at.additions[i]);
-    }
+    ok = ok && append_additions(&at, error);
+    for (size_t i = 0; i < MAX_SHARED_FILES; i++)
+        file_close_keeping_errno(at.additions[i]);
     leave_folder(&at);
     pack_reader_free(&at.reader);
     free(at.block);

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,6 +58,17 @@ void file_sync_directory_of(const char *path)
 bool file_hold_room(int fd, uint64_t bytes)
 {
     return fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) == 0;
+}
+
+bool file_lock_within(int fd, int patience_ms)
+{
+    for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         waited_ms++) {
+        if (waited_ms == patience_ms)
+            return false;
+        usleep(1000);
+    }
+    return true;
 }
 
 static bool is_spare_draft(int folder, const char *name)

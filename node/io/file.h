@@ -24,3 +24,5 @@ bool file_hold_room(int fd, uint64_t bytes);
 int file_open_draft(int folder, const char *name);
 /* Leaves such a file, with room for `bytes`, so that the next draft fits on a full disk. */
 void file_keep_spare_draft(int folder, const char *name, uint64_t bytes);
+/* Takes flock()'s exclusive lock, where the file has one. False if another keeps it for so long. */
+bool file_lock_within(int fd, int patience_ms);

@@ -70,3 +70,17 @@ def test_results_that_cannot_be_packed_stay_in_their_scratch_directory(cluster, 
     result = os.path.join(task["directory"], "result")
     worker.shoal("restart")
     holds_for(1, lambda: os.path.exists(result), "the result stays")
+
+
+def test_an_append_that_fails_leaves_nothing_of_itself(cluster, home):
+    namespace = Namespace(cluster, "mount")
+    seen = namespace.mount_tmpfs(home, "1m")
+    (seen / "filler").write_bytes(bytes(900000))
+    solo = cluster.add("solo", cpus=3, prefix=namespace.prefix)
+    job = solo.submit("--scratch", "--array=1-3", "--stdout=out", "--stderr=err", "--",
+                      *sh("echo line; seq 20000 >&2"), cwd=home)
+    solo.await_reason(job, "undelivered")
+    (seen / "filler").unlink()
+    solo.wait(job)
+    assert (seen / "out").read_text() == "line\n" * 3
+    assert (seen / "err").read_text().split() == [str(i) for i in range(1, 20001)] * 3
