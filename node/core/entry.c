@@ -25,7 +25,10 @@ struct attempts read_attempts(struct reader *in, uint64_t most)
 }
 
 enum {
-    VALUES_PER_ATTEMPTS = 4
+    VALUES_PER_ATTEMPTS = 4,
+    MAX_ENTRY_BYTES = MAX_RECORD_BYTES - 256, /* the rest is for the record's own fields */
+    MAX_PART_RANGES = MAX_ENTRY_BYTES / 12,   /* each takes at most 10 bytes */
+    MAX_PART_ROUNDS = 1000,
 };
 
 static void write_attempts_vec(struct buf *out, const attempts_vec *list)
@@ -407,6 +410,15 @@ void entry_encode(struct buf *out, const struct entry *entry)
     KINDS[entry->kind].write(out, entry);
 }
 
+bool entry_fits_a_record(const struct entry *entry)
+{
+    struct buf body = {0};
+    entry_encode(&body, entry);
+    bool fits = body.size <= MAX_ENTRY_BYTES;
+    buf_free(&body);
+    return fits;
+}
+
 struct entry *entry_decode(uint32_t kind, struct slice body)
 {
     if (kind < ENTRY_SUBMIT || kind >= ENTRY_KIND_END)
@@ -468,6 +480,27 @@ const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id r
         if (round_id_compare(attempts->round, round) == 0)
             return &attempts->tasks;
     return &none;
+}
+
+attempts_vec attempts_vec_take_part(attempts_vec *list)
+{
+    attempts_vec part = {0};
+    uint32_t room = MAX_PART_RANGES;
+    while (list->count > 0 && room > 0 && part.count < MAX_PART_ROUNDS) {
+        struct attempts *from = &list->items[0];
+        struct attempts taken = {from->round, ranges_copy(&from->tasks)};
+        if (from->tasks.count > room) {
+            uint32_t rest = ranges_at(&from->tasks, room).first;
+            ranges_remove(&taken.tasks, rest, UINT32_MAX);
+            ranges_remove(&from->tasks, 0, rest - 1);
+        } else {
+            ranges_free(&from->tasks);
+            vec_remove(list, 0);
+        }
+        room -= taken.tasks.count;
+        vec_push(&part, taken);
+    }
+    return part;
 }
 
 void attempts_vec_free(attempts_vec *list)

@@ -180,6 +180,8 @@ struct entry {
     };
 };
 
+/* Only those that name scattered tasks by the hundred thousand do not. */
+bool entry_fits_a_record(const struct entry *entry);
 void entry_encode(struct buf *out, const struct entry *entry);
 /* NULL for an unknown kind or a malformed body. Every node keeps one for each record, so it has
  * room only for the member of its kind, and must not be copied whole. */
@@ -197,6 +199,8 @@ void attempts_vec_add(attempts_vec *list, struct round_id round, const struct ra
 void attempts_vec_remove(attempts_vec *list, struct round_id round, uint32_t task);
 /* The tasks that the list has in that round. Never NULL. */
 const struct ranges *attempts_vec_in(const attempts_vec *list, struct round_id round);
+/* Takes as many attempts off the list as one record surely has room for. */
+attempts_vec attempts_vec_take_part(attempts_vec *list);
 void attempts_vec_free(attempts_vec *list);
 /* The attempts that it starts, ends or changes the runs of; otherwise NULL. */
 const struct attempts *entry_attempts(const struct entry *entry);

@@ -112,12 +112,15 @@ static void hand_over(struct core *core)
         is_done &= heir != NULL;
         if (!heir)
             continue;
-        link_reach(&core->link, "leave: handed a job over");
         struct term term = {job->term.number + 1, heir->identity->id};
         struct entry entry = {ENTRY_STEWARD, .steward = {term, job_granted_attempts(job)}};
-        core_write(core, job->id, &entry);
+        /* The heir must hear of every grant. If that cannot be, it is as if there were no heir. */
+        if (entry_fits_a_record(&entry)) {
+            link_reach(&core->link, "leave: handed a job over");
+            core_write(core, job->id, &entry);
+            note_heir(&core->leave, term.steward);
+        }
         entry_free(&entry);
-        note_heir(&core->leave, term.steward);
     }
     is_done &= hand_caps_over(core);
     core->leave.must_hand_over = !is_done && nominate(core);

@@ -152,23 +152,39 @@ bool core_retry(struct core *core, struct instant time, job_id id, uint64_t tick
     if (counts[STATE_FAILED] + counts[STATE_LOST] + counts[STATE_CANCELLED] == 0)
         return error_failed(error, "job %s has no failed, lost or cancelled task to retry",
                             job_id_format(id).text);
-    struct entry entry = {ENTRY_RETRY, .retry = {job->retry_epoch + 1, attempts_to_forgive(job)}};
-    write_and_await(core, job, &entry, ticket);
-    entry_free(&entry);
+    uint32_t epoch = job->retry_epoch + 1;
+    node_id steward = job->term.steward;
+    attempts_vec forgiven = attempts_to_forgive(job);
+    holdings written = {0};
+    do {
+        struct entry entry = {ENTRY_RETRY, .retry = {epoch, attempts_vec_take_part(&forgiven)}};
+        holdings_add_id(&written, core_write(core, id, &entry)->id);
+        entry_free(&entry);
+    } while (forgiven.count > 0);
+    attempts_vec_free(&forgiven);
+    request_await(core, ticket, &written, steward);
+    holdings_free(&written);
     return true;
 }
 
 /* The old steward may have granted any task that has not succeeded: even a failed or cancelled one,
- * if it saw a retry that this node has not, or missed a cancel. */
-static struct record_id seize(struct core *core, const struct job *job)
+ * if it saw a retry that this node has not, or missed a cancel. The records reach this disk in one
+ * batch, so this node never grants on the strength of only some of them. */
+static void seize(struct core *core, const struct job *job, holdings *written)
 {
     link_reach(&core->link, "forget: seized an at-most-once job");
-    struct entry entry = {ENTRY_STEWARD, .steward = {{job->term.number + 1, core->link.self},
-                                                     .lost = ranges_copy(&job->spec->tasks)}};
-    ranges_remove_all(&entry.steward.lost, &job->succeeded);
-    struct record_id id = core_write(core, job->id, &entry)->id;
-    entry_free(&entry);
-    return id;
+    job_id id = job->id;
+    struct term term = {job->term.number + 1, core->link.self};
+    attempts_vec lost = {0};
+    vec_push(&lost, (struct attempts){.tasks = ranges_copy(&job->spec->tasks)});
+    ranges_remove_all(&lost.items[0].tasks, &job->succeeded);
+    while (lost.count > 0) {
+        attempts_vec part = attempts_vec_take_part(&lost);
+        struct entry entry = {ENTRY_STEWARD, .steward = {term, .lost = part.items[0].tasks}};
+        holdings_add_id(written, core_write(core, id, &entry)->id);
+        attempts_vec_free(&part);
+    }
+    attempts_vec_free(&lost);
 }
 
 bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ticket,
@@ -188,7 +204,7 @@ bool core_forget(struct core *core, struct instant time, node_id id, uint64_t ti
     vec_each (view, &core->ledger.jobs)
         if (view->in_effect && view->job->term.steward == id && view->job->spec->at_most_once &&
             job_state(view->job) != STATE_SUCCEEDED && core_understands(core, view->job))
-            holdings_add_id(&written, seize(core, view->job));
+            seize(core, view->job, &written);
     request_await(core, ticket, &written, 0);
     holdings_free(&written);
     return true;
