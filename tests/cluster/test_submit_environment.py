@@ -45,10 +45,13 @@ def test_the_umask_and_the_limits_travel(front):
 
 @needs_root
 @pytest.mark.parametrize("command", [["awk"], ["env", "A=b", "awk"], ["./script"],
-                                     ["/usr/bin/env", "-S awk -v a=1"]])
+                                     ["/usr/bin/env", "-S awk -v a=1"],
+                                     ["bash", "-ec", "cd . && A=b awk"], ["./job.sh"],
+                                     ["sh", "job.sh"]])
 def test_a_program_of_the_active_environment_is_never_replaced(cluster, command):
     venv, env = make_venv(cluster)
     write(cluster.work / "script", "#!/usr/bin/env awk\n", 0o755)
+    write(cluster.work / "job.sh", "#!/bin/sh\n# Don't.\nif true; then\n  awk\nfi\n", 0o755)
     front = cluster.add("front", cpus=0)
     cluster.add("lacks", prefix=hiding(venv.parent))
     job = front.submit("--", *command, env=env)
@@ -64,6 +67,19 @@ def test_a_job_can_ask_for_the_machine_s_own_program(cluster, options):
     venv, env = make_venv(cluster)
     solo = cluster.add("solo", prefix=hiding(venv.parent))
     assert solo.shoal("run", *options, "--", "awk", "BEGIN {print 1}", env=env).stdout == "1\n"
+
+
+@needs_root
+def test_a_batch_script_needs_the_active_environment_only_for_a_program_that_it_calls(cluster):
+    venv, env = make_venv(cluster)
+    solo = cluster.add("solo", prefix=hiding(venv.parent))
+    write(cluster.work / "other/bin/activate", "")
+    for lines, status in [("srun awk 'BEGIN {}'", 1), ("echo \"$(awk 'BEGIN {}')\"", 1),
+                          ("echo awk 'a; awk' \\\n awk # ; awk", 0),
+                          (". other/bin/activate\nawk 'BEGIN {}'", 0)]:
+        job = solo.submit("-f", "-", env=env, input=f"#!/bin/bash\n#SBATCH -c1\n{lines}\n")
+        solo.wait(job, status=status)
+        assert (f"{venv}/bin/awk" in solo.shoal("show", job).stdout) == (status == 1)
 
 
 def test_a_dry_run_keeps_the_script_and_shows_nothing_of_the_submitter(cluster, front):

@@ -3,6 +3,7 @@
 #include "gossip/wire/codec.h"
 #include "node/api/job_options.h"
 #include "tests/fuzz/targets.h"
+#include "tools/cli/shell_text.h"
 
 enum {
     MAX_JOBS = 20,
@@ -21,6 +22,10 @@ static bool check_job(void *context, json_t *job, size_t line, struct error *err
 static void run(struct slice input)
 {
     char *text = alloc_text(input.data, input.size);
+    string_vec commands = shell_text_commands(text);
+    vec_each (command, &commands)
+        REQUIRE(**command);
+    string_vec_free(&commands);
     size_t count = 0;
     struct import_request request = {text, .dry_run = true, .no_files = true, .add_job = check_job,
                                      .context = &count};

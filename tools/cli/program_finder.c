@@ -1,6 +1,7 @@
 #include "tools/cli/program_finder.h"
 
 #include "gossip/base/text.h"
+#include "tools/cli/shell_text.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 enum {
     FIRST_LINE_BYTES = 256, /* as much as the kernel reads */
     MAX_LINE_WORDS = FIRST_LINE_BYTES / 2,
+    SCRIPT_HEAD_BYTES = 64 << 10,
 };
 
 static bool is_system_folder(const char *folder, size_t size)
@@ -33,8 +35,9 @@ static bool is_file(const char *path)
 }
 
 /* Links stay unresolved: a venv's python is one, and knows its venv by the link's path. */
-static char *search_path(const char *name, const char *directory)
+static char *search_path(struct program_finder *finder, const char *name, const char *directory)
 {
+    (void)finder;
     struct buf path = {0};
     for (const char *folder = getenv("PATH"); folder;) {
         size_t size = strcspn(folder, ":");
@@ -55,32 +58,54 @@ static char *search_path(const char *name, const char *directory)
     return NULL;
 }
 
-/* What `env [-S] [NAME=VALUE]... PROGRAM` runs. The first word for any other command, and NULL if
- * env might not search this process's PATH. */
-static const char *past_env(char *const *words, size_t count)
+typedef char *search_fn(struct program_finder *finder, const char *word, const char *directory);
+
+/* The finder keeps the answer, which is empty for none. */
+static const char *ask(struct program_finder *finder, search_fn *search, const char *word,
+                       const char *directory)
 {
-    if (count == 0)
-        return NULL;
-    if (strcmp(words[0], "env") != 0 && strcmp(words[0], "/usr/bin/env") != 0 &&
-        strcmp(words[0], "/bin/env") != 0)
-        return words[0];
-    for (size_t i = 1; i < count && !text_starts_with(words[i], "PATH="); i++)
-        if (strcmp(words[i], "-S") != 0 && !strchr(words[i], '='))
-            return *words[i] == '-' ? NULL : past_env(words + i, count - i);
-    return NULL;
+    struct buf question = {0};
+    buf_append(&question, &search, sizeof(search));
+    buf_append(&question, word, strlen(word) + 1);
+    buf_append_string(&question, directory ? directory : "");
+    struct key key = key_of_bytes(buf_slice(&question));
+    buf_free(&question);
+    char *answer = map_get(&finder->answers, key);
+    if (!answer) {
+        answer = search(finder, word, directory);
+        answer = answer ? answer : alloc_string("");
+        map_put(&finder->answers, key, answer);
+    }
+    return answer;
 }
 
-/* Cuts the line into words, and adds as many as fit. Returns their new count. */
-static size_t add_words(char *words[MAX_LINE_WORDS], size_t count, char *line)
+static bool lies_in(const char *path, const char *variable)
 {
-    char *rest;
-    for (char *word = strtok_r(line, " \t", &rest); word && count < MAX_LINE_WORDS;
-         word = strtok_r(NULL, " \t", &rest))
-        words[count++] = word;
-    return count;
+    const char *folder = getenv(variable);
+    return folder && *folder && text_starts_with(path, folder) && path[strlen(folder)] == '/';
 }
 
-static char *search_for_interpreter(const char *script, const char *directory)
+/* The first that the text calls. A guess may be wrong, so only an activated environment counts,
+ * and not just any folder of PATH. */
+static const char *program_of_shell_text(struct program_finder *finder, const char *text,
+                                         const char *directory)
+{
+    if (!getenv("VIRTUAL_ENV") && !getenv("CONDA_PREFIX"))
+        return "";
+    string_vec names = shell_text_commands(text);
+    const char *program = "";
+    for (size_t i = 0; i < names.count && !*program; i++) {
+        const char *path =
+            strchr(names.items[i], '/') ? "" : ask(finder, search_path, names.items[i], directory);
+        if (lies_in(path, "VIRTUAL_ENV") || lies_in(path, "CONDA_PREFIX"))
+            program = path;
+    }
+    string_vec_free(&names);
+    return program;
+}
+
+/* Its start, as text; empty if it cannot be read. The caller frees it. */
+static char *read_script(const char *script, const char *directory)
 {
     struct buf path = {0};
     if (*script != '/' && directory)
@@ -88,17 +113,94 @@ static char *search_for_interpreter(const char *script, const char *directory)
     buf_append_string(&path, script);
     int fd = is_file(buf_text(&path)) ? open(buf_text(&path), O_RDONLY | O_CLOEXEC) : -1;
     buf_free(&path);
-    if (fd < 0)
-        return NULL;
-    char line[FIRST_LINE_BYTES + 1] = {0};
-    bool is_script = read(fd, line, FIRST_LINE_BYTES) > 0 && text_starts_with(line, "#!");
-    close(fd);
-    if (!is_script)
-        return NULL;
-    line[strcspn(line, "\n")] = '\0';
-    char *words[MAX_LINE_WORDS];
-    const char *name = past_env(words, add_words(words, 0, line + 2));
-    return name && !strchr(name, '/') ? search_path(name, directory) : NULL;
+    char text[SCRIPT_HEAD_BYTES];
+    ssize_t size = fd < 0 ? 0 : read(fd, text, sizeof(text));
+    if (fd >= 0)
+        close(fd);
+    return alloc_text(text, (size_t)MAX(size, 0));
+}
+
+struct words {
+    char *items[MAX_LINE_WORDS];
+    size_t count;
+};
+
+/* Cuts the line into words, and adds as many as fit. */
+static void add_words(struct words *words, char *line)
+{
+    char *rest;
+    for (char *word = strtok_r(line, " \t", &rest); word && words->count < MAX_LINE_WORDS;
+         word = strtok_r(NULL, " \t", &rest))
+        words->items[words->count++] = word;
+}
+
+static bool is_env(const char *word)
+{
+    return strcmp(word, "env") == 0 || strcmp(word, "/usr/bin/env") == 0 ||
+           strcmp(word, "/bin/env") == 0;
+}
+
+/* The position of what `env [-S] [NAME=VALUE]... PROGRAM` runs: 0 for any other command, and the
+ * count if env might not search this process's PATH. */
+static size_t past_env(const struct words *words)
+{
+    size_t at = 0;
+    for (; at < words->count; at++) {
+        const char *word = words->items[at];
+        bool is_for_env = at > 0 && (strcmp(word, "-S") == 0 || strchr(word, '='));
+        if (text_starts_with(word, "PATH=") || (*word == '-' && !is_for_env))
+            return words->count;
+        if (!is_env(word) && !is_for_env)
+            break;
+    }
+    return at;
+}
+
+static char *search_shell_script(struct program_finder *finder, const char *script,
+                                 const char *directory)
+{
+    char *text = read_script(script, directory);
+    char *program = alloc_string(program_of_shell_text(finder, text, directory));
+    free(text);
+    return program;
+}
+
+/* By its #! line. */
+static char *search_executable(struct program_finder *finder, const char *script,
+                               const char *directory)
+{
+    char *text = read_script(script, directory);
+    char *line = alloc_text(text, strcspn(text, "\n"));
+    struct words words = {0};
+    if (text_starts_with(line, "#!"))
+        add_words(&words, line + 2);
+    size_t at = past_env(&words);
+    const char *name = at < words.count ? words.items[at] : "/";
+    const char *program = strchr(name, '/') ? "" : ask(finder, search_path, name, directory);
+    if (!*program && shell_is_known(name))
+        program = program_of_shell_text(finder, text, directory);
+    free(line);
+    free(text);
+    return alloc_string(program);
+}
+
+/* `at` is the position of the shell's first argument. */
+static const char *program_of_shell(struct program_finder *finder, const struct words *words,
+                                    size_t at, const struct job_spec *spec, const char *directory)
+{
+    bool takes_text = false;
+    for (; at < words->count && *words->items[at] == '-'; at++) {
+        const char *letters = words->items[at][1] == '-' ? "" : words->items[at];
+        takes_text |= strchr(letters, 'c') != NULL;
+        at += strchr(letters, 'o') != NULL; /* as in -o pipefail */
+    }
+    if (at >= words->count)
+        return "";
+    if (takes_text)
+        return program_of_shell_text(finder, words->items[at], directory);
+    if (spec->script && strcmp(words->items[at], SCRIPT_WORD) == 0)
+        return program_of_shell_text(finder, spec->script, directory);
+    return ask(finder, search_shell_script, words->items[at], directory);
 }
 
 static bool sets_path(const string_vec *variables)
@@ -109,43 +211,39 @@ static bool sets_path(const string_vec *variables)
     return false;
 }
 
-/* An imported script's command has "-S python3 -u" as one word, as its #! line gives it to env.
- * The answer may lie in `room`. */
-static const char *program_of(const string_vec *command, char room[FIRST_LINE_BYTES])
+static const char *program_of_job(struct program_finder *finder, const struct job_spec *spec,
+                                  const char *directory)
 {
-    char *words[MAX_LINE_WORDS];
-    size_t count = 0;
-    while (count < MIN(command->count, MAX_LINE_WORDS)) {
-        if (text_starts_with(command->items[count], "-S ")) {
-            snprintf(room, FIRST_LINE_BYTES, "%s", command->items[count]);
-            return past_env(words, add_words(words, count, room));
+    struct words words = {0};
+    char line[FIRST_LINE_BYTES] = "";
+    for (size_t i = 0; i < spec->command.count && words.count < MAX_LINE_WORDS; i++) {
+        /* An imported script's command has "-S python3 -u" as one word, as its #! line does. */
+        if (!*line && text_starts_with(spec->command.items[i], "-S ")) {
+            snprintf(line, sizeof(line), "%s", spec->command.items[i]);
+            add_words(&words, line);
+        } else {
+            words.items[words.count++] = spec->command.items[i];
         }
-        words[count] = command->items[count];
-        count++;
     }
-    return past_env(words, count);
+    size_t at = past_env(&words);
+    if (at == words.count)
+        return "";
+    const char *name = words.items[at];
+    const char *program =
+        ask(finder, strchr(name, '/') ? search_executable : search_path, name, directory);
+    if (!*program && shell_is_known(name))
+        return program_of_shell(finder, &words, at + 1, spec, directory);
+    return program;
 }
 
 void program_finder_fill(struct program_finder *finder, struct job_spec *spec,
                          const char *directory)
 {
-    char room[FIRST_LINE_BYTES];
-    const char *word = program_of(&spec->command, room);
-    if (!word || spec->clean_env || sets_path(&spec->env))
+    if (spec->clean_env || sets_path(&spec->env))
         return;
-    struct buf question = {0};
-    buf_append(&question, word, strlen(word) + 1);
-    buf_append_string(&question, directory ? directory : "");
-    struct key key = key_of_bytes(buf_slice(&question));
-    buf_free(&question);
-    char *answer = map_get(&finder->answers, key);
-    if (!answer) {
-        answer = (strchr(word, '/') ? search_for_interpreter : search_path)(word, directory);
-        answer = answer ? answer : alloc_string("");
-        map_put(&finder->answers, key, answer);
-    }
+    const char *program = program_of_job(finder, spec, directory);
     free(spec->program);
-    spec->program = *answer ? alloc_string(answer) : NULL;
+    spec->program = *program ? alloc_string(program) : NULL;
 }
 
 void program_finder_free(struct program_finder *finder)

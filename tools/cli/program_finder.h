@@ -12,6 +12,7 @@ struct program_finder {
 
 void program_finder_free(struct program_finder *finder);
 /* Sets the job's `program` to what its command names, itself or through `env` or the #! line of a
- * script. `directory` is the job's, and may be NULL. */
+ * script, or else to the first program of a venv or a conda environment that its shell calls.
+ * `directory` is the job's, and may be NULL. */
 void program_finder_fill(struct program_finder *finder, struct job_spec *spec,
                          const char *directory);
