@@ -107,7 +107,11 @@ static bool gather_route(struct collection *collection, const struct route *patt
                           expand(pattern->folder, &id)};
     collection->has_found = collection->takes_all;
     enum gathered outcome = gather(&collection->gathering, &route, error);
-    if (outcome == GATHERED && !collection->has_found)
+    bool is_absent = outcome == GATHERED_NOTHING && !strpbrk(route.from, "*?[") &&
+                     faccessat(collection->gathering.directory, route.from, F_OK,
+                               AT_EACCESS | AT_SYMLINK_NOFOLLOW) != 0 &&
+                     errno == ENOENT;
+    if (is_absent || (outcome == GATHERED && !collection->has_found))
         error_failed(error, "the task did not write %.100s", route.from);
     if (outcome != GATHER_FAILED && (outcome == GATHERED_NOTHING || !collection->has_found) &&
         !collection->lacks_output) {
@@ -226,6 +230,7 @@ static bool pack_up(struct collection *collection, bool with_outputs, struct err
     collection->draft = draft;
     collection->gathering =
         (struct gathering){-1, REACH_ONLY_BELOW, &writer, .choose = choose, .context = collection};
+    collection->gathering.scratch_name = stage->scratch ? basename(stage->scratch) : NULL;
     bool ok =
         draft && reach_as_user(stage->user, error) && gather_all(collection, with_outputs, error);
     reach_as_agent();

@@ -2,6 +2,7 @@
  * renamed or replaced meanwhile leads out of it. */
 #include "node/files/gather.h"
 
+#include "node/files/tidy.h"
 #include "node/files/unpack.h"
 #include "node/io/file.h"
 
@@ -107,6 +108,8 @@ static enum gathered write_entry(struct gathering *gathering, const char *from, 
 static enum gathered write_link(struct gathering *gathering, const char *from, const char *to,
                                 struct error *error)
 {
+    if (gathering->scratch_name)
+        tidy_links(gathering->directory, gathering->scratch_name, from);
     char target[MAX_PATH_BYTES + 1] = "";
     int fd = reach_open(gathering->directory, from, O_PATH | O_NOFOLLOW, gathering->reach);
     bool is_read = fd >= 0 && readlinkat(fd, "", target, MAX_PATH_BYTES) > 0;
@@ -123,6 +126,10 @@ static bool look_at(const struct gathering *gathering, const char *path, int fla
                     struct stat *status)
 {
     int fd = reach_open(gathering->directory, path, O_PATH | flags, gathering->reach);
+    if (fd < 0 && errno == EXDEV && gathering->scratch_name) {
+        tidy_links(gathering->directory, gathering->scratch_name, path);
+        fd = reach_open(gathering->directory, path, O_PATH | flags, gathering->reach);
+    }
     if (fd < 0)
         return false;
     bool ok = fstat(fd, status) == 0;
@@ -142,6 +149,8 @@ static enum gathered take(struct gathering *gathering, const char *from, const c
     if (!look_at(gathering, from, ancestor && gathering->keeps_links ? O_NOFOLLOW : 0, &status))
         return cannot_read(leads_nowhere(errno) ? GATHERED_NOTHING : GATHER_FAILED, from,
                            reach_failure(errno), error);
+    if (gathering->scratch_name)
+        tidy_rights(gathering->directory, from, &status);
     if (S_ISREG(status.st_mode))
         return write_entry(gathering, from, *to ? to : basename(from), &status, is_named, error);
     if (S_ISLNK(status.st_mode))

@@ -27,6 +27,8 @@ struct gathering {
     struct pack_writer *writer;
     bool top_files_only; /* a folder's own folders are passed over */
     bool keeps_links;    /* those found in a folder travel as links, and are not followed */
+    const char
+        *scratch_name; /* if `directory` is a scratch one, which may be changed: see tidy.h */
     enum choice (*choose)(void *context, const struct find *find,
                           struct error *error); /* or NULL */
     void *context;

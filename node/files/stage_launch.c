@@ -41,7 +41,7 @@ static void launch_in_scratch(struct files *files, const struct stage *stage,
     spec.stdin_path = spec.stdin_path ? arrival_of(&spec, spec.stdin_path) : NULL;
     spec.stdout_path = stream_in_scratch(stage, spec.stdout_path);
     spec.stderr_path = stream_in_scratch(stage, spec.stderr_path);
-    setting->directory = stage->scratch;
+    setting->directory = setting->scratch = stage->scratch;
     runner_client_start(files->runner, &stage->assignment, &spec, setting);
     free(spec.command.items[0]);
     free(spec.command.items);

@@ -126,10 +126,21 @@ static bool copy_contents(struct position *at, const struct pack_entry *entry, i
     }
 }
 
-static bool finish_file(const struct unpacking *unpacking, const struct pack_entry *entry, int fd)
+/* As when a task writes to it in place, those who could not use the former file still cannot. */
+static uint32_t mode_in_place_of(const struct stat *former, uint32_t mode, int fd)
 {
+    uint32_t allowed = former->st_mode | (former->st_mode & (S_IRGRP | S_IROTH)) >> 2;
+    if (fchown(fd, (uid_t)-1, former->st_gid) != 0)
+        allowed &= ~(uint32_t)S_IRWXG | (allowed & S_IRWXO) << 3;
+    return mode & (allowed | S_IRWXU);
+}
+
+static bool finish_file(const struct unpacking *unpacking, const struct pack_entry *entry,
+                        const struct stat *former, int fd)
+{
+    bool replaces = S_ISREG(former->st_mode) && !unpacking->mark_s;
     /* Some file systems have no modes, and the file is worth having without. */
-    fchmod(fd, entry->mode);
+    fchmod(fd, replaces ? mode_in_place_of(former, entry->mode, fd) : entry->mode);
     set_mark(unpacking, entry->path, fd);
     return !unpacking->is_durable || fsync(fd) == 0;
 }
@@ -237,7 +248,7 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
     /* An older agent packed it twice if an output names it too. */
     if (addition && (*addition >= 0 || at->unpacking->has_appended))
         return copy_contents(at, entry, -1, error);
-    struct stat there;
+    struct stat there = {0};
     if (fstatat(at->folder, basename(entry->path), &there, AT_SYMLINK_NOFOLLOW) == 0) {
         if (!S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode))
             return error_failed(error, "cannot write %.100s: a folder or a special file is there",
@@ -258,9 +269,10 @@ static bool write_file(struct position *at, const struct pack_entry *entry, stru
         unlinkat(at->folder, draft, 0);
         return copy_contents(at, entry, fd, error);
     }
-    bool ok = copy_contents(at, entry, fd, error) &&
-              ((finish_file(at->unpacking, entry, fd) && put_in_place(at, draft, entry->path)) ||
-               cannot_write(at->unpacking, entry->path, error));
+    bool ok =
+        copy_contents(at, entry, fd, error) &&
+        ((finish_file(at->unpacking, entry, &there, fd) && put_in_place(at, draft, entry->path)) ||
+         cannot_write(at->unpacking, entry->path, error));
     close(fd);
     if (!ok)
         unlinkat(at->folder, draft, 0);

@@ -84,3 +84,34 @@ def test_a_step_gets_what_an_earlier_one_left_and_not_a_stale_file(apart, home):
     apart.shoal("release", first)
     apart.wait(second)
     assert (home / "fin").read_text() == "fresh\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--output=secret", "--output=tool"]])
+def test_a_replaced_file_is_opened_to_nobody_new(apart, home, options):
+    write(home / "secret", "old", 0o600)
+    write(home / "tool", "old", 0o640)
+    apart.shoal("run", *options, "--", *sh("echo new | tee secret >tool; chmod 755 tool"), cwd=home)
+    assert [(home / name).stat().st_mode & 0o777 for name in ("secret", "tool")] == [0o600, 0o750]
+
+
+def test_an_absolute_link_into_the_scratch_directory_counts_as_relative(apart, home):
+    script = sh("mkdir -p a/b runs; echo 1 >runs/ckpt; ln -s $PWD/runs all; "
+                "ln -s $PWD/all/ckpt a/b/latest")
+    for name, options in ("left", []), ("named", ["--output=a"]):
+        (home / name).mkdir()
+        apart.shoal("run", *options, "--", *script, cwd=home / name)
+        assert (home / name / "a/b/latest").read_text() == "1\n"
+    assert os.readlink(home / "left/a/b/latest") == "../../all/ckpt"
+
+
+def test_files_that_their_owner_has_closed_come_back(cluster, accounts):
+    agent = cluster.add("solo", prefix=accounts.as_root())
+    alice, home = agent.client(accounts.as_user("alice")), accounts.home("alice")
+    alice.shoal("run", "--scratch", "--output=d", "--",
+                *sh("mkdir d; echo 1 >d/f; chmod 000 d/f d"), cwd=home)
+    assert tree(home) == {"d/f": "1\n"} and (home / "d/f").stat().st_mode & 0o777 == 0
+
+
+def test_what_is_missing_in_a_scratch_directory_is_named(apart, home):
+    told = apart.shoal("run", "--output=r", "--", "true", cwd=home, status=1).stderr
+    assert "the task did not write r" in told
