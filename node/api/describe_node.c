@@ -154,7 +154,11 @@ json_t *describe_member(const struct core *core, const struct member *member, co
     field_set_text(object, "favor", machine ? machine->favor : NULL);
     field_set(object, "capacity",
               machine ? describe_resources(machine->capacity, machine) : json_null());
-    field_set(object, "used", describe_resources(core_usage_of(core, member), machine));
+    /* A draining machine claims nothing ahead, and may run more than it now offers. */
+    bool is_drained = core_is_drained(core, member->identity->id);
+    field_set(
+        object, "used",
+        describe_resources((is_drained ? core_granted_to : core_usage_of)(core, member), machine));
     field_set(object, "attributes", attributes);
     field_set(object, "spellings", spellings);
     return object;

@@ -75,6 +75,10 @@ static void add_delivery(json_t *object, const struct subject *it,
         return;
     enum delivery_state state = job_delivery_of(it->job, it->task->index, attempt->locator.round);
     field_set_text(object, "delivery", names[state]);
+    /* A success's detail was then what had hindered the delivery. */
+    if (state == DELIVERY_DONE && attempt->delivery != DELIVERY_DONE &&
+        attempt->ending == ENDING_EXITED && attempt->exit_code == 0)
+        json_object_del(object, "detail");
     if (state == DELIVERY_PENDING && it->job->spec->cwd)
         add_obstacle_to_delivery(object, it, attempt);
 }

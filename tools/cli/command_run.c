@@ -63,8 +63,14 @@ static int exit_status_of(const json_t *job, const json_t *task, const char *nam
 {
     const char *state = field_text(task, "state");
     const char *ending = field_text(task, "ending");
-    if (strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0)
+    if (strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0) {
+        /* Such as a file that was left out. Outputs that are still owed are told of later. */
+        bool is_owing =
+            field_is_set(task, "delivery") && strcmp(field_text(task, "delivery"), "done") != 0;
+        if (field_is_set(task, "detail") && !is_owing)
+            print_note("warning: %s: %s", name, field_text(task, "detail"));
         return 0;
+    }
     if (field_is_set(job, "failed_dependency")) {
         print_note("%s was %s, because its dependency %s did not succeed", name, state,
                    field_text(job, "failed_dependency"));

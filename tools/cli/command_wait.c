@@ -17,6 +17,18 @@ static bool has_succeeded(const char *state)
     return strcmp(state, job_state_name(STATE_SUCCEEDED)) == 0;
 }
 
+/* A task that never started has printed nothing that could tell. */
+static void report_cause(struct client *client, const char *id)
+{
+    if (strchr(id, ':'))
+        return;
+    json_t *why =
+        client_ask(client, json_pack("{s:s,s:[s]}", "op", "why", "ids", id), ASK_QUERY, NULL);
+    if (why)
+        print_note("%s", field_text(why, "detail"));
+    json_decref(why);
+}
+
 static void report_states(struct invocation *it, const json_t *states)
 {
     const string_vec *ids = &it->arguments.words;
@@ -31,6 +43,8 @@ static void report_states(struct invocation *it, const json_t *states)
             json_decref(item);
         } else if (!has_succeeded(state) && others <= MAX_NAMED_JOBS) {
             print_note("job %s: %s", ids->items[i], state);
+            if (others == 1 && strcmp(state, job_state_name(STATE_FAILED)) == 0)
+                report_cause(&it->client, ids->items[i]);
         }
     }
     if (it->arguments.json)
