@@ -22,7 +22,6 @@ bool owed_first_pending(const struct job *job, uint32_t *task)
     for (size_t i = 0; i < marked[MARK_OWING].count && !found; i++) {
         const struct attempts *owing = &marked[MARK_OWING].items[i];
         struct ranges tasks = ranges_copy(&owing->tasks);
-        ranges_remove_all(&tasks, attempts_vec_in(&marked[MARK_DELIVERED], owing->round));
         ranges_remove_all(&tasks, attempts_vec_in(&marked[MARK_WITHHELD], owing->round));
         found = tasks.count > 0;
         if (found)

@@ -153,9 +153,8 @@ MUTANTS = [
     ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
     Mutant("forget-loses-nothing", "Forgetting a steward marks no task lost.", [
         ("node/core/request.c",
-         "struct record_id id = core_write(core, job->id, &entry)->id;",
-         "ranges_free(&entry.steward.lost);"
-         "struct record_id id = core_write(core, job->id, &entry)->id;"),
+         "ranges_remove_all(&lost.items[0].tasks, &job->succeeded);",
+         "ranges_free(&lost.items[0].tasks);"),
     ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
     Mutant("ailing-steward-stays", "A steward with a full disk is never taken over.", [
         ("node/core/lease.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
@@ -193,9 +192,9 @@ MUTANTS = [
     ], "the_last_to_leave_syncs_before_it_runs_what_it_left_waiting"),
     Mutant("forget-spares-failed", "Forget takes a failed task for one that cannot be running.", [
         ("node/core/request.c",
-         "ranges_remove_all(&entry.steward.lost, &job->succeeded);",
-         "ranges_remove_all(&entry.steward.lost, &job->succeeded);"
-         "ranges_remove_all(&entry.steward.lost, &job->failed);"),
+         "ranges_remove_all(&lost.items[0].tasks, &job->succeeded);",
+         "ranges_remove_all(&lost.items[0].tasks, &job->succeeded);"
+         "ranges_remove_all(&lost.items[0].tasks, &job->failed);"),
     ], "forget_allows_for_a_retry_that_only_the_old_steward_saw"),
 
     # Policy.
