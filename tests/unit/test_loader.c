@@ -1,0 +1,92 @@
+/* A start costs no more than the array ever did, in whatever order the store gives its records. */
+#include "node/core/loader.h"
+#include "node/core/pool.h"
+#include "tests/check.h"
+
+enum {
+    TASKS = 40000,
+    STEWARD = 1,
+    HOLDER = 2,
+};
+
+static const job_id JOB = {7, 1};
+
+struct watch {
+    struct core *core;
+    size_t most_runs;
+};
+
+static void job_changed(void *context, job_id id, bool dropped)
+{
+    struct watch *watch = context;
+    const struct job *job = dropped ? NULL : core_job(watch->core, id);
+    if (job)
+        watch->most_runs = MAX(watch->most_runs, job->runs.count);
+}
+
+static void load(struct loader *loader, struct record draft, struct entry entry)
+{
+    struct buf body = {0};
+    struct buf bytes = {0};
+    entry_encode(&body, &entry);
+    draft.kind = entry.kind;
+    draft.body = buf_slice(&body);
+    record_encode(&bytes, &draft);
+    assert_true(loader_take_record(loader, buf_slice(&bytes)));
+    buf_free(&bytes);
+    buf_free(&body);
+}
+
+/* The steward's stream has the grants, and the holder's the results. */
+static void load_stream(struct loader *loader, node_id author)
+{
+    for (uint32_t task = 1; task <= TASKS; task++) {
+        struct attempts attempts = {{{FIRST_TERM, STEWARD}, 1}, ranges_of_one(task)};
+        load(loader,
+             (struct record){{author, task}, JOB, author, .time_us = UINT64_C(2) * task + author},
+             author == STEWARD ? (struct entry){ENTRY_GRANT, .grant = {attempts, 1, HOLDER}}
+                               : (struct entry){ENTRY_RESULT, .result = {attempts, 1, "holder"}});
+    }
+}
+
+static void check_load(node_id first, node_id second)
+{
+    struct pool *pool = pool_create();
+    struct watch watch = {0};
+    struct core_config config = {.id = 3, .run = 1, .name = "loader", .lease_ms = DEFAULT_LEASE_MS};
+    watch.core = core_create(pool, &config, (struct host){&watch, .job_changed = job_changed},
+                             (struct instant){1000, 1000});
+    struct loader *loader = loader_create(watch.core, (struct archive_host){0});
+    struct entry submit = {ENTRY_SUBMIT, .submit = {STEWARD, {JOB.seq, JOB.seq}}};
+    struct job_spec *spec = &submit.submit.spec;
+    spec_init(spec);
+    spec->owner = alloc_string("ann");
+    vec_push(&spec->command, alloc_string("true"));
+    spec->lease_ms = DEFAULT_LEASE_MS;
+    spec->is_array = true;
+    spec->tasks = ranges_of(1, TASKS);
+    load(loader, (struct record){JOB, JOB, STEWARD, .time_us = 1}, submit);
+    entry_free(&submit);
+    load_stream(loader, first);
+    load_stream(loader, second);
+    assert_true(loader_finish(loader));
+    assert_int_equal(job_state(core_job(watch.core, JOB)), STATE_SUCCEEDED);
+    assert_in_range(watch.most_runs, 1, TASKS / 8);
+    loader_destroy(loader);
+    core_destroy(watch.core);
+    pool_destroy(pool);
+}
+
+TEST(a_large_array_loads_without_all_its_tasks_running_at_once)
+{
+    check_load(STEWARD, HOLDER);
+    check_load(HOLDER, STEWARD);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_large_array_loads_without_all_its_tasks_running_at_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
