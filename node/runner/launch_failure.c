@@ -56,7 +56,8 @@ static const char *missing_path(const struct plan *plan)
 static bool misses_file_in_scratch(const struct plan *plan)
 {
     const char *path = missing_path(plan);
-    return path && path[0] != '/' && !plan->launch->request->cwd[0];
+    const struct task_request *request = plan->launch->request;
+    return path && path[0] != '/' && (!request->cwd[0] || request->is_away);
 }
 
 static bool has_lost_its_directory(const struct plan *plan)

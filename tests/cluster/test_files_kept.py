@@ -115,3 +115,7 @@ def test_files_that_their_owner_has_closed_come_back(cluster, accounts):
 def test_what_is_missing_in_a_scratch_directory_is_named(apart, home):
     told = apart.shoal("run", "--output=r", "--", "true", cwd=home, status=1).stderr
     assert "the task did not write r" in told
+    write(home / "s.sh", "#!/bin/sh\ntouch r\n", 0o755)
+    job = apart.submit("--output=r", "--", "./s.sh", cwd=home)
+    apart.wait(job, status=1)
+    assert "--input" in only_task(apart, job)["detail"]
