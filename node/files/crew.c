@@ -134,6 +134,14 @@ static int64_t silence_of(const struct lane *lane)
     return clock_now_ms() - latest_ms;
 }
 
+size_t crew_load(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->mutex);
+    size_t load = crew->admitted;
+    pthread_mutex_unlock(&crew->mutex);
+    return load;
+}
+
 int64_t crew_silence_ms(struct crew *crew, const char *path)
 {
     pthread_mutex_lock(&crew->mutex);

@@ -32,6 +32,8 @@ void crew_give_at(struct crew *crew, const char *path, struct chore *chore,
                   void (*work)(void *context), void *context);
 /* For work in the agent's own folders. */
 void crew_give(struct crew *crew, struct chore *chore, void (*work)(void *context), void *context);
+/* How many chores have a thread, or are about to get one. */
+size_t crew_load(struct crew *crew);
 /* For how long no chore in hand under the path has made progress; 0 if there is none. */
 int64_t crew_silence_ms(struct crew *crew, const char *path);
 /* The paths that have been silent for so long. The caller frees them. */

@@ -113,6 +113,12 @@ static void locate(struct files *files, struct stage *stage)
     const struct job_spec *spec = &stage->spec;
     if (dispatch_needs_workdir(spec)) {
         stage->workdir = workdir_of(files, spec, stage->assignment.id.job, stage->author);
+        if (stage->workdir.blocker) {
+            struct error why;
+            files_describe_hang(files, stage->workdir.blocker, &why);
+            error_prefix(&why, "too many of its owner's directories hang");
+            end_unstarted(files, stage, HINDRANCE_HUNG, why.text);
+        }
         if (stage->workdir.kind == WORKDIR_UNKNOWN)
             return;
     }

@@ -16,6 +16,7 @@ enum {
     LOOK_AGAIN_MS = 2000, /* at one that is not shared, since it may be mounted any moment */
     GUESS_MS = 60000,     /* then the submit machine is asked again */
     UNUSED_MS = 60000,
+    MAX_HUNG_LOOKS = 128, /* of one user, since each keeps a thread */
 };
 
 enum workdir_phase {
@@ -216,6 +217,21 @@ static struct workdir *find_workdir(struct files *files, const struct job_spec *
     return workdir;
 }
 
+/* One of the user's directories that hang, if there are too many of those. */
+static const char *find_blocker(const struct files *files, const char *user)
+{
+    size_t hung = 0;
+    if (crew_load(files->packers) < MAX_HUNG_LOOKS)
+        return NULL;
+    map_each (entry, &files->workdirs) {
+        const struct workdir *other = entry->value;
+        if (other->chore.busy && files->now_ms - other->looked_ms >= STALLED_MS &&
+            strcmp(other->user, user) == 0 && ++hung == MAX_HUNG_LOOKS)
+            return other->path;
+    }
+    return NULL;
+}
+
 struct workdir_view workdir_of(struct files *files, const struct job_spec *spec, job_id job,
                                node_id author)
 {
@@ -223,6 +239,9 @@ struct workdir_view workdir_of(struct files *files, const struct job_spec *spec,
     workdir->used_ms = files->now_ms;
     if (workdir->phase == WORKDIR_IDLE && files->now_ms >= workdir->until_ms) {
         workdir->view.kind = WORKDIR_UNKNOWN;
+        const char *blocker = find_blocker(files, workdir->user);
+        if (blocker)
+            return (struct workdir_view){.blocker = blocker};
         workdir->job = job;
         workdir->looked_ms = files->now_ms;
         workdir->may_ask = is_worth_asking(spec) && files_is_up(files, author);

@@ -16,6 +16,7 @@ struct workdir_view {
     struct key key;
     enum workdir_kind kind;
     struct directory_id id;
+    const char *blocker; /* if it cannot even be looked at: another path, which hangs */
 };
 
 /* Of a job with a `cwd`. Ask again at each step while it is unknown. */
