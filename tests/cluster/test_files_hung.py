@@ -1,5 +1,8 @@
 """A file server that hangs under a submit directory holds up only the tasks that use it."""
 
+import json
+import os
+
 from harness import wait_until
 from harness.checks import holds_for, only_task
 from harness.files import hiding, make_home, packs, sh, tree
@@ -75,3 +78,26 @@ def test_a_cancel_during_the_delivery_loses_nothing_that_the_task_left(cluster):
     wait_until(lambda: worker.json("status")["tasks_here"] == 0, "the task is over")
     mount.end()
     wait_until(lambda: tree(home) == {"result": "42\n"}, "its file is back")
+
+
+def test_many_directories_that_hang_take_only_so_many_threads(cluster):
+    home = make_home(cluster)
+    namespace = Namespace(cluster, "mount")
+    front = cluster.add("front", cpus=0)
+    worker = cluster.add("worker", cpus=260, prefix=namespace.prefix)
+    mount = HungMount(cluster, namespace, home)
+
+    def submit(numbers):
+        for number in numbers:
+            (home / str(number)).mkdir()
+        jobs = [{"cwd": str(home / str(number)), "if_needed": True, "command": ["true"]}
+                for number in numbers]
+        return front.shoal("submit", "-f", "-", input=json.dumps(jobs)).stdout.split()
+    first = submit(range(130))
+    for job in first:
+        await_told(front, "does not answer", "why", job)
+    later = submit(range(130, 260))
+    await_told(front, "too many of its owner's directories hang", "why", later[-1])
+    assert len(os.listdir(f"/proc/{worker.pid}/task")) < 160
+    mount.end()
+    front.wait(*first, *later)
