@@ -87,7 +87,7 @@ static enum gathered write_entry(struct gathering *gathering, const char *from, 
                                  const struct stat *status, bool is_named, struct error *error)
 {
     bool is_file = S_ISREG(status->st_mode);
-    struct pack_entry entry = {is_file ? PACK_FILE : PACK_FOLDER, to, status->st_mode & ACCESSPERMS,
+    struct pack_entry entry = {is_file ? PACK_FILE : PACK_FOLDER, status->st_mode & ACCESSPERMS, to,
                                is_file ? (uint64_t)status->st_size : 0};
     struct find find = {from, status, is_named, &entry};
     enum choice choice =
@@ -116,8 +116,8 @@ static enum gathered write_link(struct gathering *gathering, const char *from, c
     file_close_keeping_errno(fd);
     if (!is_read)
         return cannot_read(GATHER_FAILED, from, reach_failure(errno), error);
-    return pack_write(gathering->writer, &(struct pack_entry){PACK_LINK, to, .target = target}, -1,
-                      error)
+    return pack_write(gathering->writer,
+                      &(struct pack_entry){PACK_LINK, .path = to, .target = target}, -1, error)
                ? GATHERED
                : GATHER_FAILED;
 }

@@ -76,7 +76,7 @@ bool pack_write(struct pack_writer *writer, const struct pack_entry *entry, int 
 
 bool pack_write_end(struct pack_writer *writer, const char *label, struct error *error)
 {
-    write_header(&writer->pending, &(struct pack_entry){PACK_END, label});
+    write_header(&writer->pending, &(struct pack_entry){PACK_END, .path = label});
     return flush(writer, error);
 }
 
@@ -86,7 +86,7 @@ bool pack_write_single(struct pack_writer *writer, const char *name, struct slic
     if (contents.size > MAX_SINGLE_BYTES)
         return error_input(error, "the %s is larger than the limit of %d MiB", name,
                            MAX_SINGLE_BYTES >> 20);
-    write_header(&writer->pending, &(struct pack_entry){PACK_FILE, name, 0600, contents.size});
+    write_header(&writer->pending, &(struct pack_entry){PACK_FILE, 0600, name, contents.size});
     buf_append(&writer->pending, contents.data, contents.size);
     return pack_write_end(writer, "", error);
 }

@@ -28,8 +28,8 @@ enum pack_kind {
 
 struct pack_entry {
     enum pack_kind kind;
-    const char *path; /* plain; at the end, any label */
     uint32_t mode;    /* the nine bits of permission */
+    const char *path; /* plain; at the end, any label */
     uint64_t size;
     const char *target; /* of a link */
 };

@@ -101,8 +101,8 @@ static void seed(struct buf *inputs)
 {
     static const char *const seeds[] = {
         "os=linux,mac",
-        "gpu_driver >= 535.104.05 && os_version in [8.10, "
-        "\"9\"]\ngpu_driver=550.54\nos_version=8.1",
+        "gpu_driver >= 535.104.05\ngpu_driver=550.54",
+        "os_version in [8.10, \"9\"]\nos_version=8.1",
         "cuda >= 12.1 && (ram > 8G || !fast)\ncuda=12.10\nram=16G\nfast=true",
         "member(80, ports) ? size(name) : -1\nports=[80, 443, \"a b\"]\nname=\"x\\ty\"",
         "regexp(\"^l(i|a)+n\", os, \"i\") && job.priority < 5 && load <= cpus / 2.0",

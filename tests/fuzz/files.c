@@ -115,10 +115,10 @@ static bool append(void *out, struct slice bytes, struct error *error)
 static void seed_pack(struct buf *inputs)
 {
     static const struct pack_entry entries[] = {
-        {PACK_FOLDER, "a", 0755},
-        {PACK_FILE, "a/b.c", 0644, 5},
-        {PACK_FILE, "..d", 0700},
-        {PACK_LINK, "a/l", .target = "../../b"},
+        {PACK_FOLDER, 0755, "a"},
+        {PACK_FILE, 0644, "a/b.c", 5},
+        {PACK_FILE, 0700, "..d"},
+        {PACK_LINK, .path = "a/l", .target = "../../b"},
     };
     struct buf pack = {0};
     struct pack_writer writer = {append, &pack};

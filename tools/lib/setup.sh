@@ -44,6 +44,7 @@ test   file                             has_program file
 test   man-db                           has_program man
 test   zsh                              has_program zsh
 test   sudo                             has_program sudo
+test   git                              has_program git
 lint   libcmocka-dev                    has_library cmocka
 lint   binutils                         has_program nm
 lint   clang-format                     has_program clang-format
@@ -66,6 +67,7 @@ trees  e2fsprogs                        has_program mkfs.ext4
 trees  user-mode-linux                  has_program linux.uml
 bench  python3                          has_module statistics
 bench  procps                           has_program pgrep
+bench  git                              has_program git
 '
 
 die() {

@@ -20,9 +20,10 @@ def _build():
     archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], stdout=subprocess.PIPE,
                              check=True).stdout
     subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-    subprocess.run(["cmake", "-S", source, "-B", source / "build", "-G", "Ninja",
+    subprocess.run(["cmake", "-S", source, "-B", source / "build",
                     "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_FLAGS=-O0"], check=True)
-    subprocess.run(["cmake", "--build", source / "build", "--target", "shoal"], check=True)
+    subprocess.run(["cmake", "--build", source / "build", "--parallel", "2", "--target", "shoal"],
+                   check=True)
     (source / "build/shoal").rename(FOLDER / "shoal")
     shutil.rmtree(source)
 
