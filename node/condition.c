@@ -63,6 +63,7 @@ static void review_need(struct agent *agent)
     if (is_needed != condition->is_needed)
         agent_note_stale_offer(agent);
     condition->is_needed = is_needed;
+    disk_gauge_set_alert(condition->gauge, is_needed); /* somebody waits to switch it off */
 }
 
 void condition_review_drain(struct agent *agent)

@@ -104,7 +104,7 @@ static void on_wake(uv_async_t *wake)
         files->retrievals.count)
         uv_timer_start(&files->timer, on_timer, BUSY_TICK_MS, 0);
     else if (files->shelf.packs.count || files->debts.count || files->captures.count ||
-             files->stages.count || files->workdirs.count || files->tallies.count)
+             files->stages.count || files->tallies.count)
         uv_timer_start(&files->timer, on_timer, IDLE_TICK_MS, 0);
 }
 

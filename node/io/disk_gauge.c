@@ -10,6 +10,8 @@
 
 enum {
     LOOK_MS = 1000,
+    CALM_LOOK_MS = 5000, /* while there is ample room, since a look costs an idle agent much */
+    AMPLE_MIB = 4096,
     SOONEST_LOOK_MS = 100,
     FIRST_ANSWER_MS = 200,
     ANSWER_MS = 5,     /* from a look to the first try to take its answer */
@@ -37,6 +39,7 @@ struct disk_gauge {
     uv_timer_t timer;
     struct disk_listener listener;
     struct disk disks[DISK_COUNT];
+    bool is_alert;
     bool has_just_asked;
     uint64_t asked_ms;
     struct buf fault;
@@ -93,6 +96,14 @@ static void ask_all(struct disk_gauge *gauge)
     gauge->asked_ms = uv_now(gauge->timer.loop);
 }
 
+static uint64_t pause_ms(const struct disk_gauge *gauge)
+{
+    for (const struct disk *disk = gauge->disks; disk < gauge->disks + DISK_COUNT; disk++)
+        if (disk->look_fd >= 0 || trouble_of(disk) || disk->space.spare_bytes >> 20 < AMPLE_MIB)
+            return LOOK_MS;
+    return gauge->is_alert ? LOOK_MS : CALM_LOOK_MS;
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     struct disk_gauge *gauge = timer->data;
@@ -100,7 +111,7 @@ static void on_timer(uv_timer_t *timer)
     gauge->has_just_asked = !gauge->has_just_asked;
     if (gauge->has_just_asked)
         ask_all(gauge);
-    uv_timer_start(timer, on_timer, gauge->has_just_asked ? ANSWER_MS : LOOK_MS, 0);
+    uv_timer_start(timer, on_timer, gauge->has_just_asked ? ANSWER_MS : pause_ms(gauge), 0);
     if (!gauge->has_just_asked)
         gauge->listener.looked(gauge->listener.context);
 }
@@ -137,6 +148,13 @@ void disk_gauge_look_soon(struct disk_gauge *gauge)
         return;
     uint64_t rested_ms = uv_now(gauge->timer.loop) - gauge->asked_ms;
     uv_timer_start(&gauge->timer, on_timer, SOONEST_LOOK_MS - MIN(rested_ms, SOONEST_LOOK_MS), 0);
+}
+
+void disk_gauge_set_alert(struct disk_gauge *gauge, bool is_alert)
+{
+    if (is_alert && !gauge->is_alert)
+        disk_gauge_look_soon(gauge);
+    gauge->is_alert = is_alert;
 }
 
 const char *disk_gauge_fault(const struct disk_gauge *gauge)

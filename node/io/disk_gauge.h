@@ -8,7 +8,7 @@
 
 struct disk_listener {
     void *context;
-    /* After each look, about once a second. */
+    /* After each look: every second, or every five while both disks have ample room. */
     void (*looked)(void *context);
 };
 
@@ -21,6 +21,8 @@ struct disk_gauge *disk_gauge_create(uv_loop_t *loop, const char *data_dir,
 void disk_gauge_destroy(struct disk_gauge *gauge);
 /* For when a task has met a fault. */
 void disk_gauge_look_soon(struct disk_gauge *gauge);
+/* While it is alert, it looks every second whatever the room. */
+void disk_gauge_set_alert(struct disk_gauge *gauge, bool is_alert);
 
 /* Why tasks cannot run here, or NULL. The text stays the same for as long as the fault does. */
 const char *disk_gauge_fault(const struct disk_gauge *gauge);
