@@ -19,13 +19,13 @@ struct draft {
     const char *folder;
     const atomic_bool *cancelled;
     char *path; /* NULL once committed */
-    int fd;
     uint64_t number;
     uint64_t size;
     uint64_t written_back;
+    uint64_t held_bytes;
+    int fd;
     bool lacks_room;
     bool keeps_to_share;
-    uint64_t held_bytes;
 };
 
 uint64_t pack_owner(const char *user)
