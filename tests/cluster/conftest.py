@@ -3,6 +3,7 @@ import os
 import pytest
 
 from harness import Accounts, Cluster
+from harness.files import hiding, make_home
 from harness.namespaces import Network
 from harness.stalls import Stalls
 from harness.workload import Workload
@@ -49,6 +50,20 @@ def front(cluster):
     """A machine that only submits. Its tasks run on `worker`, which has one cpu."""
     front = cluster.add("front", cpus=0)
     cluster.add("worker")
+    return front
+
+
+@pytest.fixture
+def home(cluster):
+    """A submit directory that can be hidden from a worker."""
+    return make_home(cluster)
+
+
+@pytest.fixture
+def apart(cluster, home):
+    """A submit machine whose worker, of four cpus, lacks that directory."""
+    front = cluster.add("front", cpus=0)
+    cluster.add("worker", cpus=4, prefix=hiding(home.parent))
     return front
 
 

@@ -6,17 +6,12 @@ import os
 import pytest
 
 from harness import needs_root, wait_until
-from harness.files import hiding, make_home, packs, tree, write
+from harness.files import hiding, packs, tree, write
 from harness.rest import Rest
 
 pytestmark = needs_root
 
 LEAVE_A_FILE = "echo $SHOAL_TASK_INDEX >r$SHOAL_TASK_INDEX"
-
-
-@pytest.fixture
-def home(cluster):
-    return make_home(cluster)
 
 
 @pytest.fixture

@@ -3,20 +3,13 @@
 import os
 import signal
 
-import pytest
-
 from harness import needs_root, wait_until
 from harness.checks import holds_for, only_task
-from harness.files import hiding, make_home, sh, tree
+from harness.files import hiding, sh, tree
 from harness.hung import needs_fuse
 from harness.namespaces import Namespace
 
 pytestmark = needs_root
-
-
-@pytest.fixture
-def home(cluster):
-    return make_home(cluster)
 
 
 def test_a_fetch_at_home_appends_no_stream_twice(solo, home):

@@ -7,21 +7,9 @@ import pytest
 
 from harness import needs_root
 from harness.checks import only_task
-from harness.files import hiding, make_home, sh, tree, write
+from harness.files import sh, tree, write
 
 pytestmark = needs_root
-
-
-@pytest.fixture
-def home(cluster):
-    return make_home(cluster)
-
-
-@pytest.fixture
-def apart(cluster, home):
-    front = cluster.add("front", cpus=0)
-    cluster.add("worker", cpus=4, prefix=hiding(home.parent))
-    return front
 
 
 def test_different_outputs_under_one_name_fail_the_task_and_stay(apart, home):

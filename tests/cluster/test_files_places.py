@@ -8,7 +8,7 @@ import pytest
 
 from harness import needs_root, wait_until
 from harness.checks import only_task
-from harness.files import hiding, leftovers, make_home, sh, tree, write
+from harness.files import leftovers, make_home, sh, tree, write
 from harness.hung import needs_fuse
 from harness.namespaces import Namespace
 
@@ -69,19 +69,6 @@ def test_results_are_the_same_whatever_the_worker_has_of_the_directory(cluster, 
     front.shoal("run", "--scratch", "--", "touch", "junk", cwd=home)
     assert tree(home) == expected | {"f05.png": ""}
     wait_until(lambda: not leftovers(cluster), "nothing is left of the scratch directories")
-
-
-@pytest.fixture
-def home(cluster):
-    return make_home(cluster)
-
-
-@pytest.fixture
-def apart(cluster, home):
-    """A submit machine whose worker lacks the submit directory."""
-    front = cluster.add("front", cpus=0)
-    cluster.add("worker", cpus=2, prefix=hiding(home.parent))
-    return front
 
 
 def test_what_a_task_leaves_lands_as_on_a_shared_folder(apart, home):
@@ -147,7 +134,7 @@ def test_files_come_back_after_a_cancel_and_a_crash_of_the_agent(cluster, apart,
 
 def test_appended_output_outlives_a_preemption(apart, home, witness):
     gate = witness.gate()
-    job = apart.submit("--preemptible", "--cpus=2", "--append", "--stdout=log.%j", "--",
+    job = apart.submit("--preemptible", "--cpus=4", "--append", "--stdout=log.%j", "--",
                        *sh('echo attempt $SHOAL_ATTEMPT; exec "$@"'), "",
                        *witness.command("low", gate), cwd=home)
     witness.await_starts("low")
