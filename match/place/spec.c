@@ -366,3 +366,12 @@ uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task)
     }
     return last;
 }
+
+struct ranges spec_chunk_indexes(const struct job_spec *spec, uint32_t task)
+{
+    uint32_t last = spec_chunk_last(spec, task);
+    struct ranges indexes = ranges_of(task, last);
+    if (last != task)
+        ranges_intersect(&indexes, &spec->indexes);
+    return indexes;
+}

@@ -135,6 +135,8 @@ static inline bool spec_has_packs(const struct job_spec *spec)
 struct resources spec_demand(const struct job_spec *spec);
 /* The last index of the task's chunk; without chunks, the task's own. */
 uint32_t spec_chunk_last(const struct job_spec *spec, uint32_t task);
+/* The indexes that the task stands for. The caller frees them. */
+struct ranges spec_chunk_indexes(const struct job_spec *spec, uint32_t task);
 /* With a chunk, moves the array from `tasks` to `indexes`, and derives the tasks. It does nothing
  * the second time. */
 bool spec_cut_chunks(struct job_spec *spec, struct error *error);

@@ -129,9 +129,7 @@ static bool gather_indexes(struct collection *collection, const struct route *ro
     const struct job_spec *spec = &collection->stage->spec;
     uint32_t task = collection->stage->assignment.id.task;
     struct ranges indexes =
-        ranges_of(task, redirect_has_index(route->from) ? spec_chunk_last(spec, task) : task);
-    if (ranges_size(&indexes) > 1)
-        ranges_intersect(&indexes, &spec->indexes);
+        redirect_has_index(route->from) ? spec_chunk_indexes(spec, task) : ranges_of_one(task);
     bool ok = true;
     for (struct ranges_walk walk = {&indexes}; ok && ranges_step(&walk);)
         ok = gather_route(collection, route, walk.number, error);

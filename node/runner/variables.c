@@ -37,11 +37,9 @@ static void add_gpus(string_vec *env, const char *devices)
     environment_add(env, "CUDA_DEVICE_ORDER", order ? order : "PCI_BUS_ID");
 }
 
-static void add_chunk_indexes(string_vec *env, const struct job_spec *spec, struct range chunk)
+static void add_chunk_indexes(string_vec *env, const struct job_spec *spec, uint32_t task)
 {
-    struct ranges indexes = ranges_of(chunk.first, chunk.last);
-    if (chunk.first != chunk.last)
-        ranges_intersect(&indexes, &spec->indexes);
+    struct ranges indexes = spec_chunk_indexes(spec, task);
     if (ranges_size(&indexes) <= MAX_LISTED_INDEXES) {
         struct buf list = {0};
         for (struct ranges_walk walk = {&indexes}; ranges_step(&walk);)
@@ -57,7 +55,7 @@ static void add_chunk(string_vec *env, const struct job_spec *spec, uint32_t tas
     struct range chunk = {task, spec_chunk_last(spec, task)};
     add_number(env, "SHOAL_CHUNK_FIRST", chunk.first);
     add_number(env, "SHOAL_CHUNK_LAST", chunk.last);
-    add_chunk_indexes(env, spec, chunk);
+    add_chunk_indexes(env, spec, task);
 }
 
 static void add_slurm_array(string_vec *env, const struct ranges *tasks,
