@@ -148,7 +148,6 @@ static bool start(struct agent *agent, struct process_state *process, struct err
     process_block_signals(true);
     agent->advert = advert_create(&agent->loop, agent->config, agent->settings->detected,
                                   (struct advert_listener){agent, agent_note_stale_offer});
-    condition_open(agent);
     watch_signals(agent);
     struct port port;
     if (!open_port(process, &port, error))
@@ -158,8 +157,10 @@ static bool start(struct agent *agent, struct process_state *process, struct err
     agent->transport = transport_create(&agent->loop, &port, &agent->settings->keys,
                                         agent_transport_listener(agent));
     agent->pool = pool_create();
-    if (!agent_create_background(agent, error) || !agent_recover(agent, error) ||
-        !agent_start_core(agent, error))
+    if (!agent_create_background(agent, error))
+        return false;
+    condition_open(agent);
+    if (!agent_recover(agent, error) || !agent_start_core(agent, error))
         return false;
     if (process->leaving)
         ask_to_leave(agent);

@@ -99,7 +99,7 @@ void condition_review(void *context)
 void condition_open(struct agent *agent)
 {
     struct condition *condition = &agent->condition;
-    condition->gauge = disk_gauge_create(&agent->loop, agent->dir->path,
+    condition->gauge = disk_gauge_create(&agent->loop, agent->background, agent->dir->path,
                                          (struct disk_listener){agent, condition_review});
     condition->saved_mib = read_saved_mib(agent);
     condition->disk.offered_mib = MAX(condition->saved_mib, free_scratch_mib(condition));

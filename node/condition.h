@@ -3,8 +3,8 @@
 #pragma once
 
 #include "gossip/base/buf.h"
+#include "node/background/disk_gauge.h"
 #include "node/disk_offer.h"
-#include "node/io/disk_gauge.h"
 
 struct agent;
 

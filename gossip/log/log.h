@@ -21,12 +21,9 @@ struct log_listener {
     /* A record of this node's is on disk, and may now be acted on. */
     void (*durable)(void *context, const struct record *record);
     void (*retired)(void *context, uint64_t stream, const struct ranges *subjects);
-    /* An anti-entropy exchange has ended: this node has every record that the peer had at
-     * `began_ms`. */
-    void (*synced)(void *context, node_id peer, int64_t began_ms);
-    /* The same for the records that the peer could serve. This is also called for a peer whose
-     * disk is full, and which so has records that it cannot serve. */
-    void (*fetched)(void *context, node_id peer, int64_t began_ms);
+    /* An anti-entropy exchange has ended: this node has every record that the peer had stored at
+     * `began_ms`. `has_all` is false if the peer had more, which its full disk could not take. */
+    void (*synced)(void *context, node_id peer, int64_t began_ms, bool has_all);
     /* Reports the outcome of a log_keep(). It is called only from log_step(). */
     void (*kept)(void *context, uint64_t token, enum keep_outcome outcome);
     /* A peer that has just started is about to fetch a long history. This adds the few records that

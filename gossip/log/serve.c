@@ -22,6 +22,23 @@ static void remove_request(struct log *log, size_t index)
     vec_remove(&log->incoming, index);
 }
 
+static size_t count_requests(const struct log *log, uint32_t type)
+{
+    size_t count = 0;
+    vec_each (request, &log->incoming)
+        count += request->type == type;
+    return count;
+}
+
+static struct incoming_request *find_request(const struct log *log, uint32_t type, node_id from,
+                                             uint64_t nonce)
+{
+    vec_each (request, &log->incoming)
+        if (request->type == type && request->peer.id == from && request->nonce == nonce)
+            return request;
+    return NULL;
+}
+
 /* Reads a request's nonce and record ids, and queues the request. Returns NULL if it is malformed
  * or too many are queued. Sets `*is_repeat` if it was queued already. */
 static struct incoming_request *accept_request(struct log *log, struct message *message,
@@ -29,16 +46,9 @@ static struct incoming_request *accept_request(struct log *log, struct message *
 {
     uint64_t nonce = read_u64(&message->body);
     id_set records = read_id_set(&message->body);
-    struct incoming_request *found = NULL;
-    size_t count = 0;
-    vec_each (request, &log->incoming) {
-        count += request->type == message->type;
-        if (request->type == message->type && request->peer.id == message->from &&
-            request->nonce == nonce)
-            found = request;
-    }
+    struct incoming_request *found = find_request(log, message->type, message->from, nonce);
     *is_repeat = found != NULL;
-    if (found || message->body.failed || count >= most) {
+    if (found || message->body.failed || count_requests(log, message->type) >= most) {
         id_set_free(&records);
         return found;
     }
@@ -134,16 +144,10 @@ void serve_receive_fetch(struct log *log, struct message *message)
 
 void serve_wanted(struct log *log, struct peer peer, const id_set *records)
 {
-    size_t count = 0;
-    vec_each (request, &log->incoming) {
-        if (request->type == MESSAGE_WANT && request->peer.id == peer.id) {
-            if (!request->read_token)
-                id_set_add_all(&request->records, records);
-            return;
-        }
-        count += request->type == MESSAGE_WANT;
-    }
-    if (count >= MAX_FETCH_REQUESTS)
+    struct incoming_request *earlier = find_request(log, MESSAGE_WANT, peer.id, 0);
+    if (earlier && !earlier->read_token)
+        id_set_add_all(&earlier->records, records);
+    if (earlier || count_requests(log, MESSAGE_WANT) >= MAX_FETCH_REQUESTS)
         return;
     link_reach(log->link, "log: wanted records are read from the disk");
     /* A record stays in memory until it is written, so these need no barrier. */

@@ -109,26 +109,28 @@ static void send_new_request(struct log *log)
     send_request(log);
 }
 
-static void finish(struct log *log, bool succeeded)
+static void end_exchange(struct sync *sync)
 {
-    node_id peer = log->sync.peer.id;
-    log->sync.peer.id = 0;
-    log->sync.fetching = log->sync.is_history = log->sync.in_any_order = false;
-    log->sync.has_succeeded |= succeeded;
-    id_set_free(&log->sync.missing);
-    id_set_free(&log->sync.urgent);
-    if (succeeded)
-        log->listener.synced(log->listener.context, peer, log->sync.began_ms);
-    else
-        link_reach(log->link, "log: exchange abandoned");
+    sync->peer.id = 0;
+    sync->fetching = sync->is_history = sync->in_any_order = false;
+    id_set_free(&sync->missing);
+    id_set_free(&sync->urgent);
+}
+
+static void abandon(struct log *log)
+{
+    link_reach(log->link, "log: exchange abandoned");
+    end_exchange(&log->sync);
 }
 
 /* The peer has nothing more to give. */
-static void finish_fetching(struct log *log)
+static void finish(struct log *log)
 {
+    node_id peer = log->sync.peer.id;
     bool has_all = log->sync.missing.count == 0;
-    log->listener.fetched(log->listener.context, log->sync.peer.id, log->sync.began_ms);
-    finish(log, has_all);
+    log->sync.has_succeeded |= has_all;
+    end_exchange(&log->sync);
+    log->listener.synced(log->listener.context, peer, log->sync.began_ms, has_all);
 }
 
 static void report_urgent(struct log *log)
@@ -153,7 +155,7 @@ static void fetch(struct log *log, const id_set *offered)
         id_set_free(&log->sync.urgent);
     report_urgent(log);
     if (missing.count == 0)
-        finish_fetching(log);
+        finish(log);
     else
         send_new_request(log);
 }
@@ -220,9 +222,9 @@ void sync_receive_fetched(struct log *log, struct message *message)
         if (id_set_size(&left) < id_set_size(&log->sync.missing) || give_up_order(log))
             fetch(log, &left);
         else if (commit_is_backed_up(log)) /* so the page was not taken in */
-            finish(log, false);
+            abandon(log);
         else
-            finish_fetching(log);
+            finish(log);
         id_set_free(&left);
     }
     id_set_free(&compacted);
@@ -265,7 +267,7 @@ int64_t sync_step(struct log *log)
         if (sync->tries < MAX_TRIES)
             send_request(log);
         else
-            finish(log, false);
+            abandon(log);
     }
     if (sync->routine_at_ms <= now_ms && peers > 0) {
         int64_t period_ms = routine_period_ms(log);

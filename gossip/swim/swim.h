@@ -8,10 +8,10 @@
 /* The callbacks may read the members, but must not call any other function of this module. */
 struct swim_listener {
     void *context;
-    /* A member appeared, or its state, identity, profile, load or `port_refused` changed. The
-     * member may be this node. `before` is its old entry, whose pointers are valid only during the
-     * call, and whose identity is NULL for a new member. A member that left is removed after an
-     * hour, without a call. */
+    /* A member appeared, or its state, identity, profile, load, `profile_stale` or `port_refused`
+     * changed. The member may be this node. `before` is its old entry, whose pointers are valid
+     * only during the call, and whose identity is NULL for a new member. A member that left is
+     * removed after an hour, without a call. */
     void (*changed)(void *context, const struct member *member, const struct member *before);
     /* Called exactly once for each swim_probe(). */
     void (*probed)(void *context, node_id id, uint64_t token, bool answered);

@@ -91,7 +91,7 @@ static bool differs_in_public(const struct member *a, const struct member *b)
 {
     return a->identity != b->identity || a->profile != b->profile || a->state != b->state ||
            a->load_centi != b->load_centi || a->port_refused != b->port_refused ||
-           a->is_replaced != b->is_replaced;
+           a->is_replaced != b->is_replaced || a->profile_stale != b->profile_stale;
 }
 
 void swim_table_store(struct swim *swim, struct member next)

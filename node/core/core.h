@@ -47,8 +47,8 @@ struct host {
     void (*note)(void *context, node_id from, struct slice note);
 };
 
-/* For a host that reports what happens. All are set, or none. Like the effects, these only take
- * note. */
+/* For a host that reports or checks what happens. Any may be NULL. Like the effects, these only
+ * take note. */
 struct core_observer {
     void *context;
     /* Each record once, just before it takes effect. */
@@ -56,6 +56,8 @@ struct core_observer {
     void (*job)(void *context, const struct job_change *change);
     /* As in struct swim_listener. */
     void (*member)(void *context, const struct member *member, const struct member *before);
+    /* Each message from this node to itself, which the host is not asked to send. */
+    void (*own_message)(void *context, struct message message);
 };
 
 enum {

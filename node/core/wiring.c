@@ -69,17 +69,12 @@ static void retired(void *context, uint64_t stream, const struct ranges *subject
     worker_review_tasks(core->worker);
 }
 
-static void log_synced(void *context, node_id member, int64_t began_ms)
+static void log_synced(void *context, node_id member, int64_t began_ms, bool has_all)
 {
     struct core *core = context;
-    peer_log_synced(core->peer, began_ms);
-    requests_log_synced(core->requests, member, began_ms);
-}
-
-static void fetched(void *context, node_id member, int64_t began_ms)
-{
-    struct core *core = context;
-    peer_log_fetched(core->peer, member, began_ms);
+    peer_log_synced(core->peer, member, began_ms, has_all);
+    if (has_all)
+        requests_log_synced(core->requests, member, began_ms);
 }
 
 static void kept(void *context, uint64_t token, enum keep_outcome outcome)
@@ -155,6 +150,8 @@ static void classes_expire(void *context)
 static void receive(void *context, struct message *message, node_id via)
 {
     struct core *core = context;
+    if (core->observer.own_message && message->from == core->link.self)
+        core->observer.own_message(core->observer.context, *message);
     switch (message->type) {
     case MESSAGE_CLAIM:
         steward_receive_claim(core->steward, message, via);
@@ -206,8 +203,8 @@ static void create_gossip(struct core *core, struct pool *pool, const struct cor
     buf_free(&offer);
     core->log = log_create(&core->link, core->swim, pool_records(pool),
                            (struct log_disk){core->host.context, core->host.write, core->host.read},
-                           (struct log_listener){core, deliver, durable, retired, log_synced,
-                                                 fetched, kept, name_urgent, has_urgent});
+                           (struct log_listener){core, deliver, durable, retired, log_synced, kept,
+                                                 name_urgent, has_urgent});
 }
 
 struct core *core_create(struct pool *pool, const struct core_config *config, struct host host,

@@ -36,11 +36,16 @@ SCENARIO(a_new_job_runs_only_on_upgraded_machines_and_why_names_the_others)
     within(LEASE, all_show(stuck, STATE_SUCCEEDED));
 }
 
+static void lose_profiles(void)
+{
+    sim_lose_messages(world(),
+                      TYPE_BIT(SWIM_PROFILES) | TYPE_BIT(SWIM_SYNC) | TYPE_BIT(SWIM_GREETING));
+}
+
 SCENARIO(a_steward_that_was_just_upgraded_is_asked_before_its_new_profile_has_come)
 {
     mixed(1, 2, 1);
-    sim_lose_messages(world(),
-                      TYPE_BIT(SWIM_PROFILES) | TYPE_BIT(SWIM_SYNC) | TYPE_BIT(SWIM_GREETING));
+    lose_profiles();
     install(1, 1);
     pass(SECOND);
     const struct member *steward = swim_find(core_members(sim_core(node(0))), sim_node_id(node(1)));
@@ -85,6 +90,21 @@ SCENARIO(a_steward_that_goes_back_to_an_older_version_is_taken_over)
     install(0, 0);
     settle();
     expect(steward_is(1, job, 1) && all_show(job, STATE_SUCCEEDED) && starts(job) == 2);
+}
+
+/* Its profile after the restart is the same as before, and so is no news in itself. */
+SCENARIO(an_older_steward_that_restarts_is_taken_over_once_its_profile_has_come)
+{
+    mixed(2, 4, 1);
+    struct sim_job *job = submit_under(0, .require = {ZONES(M(1))}, .duration_ms = 10 * LEASE);
+    install(0, 0);
+    pass(SECOND);
+    lose_profiles();
+    restart(0);
+    pass(3 * LEASE);
+    expect(steward_is(1, job, 0));
+    sim_lose_messages(world(), 0);
+    within(3 * LEASE, steward_is(1, job, 1));
 }
 
 SCENARIO(a_cap_is_seized_from_an_older_steward_and_never_exceeded)
@@ -139,6 +159,7 @@ int main(void)
         PLAY(heirs_and_droppers_are_upgraded_machines),
         PLAY(the_last_upgraded_agent_hands_over_only_what_the_others_understand),
         PLAY(a_steward_that_goes_back_to_an_older_version_is_taken_over),
+        PLAY(an_older_steward_that_restarts_is_taken_over_once_its_profile_has_come),
         PLAY(a_cap_is_seized_from_an_older_steward_and_never_exceeded),
         PLAY(no_older_agent_inherits_a_cap_that_new_jobs_are_under),
         PLAY(a_new_job_preempts_whichever_agent_plans_for_its_queue),

@@ -209,7 +209,7 @@ MUTANTS = [
         ("node/core/peer/role.c", "absence->fetched_ms >= due_ms", "true"),
     ], "a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over"),
     Mutant("no-room-for-peers", "A lone agent saves no list, and then cannot on a full disk.", [
-        ("node/core/peer/peer.c", "|= members <= 1", "|= members == 0"),
+        ("node/core/peer/saved_members.c", "|= !knows_a_peer(peer)", "|= false"),
     ], "a_lone_steward_remembers_the_heir_that_it_met_while_its_disk_was_full"),
     Mutant("hasty-recovery", "A steward that recovered syncs before its heir can know that.", [
         ("node/core/peer/catchup.c", "behind_since_ms += RECOVERY_NEWS_MS", "behind_since_ms += 0"),
@@ -245,8 +245,12 @@ MUTANTS = [
 
     # Policy.
     Mutant("stale-revision", "A steward's stale profile keeps workers from its jobs.", [
-        ("node/core/policy/eligibility.c", "member_profile_is_current(steward)", "true"),
+        ("node/core/peer/role.c", "offer_of(member) && member_profile_is_current(member)",
+         "offer_of(member)"),
     ], "a_steward_that_was_just_upgraded_is_asked_before_its_new_profile_has_come"),
+    Mutant("unnoticed-profile", "A stale profile that turns out to be the same is no news.", [
+        ("gossip/swim/table.c", "a->profile_stale != b->profile_stale", "false"),
+    ], "an_older_steward_that_restarts_is_taken_over_once_its_profile_has_come"),
     Mutant("stale-priority", "A job keeps its place in order when its priority is changed.", [
         ("node/core/ledger/ledger.c", "job_priority(job),", "job->spec->priority,"),
     ]),

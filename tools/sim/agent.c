@@ -81,7 +81,8 @@ static void create_core(struct sim_node *node, bool has_seeds)
     vec_each (run, &node->journal)
         core_load_task(node->core, &(*run)->assignment);
     core_start(node->core, machine_time(node));
-    core_observe(node->core, (struct core_observer){node, .member = outages_note_member});
+    core_observe(node->core, (struct core_observer){node, .member = outages_note_member,
+                                                    .own_message = order_note_message});
     buf_free(&profile);
     buf_free(&peers);
 }

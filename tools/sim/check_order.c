@@ -5,6 +5,7 @@
  * claim until the grant. It must also need no more than the granted one, so that it surely fitted.
  * Such a pair is judged a little later, when the claims that were then open have been answered. */
 #include "node/core/ledger/caps.h"
+#include "node/core/peer/protocol.h"
 #include "tools/sim/checker.h"
 
 enum {
@@ -27,15 +28,16 @@ struct sighting {
     uint32_t counted; /* its tasks that run or have a permit */
     int32_t priority;
     struct term term;
+    struct key class;
 };
 
-/* A claim that went over the network. One to the agent's own steward cannot be seen. */
 struct sent_claim {
     job_id job;
     uint64_t nonce;
     node_id steward;
     struct period sent; /* first and last */
     int64_t started_us; /* its first task; NEVER for none */
+    int64_t capped_us;  /* when its steward last answered that a shared cap is full */
 };
 
 struct refusals {
@@ -47,8 +49,7 @@ struct suspicion {
     const struct sim_job *taken;
     const struct sim_job *passed;
     const struct sim_life *steward; /* of the passed job */
-    struct period claimed;
-    size_t grants; /* of the passed job, at the time */
+    int64_t claimed_us;
     int64_t due_us;
 };
 
@@ -105,7 +106,8 @@ void order_note_job(const struct sim_node *node, const struct sim_job *job, cons
                            job_pending_count(state),
                            queued.running + queued.reserved,
                            job_priority(state),
-                           state->term};
+                           state->term,
+                           state->class->key};
     if (old->is_known && new.pending <= old->pending &&new.priority == old->priority &&
         term_compare(new.term, old->term) == 0)
         new.steady_us = old->steady_us;
@@ -124,12 +126,8 @@ static struct sent_claim *find_claim(const struct order_watch *watch, uint64_t n
 }
 
 /* A claim begins with its job and its nonce. */
-void order_note_claim(const struct sim_node *sender, struct message message)
+static void note_claim(struct order_watch *watch, struct message message, int64_t now_us)
 {
-    struct order_watch *watch = sender->order;
-    if (!watch)
-        return;
-    int64_t now_us = sender->sim->now_us;
     job_id job = read_record_id(&message.body);
     uint64_t nonce = read_u64(&message.body);
     struct sent_claim *claim = find_claim(watch, nonce);
@@ -140,7 +138,27 @@ void order_note_claim(const struct sim_node *sender, struct message message)
     while (watch->suspicions.count == 0 && watch->claims.count > 0 &&
            now_us - watch->claims.items[0].sent.until_us > CLAIM_KEPT_US)
         vec_remove(&watch->claims, 0);
-    vec_push(&watch->claims, (struct sent_claim){job, nonce, message.to, {now_us, now_us}, NEVER});
+    vec_push(&watch->claims,
+             (struct sent_claim){job, nonce, message.to, {now_us, now_us}, NEVER, LONG_AGO});
+}
+
+static void note_answer(const struct sim *sim, struct message message)
+{
+    struct answer answer = {0};
+    schema_read(&message.body, ANSWER_SCHEMA, &answer);
+    const struct order_watch *watch = world_life(sim, message.to)->node->order;
+    struct sent_claim *claim = watch ? find_claim(watch, answer.nonce) : NULL;
+    if (claim && answer.kind == ANSWER_CAPPED)
+        claim->capped_us = sim->now_us;
+}
+
+void order_note_message(void *sender, struct message message)
+{
+    const struct sim_node *node = sender;
+    if (node->order && message.type == MESSAGE_CLAIM)
+        note_claim(node->order, message, node->sim->now_us);
+    else if (node->order && message.type == MESSAGE_ANSWER)
+        note_answer(node->sim, message);
 }
 
 void order_note_start(const struct sim_run *run)
@@ -298,14 +316,14 @@ static bool lacks_steward(const struct sim_node *node, const struct suspicion *p
     if (!member || member->state != MEMBER_ALIVE || pair->steward->disk_was_full)
         return true;
     return pair->steward != node->life &&
-           machine_world_time_us(node, member_changed_at_ms(member)) >= pair->claimed.from_us;
+           machine_world_time_us(node, member_changed_at_ms(member)) >= pair->claimed_us;
 }
 
 /* After a restart, an agent leaves older jobs alone until one of its former peers has answered. */
 static bool awaited_former_peers(const struct sim_node *node, const struct suspicion *pair)
 {
     const struct job_view *view = ledger_view(core_ledger(node->core), pair->passed->id);
-    return node->order->awaited_us >= pair->claimed.from_us && view && view->is_old;
+    return node->order->awaited_us >= pair->claimed_us && view && view->is_old;
 }
 
 /* A job waits for the settings that its submitter had seen. */
@@ -326,11 +344,11 @@ static bool is_left_to_invited_machines(const struct sim_node *node, const struc
     const struct sighting *passed = sighting_of(node, pair->passed);
     int64_t news_us = MAX(passed->steady_us, node->order->got_setting_us);
     int64_t wait_us = pair->passed->plan.prefer_wait_ms * 1000;
-    if (passed->known_us + wait_us <= pair->claimed.until_us + MEMBER_CLOCK_US)
+    if (passed->known_us + wait_us <= pair->claimed_us + MEMBER_CLOCK_US)
         news_us = MAX(news_us, passed->steady_us + wait_us);
     if (needs_permits(node, pair->passed))
         news_us = MAX(news_us, node->order->cap_freed_us);
-    return pair->claimed.from_us - news_us < INVITATIONS_US;
+    return pair->claimed_us - news_us < INVITATIONS_US;
 }
 
 static bool has_failed_on(const struct sim_job *job, const struct sim_life *machine)
@@ -368,9 +386,9 @@ static bool was_asked_of_a_former_steward(const struct sim_node *node, const str
 {
     vec_each (claim, &node->order->claims)
         if (record_id_equal(claim->job, pair->passed->id) && claim->steward != pair->steward->id &&
-            claim->sent.from_us <= pair->claimed.until_us &&
-            claim->sent.until_us >= pair->claimed.from_us - REFUSAL_US &&
-            claim->started_us >= pair->claimed.from_us)
+            claim->sent.from_us <= pair->claimed_us &&
+            claim->sent.until_us >= pair->claimed_us - REFUSAL_US &&
+            claim->started_us >= pair->claimed_us)
             return true;
     return false;
 }
@@ -379,24 +397,33 @@ static bool was_asked_of_a_former_steward(const struct sim_node *node, const str
  * failed to answer. */
 static bool was_just_asked_for(const struct sim_node *node, const struct suspicion *pair)
 {
-    struct period lately = {pair->claimed.from_us - REFUSAL_US, pair->claimed.until_us};
-    if (pair->steward == node->life)
-        return pair->passed->grant_count > pair->grants ||
-               count_refusals(node->order, (struct period){lately.from_us, NEVER}) > 0;
+    struct period lately = {pair->claimed_us - REFUSAL_US, pair->claimed_us};
     vec_each (claim, &node->order->claims) {
         if (claim->steward != pair->steward->id || claim->sent.until_us < lately.from_us ||
             claim->sent.from_us > lately.until_us)
             continue;
         if (claim->started_us == NEVER || (record_id_equal(claim->job, pair->passed->id) &&
-                                           claim->started_us >= pair->claimed.from_us))
+                                           claim->started_us >= pair->claimed_us))
             return true;
     }
     return false;
 }
 
+/* Jobs of one class are under the same shared caps, so a refusal by those holds for all of them. */
+static bool class_was_just_capped(const struct sim_node *node, const struct suspicion *pair)
+{
+    struct key class = sighting_of(node, pair->passed)->class;
+    vec_each (claim, &node->order->claims)
+        if (claim->capped_us >= pair->claimed_us - REFUSAL_US &&
+            claim->sent.from_us <= pair->claimed_us &&
+            key_equal(sighting_of(node, requests_find_job(node->sim, claim->job))->class, class))
+            return true;
+    return false;
+}
+
 static bool window_crossed_priorities(const struct sim_node *node, const struct suspicion *pair)
 {
-    struct period lately = {pair->claimed.from_us - REFUSAL_US, pair->claimed.until_us};
+    struct period lately = {pair->claimed_us - REFUSAL_US, pair->claimed_us};
     return count_refusals(node->order, lately) >= REFUSALS_TO_CROSS;
 }
 
@@ -419,24 +446,16 @@ static bool may_have_used_reserved_room(const struct suspicion *pair)
 static void judge(const struct sim_node *node, const struct suspicion *pair)
 {
     struct sim *sim = node->sim;
-    if (may_have_lacked_settings(node, pair->claimed.from_us) ||
-        has_had_a_setback(node, pair->passed) || was_just_asked_for(node, pair) ||
-        was_asked_of_a_former_steward(node, pair) || window_crossed_priorities(node, pair) ||
+    if (may_have_lacked_settings(node, pair->claimed_us) || has_had_a_setback(node, pair->passed) ||
+        was_just_asked_for(node, pair) || was_asked_of_a_former_steward(node, pair) ||
+        class_was_just_capped(node, pair) || window_crossed_priorities(node, pair) ||
         may_have_used_reserved_room(pair)) {
         world_reach(sim, "sim: a job was passed over for a reason");
         return;
     }
-    world_fail(sim, node, "P6: by %.6f s it claimed %s, though %s goes first and fits",
-               (double)pair->claimed.until_us / US_PER_S, job_id_format(pair->taken->id).text,
+    world_fail(sim, node, "P6: at %.6f s it claimed %s, though %s goes first and fits",
+               (double)pair->claimed_us / US_PER_S, job_id_format(pair->taken->id).text,
                job_id_format(pair->passed->id).text);
-}
-
-/* A paused agent answers no claim, so the wait for a verdict begins again when it wakes. */
-static bool is_due(const struct sim_node *node, const struct suspicion *pair)
-{
-    const period_vec *down = &node->life->down;
-    int64_t woke_us = down->count > 0 ? down->items[down->count - 1].until_us : LONG_AGO;
-    return pair->due_us <= node->sim->now_us && woke_us <= node->sim->now_us - VERDICT_DELAY_US;
 }
 
 void order_note_step(const struct sim_node *node)
@@ -453,28 +472,11 @@ void order_note_step(const struct sim_node *node)
         watch->awaited_us = now_us;
     if (now_us - watch->sampled_us >= SAMPLE_GAP_US)
         sample_refusals(node);
-    while (watch->suspicions.count > 0 && is_due(node, &watch->suspicions.items[0])) {
+    while (watch->suspicions.count > 0 && watch->suspicions.items[0].due_us <= now_us) {
         sample_refusals(node);
         judge(node, &watch->suspicions.items[0]);
         vec_remove(&watch->suspicions, 0);
     }
-}
-
-/* False if nothing shows when the claim that this grant answers was made. */
-static bool find_claim_time(const struct sim_node *node, const struct sim_job *job,
-                            const struct record *grant, struct period *claimed)
-{
-    if (grant->author != node->life->id) {
-        const struct sent_claim *claim = find_claim(node->order, entry_of(grant)->grant.nonce);
-        if (claim)
-            *claimed = (struct period){claim->sent.from_us, claim->sent.from_us};
-        return claim != NULL;
-    }
-    *claimed = world_time_of(node->sim, grant);
-    if (!is_alone(node))
-        claimed->from_us -= VERDICT_DELAY_US;
-    claimed->from_us = MAX(claimed->from_us, sighting_of(node, job)->known_us);
-    return true;
 }
 
 /* The jobs of one batch come into effect in the same instant. */
@@ -483,7 +485,7 @@ static bool was_waiting(const struct sim_node *node, const struct suspicion *pai
     const struct sighting *passed = sighting_of(node, pair->passed);
     bool came_together = pair->passed->batch.first == pair->taken->batch.first &&
                          passed->steady_us == passed->known_us;
-    return passed->steady_us < pair->claimed.from_us || came_together;
+    return passed->steady_us < pair->claimed_us || came_together;
 }
 
 void order_check_grant(const struct sim *sim, const struct sim_job *job, const struct record *grant)
@@ -491,11 +493,15 @@ void order_check_grant(const struct sim *sim, const struct sim_job *job, const s
     const struct sim_life *holder = world_life(sim, entry_of(grant)->grant.holder);
     const struct sim_node *node = holder->node;
     struct order_watch *watch = node->order;
-    struct suspicion pair = {job, .due_us = sim->now_us + VERDICT_DELAY_US};
-    if (holder->gone || !watch || job->index >= watch->sightings.count ||
-        !find_claim_time(node, job, grant, &pair.claimed) ||
-        sighting_of(node, job)->steady_us > pair.claimed.from_us ||
-        watch->unsynced_us >= pair.claimed.from_us)
+    if (holder->gone || !watch || job->index >= watch->sightings.count)
+        return;
+    const struct sent_claim *claim = find_claim(watch, entry_of(grant)->grant.nonce);
+    if (!claim)
+        return;
+    struct suspicion pair = {job, .claimed_us = claim->sent.from_us,
+                             .due_us = sim->now_us + VERDICT_DELAY_US};
+    if (sighting_of(node, job)->steady_us > pair.claimed_us ||
+        watch->unsynced_us >= pair.claimed_us)
         return;
     for (size_t i = 0; i < watch->sightings.count; i++) {
         const struct sighting *other = &watch->sightings.items[i];
@@ -505,7 +511,6 @@ void order_check_grant(const struct sim *sim, const struct sim_job *job, const s
             !listed_exists(ledger_listed(core_ledger(node->core), pair.passed->id)))
             continue;
         pair.steward = world_life(sim, other->term.steward);
-        pair.grants = pair.passed->grant_count;
         if (!may_be_capped(sim, &pair) && !may_leave_room_under_a_cap(node, &pair) &&
             !may_wait_for_a_better_machine(node, &pair) && !lacks_steward(node, &pair) &&
             !awaited_former_peers(node, &pair) && !is_left_to_invited_machines(node, &pair))

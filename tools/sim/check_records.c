@@ -53,8 +53,7 @@ void check_message(struct sim_node *sender, struct slice bytes)
         world_fail(sender->sim, sender, "it sent a malformed message");
         return;
     }
-    if (message.type == MESSAGE_CLAIM)
-        order_note_claim(sender, message);
+    order_note_message(sender, message);
     bool may_have_records = message.type == MESSAGE_RECORDS || message.type == MESSAGE_KEEP ||
                             message.type >= MESSAGE_FETCHED;
     if (sender->sim->config.inspect_messages && may_have_records && may_hold_own_record(&message))
@@ -117,7 +116,6 @@ static void note_grant(struct sim_node *node, struct sim_job *job, const struct 
         }
         vec_push(&job->tasks[walk.number].grants, record);
     }
-    job->grant_count++;
     order_check_grant(node->sim, job, record);
 }
 

@@ -35,7 +35,8 @@ void order_forget_agent(struct sim_node *node);
 /* After a step in which the job has changed there. */
 void order_note_job(const struct sim_node *node, const struct sim_job *job,
                     const struct job *state);
-void order_note_claim(const struct sim_node *sender, struct message message);
+/* Each message that an agent sends, to itself too. `sender` is its sim_node. */
+void order_note_message(void *sender, struct message message);
 void order_note_start(const struct sim_run *run);
 void order_note_write(const struct sim_node *node, const struct disk_batch *batch);
 /* Also gives the verdicts that are due. */

@@ -14,8 +14,8 @@ static bool sees_just(const struct sim_node *node, size_t agents)
     const struct member *members = swim_members(core_members(node->core), &count);
     size_t alive = 0;
     for (size_t slot = 0; slot < count; slot++)
-        alive +=
-            members[slot].identity && members[slot].state == MEMBER_ALIVE && members[slot].profile;
+        alive += members[slot].identity && members[slot].state == MEMBER_ALIVE &&
+                 member_profile_is_current(&members[slot]);
     return alive == agents && swim_peer_count(core_members(node->core)) + 1 == agents;
 }
 

@@ -86,8 +86,7 @@ struct sim_job {
     bool hold_asked;
     bool has_setback; /* an attempt failed, lapsed, vanished or was superseded */
     bool was_hindered;
-    bool has_evicted; /* some run was told to give way to it */
-    size_t grant_count;
+    bool has_evicted;       /* some run was told to give way to it */
     bool lost_a_dependency; /* to a drop by a node that did not know of this job */
     size_t jobs_at_drop;    /* how many there were when it was first dropped; 0 until then */
     sim_term_vec terms;

@@ -4,7 +4,6 @@
 
 enum {
     ASK_EVERY_MS = 100,
-    STALL_MS = MIN_LEASE_MS / 2,
     RECOVERY_NEWS_MS = 1500,
     /* A peer that catches up is first told which jobs wait. If more than this do, it is told of
      * none, since the first in order might be left out. */
@@ -79,9 +78,11 @@ void catchup_check_stall(struct peer *peer)
     catchup->tried_ms = MAX(MIN(tried_ms, peer->config.lease.ms - stall_ms), 0);
 }
 
-void peer_log_synced(struct peer *peer, int64_t began_ms)
+void peer_log_synced(struct peer *peer, node_id from, int64_t began_ms, bool has_all)
 {
-    peer->catchup.exchange_ms = MAX(peer->catchup.exchange_ms, began_ms);
+    role_note_exchange(peer, from, began_ms);
+    if (has_all)
+        peer->catchup.exchange_ms = MAX(peer->catchup.exchange_ms, began_ms);
 }
 
 void peer_name_waiting_jobs(const struct peer *peer, id_set *records)

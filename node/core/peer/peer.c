@@ -69,10 +69,7 @@ void peer_start(struct peer *peer)
     assert(!peer->has_started);
     peer->has_started = true;
     peer->started_ms = peer_now_ms(peer);
-    /* Once the list has been saved, the host has room to save it on a full disk too. */
-    size_t members;
-    swim_members(peer->swim, &members);
-    peer->must_save_members |= members <= 1;
+    saved_members_start(peer);
     peer_fall_behind(peer, 0);
 }
 

@@ -5,6 +5,10 @@
 
 #include "node/core/ledger/ledger.h"
 
+enum {
+    STALL_MS = MIN_LEASE_MS / 2 /* an agent that acts so much later than it meant to has stalled */
+};
+
 /* The lease of this node's caps, and of the jobs that are submitted here without one. */
 struct lease_setting {
     int64_t ms;
@@ -72,8 +76,7 @@ void peer_member_changed(struct peer *peer, const struct member *member,
                          const struct member *before);
 void peer_probed(struct peer *peer, node_id id, uint64_t token, bool answered);
 void peer_members_synced(struct peer *peer);
-void peer_log_synced(struct peer *peer, int64_t began_ms);
-void peer_log_fetched(struct peer *peer, node_id from, int64_t began_ms);
+void peer_log_synced(struct peer *peer, node_id from, int64_t began_ms, bool has_all);
 void peer_kept(struct peer *peer, uint64_t token, enum keep_outcome kept);
 void peer_record_is_durable(struct peer *peer, const struct record *record);
 void peer_settings_changed(struct peer *peer);

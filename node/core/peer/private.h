@@ -82,6 +82,7 @@ static inline int64_t peer_now_ms(const struct peer *peer)
 void probes_add(struct probes *probes, node_id id);
 
 /* saved_members.c */
+void saved_members_start(struct peer *peer);
 void saved_members_member_changed(struct peer *peer, const struct member *member,
                                   const struct member *before);
 int64_t saved_members_step(struct peer *peer);
@@ -95,6 +96,9 @@ void catchup_recover_disk(struct peer *peer);
 int64_t catchup_step(struct peer *peer);
 /* This node knows of no other that has not left, and was not told to join any. */
 bool catchup_is_alone(const struct peer *peer);
+
+/* role.c */
+void role_note_exchange(struct peer *peer, node_id from, int64_t began_ms);
 
 /* quorum.c */
 void quorum_reset(struct peer *peer);

@@ -50,7 +50,8 @@ bool member_is_absent(const struct member *member)
 
 bool member_is_outdated(const struct member *member, uint32_t revision)
 {
-    return member && offer_of(member) && revision_of(member) < revision;
+    return member && offer_of(member) && member_profile_is_current(member) &&
+           revision_of(member) < revision;
 }
 
 bool peer_lacks_steward(const struct peer *peer, node_id steward, uint32_t revision)
@@ -208,7 +209,7 @@ static bool probe_confirms(struct peer *peer, node_id id, struct absence_count *
     return false;
 }
 
-void peer_log_fetched(struct peer *peer, node_id from, int64_t began_ms)
+void role_note_exchange(struct peer *peer, node_id from, int64_t began_ms)
 {
     struct absence_count *absence = map_get(&peer->absences, key_of(from));
     if (!absence || absence->fetching_since_ms == NEVER)
@@ -245,13 +246,13 @@ bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_
     if (!peer_wait_has_passed(peer, since_ms, wait_ms, lease_ms, again_at_ms))
         return false;
     int64_t due_ms = since_ms + wait_ms;
+    if (!member_is_up(member))
+        return probe_confirms(peer, id, absence, due_ms);
     /* A newer profile may say that its disk works again. */
-    bool is_stale = member_is_up(member) && !member_profile_is_current(member);
-    bool is_ready = !member_is_up(member) ||
-                    (!is_stale && has_its_records(peer, id, absence, due_ms, lease_ms));
-    if (!is_ready)
-        *again_at_ms = MIN(*again_at_ms, peer_now_ms(peer) + RECHECK_MS);
-    return !is_stale && probe_confirms(peer, id, absence, due_ms) && is_ready;
+    if (member_profile_is_current(member) && has_its_records(peer, id, absence, due_ms, lease_ms))
+        return probe_confirms(peer, id, absence, due_ms);
+    *again_at_ms = MIN(*again_at_ms, peer_now_ms(peer) + RECHECK_MS);
+    return false;
 }
 
 bool peer_inherits(struct peer *peer, const struct role *role, int64_t *again_at_ms)

@@ -25,7 +25,8 @@ struct role peer_cap_role(const struct peer *peer, const char *cap);
 bool peer_is_steward(const struct peer *peer, const struct job *job);
 /* Not up, or unable to write its decisions down. Takes NULL. */
 bool member_is_absent(const struct member *member);
-/* Whether its profile says that it does not understand jobs of that revision. Takes NULL. */
+/* Whether its profile says that it does not understand jobs of that revision. A stale profile does
+ * not count, since the member may have been upgraded. Takes NULL. */
 bool member_is_outdated(const struct member *member, uint32_t revision);
 /* Whether the steward is absent or outdated. */
 bool peer_lacks_steward(const struct peer *peer, node_id steward, uint32_t revision);

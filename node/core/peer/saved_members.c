@@ -17,6 +17,18 @@ void peer_restore_members(struct peer *peer, struct slice saved)
     }
 }
 
+static bool knows_a_peer(const struct peer *peer)
+{
+    return peer_view(peer).member_count > 1;
+}
+
+/* A full disk has room for a new list only in place of an old one. So a node that knows no peer yet
+ * saves the empty list. */
+void saved_members_start(struct peer *peer)
+{
+    peer->must_save_members |= !knows_a_peer(peer);
+}
+
 static bool may_run_tasks(const struct member *member)
 {
     return !machine_of(member) || machine_of(member)->capacity.cpus > 0;
@@ -67,7 +79,7 @@ void peer_save_members(struct peer *peer)
     peer->must_save_members = false;
     peer->saved_members_version = swim_save_version(peer->swim);
     /* The empty list that is saved at a first start must not delay the one with the first peer. */
-    if (peer_view(peer).member_count > 1)
+    if (knows_a_peer(peer))
         peer->save_members_at_ms =
             peer_now_ms(peer) + SAVE_MS + SAVE_MS_PER_PEER * (int64_t)swim_peer_count(peer->swim);
 }

@@ -45,12 +45,7 @@ bool policy_can_be_granted(const struct policy *policy, const struct job_view *v
 {
     const struct job *job = view->job;
     struct cap_name cap;
-    /* A steward that looks too old for the job may have been upgraded, if its profile is stale. */
-    const struct member *steward = swim_find(policy->swim, job->term.steward);
-    bool lacks_steward =
-        member_is_absent(steward) ||
-        (member_is_outdated(steward, job->spec->revision) && member_profile_is_current(steward));
-    return !lacks_steward && policy_knows_settings(policy, view) &&
+    return !peer_job_lacks_steward(policy->peer, job) && policy_knows_settings(policy, view) &&
            !policy_lacks_cap_steward(policy, job->spec, &cap);
 }
 

@@ -102,7 +102,10 @@ void steward_member_changed(struct steward *steward, const struct member *member
                        (before->identity &&
                         steward_tier(member, JOB_REVISION) != steward_tier(before, JOB_REVISION)) ||
                        (member->state == MEMBER_LEFT) != (before->state == MEMBER_LEFT);
-    if (has_changed && (before->identity || !member_is_up(member)))
+    bool is_found_outdated = before->identity &&
+                             member_is_outdated(member, peer_revision(steward->peer)) &&
+                             !member_is_outdated(before, peer_revision(steward->peer));
+    if (is_found_outdated || (has_changed && (before->identity || !member_is_up(member))))
         leases_scan_soon(steward);
     if (has_changed)
         hand_over_members_changed(steward);

@@ -9,7 +9,6 @@ enum {
     MAX_SILENT_TRIES = 6,
     DIRECT_TRIES = 2, /* after these, a copy goes through a peer as well */
     MAX_CLAIM_MS = 15000,
-    STALL_MS = 500, /* a node that follows a claim up so late has itself been held up */
 };
 
 struct resources claims_usage(const struct worker *worker, uint64_t before_nonce)

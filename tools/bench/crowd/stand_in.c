@@ -120,9 +120,9 @@ static void ignore_retired(void *context, uint64_t stream, const struct ranges *
     (void)context, (void)stream, (void)subjects;
 }
 
-static void ignore_synced(void *context, node_id peer, int64_t began_ms)
+static void ignore_synced(void *context, node_id peer, int64_t began_ms, bool has_all)
 {
-    (void)context, (void)peer, (void)began_ms;
+    (void)context, (void)peer, (void)began_ms, (void)has_all;
 }
 
 static void name_nothing(void *context, id_set *records)
@@ -299,8 +299,7 @@ bool stand_in_play(struct day *day, const id_set *history, const char *key_path,
     it.log = log_create(
         &it.link, it.swim, &it.pool->records, (struct log_disk){&it, write_batch, read_records},
         (struct log_listener){&it, deliver, .retired = ignore_retired, .synced = ignore_synced,
-                              .fetched = ignore_synced, .name_urgent = name_nothing,
-                              .has_urgent = ignore_urgent});
+                              .name_urgent = name_nothing, .has_urgent = ignore_urgent});
     log_load_sets(it.log, history, &(id_set){0});
     log_pause_routine_sync(it.log, true);
     watch(&it);

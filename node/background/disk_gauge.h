@@ -2,9 +2,7 @@
  * thread, so a file server that hangs does not block the loop. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <uv.h>
+#include "node/background/background.h"
 
 struct disk_listener {
     void *context;
@@ -15,9 +13,9 @@ struct disk_listener {
 struct disk_gauge;
 
 /* Waits a moment for the first sample. `data_dir` must outlive the gauge. */
-struct disk_gauge *disk_gauge_create(uv_loop_t *loop, const char *data_dir,
-                                     struct disk_listener listener);
-/* The loop must run once more. Takes NULL. */
+struct disk_gauge *disk_gauge_create(uv_loop_t *loop, struct background *background,
+                                     const char *data_dir, struct disk_listener listener);
+/* Call it before background_destroy(). The loop must run once more. Takes NULL. */
 void disk_gauge_destroy(struct disk_gauge *gauge);
 /* Takes a sample soon. Call it when a task has met a fault that a full disk may have caused. */
 void disk_gauge_sample_soon(struct disk_gauge *gauge);
