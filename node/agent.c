@@ -106,8 +106,8 @@ static bool serve_http(struct agent *agent, struct error *error)
     if (!settings->listener.is_wanted)
         return true;
     agent->http =
-        http_create(&(struct http_config){&agent->loop, agent->api, agent->core, &settings->keys,
-                                          &settings->listener, agent->address},
+        http_create(&(struct http_config){&agent->loop, agent->api, agent->background, agent->core,
+                                          &settings->keys, &settings->listener, agent->address},
                     error);
     return agent->http != NULL;
 }

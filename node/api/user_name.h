@@ -1,4 +1,4 @@
-/* The names of this machine's users. The caller frees each. */
+/* The names of this machine's users. The caller frees each, unless noted. */
 #pragma once
 
 #include "gossip/base/alloc.h"
@@ -13,6 +13,6 @@ enum {
 char *user_account_name(uid_t uid);
 /* The user's number, as text. */
 NEVER_NULL char *user_number_of(uid_t uid);
-/* That of the process's own user, or NULL. Once it has been found it is kept, so this one is
- * borrowed. Call it from one thread only. */
+/* The account name of the user that runs this process, or NULL if it has none. The name is cached,
+ * so do not free it, and call this from one thread only. */
 const char *user_own_account_name(void);

@@ -191,11 +191,11 @@ struct http *http_create(const struct http_config *config, struct error *error)
 {
     struct http *http = alloc_one(struct http);
     http->started_ms = clock_now_ms();
-    http->clients = (struct http_clients){.site = {api_service(config->api), config->core,
-                                                   config->keys, api_policy(config->api),
-                                                   api_background(config->api), wake, http},
-                                          .lingerers = {config->loop},
-                                          .most = connection_limit()};
+    http->clients =
+        (struct http_clients){.site = {api_service(config->api), config->core, config->keys,
+                                       api_policy(config->api), config->background, wake, http},
+                              .lingerers = {config->loop},
+                              .most = connection_limit()};
     if (!start(http, config, error)) {
         free(http);
         return NULL;

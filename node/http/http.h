@@ -8,6 +8,7 @@
 struct http_config {
     uv_loop_t *loop;
     struct api *api;
+    struct background *background;
     const struct core *core;
     const struct keyring *keys;
     const struct http_listener *listener;

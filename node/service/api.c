@@ -181,11 +181,6 @@ struct service *api_service(struct api *api)
     return api->clients.service;
 }
 
-struct background *api_background(struct api *api)
-{
-    return api->clients.background;
-}
-
 const struct access_policy *api_policy(const struct api *api)
 {
     return &api->clients.policy;

@@ -60,7 +60,6 @@ void api_destroy(struct api *api);
 
 /* For another transport, whose sessions must end before the api does. */
 struct service *api_service(struct api *api);
-struct background *api_background(struct api *api);
 const struct access_policy *api_policy(const struct api *api);
 
 /* For `struct host`. They call nothing in the core, and take NULL for the api. */

@@ -32,7 +32,8 @@ struct caller {
  * the policy's `agent_name`. */
 bool caller_admit(const struct access_policy *policy, uid_t uid, struct caller *caller,
                   struct error *error);
-/* Gives it its account's name, which is NULL if it has none, and the rights that go with that. */
+/* Completes the caller once its account has been looked up: sets its name, and its right to submit.
+ * `name` is NULL for a user without an account. */
 void caller_set_name(const struct access_policy *policy, struct caller *caller, const char *name);
 bool caller_may_submit(const struct caller *caller, struct error *error);
 /* Whether it may change that owner's jobs, and read their environment and output. */

@@ -1,30 +1,16 @@
 /* A directory server that is down, for LD_PRELOAD. While the file STUCK_ACCOUNTS exists, each
  * look-up of an account adds a byte to it, and waits for it to be removed. */
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <pwd.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include "tools/bench/stuck.h"
 
-static void wait_while_stuck(void)
-{
-    const char *path = getenv("STUCK_ACCOUNTS");
-    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (fd < 0)
-        return;
-    if (write(fd, "", 1) != 1)
-        abort();
-    close(fd);
-    while (access(path, F_OK) == 0)
-        usleep(1000);
-}
+#include <dlfcn.h>
+#include <pwd.h>
+#include <string.h>
 
 #define CALL_WHEN_FREE(function, ...)                                                              \
     __typeof__(function) *real;                                                                    \
     void *symbol = dlsym(RTLD_NEXT, #function);                                                    \
     memcpy(&real, &symbol, sizeof(real));                                                          \
-    wait_while_stuck();                                                                            \
+    wait_while_stuck("STUCK_ACCOUNTS");                                                            \
     return real(__VA_ARGS__)
 
 struct passwd *getpwnam(const char *name)

@@ -13,7 +13,8 @@ class SlowDisk:
         self.tally.mkdir()
         self.shim = folder.resolve() / "slow_sync.so"
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", self.shim,
-                        Path(__file__).with_name("slow_sync.c")], check=True)
+                        "-I", Path(__file__).parents[2], Path(__file__).with_name("slow_sync.c")],
+                       check=True)
         self.environment = {"LD_PRELOAD": str(self.shim), "SLOW_SYNC_TALLY": str(self.tally),
                             "SLOW_SYNC_US": str(1000 * delay_ms)}
 

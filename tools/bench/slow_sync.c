@@ -2,6 +2,8 @@
  * adds a byte to a file in the folder SLOW_SYNC_TALLY, which is named by the process id.
  * While the file SLOW_SYNC_STUCK exists, a sync adds a byte to it and waits for it to be removed.
  */
+#include "tools/bench/stuck.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -21,18 +23,6 @@ static void tally(const char *folder)
     close(fd);
 }
 
-static void wait_while_stuck(const char *path)
-{
-    int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (fd < 0)
-        return;
-    if (write(fd, "", 1) != 1)
-        abort();
-    close(fd);
-    while (access(path, F_OK) == 0)
-        usleep(1000);
-}
-
 static int sync_slowly(long call, int fd)
 {
     const char *folder = getenv("SLOW_SYNC_TALLY");
@@ -44,7 +34,7 @@ static int sync_slowly(long call, int fd)
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
     tally(folder);
-    wait_while_stuck(getenv("SLOW_SYNC_STUCK"));
+    wait_while_stuck("SLOW_SYNC_STUCK");
     return (int)syscall(call, fd);
 }
 

@@ -2,10 +2,9 @@
  * machine, ever more slowly, until there are bytes, and is woken at once by the attempt's result.
  */
 #include "node/api/output_cursor.h"
-#include "node/background/background.h"
 #include "node/service/handlers/attach.h"
+#include "node/service/handlers/output_serving.h"
 #include "node/service/handlers/task_pages.h"
-#include "node/service/notes/output_note.h"
 
 #include <unistd.h>
 
@@ -90,8 +89,7 @@ static void answer_unavailable(struct call *call, bool is_away, const char *what
 }
 
 static void ask(struct call *call);
-static struct background_call *serve(struct service *service, node_id asker,
-                                     struct output_query query);
+static output_answer_fn take_answer;
 
 static void answer_with_lost_ends(struct call *call)
 {
@@ -170,7 +168,7 @@ static void await_answer(struct call *call)
     int64_t now_ms = clock_now_ms();
     if (holder == background_self(call->service->background)) {
         if (!pull->read)
-            pull->read = serve(call->service, holder, query_of(call));
+            pull->read = output_serve_self(call->service, query_of(call), take_answer);
         call_then(call, await_answer, pull->read ? NEVER : now_ms + FIRST_RESEND_MS);
         return;
     }
@@ -233,77 +231,6 @@ static void take_answer(struct service *service, node_id from, struct query_id i
     }
 }
 
-/* A query that is being answered from this machine's disk. */
-struct serving {
-    struct service *service;
-    char *data_dir; /* a copy, since a thread that hangs outlives the service */
-    node_id asker;
-    struct output_query query;
-    struct buf note;
-};
-
-static struct key key_of_query(node_id asker, struct query_id id)
-{
-    return (struct key){hash_pair(asker, id.agent_run), hash_pair(id.call, id.number)};
-}
-
-static void read_from_disk(void *data)
-{
-    struct serving *serving = data;
-    output_query_serve(serving->data_dir, &serving->query, &serving->note);
-}
-
-/* The last of an attempt's output counts as read when it is sent, since no later query follows. */
-static void send_answer(void *data)
-{
-    struct serving *serving = data;
-    struct service *service = serving->service;
-    const struct output_query *query = &serving->query;
-    map_remove(&service->output_reads, key_of_query(serving->asker, query->id));
-    if (query->consume) {
-        struct reader in = {buf_slice(&serving->note)};
-        read_u64(&in);
-        struct output_answer answer = read_output_answer(&in);
-        struct relay read = {RELAY_READ, query->attempt};
-        for (size_t i = 0; i < OUTPUT_STREAM_COUNT; i++)
-            read.offsets[i] = (uint64_t)MAX(query->offsets[i], 0) +
-                              (query->is_over && !answer.more ? answer.chunks[i].size : 0);
-        relay_to_runner(service, &read);
-    }
-    if (serving->asker == background_self(service->background))
-        take_answer(service, serving->asker, query->id, buf_slice(&serving->note));
-    else
-        service_send_note(service, serving->asker, &serving->note);
-}
-
-static void destroy_serving(void *data)
-{
-    struct serving *serving = data;
-    free(serving->data_dir);
-    buf_free(&serving->note);
-    free(serving);
-}
-
-/* NULL if too many queries are waiting for the disk. */
-static struct background_call *serve(struct service *service, node_id asker,
-                                     struct output_query query)
-{
-    static const struct background_call_kind kind = {"output", read_from_disk, send_answer,
-                                                     destroy_serving};
-    struct serving serving = {service, alloc_string(service->data_dir), asker, query};
-    return background_call_start(service->background, &kind, alloc_copy(&serving, sizeof(serving)));
-}
-
-/* A peer repeats its query until it has an answer, which must not add to a slow disk's work. */
-static void serve_peer(struct service *service, node_id asker, struct output_query query)
-{
-    struct key key = key_of_query(asker, query.id);
-    struct background_call *read =
-        map_get(&service->output_reads, key) ? NULL : serve(service, asker, query);
-    if (read)
-        map_put(&service->output_reads, key, read);
-}
-
 /* The asking node has checked the reader's rights, and whoever has the key is trusted. */
 void handle_note(struct service *service, node_id from, struct slice note)
 {
@@ -312,7 +239,7 @@ void handle_note(struct service *service, node_id from, struct slice note)
     if (type == NOTE_OUTPUT_QUERY) {
         struct output_query query = read_output_query(&in);
         if (!in.failed)
-            serve_peer(service, from, query);
+            output_serve_peer(service, from, query);
     } else if (type == NOTE_OUTPUT_ANSWER) {
         struct output_answer answer = read_output_answer(&in);
         if (!in.failed)

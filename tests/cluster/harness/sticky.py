@@ -14,8 +14,8 @@ class Sticky:
         folder.mkdir()
         self._flag = folder / "stuck"
         library = folder / "library.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, TOP / source],
-                       check=True)
+        subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", TOP, "-o", library,
+                        TOP / source], check=True)
         agent.agent_prefix += [
             "env", f"LD_PRELOAD={library}", f"{variable}={self._flag}", *settings,
             f"ASAN_OPTIONS={agent.cluster.environment['ASAN_OPTIONS']}:verify_asan_link_order=0"]
