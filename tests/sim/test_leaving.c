@@ -33,6 +33,24 @@ SCENARIO_WITH_SEEDS(an_heir_gives_up_on_grants_that_died_with_the_old_steward, 1
     expect(reached("lease: lapses grants that never came") && all_show(job, STATE_LOST));
 }
 
+/* The lease counts from when the old steward was last there, and not from the hand-over. */
+SCENARIO(an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease)
+{
+    struct sim_job *job = job_with_unseen_grants();
+    sim_leave(node(0));
+    within(SOON, steward_is(1, job, 1));
+    sim_lose_messages(world(), TYPE_BIT(MESSAGE_WANT) | TYPE_BIT(MESSAGE_FETCH));
+    restart(0);
+    pass(LEASE / 2);
+    if (settings()->seed % 2)
+        sim_crash(node(0));
+    pass(LEASE * 3 / 4);
+    sim_lose_messages(world(), 0);
+    sim_start(node(0));
+    settle();
+    expect(!reached("lease: lapses grants that never came") && starts(job) == 1000);
+}
+
 SCENARIO(a_leaving_steward_passes_over_an_heir_that_has_just_died)
 {
     cluster(3, 1);
@@ -137,6 +155,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAY(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants),
         PLAY(an_heir_gives_up_on_grants_that_died_with_the_old_steward),
+        PLAY(an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease),
         PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
         PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
         PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),

@@ -182,6 +182,11 @@ MUTANTS = [
     Mutant("heir-fetches-nothing", "A steward with a full disk is replaced without its grants.", [
         ("node/core/peer/role.c", "absence->fetched_ms >= due_ms", "true"),
     ], "an_heir_fetches_the_grants_of_a_steward_whose_disk_is_full"),
+    Mutant("impatient-heir", "An heir gives up on grants while the old steward is still there.", [
+        ("node/core/steward/leases.c",
+         "peer_is_gone(steward->peer, view->job->steward_change->author,",
+         "peer_wait_has_passed(steward->peer,"),
+    ], "an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease"),
     Mutant("hasty-heir", "An heir grants before it has seen the old steward's grants.", [
         ("node/core/steward/claims.c", "bool lacks_grants = unseen.count > 0;",
          "bool lacks_grants = false;"),

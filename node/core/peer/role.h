@@ -50,7 +50,8 @@ int64_t peer_lease_of_run(const struct peer *peer, const struct job *job, const 
 bool peer_wait_has_passed(struct peer *peer, int64_t since_ms, int64_t wait_ms, int64_t lease_ms,
                           int64_t *again_at_ms);
 /* Whether the member has been absent for `wait_ms`, and a last probe has confirmed it. The count
- * begins at the first time of asking, and not before `since_ms`. */
+ * begins at the first time of asking, and not before `since_ms`. Of a member that is up, this node
+ * first fetches the records. */
 bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_ms,
                   int64_t lease_ms, int64_t *again_at_ms);
 /* Whether the role's steward is gone, and this node is the heir. */

@@ -76,13 +76,15 @@ static void lapse_attempts(struct steward *steward, const struct job *job,
     entry_free(&entry);
 }
 
-/* The grants of a steward that died while handing over may never come. */
+/* The grants of a steward that died while handing over may never come. They are awaited until it
+ * has been gone for a lease, as before a takeover. */
 static void lapse_unseen(struct steward *steward, const struct job_view *view)
 {
     attempts_vec unseen = job_unseen_attempts(view->job);
     int64_t lease_ms = view->job->spec->lease_ms;
-    if (unseen.count > 0 && peer_wait_has_passed(steward->peer, job_view_term_seen_ms(view),
-                                                 lease_ms, lease_ms, &steward->scan_leases_at_ms)) {
+    if (unseen.count > 0 &&
+        peer_is_gone(steward->peer, view->job->steward_change->author, job_view_term_seen_ms(view),
+                     lease_ms, lease_ms, &steward->scan_leases_at_ms)) {
         link_reach(steward->link, "lease: lapses grants that never came");
         lapse_attempts(steward, view->job, &unseen);
     }
