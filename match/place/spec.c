@@ -6,7 +6,9 @@
 #include "match/place/strides.h"
 
 enum {
-    MAX_PLAIN_RANGES = 1024 /* more are written as strides */
+    MAX_PLAIN_RANGES = 1024, /* more are written as strides */
+    USUAL_SPEC_BYTES =
+        1000, /* with a long PATH; growing a buffer to that costs more than encoding */
 };
 
 /* A second form of a set that has a field of its own. This file writes and reads it. */
@@ -137,6 +139,8 @@ void spec_encode(struct buf *out, const struct job_spec *spec)
 {
     struct job_spec defaults;
     spec_init(&defaults);
+    if (!out->data)
+        buf_grow(out, USUAL_SPEC_BYTES);
     struct job_spec stored = *spec;
     if (spec->chunk > 0) /* its tasks follow from its indexes */
         stored.tasks = defaults.tasks;
