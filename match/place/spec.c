@@ -7,8 +7,8 @@
 
 enum {
     MAX_PLAIN_RANGES = 1024, /* more are written as strides */
-    USUAL_SPEC_BYTES =
-        1000, /* with a long PATH; growing a buffer to that costs more than encoding */
+    /* Most specs fit in this. It is allocated at once, since growing a buffer in steps is slow. */
+    USUAL_SPEC_BYTES = 1000,
 };
 
 /* A second form of a set that has a field of its own. This file writes and reads it. */

@@ -1,23 +1,23 @@
 /* What a leaving agent passes on, and to whom. */
 #include "tests/sim/scenario.h"
 
-/* Machine 0 stewards it, and machine 1 has missed many of its grants. */
-static struct sim_job *job_with_unseen_grants(void)
+/* Machine 0 stewards it, and the others have missed many of its grants. */
+static struct sim_job *job_with_unseen_grants(int machines)
 {
     settings()->network.latency_us = 20000; /* a round trip takes longer than a write */
     settings()->sync_us = 200;
-    cluster(2, 1);
+    cluster(machines, 1);
     struct sim_job *job = submit_under(0, .at_most_once = true, .array = 1000, .duration_ms = 2);
-    within(SOON, live_runs(job) == 2);
-    cut_off(M(1));
-    pass(1400); /* it has given up its claim, and lacks more records than one pull brings */
+    within(SOON, live_runs(job) >= 2);
+    cut_off(M(0));
+    pass(1400); /* they have given up their claims, and lack more records than one pull brings */
     heal();
     return job;
 }
 
 SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
 {
-    struct sim_job *job = job_with_unseen_grants();
+    struct sim_job *job = job_with_unseen_grants(2);
     leave(0);
     settle();
     expect(starts(job) == 1000);
@@ -25,7 +25,7 @@ SCENARIO(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants)
 
 SCENARIO_WITH_SEEDS(an_heir_gives_up_on_grants_that_died_with_the_old_steward, 1)
 {
-    struct sim_job *job = job_with_unseen_grants();
+    struct sim_job *job = job_with_unseen_grants(2);
     sim_leave(node(0));
     within(SOON, steward_is(1, job, 1));
     sim_scrap(node(0));
@@ -36,7 +36,7 @@ SCENARIO_WITH_SEEDS(an_heir_gives_up_on_grants_that_died_with_the_old_steward, 1
 /* The lease counts from when the old steward was last there, and not from the hand-over. */
 SCENARIO(an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease)
 {
-    struct sim_job *job = job_with_unseen_grants();
+    struct sim_job *job = job_with_unseen_grants(2);
     sim_leave(node(0));
     within(SOON, steward_is(1, job, 1));
     sim_lose_messages(world(), TYPE_BIT(MESSAGE_WANT) | TYPE_BIT(MESSAGE_FETCH));
@@ -47,6 +47,23 @@ SCENARIO(an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_leas
     pass(LEASE * 3 / 4);
     sim_lose_messages(world(), 0);
     sim_start(node(0));
+    settle();
+    expect(!reached("lease: lapses grants that never came") && starts(job) == 1000);
+}
+
+SCENARIO(after_two_hand_overs_the_heir_waits_for_the_steward_that_wrote_the_grants)
+{
+    struct sim_job *job = job_with_unseen_grants(3);
+    sim_lose_messages(world(), TYPE_BIT(MESSAGE_WANT) | TYPE_BIT(MESSAGE_FETCH));
+    sim_leave(node(0));
+    within(SOON, steward_is(1, job, 1) || steward_is(1, job, 2));
+    int last = steward_is(1, job, 1) ? 2 : 1;
+    sim_crash(node(0));
+    leave(3 - last);
+    expect(steward_is(last, job, last));
+    sim_start(node(0));
+    pass(LEASE * 3 / 2);
+    sim_lose_messages(world(), 0);
     settle();
     expect(!reached("lease: lapses grants that never came") && starts(job) == 1000);
 }
@@ -156,6 +173,7 @@ int main(void)
         PLAY(an_heir_grants_nothing_before_it_has_seen_the_old_stewards_grants),
         PLAY(an_heir_gives_up_on_grants_that_died_with_the_old_steward),
         PLAY(an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease),
+        PLAY(after_two_hand_overs_the_heir_waits_for_the_steward_that_wrote_the_grants),
         PLAY(a_leaving_steward_passes_over_an_heir_that_has_just_died),
         PLAY(a_leaving_steward_hands_over_to_an_heir_that_it_had_just_suspected),
         PLAY(a_node_that_joins_while_its_only_peer_leaves_gets_its_results),

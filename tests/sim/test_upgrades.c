@@ -134,6 +134,11 @@ SCENARIO(no_older_agent_inherits_a_cap_that_new_jobs_are_under)
     struct sim_job *job = submit(0, .array = 4, .duration_ms = 2 * LEASE, .limits = {{"maya"}});
     within(3 * LEASE, starts(job) == 1);
     int heir = cap_steward_is(0, 0);
+    if (settings()->seed % 2) { /* the older agents count as such by their stale profiles too */
+        lose_profiles();
+        for (int i = 2; i < 8; i++)
+            restart(i);
+    }
     sim_power_off(node(!heir));
     while (!all_show(job, STATE_SUCCEEDED)) {
         expect(now() < HOUR && (cap_steward_is(7, 0) || cap_steward_is(7, 1)));

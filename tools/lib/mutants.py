@@ -183,10 +183,16 @@ MUTANTS = [
         ("node/core/peer/role.c", "absence->fetched_ms >= due_ms", "true"),
     ], "an_heir_fetches_the_grants_of_a_steward_whose_disk_is_full"),
     Mutant("impatient-heir", "An heir gives up on grants while the old steward is still there.", [
-        ("node/core/steward/leases.c",
-         "peer_is_gone(steward->peer, view->job->steward_change->author,",
-         "peer_wait_has_passed(steward->peer,"),
+        ("node/core/steward/leases.c", "return granter == steward->link->self", "return true"),
     ], "an_heir_waits_for_grants_until_the_old_steward_has_been_gone_for_a_lease"),
+    Mutant("wrong-granter", "An heir awaits grants from the last steward, not from their own.", [
+        ("node/core/steward/leases.c", "view, attempts->round.term.steward)",
+         "view, view->job->steward_change->author)"),
+    ], "after_two_hand_overs_the_heir_waits_for_the_steward_that_wrote_the_grants"),
+    Mutant("stale-heir", "An older agent with a stale profile inherits a cap over newer jobs.", [
+        ("node/core/steward/leases.c", "!member_seems_outdated(next_steward, revision)",
+         "!member_is_outdated(next_steward, revision)"),
+    ], "no_older_agent_inherits_a_cap_that_new_jobs_are_under"),
     Mutant("hasty-heir", "An heir grants before it has seen the old steward's grants.", [
         ("node/core/steward/claims.c", "bool lacks_grants = unseen.count > 0;",
          "bool lacks_grants = false;"),
@@ -250,8 +256,7 @@ MUTANTS = [
 
     # Policy.
     Mutant("stale-revision", "A steward's stale profile keeps workers from its jobs.", [
-        ("node/core/peer/role.c", "offer_of(member) && member_profile_is_current(member)",
-         "offer_of(member)"),
+        ("node/core/peer/role.c", "revision) && member_profile_is_current(member)", "revision)"),
     ], "a_steward_that_was_just_upgraded_is_asked_before_its_new_profile_has_come"),
     Mutant("unnoticed-profile", "A stale profile that turns out to be the same is no news.", [
         ("gossip/swim/table.c", "a->profile_stale != b->profile_stale", "false"),

@@ -37,7 +37,8 @@ struct sent_claim {
     node_id steward;
     struct period sent; /* first and last */
     int64_t started_us; /* its first task; NEVER for none */
-    int64_t capped_us;  /* when its steward last answered that a shared cap is full */
+    int64_t capped_us;  /* when its steward first answered that a shared cap is full, or NEVER */
+    bool is_granted;
 };
 
 struct refusals {
@@ -139,7 +140,7 @@ static void note_claim(struct order_watch *watch, struct message message, int64_
            now_us - watch->claims.items[0].sent.until_us > CLAIM_KEPT_US)
         vec_remove(&watch->claims, 0);
     vec_push(&watch->claims,
-             (struct sent_claim){job, nonce, message.to, {now_us, now_us}, NEVER, LONG_AGO});
+             (struct sent_claim){job, nonce, message.to, {now_us, now_us}, NEVER, NEVER});
 }
 
 static void note_answer(const struct sim *sim, struct message message)
@@ -149,15 +150,18 @@ static void note_answer(const struct sim *sim, struct message message)
     const struct order_watch *watch = world_life(sim, message.to)->node->order;
     struct sent_claim *claim = watch ? find_claim(watch, answer.nonce) : NULL;
     if (claim && answer.kind == ANSWER_CAPPED)
-        claim->capped_us = sim->now_us;
+        claim->capped_us = MIN(claim->capped_us, sim->now_us);
 }
 
 void order_note_message(void *sender, struct message message)
 {
     const struct sim_node *node = sender;
-    if (node->order && message.type == MESSAGE_CLAIM)
+    if (!node->order ||
+        (message.type == MESSAGE_RELAY && !message_open(read_bytes(&message.body), &message)))
+        return;
+    if (message.type == MESSAGE_CLAIM && message.from == node->life->id)
         note_claim(node->order, message, node->sim->now_us);
-    else if (node->order && message.type == MESSAGE_ANSWER)
+    else if (message.type == MESSAGE_ANSWER)
         note_answer(node->sim, message);
 }
 
@@ -402,8 +406,11 @@ static bool was_just_asked_for(const struct sim_node *node, const struct suspici
         if (claim->steward != pair->steward->id || claim->sent.until_us < lately.from_us ||
             claim->sent.from_us > lately.until_us)
             continue;
-        if (claim->started_us == NEVER || (record_id_equal(claim->job, pair->passed->id) &&
-                                           claim->started_us >= pair->claimed_us))
+        /* A grant from another machine may have been lost on the way. */
+        bool has_failed =
+            claim->started_us == NEVER && !(claim->is_granted && pair->steward == node->life);
+        if (has_failed || (record_id_equal(claim->job, pair->passed->id) &&
+                           claim->started_us >= pair->claimed_us))
             return true;
     }
     return false;
@@ -414,8 +421,8 @@ static bool class_was_just_capped(const struct sim_node *node, const struct susp
 {
     struct key class = sighting_of(node, pair->passed)->class;
     vec_each (claim, &node->order->claims)
-        if (claim->capped_us >= pair->claimed_us - REFUSAL_US &&
-            claim->sent.from_us <= pair->claimed_us &&
+        if (claim->capped_us <= pair->claimed_us &&
+            claim->capped_us >= pair->claimed_us - REFUSAL_US &&
             key_equal(sighting_of(node, requests_find_job(node->sim, claim->job))->class, class))
             return true;
     return false;
@@ -495,9 +502,10 @@ void order_check_grant(const struct sim *sim, const struct sim_job *job, const s
     struct order_watch *watch = node->order;
     if (holder->gone || !watch || job->index >= watch->sightings.count)
         return;
-    const struct sent_claim *claim = find_claim(watch, entry_of(grant)->grant.nonce);
+    struct sent_claim *claim = find_claim(watch, entry_of(grant)->grant.nonce);
     if (!claim)
         return;
+    claim->is_granted = true;
     struct suspicion pair = {job, .claimed_us = claim->sent.from_us,
                              .due_us = sim->now_us + VERDICT_DELAY_US};
     if (sighting_of(node, job)->steady_us > pair.claimed_us ||

@@ -153,6 +153,14 @@ static bool was_dropped_unawares(const struct sim_run *run)
             excuses_had_two_stewards(run));
 }
 
+/* A job that is cancelled may be dropped before its run is stopped, or be retried. */
+static bool shows_cancelled(const struct sim_run *run)
+{
+    const struct job *state = core_job(run->node->core, run->job->id);
+    return !state || state->retry_epoch > 0 ||
+           job_task_is_cancelled(state, run->assignment.id.task);
+}
+
 void check_stop(const struct sim_run *run, enum ending ending)
 {
     struct sim *sim = run->node->sim;
@@ -162,7 +170,7 @@ void check_stop(const struct sim_run *run, enum ending ending)
         policy_check_preemption(run);
         return;
     }
-    if (outcomes_may_be_cancelled(sim, job) || run->node->leave ||
+    if ((outcomes_may_be_cancelled(sim, job) && shows_cancelled(run)) || run->node->leave ||
         job->tasks[task].runs.count > 1 || was_dropped_unawares(run))
         return;
     world_fail(sim, run->node, "P4: %s was stopped without cause, as %s", describe_run(run).text,

@@ -246,8 +246,8 @@ void sim_set_clock_error(struct sim_node *node, int64_t error_ms);
 /* What comes to it is that much later, and datagrams are lost that much more often. */
 void sim_set_slowness(struct sim_node *node, int64_t delay_ms, double inbound_loss);
 void sim_set_network(struct sim *sim, const struct sim_network *network);
-/* From now on, every message of these types is lost. They must be types of SWIM or of the log. */
 #define TYPE_BIT(type) (UINT64_C(1) << (type))
+/* From now on, every message of these types is lost. They must be types of SWIM or of the log. */
 void sim_lose_messages(struct sim *sim, uint64_t types);
 
 enum sim_cut_kind {

@@ -48,10 +48,14 @@ bool member_is_absent(const struct member *member)
     return !member_is_up(member) || (offer_of(member) && offer_of(member)->ailing);
 }
 
+bool member_seems_outdated(const struct member *member, uint32_t revision)
+{
+    return member && offer_of(member) && revision_of(member) < revision;
+}
+
 bool member_is_outdated(const struct member *member, uint32_t revision)
 {
-    return member && offer_of(member) && member_profile_is_current(member) &&
-           revision_of(member) < revision;
+    return member_seems_outdated(member, revision) && member_profile_is_current(member);
 }
 
 bool peer_lacks_steward(const struct peer *peer, node_id steward, uint32_t revision)
@@ -189,8 +193,8 @@ bool peer_wait_has_passed(struct peer *peer, int64_t since_ms, int64_t wait_ms, 
     return false;
 }
 
-/* A member that is thought dead must stay silent. One that said its disk is full must answer:
- * behind a cut, it may have regained disk space and released a grant. */
+/* A member that is thought dead must stay silent. One that is thought up must answer: behind a cut,
+ * it may have found room on a disk that was full, and released a grant. */
 static bool probe_confirms(struct peer *peer, node_id id, struct absence_count *absence,
                            int64_t due_ms)
 {
@@ -245,10 +249,10 @@ bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_
     since_ms = MAX(since_ms, absence->since_ms);
     if (!peer_wait_has_passed(peer, since_ms, wait_ms, lease_ms, again_at_ms))
         return false;
-    int64_t due_ms = since_ms + wait_ms;
+    int64_t due_ms = MAX(since_ms, peer->catchup.synced_ms) + wait_ms;
     if (!member_is_up(member))
         return probe_confirms(peer, id, absence, due_ms);
-    /* A newer profile may say that its disk works again. */
+    /* A newer profile may say that it can be a steward again. */
     if (member_profile_is_current(member) && has_its_records(peer, id, absence, due_ms, lease_ms))
         return probe_confirms(peer, id, absence, due_ms);
     *again_at_ms = MIN(*again_at_ms, peer_now_ms(peer) + RECHECK_MS);

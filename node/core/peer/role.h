@@ -25,8 +25,10 @@ struct role peer_cap_role(const struct peer *peer, const char *cap);
 bool peer_is_steward(const struct peer *peer, const struct job *job);
 /* Not up, or unable to write its decisions down. Takes NULL. */
 bool member_is_absent(const struct member *member);
-/* Whether its profile says that it does not understand jobs of that revision. A stale profile does
- * not count, since the member may have been upgraded. Takes NULL. */
+/* Whether its last known profile says that it does not understand jobs of that revision. Takes
+ * NULL. */
+bool member_seems_outdated(const struct member *member, uint32_t revision);
+/* The same, but not by a stale profile, since the member may have been upgraded. */
 bool member_is_outdated(const struct member *member, uint32_t revision);
 /* Whether the steward is absent or outdated. */
 bool peer_lacks_steward(const struct peer *peer, node_id steward, uint32_t revision);
@@ -49,9 +51,9 @@ int64_t peer_lease_of_run(const struct peer *peer, const struct job *job, const 
 /* Whether `wait_ms` has passed since that time, and since this node last caught up. */
 bool peer_wait_has_passed(struct peer *peer, int64_t since_ms, int64_t wait_ms, int64_t lease_ms,
                           int64_t *again_at_ms);
-/* Whether the member has been absent for `wait_ms`, and a last probe has confirmed it. The count
- * begins at the first time of asking, and not before `since_ms`. Of a member that is up, this node
- * first fetches the records. */
+/* Whether to stop waiting for a member that is dead, or is of no help though it is up. That takes
+ * `wait_ms`, counted from the first time of asking and not before `since_ms`, and a last probe. If
+ * the member is up, this node also fetches its records first, or tries to for another lease. */
 bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_ms,
                   int64_t lease_ms, int64_t *again_at_ms);
 /* Whether the role's steward is gone, and this node is the heir. */

@@ -22,8 +22,8 @@ static bool knows_a_peer(const struct peer *peer)
     return peer_view(peer).member_count > 1;
 }
 
-/* A full disk has room for a new list only in place of an old one. So a node that knows no peer yet
- * saves the empty list. */
+/* Each save makes the host set room aside for the next, in case the disk is full by then. So a node
+ * that knows no peer yet saves the empty list. */
 void saved_members_start(struct peer *peer)
 {
     peer->must_save_members |= !knows_a_peer(peer);

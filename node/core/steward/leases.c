@@ -39,55 +39,64 @@ static bool needs_scan(const struct steward *steward, const struct job_change *c
     }
     if (has_new_term)
         return job->steward_change || job->runs.count > 0;
-    if (grant)
-        return !member_is_up(swim_find(steward->swim, grant->grant.holder));
-    return job_change_cause(change, ENTRY_RESUME) != NULL;
+    return grant && !member_is_up(swim_find(steward->swim, grant->grant.holder));
 }
 
 void leases_job_changed(struct steward *steward, const struct job_change *change)
 {
-    if (job_change_cause(change, ENTRY_RESUME))
+    bool is_resume = job_change_cause(change, ENTRY_RESUME) != NULL;
+    if (is_resume)
         peer_forget_absence(steward->peer, change->record->author);
-    if (needs_scan(steward, change))
+    if (is_resume || needs_scan(steward, change))
         leases_scan_soon(steward);
 }
 
-/* Lapses attempts that a hand-over named, but whose grants never came. Each one costs every node
- * memory. If there are too many, a new term leaves them behind instead, as a takeover does. */
-static void lapse_attempts(struct steward *steward, const struct job *job,
-                           const attempts_vec *unseen)
+/* Begins a new term, which leaves the attempts behind as a takeover does. */
+static void leave_attempts_behind(struct steward *steward, const struct job *job,
+                                  const attempts_vec *unseen)
 {
-    job_id id = job->id;
-    uint64_t count = 0;
-    vec_each (attempts, unseen)
-        count += ranges_size(&attempts->tasks);
-    if (count <= MAX_GRANT_TASKS) {
-        vec_each (attempts, unseen)
-            peer_append(steward->peer, id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
-        return;
-    }
     struct entry entry = {ENTRY_STEWARD,
                           .steward.term = {job->term.number + 1, steward->link->self}};
     if (job->spec->at_most_once)
         vec_each (attempts, unseen)
             ranges_add_all(&entry.steward.lost, &attempts->tasks);
     ranges_intersect(&entry.steward.lost, &job->spec->tasks);
-    peer_append(steward->peer, id, &entry);
+    peer_append(steward->peer, job->id, &entry);
     entry_free(&entry);
 }
 
-/* The grants of a steward that died while handing over may never come. They are awaited until it
- * has been gone for a lease, as before a takeover. */
+/* After several hand-overs in a row, the granter need not be the steward that came last. */
+static bool is_granter_gone(struct steward *steward, const struct job_view *view, node_id granter)
+{
+    int64_t since_ms = job_view_term_seen_ms(view);
+    int64_t lease_ms = view->job->spec->lease_ms;
+    int64_t *again_at_ms = &steward->scan_leases_at_ms;
+    return granter == steward->link->self
+               ? peer_wait_has_passed(steward->peer, since_ms, lease_ms, lease_ms, again_at_ms)
+               : peer_is_gone(steward->peer, granter, since_ms, lease_ms, lease_ms, again_at_ms);
+}
+
+/* A hand-over names all grants, but those of a steward that died meanwhile may never come. Each
+ * lapsed attempt costs every node memory, so there is a limit to how many are lapsed. */
 static void lapse_unseen(struct steward *steward, const struct job_view *view)
 {
+    job_id id = view->job->id;
     attempts_vec unseen = job_unseen_attempts(view->job);
-    int64_t lease_ms = view->job->spec->lease_ms;
-    if (unseen.count > 0 &&
-        peer_is_gone(steward->peer, view->job->steward_change->author, job_view_term_seen_ms(view),
-                     lease_ms, lease_ms, &steward->scan_leases_at_ms)) {
-        link_reach(steward->link, "lease: lapses grants that never came");
-        lapse_attempts(steward, view->job, &unseen);
+    VEC(struct attempts) due = {0}; /* borrowed from `unseen` */
+    uint64_t count = 0;
+    vec_each (attempts, &unseen) {
+        if (is_granter_gone(steward, view, attempts->round.term.steward)) {
+            link_reach(steward->link, "lease: lapses grants that never came");
+            vec_push(&due, *attempts);
+            count += ranges_size(&attempts->tasks);
+        }
     }
+    if (count > MAX_GRANT_TASKS)
+        leave_attempts_behind(steward, view->job, &unseen);
+    else
+        vec_each (attempts, &due)
+            peer_append(steward->peer, id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
+    vec_free(&due);
     attempts_vec_free(&unseen);
 }
 
@@ -165,10 +174,10 @@ static bool must_seize(struct steward *steward, const char *cap, const struct ro
     const struct member *next_steward = swim_find(steward->swim, role->term.steward);
     if (member_is_absent(next_steward))
         next_steward = peer_best_steward(steward->peer, role->hash, 0);
-    if (!member_is_outdated(next_steward, peer_revision(steward->peer)))
+    if (!member_seems_outdated(next_steward, peer_revision(steward->peer)))
         return false;
     uint32_t revision = ledger_cap_revision(steward->ledger, cap);
-    if (!member_is_outdated(next_steward, revision) ||
+    if (!member_seems_outdated(next_steward, revision) ||
         !peer_is_picked(steward->peer, role->hash, revision))
         return false;
     if (peer_check_quorum(steward->peer, role->lease_ms) == AUTHORITY_YES)
