@@ -1,5 +1,5 @@
 /* Getting a job a steward that works, and reaching it. */
-#include "tests/sim/scenario.h"
+#include "tests/sim/policy.h"
 
 #define LONG (30 * LEASE)
 
@@ -166,6 +166,37 @@ SCENARIO(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once)
     }
 }
 
+SCENARIO(twins_do_not_cancel_each_other_after_a_takeover)
+{
+    add_special(.cpus = 1);
+    add_special(.cpus = 1);
+    add_special(.cpus = 0);
+    begin();
+    cut_off(M(0));
+    const struct sim_plan plan = {.key = 1, .held = true, .duration_ms = 6 * LEASE};
+    const struct sim_request *requests[] = {sim_submit(node(0), &plan, 1),
+                                            sim_submit(node(1), &plan, 1)};
+    outcome_of(requests[0]);
+    outcome_of(requests[1]);
+    struct sim_job *granted = requests[0]->jobs.items[0];
+    struct sim_job *other = requests[1]->jobs.items[0];
+    heal();
+    agree();
+    expect(steward_is(1, granted, 0) && steward_is(1, other, 1));
+
+    cut_off(M(0));
+    sim_control(node(0), granted, CONTROL_HELD, false);
+    within(SOON, starts(granted) == 1);
+    change(1, granted, CONTROL_HELD, false);
+    within(EVENTUALLY, steward_is(1, granted, 1));
+    pass(SOON);
+    heal();
+    agree();
+    change(1, other, CONTROL_HELD, false);
+    settle();
+    expect(all_show(granted, STATE_SUCCEEDED) && all_show(other, STATE_CANCELLED));
+}
+
 SCENARIO(a_lost_probe_does_not_part_twins_from_their_common_steward)
 {
     settings()->network.loss = 0.05;
@@ -209,6 +240,7 @@ int main(void)
         PLAY(time_with_a_full_disk_does_not_count_towards_a_lease),
         PLAY(a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach),
         PLAY(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once),
+        PLAY(twins_do_not_cancel_each_other_after_a_takeover),
         PLAY(a_lost_probe_does_not_part_twins_from_their_common_steward),
         PLAY(tasks_behind_many_that_cannot_be_granted_all_run),
     };

@@ -238,6 +238,9 @@ MUTANTS = [
     Mutant("no-relay", "A claim never goes through a peer.", [
         ("node/core/worker/claiming.c", "open->silent_tries >= DIRECT_TRIES", "false"),
     ], "a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach"),
+    Mutant("twins-both-cancelled", "An heir cancels a job whose grant it has not seen.", [
+        ("node/core/steward/choose.c", "is_earlier = !was_taken_over", "is_earlier = true"),
+    ], "twins_do_not_cancel_each_other_after_a_takeover"),
     Mutant("twins-both-run", "Two jobs with one idempotency key both run.", [
         ("node/core/steward/choose.c", "if (is_duplicate(steward, job))", "if (false)"),
     ], "one_idempotency_key_accepted_by_two_nodes_at_once_runs_once"),

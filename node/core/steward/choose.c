@@ -26,13 +26,16 @@ static struct attempts choose_tasks(const struct job *job, const struct ranges *
 
 /* Two nodes may accept one idempotency key at once, and the two jobs are then twins. A job gives
  * way to a twin that has been granted, or that this node stewards too and saw first. It does not
- * give way to any other twin, since that one may itself be giving way. */
+ * give way to any other twin, since that one may itself be giving way. A job that was taken over
+ * gives way only to a granted twin: it may have been granted unseen, and its twin would then give
+ * way to it in turn. */
 static bool is_duplicate(const struct steward *steward, const struct job *job)
 {
     const job_id_vec *twins = ledger_jobs_with_key(steward->ledger, job->spec);
     if (!twins || job_was_granted(job) || job->retry_epoch > 0)
         return false;
-    bool is_earlier = true;
+    bool was_taken_over = job->steward_change && job->steward_change->author == steward->link->self;
+    bool is_earlier = !was_taken_over;
     vec_each (id, twins) {
         struct listed_job twin = ledger_listed(steward->ledger, *id);
         is_earlier &= twin.job != job;
