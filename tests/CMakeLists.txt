@@ -33,14 +33,10 @@ foreach(seeds 1-75 76-150 151-225 226-300)
   add_test(NAME sim_hunt_${seeds} COMMAND shoal-hunt --seeds ${seeds})
   set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)
 endforeach()
-# Seeds that once failed: an eviction loop, a needless eviction, room kept in vain under a cap, a cancel
-# and a result that overtook a retry, a takeover of a steward whose disk had recovered, a start after
-# the last failure, an unnoticed drop, two with groups that had not met, the lost disk of the last
-# machine to leave, a seed that was wiped, a steward paused over its own claim, a running job that
-# gave way to its key's twin, a failure that overtook its forgiveness, and a late result that undid
-# a fatal crash.
+# Seeds that once failed. `git blame` leads to what each found.
 foreach(seed 2278 2106 568 5712 19158 18631 33216 61792 33190 56250 35260
-             502397 717389 734488 740912 818671 903812 906941 931789)
+             502397 717389 734488 740912 818671
+             903812 906941 931789 940719 941125)
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

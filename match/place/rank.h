@@ -130,7 +130,8 @@ uint32_t steward_tier(const struct member *member, uint32_t revision);
 uint64_t steward_weight(const struct member *member, uint64_t job_hash, uint32_t revision);
 /* NULL if no member can. */
 const struct member *rank_steward(const struct cluster_view *view, uint64_t job_hash);
-/* The same as rank_steward() == member, but it stops at the first that is better. */
+/* Whether rank_steward() is that member, and no suspect outranks it. Nodes take duties by this, so
+ * a few lost packets must not make the second in line act beside the first. */
 bool rank_is_steward(const struct cluster_view *view, uint64_t job_hash,
                      const struct member *member);
 

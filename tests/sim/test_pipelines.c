@@ -192,7 +192,8 @@ SCENARIO(the_failures_of_a_barred_machine_use_no_retries)
 
 struct forgiveness {
     size_t rounds[30]; /* by task: how many its latest failure forgave */
-    size_t repeats;    /* failures that forgave some, but no more than the one before */
+    size_t repeats;    /* failures that forgave several, but no more than the one before */
+    size_t leaps;      /* failures that forgave at least two more than the one before */
 };
 
 static void note_forgiveness(void *context, const struct record *record, uint32_t disks)
@@ -202,13 +203,15 @@ static void note_forgiveness(void *context, const struct record *record, uint32_
         return;
     const struct result_entry *result = &entry_of(record)->result;
     size_t *rounds = &seen->rounds[ranges_span(&result->attempts.tasks).first];
-    seen->repeats += *rounds > 0 && result->forgiven.count == *rounds;
+    seen->repeats += *rounds > 1 && result->forgiven.count == *rounds;
+    seen->leaps += result->forgiven.count > *rounds + 1;
     *rounds = result->forgiven.count;
 }
 
 /* Otherwise a node that got a late failure first would count too many, and show the task failed.
+ * And if a failure forgave two, a task that a node has seen fail for good could wait again there.
  * With the healthy machines gone, the barred one fails each task past what can be forgiven. */
-SCENARIO(a_failure_that_forgives_nothing_new_repeats_what_was_forgiven)
+SCENARIO(a_failure_repeats_what_was_forgiven_and_forgives_at_most_one_more)
 {
     struct forgiveness seen = {0};
     settings()->on_store = note_forgiveness;
@@ -219,7 +222,7 @@ SCENARIO(a_failure_that_forgives_nothing_new_repeats_what_was_forgiven)
     within(HOUR, knows(0, job) && count_bars(0, job, 0) == 1);
     leave(1);
     within(HOUR, shows(0, job, STATE_FAILED));
-    expect(seen.repeats > 0);
+    expect(seen.repeats > 0 && seen.leaps == 0);
 }
 
 IN_BOTH_SHAPES(a_job_that_fails_everywhere_bars_nobody_and_ends)
@@ -267,7 +270,7 @@ int main(void)
         PLAY(a_machine_that_fails_everything_does_not_eat_the_queue),
         PLAY(nor_does_it_when_tasks_are_slow_and_then_it_is_barred_for_a_time),
         PLAY(the_failures_of_a_barred_machine_use_no_retries),
-        PLAY(a_failure_that_forgives_nothing_new_repeats_what_was_forgiven),
+        PLAY(a_failure_repeats_what_was_forgiven_and_forgives_at_most_one_more),
         PLAY(a_job_that_fails_everywhere_bars_nobody_and_ends),
         PLAY(a_job_is_not_dropped_while_a_submit_that_waits_for_it_is_in_progress),
     };

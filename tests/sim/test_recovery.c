@@ -14,7 +14,7 @@ enum {
 SCENARIO_WITH_SEEDS(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice, MOMENTS)
 {
     int64_t offset = (int64_t)(settings()->seed % MOMENTS) * MOMENT_STEP_MS;
-    settings()->lease_ms = 3950 + offset;
+    settings()->lease_ms = 3450 + offset;
     settings()->network.latency_us = 50000;
     cluster(3, 1);
     struct sim_job *job = submit_under(0, .array = 9, .duration_ms = 2 * SECOND);
@@ -52,6 +52,49 @@ SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_o
     heal();
     settle();
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
+}
+
+/* The old steward's side of the cut has a quorum, and nobody there has heard of the takeover. */
+SCENARIO(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir)
+{
+    settings()->sync_us = 40000; /* so that the cut comes before the takeover is on disk */
+    cluster(5, 1);
+    struct sim_job *job = submit_under(0, .array = 400, .duration_ms = SECOND);
+    within(SOON, live_runs(job) == 5);
+    sim_set_disk_full(node(0), true);
+    within(3 * LEASE, reached("lease: took over"));
+    int heir = 1;
+    while (!steward_is(heir, job, heir))
+        heir++;
+    cut_off(M(heir) | M(heir % 4 + 1));
+    sim_set_disk_full(node(0), false);
+    pass(LEASE * 4 / 5);
+    heal();
+    settle();
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 400);
+}
+
+static bool stewards_all(int machine, struct sim_job *const *jobs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!steward_is(machine, jobs[i], machine))
+            return false;
+    return true;
+}
+
+/* Machine 1 is the first heir of some of the jobs. It is cut off just before the lease ends. */
+SCENARIO(a_suspected_heir_keeps_its_place)
+{
+    cluster(3, 1);
+    struct sim_job *jobs[16];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = submit_under(0, .require = {ZONES(M(7))});
+    agree();
+    fill_disk(0);
+    pass(LEASE - 300 * (int64_t)(1 + settings()->seed % 5));
+    cut_off(M(1));
+    within(EVENTUALLY, stewards_all(2, jobs, COUNT_OF(jobs)));
+    expect(sees(2, 1, MEMBER_DEAD));
 }
 
 /* All gossip is lost, so the grant reaches a node only if that pulls from one that has it. */
@@ -296,6 +339,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAY(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice),
         PLAY(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over),
+        PLAY(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir),
+        PLAY(a_suspected_heir_keeps_its_place),
         PLAY(an_heir_fetches_the_grants_of_a_steward_whose_disk_is_full),
         PLAY(a_lone_steward_remembers_the_heir_that_it_met_while_its_disk_was_full),
         PLAY(a_task_stays_in_the_journal_until_the_drop_of_its_job_is_on_disk),

@@ -176,6 +176,19 @@ TEST(waiting_only_lets_more_in)
     assert_true(rank_allowed_after(60000) > 10000);
 }
 
+static bool suspect_outranks(uint64_t seed, const struct cluster *cluster,
+                             const struct member *steward)
+{
+    for (size_t slot = 0; slot < MEMBERS; slot++) {
+        const struct member *member = &cluster->members[slot];
+        if (member->identity && member->state == MEMBER_SUSPECT &&
+            !(member->profile && cluster->facts[slot].offer.ailing) &&
+            steward_weight(member, seed, 0) > steward_weight(steward, seed, 0))
+            return true;
+    }
+    return false;
+}
+
 static void check_steward(uint64_t seed, const struct cluster *cluster,
                           const struct member *steward)
 {
@@ -186,7 +199,8 @@ static void check_steward(uint64_t seed, const struct cluster *cluster,
         bool is_able = member->state == MEMBER_ALIVE &&
                        !(member->profile && cluster->facts[slot].offer.ailing);
         assert_for_seed(seed, can_steward(member) == is_able);
-        assert_for_seed(seed, rank_is_steward(&cluster->view, seed, member) == (member == steward));
+        assert_for_seed(seed, rank_is_steward(&cluster->view, seed, member) ==
+                                  (member == steward && !suspect_outranks(seed, cluster, steward)));
         if (is_able)
             assert_for_seed(seed,
                             steward && steward->identity->transient <= member->identity->transient);

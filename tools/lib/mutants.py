@@ -126,9 +126,13 @@ MUTANTS = [
         ("node/core/worker/tasks.c", "(run && run->evicted)", "false"),
     ], "when_two_runs_meet_the_older_goes_on"),
     Mutant("forgiven-once", "A late failure does not say which earlier ones were forgiven.", [
-        ("node/core/worker/health.c", "job_attempt_is_forgiven(job, id->task, attempts->round)",
-         "false"),
-    ], "a_failure_that_forgives_nothing_new_repeats_what_was_forgiven"),
+        ("node/core/worker/health.c", "if (is_repeat || forgives_more)",
+         "if (!is_repeat && forgives_more)"),
+    ], "a_failure_repeats_what_was_forgiven_and_forgives_at_most_one_more"),
+    Mutant("forgives-all", "A late failure forgives so many that a failed task waits again.", [
+        ("node/core/worker/health.c", "forgives_more &= is_repeat;", ""),
+        ("node/core/worker/health.c", "forgives_more = false;", ""),
+    ], "a_failure_repeats_what_was_forgiven_and_forgives_at_most_one_more"),
     Mutant("own-stall-blamed", "A steward counts as silent because the worker was held up.", [
         ("node/core/worker/claiming.c", "worker_now_ms(worker) < open->ask_at_ms + STALL_MS",
          "true"),
@@ -177,7 +181,8 @@ MUTANTS = [
         ("node/core/peer/peer.c", "came_or_went || revision_of(member)", "revision_of(member)"),
     ], "time_with_a_full_disk_does_not_count_towards_a_lease"),
     Mutant("no-sync-after-start", "A node grants and claims before it has synced.", [
-        ("node/core/peer/peer.c", "peer_fall_behind(peer, 0);", "peer_finish_catching_up(peer);"),
+        ("node/core/peer/peer.c", "saved_members_start(peer);\n    peer_fall_behind(peer, 0);",
+         "saved_members_start(peer); peer_finish_catching_up(peer);"),
     ], "a_restarted_steward_grants_nothing_before_it_has_synced"),
     Mutant("heir-fetches-nothing", "A steward with a full disk is replaced without its grants.", [
         ("node/core/peer/role.c", "absence->fetched_ms >= due_ms", "true"),
@@ -213,7 +218,8 @@ MUTANTS = [
         ("node/core/peer/role.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
     ], "a_steward_with_a_full_disk_is_taken_over"),
     Mutant("no-sync-after-recovery", "A steward grants as soon as its disk has room again.", [
-        ("node/core/peer/peer.c", "catchup_recover_disk(peer);", ";"),
+        ("node/core/peer/peer.c",
+         "peer->disk_recovered_ms = now_ms;\n        peer_fall_behind(peer, 0);", ";"),
     ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
     Mutant("ailing-on-old-news", "A steward is taken over on old news of its full disk.", [
         ("node/core/peer/role.c", "has_answered == is_up", "(!has_answered || is_up)"),
@@ -222,9 +228,13 @@ MUTANTS = [
     Mutant("no-room-for-peers", "A lone agent saves no list, and then cannot on a full disk.", [
         ("node/core/peer/saved_members.c", "|= !knows_a_peer(peer)", "|= false"),
     ], "a_lone_steward_remembers_the_heir_that_it_met_while_its_disk_was_full"),
-    Mutant("hasty-recovery", "A steward that recovered syncs before its heir can know that.", [
-        ("node/core/peer/catchup.c", "behind_since_ms += RECOVERY_NEWS_MS", "behind_since_ms += 0"),
-    ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
+    Mutant("hasty-recovery", "A steward that recovered grants before it hears of a takeover.", [
+        ("node/core/peer/role.c", "if (may_have_been_replaced(peer, role))", "if (false)"),
+    ], "a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir"),
+    Mutant("second-heir", "The second in line takes over while the first is only suspected.", [
+        ("match/place/rank.c", "return may_be_working(member) && (view",
+         "return can_steward(member) && (view"),
+    ], "a_suspected_heir_keeps_its_place"),
     Mutant("dead-stay-on-roster", "A member counts for the quorum however long it is dead.", [
         ("node/core/peer/quorum.c", "swim_expel(peer->swim, due.items[i]);", ";"),
     ], "members_that_are_dead_for_ten_minutes_leave_the_roster"),

@@ -4,7 +4,6 @@
 
 enum {
     ASK_EVERY_MS = 100,
-    RECOVERY_NEWS_MS = 1500,
     /* A peer that catches up is first told which jobs wait. If more than this do, it is told of
      * none, since the first in order might be left out. */
     MAX_NAMED_JOBS = 16384,
@@ -49,15 +48,6 @@ void peer_fall_behind(struct peer *peer, node_id first_choice)
     peer->catchup.tried_ms = 0;
     quorum_reset(peer);
     log_sync_with(peer->log, first_choice);
-}
-
-/* Heirs go on taking this node's jobs over until they hear that its disk works again. So only an
- * exchange that begins after that news has spread counts. */
-void catchup_recover_disk(struct peer *peer)
-{
-    peer_fall_behind(peer, 0);
-    if (peer->catchup.is_behind)
-        peer->catchup.behind_since_ms += RECOVERY_NEWS_MS;
 }
 
 void catchup_check_stall(struct peer *peer)

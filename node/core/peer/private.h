@@ -58,6 +58,9 @@ struct peer {
 
     struct buf machine;
     bool disk_has_failed; /* in the last write */
+    /* Its latest time with a failing disk, or zeros. Failures less than a lease apart are one. */
+    int64_t disk_failed_ms;
+    int64_t disk_recovered_ms;
     bool is_drained;
     bool must_publish_offer;
     uint64_t saved_members_version;
@@ -92,7 +95,6 @@ void messages_deliver_own(struct peer *peer);
 
 /* catchup.c */
 void catchup_check_stall(struct peer *peer);
-void catchup_recover_disk(struct peer *peer);
 int64_t catchup_step(struct peer *peer);
 /* This node knows of no other that has not left, and was not told to join any. */
 bool catchup_is_alone(const struct peer *peer);

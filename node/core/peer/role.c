@@ -7,6 +7,7 @@
 enum {
     RECHECK_MS = 500,
     PROBE_LASTS_MS = 1000,
+    RECOVERY_NEWS_MS = 1500, /* until heirs have heard that a disk works again */
 };
 
 struct role peer_job_role(const struct peer *peer, const struct job_view *view)
@@ -69,11 +70,28 @@ bool peer_job_lacks_steward(const struct peer *peer, const struct job *job)
     return peer_lacks_steward(peer, job->term.steward, job->spec->revision);
 }
 
+/* If this node's disk has failed for about a lease, an heir has probably taken the role over, and a
+ * short cut can hide that from every peer that this node reaches. So it waits a lease for the news.
+ */
+static bool may_have_been_replaced(const struct peer *peer, const struct role *role)
+{
+    int64_t recovered_ms = peer->disk_recovered_ms;
+    return recovered_ms && peer_now_ms(peer) - recovered_ms < role->lease_ms &&
+           recovered_ms + RECOVERY_NEWS_MS - MAX(peer->disk_failed_ms, role->seen_ms) >=
+               role->lease_ms &&
+           role->seen_ms < recovered_ms && !catchup_is_alone(peer);
+}
+
 /* A later steward needs all that was written before the record that began its term, and whatever an
  * old steward that died has managed to spread. After a lease, it stops waiting for either. */
 bool peer_is_informed(struct peer *peer, const struct role *role)
 {
     assert(role->term.steward == peer->link->self);
+    if (may_have_been_replaced(peer, role)) {
+        link_reach(peer->link, "role: waits for news of a takeover");
+        peer_ask_to_sync(peer);
+        return false;
+    }
     if (peer_is_behind(peer))
         return role->is_accepted_here;
     if (role->term.number == FIRST_TERM || swim_peer_count(peer->swim) == 0 ||

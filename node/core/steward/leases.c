@@ -21,6 +21,12 @@ void steward_lease_news(struct steward *steward)
     steward->scan_leases_at_ms = 0;
 }
 
+static void scan_again_later(struct steward *steward)
+{
+    steward->scan_leases_at_ms =
+        MIN(steward->scan_leases_at_ms, steward_now_ms(steward) + RECHECK_MS);
+}
+
 /* Whether the change may have left the job waiting on a machine that is absent. */
 static bool needs_scan(const struct steward *steward, const struct job_change *change)
 {
@@ -120,7 +126,7 @@ static void lapse_runs(struct steward *steward, const struct job_view *view)
             continue;
         struct role role = peer_job_role(steward->peer, view);
         if (!peer_is_informed(steward->peer, &role)) {
-            leases_scan_soon(steward);
+            scan_again_later(steward);
             return;
         }
         leases_lapse(steward, view->job->id, run);
@@ -182,8 +188,7 @@ static bool must_seize(struct steward *steward, const char *cap, const struct ro
         return false;
     if (peer_check_quorum(steward->peer, role->lease_ms) == AUTHORITY_YES)
         return true;
-    steward->scan_leases_at_ms =
-        MIN(steward->scan_leases_at_ms, steward_now_ms(steward) + RECHECK_MS);
+    scan_again_later(steward);
     return false;
 }
 

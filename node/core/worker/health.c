@@ -234,9 +234,9 @@ static void note_failure(struct worker *worker, const struct job *job)
     worker->health.must_bar = true;
 }
 
-/* Failures on barred machines do not use up a task's retries. The task's next result names them,
- * and not the bar's record, since that could revive a job that has finished. Each later result
- * names them again, since it may overtake that one. */
+/* Failures on barred machines do not use up a task's retries. Each failure of the task forgives one
+ * of them, so the count that remains never falls, and a task that has failed for good stays so. A
+ * result also names those that were forgiven before, since it may overtake the earlier results. */
 static attempts_vec failures_to_forgive(const struct worker *worker, const struct job *job,
                                         const struct attempt_id *id)
 {
@@ -246,13 +246,20 @@ static attempts_vec failures_to_forgive(const struct worker *worker, const struc
         failures += ranges_has(&round->failed, id->task);
     bool forgives_more = job->spec->retries > 0 && failures <= job->spec->retries + MAX_FORGIVEN;
     struct ranges task = ranges_of_one(id->task);
-    vec_each (failed_machine, &job_extras(job)->failed_machines)
-        vec_each (attempts, &failed_machine->attempts)
-            if (failed_machine->barred_until_us && ranges_has(&attempts->tasks, id->task) &&
-                (forgives_more || job_attempt_is_forgiven(job, id->task, attempts->round)))
-                attempts_vec_add(&forgiven, attempts->round, &task);
-    if (forgives_more && ledger_is_barred(worker->ledger, job, worker->link->self))
+    if (forgives_more && ledger_is_barred(worker->ledger, job, worker->link->self)) {
         attempts_vec_add(&forgiven, id->round, &task);
+        forgives_more = false;
+    }
+    vec_each (failed_machine, &job_extras(job)->failed_machines) {
+        vec_each (attempts, &failed_machine->attempts) {
+            if (!failed_machine->barred_until_us || !ranges_has(&attempts->tasks, id->task))
+                continue;
+            bool is_repeat = job_attempt_is_forgiven(job, id->task, attempts->round);
+            if (is_repeat || forgives_more)
+                attempts_vec_add(&forgiven, attempts->round, &task);
+            forgives_more &= is_repeat;
+        }
+    }
     return forgiven;
 }
 
