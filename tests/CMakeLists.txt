@@ -36,7 +36,7 @@ endforeach()
 # Seeds that once failed. `git blame` leads to what each found.
 foreach(seed 2278 2106 568 5712 19158 18631 33216 61792 33190 56250 35260
              502397 717389 734488 740912 818671
-             903812 906941 931789 940719 941125)
+             903812 906941 931789 940719 941125 969376)
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

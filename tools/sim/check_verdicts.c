@@ -49,17 +49,22 @@ static bool could_have_run_it(const struct sim_node *node, const struct sim_job 
            sim_plan_fits(&job->plan, &node->machine, (struct resources){0});
 }
 
-/* A newcomer joins through its seed, and that through its own. While one of them has no agent, no
- * protocol can bring the two groups together. */
-static bool is_stranded_from(const struct sim_node *node, const struct sim_node *newcomer)
+/* A machine joins through its seed, and that through its own. While one of them has no agent, no
+ * protocol can bring the two groups together, and a new seed takes a moment to do so. */
+static bool is_stranded(const struct sim_node *node)
 {
-    if (swim_find(core_members(node->core), newcomer->life->id))
-        return false;
-    const struct sim_node *seed = newcomer->seed;
-    for (size_t steps = 0; seed && steps < node->sim->nodes.count; steps++, seed = seed->seed)
-        if (seed->state != NODE_RUNNING || seed->life->left_cleanly)
+    const struct sim *sim = node->sim;
+    for (size_t steps = 0; node && steps < sim->nodes.count; steps++, node = node->seed)
+        if (node->state != NODE_RUNNING || node->life->left_cleanly ||
+            (node->reseeded_us && sim->now_us - node->reseeded_us < ACQUAINTED_US))
             return true;
     return false;
+}
+
+static bool cannot_have_met(const struct sim_node *node, const struct sim_node *other)
+{
+    return !swim_find(core_members(node->core), other->life->id) &&
+           (is_stranded(node) || is_stranded(other));
 }
 
 void check_unfit_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *failed)
@@ -73,7 +78,7 @@ void check_unfit_verdict(struct sim_node *node, struct sim_job *job, const struc
         return;
     struct period lately = {sim->now_us - ACQUAINTED_US, sim->now_us};
     vec_each (other, &sim->nodes)
-        if (could_have_run_it(*other, job) && !is_stranded_from(node, *other) &&
+        if (could_have_run_it(*other, job) && !cannot_have_met(node, *other) &&
             !outages_kept_apart(node->life, (*other)->life, lately))
             world_fail(sim, node, "it failed %s for want of a program that %s has",
                        job_id_format(job->id).text, (*other)->name);

@@ -245,7 +245,10 @@ void sim_set_slowness(struct sim_node *node, int64_t delay_ms, double inbound_lo
 
 void sim_set_seed(struct sim_node *node, const struct sim_node *seed)
 {
-    node->seed = seed == node ? NULL : seed;
+    seed = seed == node ? NULL : seed;
+    if (seed != node->seed)
+        node->reseeded_us = node->sim->now_us;
+    node->seed = seed;
     if (node->state == NODE_RUNNING) {
         agent_use_seed(node);
         agent_step(node);

@@ -75,6 +75,7 @@ struct sim_node {
     char *name;
     struct sim_machine machine;
     const struct sim_node *seed;
+    int64_t reseeded_us; /* when it was last given another seed, or 0 */
     struct sim_life *life;
     int64_t booted_us;
     int64_t clock_error_us;
