@@ -435,9 +435,14 @@ bool agent_create_background(struct agent *agent, struct error *error)
 void agent_destroy_background(struct agent *agent)
 {
     files_hang_up(agent->files);
-    /* A thread that hangs may yet return to any of these, so they are then never freed. */
-    if (!background_destroy(agent->background))
+    if (!background_destroy(agent->background)) {
+        /* A thread that hangs may yet return to any of these, so they are kept for good. */
+        static VEC(void *) kept;
+        void *parts[] = {agent->background, agent->files, agent->workdirs, agent->output_removal};
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            vec_push(&kept, parts[i]);
         return;
+    }
     files_destroy(agent->files);
     workdirs_destroy(agent->workdirs);
     output_removal_destroy(agent->output_removal);

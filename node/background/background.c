@@ -19,7 +19,7 @@ struct background {
     struct map calls; /* by address */
     uv_poll_t poll;   /* on the pool's eventfd, to which background_wake() writes too */
     uv_timer_t timer;
-    int open_handles;
+    int references; /* from its open handles, and from its owner */
     bool is_woken;
     bool is_stepping;
     int64_t now_ms;   /* when the step began */
@@ -88,7 +88,7 @@ struct background *background_create(uv_loop_t *loop, struct background_listener
     if (!threads)
         return NULL;
     struct background *background = alloc_one(struct background);
-    *background = (struct background){listener, .threads = threads, .open_handles = 2};
+    *background = (struct background){listener, .threads = threads, .references = 3};
     uv_poll_init(loop, &background->poll, thread_pool_fd(threads));
     uv_timer_init(loop, &background->timer);
     background->poll.data = background->timer.data = background;
@@ -105,7 +105,7 @@ void background_start(struct background *background, struct core *core)
 static void on_closed(uv_handle_t *handle)
 {
     struct background *background = handle->data;
-    if (--background->open_handles == 0)
+    if (--background->references == 0)
         free(background);
 }
 
@@ -121,6 +121,7 @@ bool background_destroy(struct background *background)
     map_each (entry, &background->calls)
         call_destroy(entry->value);
     map_free(&background->calls);
+    background->references--;
     return true;
 }
 

@@ -34,8 +34,8 @@ struct background *background_create(uv_loop_t *loop, struct background_listener
                                      struct error *error);
 /* Steps begin now. The core has loaded its records, and outlives this. */
 void background_start(struct background *background, struct core *core);
-/* Returns false if a thread hangs: then nothing that its work can reach may ever be freed. The
- * memory is freed on the loop's next turn. Takes NULL. */
+/* Returns false if a thread hangs: then nothing that its work can reach may ever be freed.
+ * Otherwise the memory is freed on the loop's next turn. Takes NULL. */
 bool background_destroy(struct background *background);
 
 /* Asks for a step as soon as the loop has read its sockets. Finished work does so by itself. */

@@ -57,8 +57,6 @@ def test_an_agent_works_while_accounts_cannot_be_looked_up(cluster, accounts):
 def test_an_agent_stops_while_accounts_cannot_be_looked_up(cluster, accounts):
     agent = cluster.define("solo", prefix=accounts.as_root())
     directory = StickyAccounts(agent)
-    # On purpose, an agent frees nothing that a thread which hangs could still reach.
-    agent.agent_prefix += ["env", "LSAN_OPTIONS=detect_leaks=0"]
     alice = agent.start().client(accounts.as_user("alice"))
     with directory.stuck():
         submit = alice.spawn("submit", "--hold", "true")

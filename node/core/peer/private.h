@@ -57,10 +57,10 @@ struct peer {
     bool must_step_again;
 
     struct buf machine;
-    bool disk_has_failed; /* in the last write */
     /* Its latest time with a failing disk, or zeros. Failures less than a lease apart are one. */
     int64_t disk_failed_ms;
     int64_t disk_recovered_ms;
+    bool disk_has_failed; /* in the last write */
     bool is_drained;
     bool must_publish_offer;
     uint64_t saved_members_version;
