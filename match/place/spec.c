@@ -114,6 +114,13 @@ void spec_free(struct job_spec *spec)
     spec_init(spec);
 }
 
+void spec_vec_free(spec_vec *specs)
+{
+    vec_each (spec, specs)
+        spec_free(spec);
+    vec_free(specs);
+}
+
 void spec_copy(struct job_spec *copy, const struct job_spec *spec)
 {
     *copy = *spec;

@@ -128,6 +128,8 @@ static inline int64_t lease_of_run_ms(int64_t lease_ms, bool grows, int64_t age_
 /* With the defaults, and neither a command nor an owner. */
 void spec_init(struct job_spec *spec);
 void spec_free(struct job_spec *spec);
+typedef VEC(struct job_spec) spec_vec;
+void spec_vec_free(spec_vec *specs);
 void spec_copy(struct job_spec *copy, const struct job_spec *spec);
 /* Has the spec share `*latest` if that has the same texts, and otherwise makes the spec's texts the
  * latest. `*latest` starts as NULL, and the caller releases it in the end. */

@@ -2,6 +2,7 @@
  * What all the jobs of a request share is sent once, as its "directory" and its "submitter". */
 #pragma once
 
+#include "match/place/spec.h"
 #include "node/api/protocol.h"
 
 enum {

@@ -47,10 +47,3 @@ json_t *job_cursor_to_json(struct job_cursor cursor)
     return json_sprintf("%" PRIx64 ".%" PRIx64 ".%" PRIx32, cursor.time_us, cursor.id.stream,
                         cursor.id.seq);
 }
-
-void spec_vec_free(spec_vec *specs)
-{
-    vec_each (spec, specs)
-        spec_free(spec);
-    vec_free(specs);
-}

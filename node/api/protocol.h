@@ -34,11 +34,7 @@ struct job_cursor {
     job_id id;
 };
 
-typedef VEC(struct job_spec) spec_vec;
-
 extern const char *const output_stream_names[OUTPUT_STREAM_COUNT];
-
-void spec_vec_free(spec_vec *specs);
 
 bool target_parse(const char *text, struct target *target, struct error *error);
 json_t *target_to_json(const struct target *target);

@@ -108,6 +108,7 @@ static void run_sample(void *data)
 }
 
 static void on_timer(uv_timer_t *timer);
+static void ask(struct disk_gauge *gauge, struct disk *disk);
 
 static void on_sampled(void *data)
 {
@@ -116,6 +117,9 @@ static void on_sampled(void *data)
     sample->disk->call = NULL;
     sample->disk->unanswered = 0;
     set_space(sample->disk, sample->space);
+    struct disk *next = sample->disk + 1;
+    if (next < gauge->disks + DISK_COUNT && !next->call)
+        ask(gauge, next);
     if (is_sampling(gauge))
         return;
     uv_timer_start(&gauge->timer, on_timer, pause_ms(gauge), 0);
@@ -133,6 +137,7 @@ static void ask(struct disk_gauge *gauge, struct disk *disk)
     disk->call = background_call_start(gauge->background, &KIND, sample);
 }
 
+/* The disks take turns on one thread, unless one of them is late. */
 static void on_timer(uv_timer_t *timer)
 {
     struct disk_gauge *gauge = timer->data;
@@ -140,7 +145,7 @@ static void on_timer(uv_timer_t *timer)
     for (struct disk *disk = gauge->disks; disk < gauge->disks + DISK_COUNT; disk++) {
         if (disk->call)
             disk->unanswered++;
-        else
+        else if (is_late || disk == gauge->disks)
             ask(gauge, disk);
     }
     gauge->asked_ms = uv_now(timer->loop);

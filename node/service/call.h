@@ -59,6 +59,7 @@ struct service {
 struct staging {
     spec_vec jobs;
     size_t bytes;
+    size_t memory; /* its part of the service's `staged_bytes` */
 };
 
 struct session {

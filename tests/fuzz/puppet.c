@@ -131,14 +131,15 @@ static void submit(struct puppet *puppet, struct reader *in)
     struct job_spec spec;
     if (!spec_decode(read_bytes(in), &spec))
         return;
-    VEC(struct job_spec) specs = {0};
-    while (specs.count < count)
-        vec_push(&specs, spec);
+    spec_vec specs = {0};
+    vec_cover(&specs, count);
+    vec_each (copy, &specs)
+        spec_copy(copy, &spec);
     job_id ids[MAX_SUBMITTED_JOBS];
     if (count > 0 && spec.owner && spec.command.count > 0 && spec_check(&spec, NULL))
-        request_submit(core_requests(puppet->core, puppet_time(puppet)), specs.items, count, ids,
+        request_submit(core_requests(puppet->core, puppet_time(puppet)), &specs, ids,
                        ++puppet->last_ticket, NULL);
-    vec_free(&specs);
+    spec_vec_free(&specs);
     spec_free(&spec);
 }
 

@@ -52,8 +52,11 @@ static struct job_spec spec_of(uint32_t tasks)
 static job_id submit(struct puppet *puppet)
 {
     struct job_spec spec = spec_of(1);
+    spec_vec specs = {0};
+    vec_cover(&specs, 1);
+    spec_copy(specs.items, &spec);
     job_id id;
-    assert_true(request_submit(core_requests(puppet->core, puppet_time(puppet)), &spec, 1, &id,
+    assert_true(request_submit(core_requests(puppet->core, puppet_time(puppet)), &specs, &id,
                                ++puppet->last_ticket, NULL));
     act_with(puppet, ACT_BREAK_DISK, false); /* any act but a wait steps the core */
     act_with(puppet, ACT_WAIT, 1000);

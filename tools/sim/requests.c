@@ -148,23 +148,22 @@ struct sim_request *sim_submit(struct sim_node *node, const struct sim_plan *pla
     if (!takes_requests(node))
         return NULL;
     TRACE(node, "request %" PRIu64 ": submit %zu", requests_next_ticket(node), count);
-    struct job_spec *specs = alloc_zeroed(count, sizeof(*specs));
+    spec_vec specs = {0};
+    vec_cover(&specs, count);
     job_id *ids = alloc_zeroed(count, sizeof(*ids));
     for (size_t i = 0; i < count; i++) {
         struct sim_plan plan = plans[i];
         plan.upgrades = node->machine.upgrades;
-        sim_plan_to_spec(&plan, &specs[i]);
+        sim_plan_to_spec(&plan, &specs.items[i]);
     }
 
     struct sim_request *request = NULL;
-    if (request_submit(core_requests(node->core, machine_time(node)), specs, count, ids,
+    if (request_submit(core_requests(node->core, machine_time(node)), &specs, ids,
                        requests_next_ticket(node), &node->sim->refusal))
         request = register_batch(node, ids, plans, count);
     else
         TRACE(node, "refuses: %s", node->sim->refusal.text);
-    for (size_t i = 0; i < count; i++)
-        spec_free(&specs[i]);
-    free(specs);
+    spec_vec_free(&specs);
     free(ids);
     agent_step(node);
     return request;

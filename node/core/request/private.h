@@ -6,9 +6,10 @@
  */
 struct submission {
     uint64_t ticket;
-    job_id first;               /* the id of the first new job */
-    VEC(struct job_spec) specs; /* of the new jobs */
-    id_set repeats;             /* jobs that had been accepted under the same idempotency keys */
+    job_id first; /* the id of the first new job */
+    spec_vec given;
+    VEC(struct job_spec *) specs; /* those of the new jobs */
+    id_set repeats;               /* jobs that had been accepted under the same idempotency keys */
     struct probes *candidates;
     int64_t deadline_ms;
 };

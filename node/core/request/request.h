@@ -23,9 +23,10 @@ int64_t requests_step(struct requests *requests);
 /* Jobs. */
 
 /* All or none. The specs have passed spec_check(), and have owners. It fills in `ids`, and a job
- * whose owner and idempotency key are known already gets the old id. */
-bool request_submit(struct requests *requests, const struct job_spec *specs, size_t count,
-                    job_id *ids, uint64_t ticket, struct error *error);
+ * whose owner and idempotency key are known already gets the old id. If it accepts them, it takes
+ * the specs over and empties the vector. They may still be read until the next step. */
+bool request_submit(struct requests *requests, spec_vec *specs, job_id *ids, uint64_t ticket,
+                    struct error *error);
 
 /* Done when the job is not in the archive. REQUEST_DISK_FAILED if that takes over 30 s. */
 void request_recall(struct requests *requests, job_id id, uint64_t ticket);

@@ -21,8 +21,7 @@ struct key_in_flight {
 
 static void submission_free(struct submission *submission)
 {
-    vec_each (spec, &submission->specs)
-        spec_free(spec);
+    spec_vec_free(&submission->given);
     vec_free(&submission->specs);
     probes_destroy(submission->candidates);
     id_set_free(&submission->repeats);
@@ -80,8 +79,8 @@ static job_id id_at(const struct submission *submission, size_t index)
     return (job_id){submission->first.stream, submission->first.seq + (uint32_t)index};
 }
 
-static void add_job(struct requests *requests, struct submission *submission,
-                    const struct job_spec *spec, job_id *id)
+static void add_job(struct requests *requests, struct submission *submission, struct job_spec *spec,
+                    job_id *id)
 {
     if (spec->idempotency_key && find_repeat(requests, spec, id)) {
         link_reach(requests->link, "submit: idempotency key repeated");
@@ -92,13 +91,12 @@ static void add_job(struct requests *requests, struct submission *submission,
     if (submission->specs.count == 0)
         submission->first = *id;
     assert(record_id_equal(*id, id_at(submission, submission->specs.count)));
-    struct job_spec copy;
-    spec_copy(&copy, spec);
     /* A job of revision 0 has no such field. */
-    copy.lease_grows = copy.lease_ms == 0 && peer_lease(requests->peer).grows && copy.revision > 0;
-    if (copy.lease_ms == 0)
-        copy.lease_ms = peer_lease(requests->peer).ms;
-    vec_push(&submission->specs, copy);
+    spec->lease_grows =
+        spec->lease_ms == 0 && peer_lease(requests->peer).grows && spec->revision > 0;
+    if (spec->lease_ms == 0)
+        spec->lease_ms = peer_lease(requests->peer).ms;
+    vec_push(&submission->specs, spec);
     if (spec->idempotency_key) {
         submission->deadline_ms = requests_now_ms(requests) + LONG_PROBE_WAIT_MS;
         struct key_in_flight in_flight = {*id, submission->ticket};
@@ -110,7 +108,7 @@ static void add_job(struct requests *requests, struct submission *submission,
 /* Jobs with one idempotency key should meet at one steward. */
 static uint64_t steward_hash(const struct submission *submission, size_t index)
 {
-    const struct job_spec *spec = &submission->specs.items[index];
+    const struct job_spec *spec = submission->specs.items[index];
     return spec->idempotency_key ? idempotency_key_of(spec).low
                                  : job_hash_of(id_at(submission, index));
 }
@@ -124,7 +122,7 @@ static void probe_stewards(struct requests *requests, struct submission *submiss
     for (size_t i = 0; i < submission->specs.count; i++)
         probes_add_candidate(submission->candidates,
                              peer_best_steward(requests->peer, steward_hash(submission, i),
-                                               submission->specs.items[i].revision));
+                                               submission->specs.items[i]->revision));
 }
 
 static bool is_accepting(const struct requests *requests, size_t count, struct error *error)
@@ -155,19 +153,22 @@ static bool check_jobs(const struct requests *requests, const struct job_spec *s
     return dependencies_check_batch(specs, count, error);
 }
 
-bool request_submit(struct requests *requests, const struct job_spec *specs, size_t count,
-                    job_id *ids, uint64_t ticket, struct error *error)
+bool request_submit(struct requests *requests, spec_vec *specs, job_id *ids, uint64_t ticket,
+                    struct error *error)
 {
-    if (!is_accepting(requests, count, error) || !check_jobs(requests, specs, count, error))
+    if (!is_accepting(requests, specs->count, error) ||
+        !check_jobs(requests, specs->items, specs->count, error))
         return false;
     int64_t wait_ms = peer_is_outranked(requests->peer) ? LONG_PROBE_WAIT_MS : PROBE_WAIT_MS;
-    struct submission submission = {ticket, .candidates = probes_create(requests->peer),
+    struct submission submission = {ticket, .given = *specs,
+                                    .candidates = probes_create(requests->peer),
                                     .deadline_ms = requests_now_ms(requests) + wait_ms};
-    for (size_t i = 0; i < count; i++)
-        add_job(requests, &submission, &specs[i], &ids[i]);
+    *specs = (spec_vec){0};
+    for (size_t i = 0; i < submission.given.count; i++)
+        add_job(requests, &submission, &submission.given.items[i], &ids[i]);
     vec_each (spec, &submission.specs) {
-        steward_keep_dependencies(requests->steward, spec, ticket);
-        dependencies_resolve(spec, ids);
+        steward_keep_dependencies(requests->steward, *spec, ticket);
+        dependencies_resolve(*spec, ids);
     }
     probe_stewards(requests, &submission);
     vec_push(&requests->submissions, submission);
@@ -183,17 +184,17 @@ static void write_jobs(struct requests *requests, struct submission *submission)
     for (size_t i = 0; i < count; i++) {
         const struct member *steward =
             probes_choose_steward(submission->candidates, steward_hash(submission, i),
-                                  submission->specs.items[i].revision);
+                                  submission->specs.items[i]->revision);
         entry.submit = (struct submit_entry){
             steward ? steward->identity->id : requests->link->self,
             {submission->first.seq, id_at(submission, count - 1).seq},
-            submission->specs.items[i],
-            settings_changes_for(ledger_settings(requests->ledger), &submission->specs.items[i]),
+            *submission->specs.items[i],
+            settings_changes_for(ledger_settings(requests->ledger), submission->specs.items[i]),
         };
         buf_truncate(&body, 0);
         entry_encode(&body, &entry);
         log_open_subject(requests->log, ENTRY_SUBMIT, id_at(submission, i), buf_slice(&body));
-        spec_free(&submission->specs.items[i]);
+        spec_free(submission->specs.items[i]);
     }
     buf_free(&body);
 

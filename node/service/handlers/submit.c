@@ -20,8 +20,8 @@ static size_t memory_of(size_t jobs, size_t bytes)
 void session_drop_staging(struct session *session)
 {
     struct staging *staging = &session->staging;
-    session->service->staged_bytes -= memory_of(staging->jobs.count, staging->bytes);
-    staging->bytes = 0;
+    session->service->staged_bytes -= staging->memory;
+    staging->bytes = staging->memory = 0;
     spec_vec_free(&staging->jobs);
 }
 
@@ -50,6 +50,7 @@ static bool stage(struct call *call, struct error *error)
     if (call->request.more && staged_bytes >> 20 >= MAX_STAGED_MIB)
         return error_failed(error, "the agent is taking in other large files: try again soon");
     staging->bytes += bytes;
+    staging->memory += memory_of(jobs->count, bytes);
     call->service->staged_bytes = staged_bytes;
     struct spec_origin *origin = NULL;
     vec_each (spec, jobs) {
@@ -156,20 +157,21 @@ static void refuse_or_catch_up(struct call *call, const struct error *error)
 static void hand_over(struct call *call)
 {
     struct submission *submission = call->state;
-    const spec_vec *jobs = &call->session->staging.jobs;
+    struct staging *staging = &call->session->staging;
+    const spec_vec jobs = staging->jobs; /* for the warnings, once the core has taken them */
     struct error error;
     call->outcome = REQUEST_DONE; /* whatever came of a refresh */
     if (!store_has_room_for_jobs(call->service->store, &error)) {
         call_refuse(call, &error);
         return;
     }
-    if (!request_submit(core_requests(call->service->core, clock_now()), jobs->items, jobs->count,
+    if (!request_submit(core_requests(call->service->core, clock_now()), &staging->jobs,
                         submission->ids, call_ticket(call), &error)) {
         refuse_or_catch_up(call, &error);
         return;
     }
     call_await_ticket(call, acknowledge);
-    call_warn_of_jobs(call, jobs, submission->ids);
+    call_warn_of_jobs(call, &jobs, submission->ids);
     session_drop_staging(call->session);
 }
 
