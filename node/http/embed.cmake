@@ -10,7 +10,9 @@ macro(embed name path)
   file(READ "${path}" hex HEX)
   string(REGEX REPLACE "(................................)" "\\1\n" hex "${hex}")
   string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${hex}")
-  string(APPEND arrays "static const unsigned char file_${number}[] = {\n${bytes}0};\n")
+  # Among the other constants, these would be paged in by every agent, whether it serves them or not.
+  string(APPEND arrays "__attribute__((section(\".assets\")))\n"
+                       "static const unsigned char file_${number}[] = {\n${bytes}0};\n")
   string(APPEND rows "    {\"/${name}\", file_${number}, sizeof(file_${number}) - 1},\n")
   math(EXPR number "${number} + 1")
 endmacro()
