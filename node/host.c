@@ -436,7 +436,8 @@ void agent_destroy_background(struct agent *agent)
 {
     files_hang_up(agent->files);
     if (!background_destroy(agent->background)) {
-        /* A thread that hangs may yet return to any of these, so they are kept for good. */
+        /* A thread that hangs may yet return to any of these, so they are never freed. The list
+         * keeps them reachable, or the leak check would report them. */
         static VEC(void *) kept;
         void *parts[] = {agent->background, agent->files, agent->workdirs, agent->output_removal};
         for (size_t i = 0; i < COUNT_OF(parts); i++)

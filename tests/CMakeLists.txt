@@ -33,10 +33,30 @@ foreach(seeds 1-75 76-150 151-225 226-300)
   add_test(NAME sim_hunt_${seeds} COMMAND shoal-hunt --seeds ${seeds})
   set_tests_properties(sim_hunt_${seeds} PROPERTIES LABELS sim TIMEOUT 1200)
 endforeach()
-# Seeds that once failed. `git blame` leads to what each found.
-foreach(seed 2278 2106 568 5712 19158 18631 33216 61792 33190 56250 35260
-             502397 717389 734488 740912 818671
-             903812 906941 931789 940719 941125 969376)
+# Seeds that reach rare cases.
+foreach(seed
+    2278    # an eviction loop
+    2106    # a needless eviction
+    568     # room kept in vain under a cap
+    5712    # a cancel that overtakes a retry
+    19158   # a result that overtakes a retry
+    18631   # a takeover of a steward whose disk has recovered
+    33216   # a start after the last failure
+    61792   # an unnoticed drop
+    33190   # groups that have not met
+    56250   # the same
+    35260   # the last machine to leave loses its disk
+    502397  # a seed machine that is wiped
+    717389  # a steward that is paused over its own claim
+    734488  # a running job with a twin of the same idempotency key
+    740912  # a failure that overtakes its forgiveness
+    818671  # a late result after a fatal crash
+    903812  # a job passed over since its class is capped
+    906941  # a grant that is handed over, but comes late
+    931789  # twins after a takeover
+    940719  # a late failure that forgives many others
+    941125  # a suspected heir, and a steward that recovers behind a short cut
+    969376) # two groups whose seed machine has gone
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

@@ -159,14 +159,14 @@ uint64_t rank_allowed_after(int64_t waited_ms)
     return allowed;
 }
 
-static bool may_be_working(const struct member *member)
+bool member_is_absent(const struct member *member)
 {
-    return member_is_up(member) && !(offer_of(member) && offer_of(member)->ailing);
+    return !member_is_up(member) || (offer_of(member) && offer_of(member)->ailing);
 }
 
 bool can_steward(const struct member *member)
 {
-    return may_be_working(member) && member->state == MEMBER_ALIVE;
+    return !member_is_absent(member) && member->state == MEMBER_ALIVE;
 }
 
 uint32_t steward_tier(const struct member *member, uint32_t revision)
@@ -186,7 +186,8 @@ uint64_t steward_weight(const struct member *member, uint64_t job_hash, uint32_t
 
 static bool is_in_the_running(const struct cluster_view *view, const struct member *member)
 {
-    return may_be_working(member) && (view->revision == 0 || revision_of(member) >= view->revision);
+    return !member_is_absent(member) &&
+           (view->revision == 0 || revision_of(member) >= view->revision);
 }
 
 const struct member *rank_steward(const struct cluster_view *view, uint64_t job_hash)
@@ -195,7 +196,7 @@ const struct member *rank_steward(const struct cluster_view *view, uint64_t job_
     uint64_t best_weight = 0;
     for (size_t slot = 0; slot < view->member_count; slot++) {
         const struct member *member = &view->members[slot];
-        if (is_in_the_running(view, member) && member->state == MEMBER_ALIVE &&
+        if (is_in_the_running(view, member) && can_steward(member) &&
             steward_weight(member, job_hash, view->revision) >= best_weight) {
             best = member;
             best_weight = steward_weight(member, job_hash, view->revision);
@@ -212,7 +213,7 @@ bool rank_is_steward(const struct cluster_view *view, uint64_t job_hash,
         if (is_in_the_running(view, &view->members[slot]) &&
             steward_weight(&view->members[slot], job_hash, view->revision) > weight)
             return false;
-    return is_in_the_running(view, member) && member->state == MEMBER_ALIVE;
+    return is_in_the_running(view, member) && can_steward(member);
 }
 
 bool rank_could_take(const struct cluster_view *view, size_t slot, const struct job_class *class,

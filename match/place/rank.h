@@ -118,7 +118,9 @@ uint64_t rank_among_rivals(const struct cluster_view *view, const struct rivalry
 /* The worst rank that may claim, uninvited, a job that has waited this long. */
 uint64_t rank_allowed_after(int64_t waited_ms);
 
-/* Whether a member may be given a job's stewardship. */
+/* Not up, or unable to write its decisions down. Takes NULL. */
+bool member_is_absent(const struct member *member);
+/* Whether a member may be given a job's stewardship: it is neither absent nor suspected. */
 bool can_steward(const struct member *member);
 enum {
     TOP_STEWARD_TIER = 3
@@ -130,8 +132,8 @@ uint32_t steward_tier(const struct member *member, uint32_t revision);
 uint64_t steward_weight(const struct member *member, uint64_t job_hash, uint32_t revision);
 /* NULL if no member can. */
 const struct member *rank_steward(const struct cluster_view *view, uint64_t job_hash);
-/* Whether rank_steward() is that member, and no suspect outranks it. Nodes take duties by this, so
- * a few lost packets must not make the second in line act beside the first. */
+/* Whether that member is the best steward. A suspected member keeps its place in the line here.
+ * Otherwise a few lost packets would make the first and the second both take over. */
 bool rank_is_steward(const struct cluster_view *view, uint64_t job_hash,
                      const struct member *member);
 

@@ -10,7 +10,7 @@ macro(embed name path)
   file(READ "${path}" hex HEX)
   string(REGEX REPLACE "(................................)" "\\1\n" hex "${hex}")
   string(REGEX REPLACE "([0-9a-f][0-9a-f])" "0x\\1," bytes "${hex}")
-  # Among the other constants, these would be paged in by every agent, whether it serves them or not.
+  # The files get a section of their own, so that an agent pages them in only if it serves them.
   string(APPEND arrays "__attribute__((section(\".assets\")))\n"
                        "static const unsigned char file_${number}[] = {\n${bytes}0};\n")
   string(APPEND rows "    {\"/${name}\", file_${number}, sizeof(file_${number}) - 1},\n")

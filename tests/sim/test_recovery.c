@@ -55,7 +55,7 @@ SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_o
 }
 
 /* The old steward's side of the cut has a quorum, and nobody there has heard of the takeover. */
-SCENARIO(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir)
+static void recover_behind_a_short_cut(int restarts)
 {
     settings()->sync_us = 40000; /* so that the cut comes before the takeover is on disk */
     cluster(5, 1);
@@ -68,10 +68,39 @@ SCENARIO(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir)
         heir++;
     cut_off(M(heir) | M(heir % 4 + 1));
     sim_set_disk_full(node(0), false);
-    pass(LEASE * 4 / 5);
+    for (int i = 0; i < restarts; i++) {
+        restart(0);
+        pass(LEASE / 10);
+    }
+    pass(LEASE * (8 - restarts) / 10);
+    expect(says(0, job, "syncing", "has taken over"));
     heal();
     settle();
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 400);
+}
+
+SCENARIO(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir)
+{
+    recover_behind_a_short_cut(0);
+}
+
+SCENARIO(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir)
+{
+    recover_behind_a_short_cut(1 + (int)(settings()->seed % 2));
+}
+
+SCENARIO(a_restart_long_after_a_full_disk_costs_no_wait)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .held = true);
+    agree();
+    fill_disk(0);
+    sim_set_disk_full(node(0), false);
+    pass(2 * LEASE);
+    restart(0);
+    change(0, job, CONTROL_HELD, false);
+    within(LEASE / 2, starts(job) == 1);
+    expect(steward_is(1, job, 0));
 }
 
 static bool stewards_all(int machine, struct sim_job *const *jobs, size_t count)
@@ -340,6 +369,8 @@ int main(void)
         PLAY(a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice),
         PLAY(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over),
         PLAY(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir),
+        PLAY(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir),
+        PLAY(a_restart_long_after_a_full_disk_costs_no_wait),
         PLAY(a_suspected_heir_keeps_its_place),
         PLAY(an_heir_fetches_the_grants_of_a_steward_whose_disk_is_full),
         PLAY(a_lone_steward_remembers_the_heir_that_it_met_while_its_disk_was_full),

@@ -166,6 +166,19 @@ SCENARIO(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once)
     }
 }
 
+SCENARIO(twins_that_both_await_permits_run_once)
+{
+    machines(4, 2);
+    set_limit("a", 8);
+    for (uint32_t key = 1; key <= BURST; key++) {
+        const struct sim_plan plan = {.key = key, .limits = {{"a", 1}}, .duration_ms = SECOND};
+        const struct sim_job *here = sim_submit(node(0), &plan, 1)->jobs.items[0];
+        const struct sim_job *there = sim_submit(node(1), &plan, 1)->jobs.items[0];
+        settle();
+        expect(here != there && starts(here) + starts(there) == 1);
+    }
+}
+
 SCENARIO(twins_do_not_cancel_each_other_after_a_takeover)
 {
     add_special(.cpus = 1);
@@ -187,8 +200,14 @@ SCENARIO(twins_do_not_cancel_each_other_after_a_takeover)
     cut_off(M(0));
     sim_control(node(0), granted, CONTROL_HELD, false);
     within(SOON, starts(granted) == 1);
-    change(1, granted, CONTROL_HELD, false);
     within(EVENTUALLY, steward_is(1, granted, 1));
+    if (settings()->seed % 2) { /* nothing in the latest term then shows the takeover */
+        leave(1);
+        within(SOON, steward_is(2, granted, 2));
+        sim_start(node(1));
+        within(EVENTUALLY, steward_is(1, granted, 1) && steward_is(1, other, 1));
+    }
+    change(1, granted, CONTROL_HELD, false);
     pass(SOON);
     heal();
     agree();
@@ -240,6 +259,7 @@ int main(void)
         PLAY(time_with_a_full_disk_does_not_count_towards_a_lease),
         PLAY(a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach),
         PLAY(one_idempotency_key_accepted_by_two_nodes_at_once_runs_once),
+        PLAY(twins_that_both_await_permits_run_once),
         PLAY(twins_do_not_cancel_each_other_after_a_takeover),
         PLAY(a_lost_probe_does_not_part_twins_from_their_common_steward),
         PLAY(tasks_behind_many_that_cannot_be_granted_all_run),

@@ -215,11 +215,11 @@ MUTANTS = [
          "ranges_free(&lost.items[0].tasks);"),
     ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
     Mutant("ailing-steward-stays", "A steward with a full disk is never taken over.", [
-        ("node/core/peer/role.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
+        ("match/place/rank.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
     ], "a_steward_with_a_full_disk_is_taken_over"),
     Mutant("no-sync-after-recovery", "A steward grants as soon as its disk has room again.", [
         ("node/core/peer/peer.c",
-         "peer->disk_recovered_ms = now_ms;\n        peer_fall_behind(peer, 0);", ";"),
+         "recovery_disk_works(peer);\n        peer_fall_behind(peer, 0);", ";"),
     ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
     Mutant("ailing-on-old-news", "A steward is taken over on old news of its full disk.", [
         ("node/core/peer/role.c", "has_answered == is_up", "(!has_answered || is_up)"),
@@ -229,11 +229,14 @@ MUTANTS = [
         ("node/core/peer/saved_members.c", "|= !knows_a_peer(peer)", "|= false"),
     ], "a_lone_steward_remembers_the_heir_that_it_met_while_its_disk_was_full"),
     Mutant("hasty-recovery", "A steward that recovered grants before it hears of a takeover.", [
-        ("node/core/peer/role.c", "if (may_have_been_replaced(peer, role))", "if (false)"),
+        ("node/core/peer/role.c", "if (peer_may_have_been_replaced(peer, role))", "if (false)"),
     ], "a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir"),
+    Mutant("restart-ends-recovery", "A steward forgets at a restart that its disk had failed.", [
+        ("node/core/peer/saved_members.c", "|= member == swim_self(peer->swim)", "|= false"),
+    ], "a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir"),
     Mutant("second-heir", "The second in line takes over while the first is only suspected.", [
-        ("match/place/rank.c", "return may_be_working(member) && (view",
-         "return can_steward(member) && (view"),
+        ("match/place/rank.c", "!member_is_absent(member) &&\n           (view",
+         "can_steward(member) && (view"),
     ], "a_suspected_heir_keeps_its_place"),
     Mutant("dead-stay-on-roster", "A member counts for the quorum however long it is dead.", [
         ("node/core/peer/quorum.c", "swim_expel(peer->swim, due.items[i]);", ";"),
@@ -249,11 +252,15 @@ MUTANTS = [
         ("node/core/worker/claiming.c", "open->silent_tries >= DIRECT_TRIES", "false"),
     ], "a_claim_goes_through_a_peer_when_the_steward_is_out_of_reach"),
     Mutant("twins-both-cancelled", "An heir cancels a job whose grant it has not seen.", [
-        ("node/core/steward/choose.c", "is_earlier = !was_taken_over", "is_earlier = true"),
+        ("node/core/steward/choose.c", "if (listed_was_granted(",
+         "if (job->steward_change || listed_was_granted("),
     ], "twins_do_not_cancel_each_other_after_a_takeover"),
     Mutant("twins-both-run", "Two jobs with one idempotency key both run.", [
-        ("node/core/steward/choose.c", "if (is_duplicate(steward, job))", "if (false)"),
+        ("node/core/steward/choose.c", "if (gives_way_to_twin(steward, job))", "if (false)"),
     ], "one_idempotency_key_accepted_by_two_nodes_at_once_runs_once"),
+    Mutant("twins-both-permitted", "A job is granted while its twin waits for permits.", [
+        ("node/core/steward/choose.c", "must_wait |= promised.count > 0;", ""),
+    ], "twins_that_both_await_permits_run_once"),
     Mutant("key-while-behind", "A node that is behind grants a job with an idempotency key.", [
         ("node/core/peer/role.c", "!job->spec->idempotency_key &&", ""),
     ], "a_key_repeated_on_a_node_that_is_behind_does_not_run_again"),

@@ -109,13 +109,11 @@ void peer_written(struct peer *peer, const char *failure)
         return;
     peer->disk_has_failed = failure != NULL;
     publish_offer(peer);
-    int64_t now_ms = peer_now_ms(peer);
-    if (!failure) {
-        peer->disk_recovered_ms = now_ms;
+    if (failure) {
+        recovery_disk_failed(peer);
+    } else {
+        recovery_disk_works(peer);
         peer_fall_behind(peer, 0);
-    } else if (!peer->disk_recovered_ms ||
-               now_ms - peer->disk_recovered_ms >= peer->config.lease.ms) {
-        peer->disk_failed_ms = now_ms;
     }
 }
 

@@ -43,6 +43,14 @@ struct quorum {
     node_id_vec awaited; /* see peer_awaited_members() */
 };
 
+/* The latest failure of this node's disk. */
+struct recovery {
+    int64_t failed_ms;
+    int64_t recovered_ms;
+    bool has_recovered;
+    bool spans_a_restart; /* the disk had failed before this agent started */
+};
+
 struct peer {
     struct link *link;
     struct swim *swim;
@@ -57,14 +65,13 @@ struct peer {
     bool must_step_again;
 
     struct buf machine;
-    /* Its latest time with a failing disk, or zeros. Failures less than a lease apart are one. */
-    int64_t disk_failed_ms;
-    int64_t disk_recovered_ms;
+    struct recovery recovery;
     bool disk_has_failed; /* in the last write */
     bool is_drained;
     bool must_publish_offer;
     uint64_t saved_members_version;
     bool must_save_members;
+    bool saved_as_recovering;
     int64_t save_members_at_ms;
 
     uint64_t last_token;
@@ -98,6 +105,12 @@ void catchup_check_stall(struct peer *peer);
 int64_t catchup_step(struct peer *peer);
 /* This node knows of no other that has not left, and was not told to join any. */
 bool catchup_is_alone(const struct peer *peer);
+
+/* recovery.c */
+void recovery_disk_failed(struct peer *peer);
+void recovery_disk_works(struct peer *peer);
+/* The disk is failing, or was less than a lease ago. */
+bool recovery_is_unfinished(const struct peer *peer);
 
 /* role.c */
 void role_note_exchange(struct peer *peer, node_id from, int64_t began_ms);

@@ -7,7 +7,6 @@
 enum {
     RECHECK_MS = 500,
     PROBE_LASTS_MS = 1000,
-    RECOVERY_NEWS_MS = 1500, /* until heirs have heard that a disk works again */
 };
 
 struct role peer_job_role(const struct peer *peer, const struct job_view *view)
@@ -44,11 +43,6 @@ bool peer_is_steward(const struct peer *peer, const struct job *job)
     return job->term.steward == peer->link->self;
 }
 
-bool member_is_absent(const struct member *member)
-{
-    return !member_is_up(member) || (offer_of(member) && offer_of(member)->ailing);
-}
-
 bool member_seems_outdated(const struct member *member, uint32_t revision)
 {
     return member && offer_of(member) && revision_of(member) < revision;
@@ -70,24 +64,12 @@ bool peer_job_lacks_steward(const struct peer *peer, const struct job *job)
     return peer_lacks_steward(peer, job->term.steward, job->spec->revision);
 }
 
-/* If this node's disk has failed for about a lease, an heir has probably taken the role over, and a
- * short cut can hide that from every peer that this node reaches. So it waits a lease for the news.
- */
-static bool may_have_been_replaced(const struct peer *peer, const struct role *role)
-{
-    int64_t recovered_ms = peer->disk_recovered_ms;
-    return recovered_ms && peer_now_ms(peer) - recovered_ms < role->lease_ms &&
-           recovered_ms + RECOVERY_NEWS_MS - MAX(peer->disk_failed_ms, role->seen_ms) >=
-               role->lease_ms &&
-           role->seen_ms < recovered_ms && !catchup_is_alone(peer);
-}
-
 /* A later steward needs all that was written before the record that began its term, and whatever an
  * old steward that died has managed to spread. After a lease, it stops waiting for either. */
 bool peer_is_informed(struct peer *peer, const struct role *role)
 {
     assert(role->term.steward == peer->link->self);
-    if (may_have_been_replaced(peer, role)) {
+    if (peer_may_have_been_replaced(peer, role)) {
         link_reach(peer->link, "role: waits for news of a takeover");
         peer_ask_to_sync(peer);
         return false;
@@ -197,10 +179,16 @@ static struct absence_count *count_absence(struct peer *peer, node_id id)
     return absence;
 }
 
+/* A wait counts anew whenever this node has caught up. */
+static int64_t end_of_wait_ms(const struct peer *peer, int64_t since_ms, int64_t wait_ms)
+{
+    return MAX(since_ms, peer->catchup.synced_ms) + wait_ms;
+}
+
 bool peer_wait_has_passed(struct peer *peer, int64_t since_ms, int64_t wait_ms, int64_t lease_ms,
                           int64_t *again_at_ms)
 {
-    int64_t due_ms = MAX(since_ms, peer->catchup.synced_ms) + wait_ms;
+    int64_t due_ms = end_of_wait_ms(peer, since_ms, wait_ms);
     if (due_ms <= peer_now_ms(peer)) {
         if (peer_check_quorum(peer, lease_ms) == AUTHORITY_YES)
             return true;
@@ -267,7 +255,7 @@ bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_
     since_ms = MAX(since_ms, absence->since_ms);
     if (!peer_wait_has_passed(peer, since_ms, wait_ms, lease_ms, again_at_ms))
         return false;
-    int64_t due_ms = MAX(since_ms, peer->catchup.synced_ms) + wait_ms;
+    int64_t due_ms = end_of_wait_ms(peer, since_ms, wait_ms);
     if (!member_is_up(member))
         return probe_confirms(peer, id, absence, due_ms);
     /* A newer profile may say that it can be a steward again. */

@@ -23,8 +23,6 @@ struct role peer_job_role(const struct peer *peer, const struct job_view *view);
 struct role peer_cap_role(const struct peer *peer, const char *cap);
 
 bool peer_is_steward(const struct peer *peer, const struct job *job);
-/* Not up, or unable to write its decisions down. Takes NULL. */
-bool member_is_absent(const struct member *member);
 /* Whether its last known profile says that it does not understand jobs of that revision. Takes
  * NULL. */
 bool member_seems_outdated(const struct member *member, uint32_t revision);
@@ -36,6 +34,9 @@ bool peer_job_lacks_steward(const struct peer *peer, const struct job *job);
 
 /* For the steward. */
 
+/* Whether this node's disk has only just recovered, and an heir may have taken the role meanwhile.
+ */
+bool peer_may_have_been_replaced(const struct peer *peer, const struct role *role);
 /* Whether this node has all the records that it must have to act. If not, it asks for them. */
 bool peer_is_informed(struct peer *peer, const struct role *role);
 enum authority peer_authority(struct peer *peer, const struct role *role);
@@ -51,9 +52,10 @@ int64_t peer_lease_of_run(const struct peer *peer, const struct job *job, const 
 /* Whether `wait_ms` has passed since that time, and since this node last caught up. */
 bool peer_wait_has_passed(struct peer *peer, int64_t since_ms, int64_t wait_ms, int64_t lease_ms,
                           int64_t *again_at_ms);
-/* Whether to stop waiting for a member that is dead, or is of no help though it is up. That takes
- * `wait_ms`, counted from the first time of asking and not before `since_ms`, and a last probe. If
- * the member is up, this node also fetches its records first, or tries to for another lease. */
+/* Whether to stop waiting for a member that is dead, or that is up but cannot do its part. The wait
+ * lasts for `wait_ms`. It begins at the first call for that member, or at `since_ms` if that is
+ * later, and it ends with a last probe. If the member is up, this node first fetches its records,
+ * and gives up on that after another lease. */
 bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_ms,
                   int64_t lease_ms, int64_t *again_at_ms);
 /* Whether the role's steward is gone, and this node is the heir. */

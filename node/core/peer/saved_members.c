@@ -1,6 +1,6 @@
 /* What a node remembers of the members across a restart: membership's own list, and then the ids of
  * the peers that it will wait for. Those are the ones that are up, but for transient ones, which
- * may never return. */
+ * may never return. Its own id among them says that it was recovering from a failed disk. */
 #include "node/core/peer/private.h"
 
 enum {
@@ -12,6 +12,7 @@ void peer_restore_members(struct peer *peer, struct slice saved)
 {
     for (struct reader in = {swim_restore(peer->swim, saved)}; reader_more(&in);) {
         const struct member *member = swim_find(peer->swim, read_u64(&in));
+        peer->recovery.spans_a_restart |= member == swim_self(peer->swim);
         if (member && member->state == MEMBER_DEAD)
             vec_push(&peer->quorum.awaited, member->identity->id);
     }
@@ -27,6 +28,11 @@ static bool knows_a_peer(const struct peer *peer)
 void saved_members_start(struct peer *peer)
 {
     peer->must_save_members |= !knows_a_peer(peer);
+    peer->saved_as_recovering = peer->recovery.spans_a_restart;
+    if (peer->recovery.spans_a_restart) {
+        recovery_disk_works(peer);
+        peer->recovery.failed_ms = peer_now_ms(peer);
+    }
 }
 
 static bool may_run_tasks(const struct member *member)
@@ -66,6 +72,8 @@ static void write_members(const struct peer *peer, struct buf *out)
     /* Another restart does not end the wait. */
     vec_each (id, &peer->quorum.awaited)
         write_u64(out, *id);
+    if (recovery_is_unfinished(peer))
+        write_u64(out, peer->link->self);
 }
 
 void peer_save_members(struct peer *peer)
@@ -77,6 +85,7 @@ void peer_save_members(struct peer *peer)
     peer->config.remember_peers(peer->link->host, buf_slice(&members));
     buf_free(&members);
     peer->must_save_members = false;
+    peer->saved_as_recovering = recovery_is_unfinished(peer);
     peer->saved_members_version = swim_save_version(peer->swim);
     /* The empty list that is saved at a first start must not delay the one with the first peer. */
     if (knows_a_peer(peer))
@@ -87,7 +96,8 @@ void peer_save_members(struct peer *peer)
 int64_t saved_members_step(struct peer *peer)
 {
     peer->must_save_members |=
-        !peer->is_leaving && swim_save_version(peer->swim) != peer->saved_members_version;
+        !peer->is_leaving && (swim_save_version(peer->swim) != peer->saved_members_version ||
+                              recovery_is_unfinished(peer) != peer->saved_as_recovering);
     if (!peer->config.remember_peers || !peer->must_save_members)
         return NEVER;
     if (peer->save_members_at_ms > peer_now_ms(peer))

@@ -96,11 +96,27 @@ static const char *explain_awaited(struct explanation *explanation)
     return "no-quorum";
 }
 
+/* Only the steward itself knows of this wait. */
+static const char *explain_recovery(struct explanation *explanation)
+{
+    const struct peer *peer = explanation->query->peer;
+    struct role role = peer_job_role(peer, explanation->view);
+    if (!peer_is_steward(peer, explanation->job) || !peer_may_have_been_replaced(peer, &role))
+        return NULL;
+    buf_printf(explanation->detail,
+               "this agent is its steward and could not write its store; it waits for up to %g s "
+               "to hear whether another machine has taken over",
+               (double)role.lease_ms / 1000);
+    return "syncing";
+}
+
 static const char *explain_stewards(struct explanation *explanation)
 {
     const struct query *query = explanation->query;
     bool is_absent = peer_job_lacks_steward(query->peer, explanation->job);
     const char *reason = explain_quorum(explanation, is_absent);
+    if (!reason && !is_absent)
+        reason = explain_recovery(explanation);
     if (reason || policy_can_be_granted(query->policy, explanation->view))
         return reason;
     if (is_absent)

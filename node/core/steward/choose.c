@@ -24,29 +24,6 @@ static struct attempts choose_tasks(const struct job *job, const struct ranges *
     return chosen;
 }
 
-/* Two nodes may accept one idempotency key at once, and the two jobs are then twins. A job gives
- * way to a twin that has been granted, or that this node stewards too and saw first. It does not
- * give way to any other twin, since that one may itself be giving way. A job that was taken over
- * gives way only to a granted twin: it may have been granted unseen, and its twin would then give
- * way to it in turn. */
-static bool is_duplicate(const struct steward *steward, const struct job *job)
-{
-    const job_id_vec *twins = ledger_jobs_with_key(steward->ledger, job->spec);
-    if (!twins || job_was_granted(job) || job->retry_epoch > 0)
-        return false;
-    bool was_taken_over = job->steward_change && job->steward_change->author == steward->link->self;
-    bool is_earlier = !was_taken_over;
-    vec_each (id, twins) {
-        struct listed_job twin = ledger_listed(steward->ledger, *id);
-        is_earlier &= twin.job != job;
-        bool goes_first = is_earlier && twin.job && peer_is_steward(steward->peer, twin.job) &&
-                          !job_is_finished(twin.job);
-        if (goes_first || listed_was_granted(twin))
-            return true;
-    }
-    return false;
-}
-
 /* The tasks that other claims are asking permits for. */
 static struct ranges promised_tasks(const struct steward *steward, job_id id)
 {
@@ -55,6 +32,32 @@ static struct ranges promised_tasks(const struct steward *steward, job_id id)
         if (record_id_equal(other->claim.job, id))
             ranges_add_all(&tasks, &other->attempts.tasks);
     return tasks;
+}
+
+/* Two nodes may accept one idempotency key at once, and the two jobs are then twins. The first to
+ * be granted runs. A job is cancelled only for a twin that has been granted, since any other twin
+ * may itself be cancelled elsewhere. While a twin's claim waits for permits here, the job waits
+ * too. */
+static bool gives_way_to_twin(struct steward *steward, const struct job *job)
+{
+    const job_id_vec *twins = ledger_jobs_with_key(steward->ledger, job->spec);
+    if (!twins || job_was_granted(job) || job->retry_epoch > 0)
+        return false;
+    bool must_wait = false;
+    vec_each (id, twins) {
+        if (record_id_equal(*id, job->id))
+            continue;
+        if (listed_was_granted(ledger_listed(steward->ledger, *id))) {
+            link_reach(steward->link, "steward: cancels a duplicate");
+            peer_append(steward->peer, job->id,
+                        &(struct entry){ENTRY_CANCEL, .cancel.tasks = ranges_of(0, INT32_MAX)});
+            return true;
+        }
+        struct ranges promised = promised_tasks(steward, *id);
+        must_wait |= promised.count > 0;
+        ranges_free(&promised);
+    }
+    return must_wait;
 }
 
 /* Some ranges of the job's waiting tasks, counted in the order that the job runs them. */
@@ -128,10 +131,7 @@ static struct ranges find_grantable(struct steward *steward, const struct job *j
 void choose_for_claim(struct steward *steward, const struct job *job, struct pending_claim *claim,
                       struct answer *refusal)
 {
-    if (is_duplicate(steward, job)) {
-        link_reach(steward->link, "steward: cancels a duplicate");
-        peer_append(steward->peer, job->id,
-                    &(struct entry){ENTRY_CANCEL, .cancel.tasks = ranges_of(0, INT32_MAX)});
+    if (gives_way_to_twin(steward, job)) {
         *refusal = (struct answer){0, ANSWER_TAKEN, TAKEN_WAIT_MS};
         return;
     }
