@@ -54,39 +54,91 @@ SCENARIO_WITH_SEEDS(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_o
     expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 9);
 }
 
-/* The old steward's side of the cut has a quorum, and nobody there has heard of the takeover. */
-static void recover_behind_a_short_cut(int restarts)
+enum {
+    TASKS = 600
+};
+
+/* Machine 0 is the old steward. Its side of the cut has a quorum, and nobody there has heard of the
+ * takeover. */
+static struct sim_job *recover_behind_a_cut(int count, int64_t lease_ms)
 {
     settings()->sync_us = 40000; /* so that the cut comes before the takeover is on disk */
-    cluster(5, 1);
-    struct sim_job *job = submit_under(0, .array = 400, .duration_ms = SECOND);
-    within(SOON, live_runs(job) == 5);
+    cluster(count, 1);
+    struct sim_job *job =
+        submit_under(0, .array = TASKS, .duration_ms = SECOND, .lease_ms = lease_ms);
+    within(SOON, live_runs(job) == (size_t)count);
     sim_set_disk_full(node(0), true);
-    within(3 * LEASE, reached("lease: took over"));
+    within(3 * lease_ms, reached("lease: took over"));
     int heir = 1;
     while (!steward_is(heir, job, heir))
         heir++;
     cut_off(M(heir) | M(heir % 4 + 1));
     sim_set_disk_full(node(0), false);
-    for (int i = 0; i < restarts; i++) {
-        restart(0);
-        pass(LEASE / 10);
-    }
-    pass(LEASE * (8 - restarts) / 10);
-    expect(says(0, job, "syncing", "has taken over"));
+    return job;
+}
+
+static void heal_and_expect_one_start_each(const struct sim_job *job)
+{
     heal();
     settle();
-    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == 400);
+    expect(all_show(job, STATE_SUCCEEDED) && starts(job) == TASKS);
 }
 
 SCENARIO(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir)
 {
-    recover_behind_a_short_cut(0);
+    struct sim_job *job = recover_behind_a_cut(5, LEASE);
+    pass(LEASE * 4 / 5);
+    expect(says(0, job, "syncing", "has taken over"));
+    heal_and_expect_one_start_each(job);
 }
 
 SCENARIO(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir)
 {
-    recover_behind_a_short_cut(1 + (int)(settings()->seed % 2));
+    struct sim_job *job = recover_behind_a_cut(5, LEASE);
+    for (uint64_t i = 0; i <= settings()->seed % 2; i++) {
+        restart(0);
+        pass(SECOND);
+    }
+    pass(LEASE / 2);
+    heal_and_expect_one_start_each(job);
+}
+
+SCENARIO(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir)
+{
+    struct sim_job *job = recover_behind_a_cut(settings()->seed % 2 ? 7 : 5, LEASE);
+    pass(2 * SECOND);
+    sim_leave(node(0));
+    pass(6 * SECOND);
+    heal_and_expect_one_start_each(job);
+}
+
+/* Neither a restart nor another failed write ends the wait, though the agent's own lease is over.
+ */
+SCENARIO(a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir)
+{
+    struct sim_job *job = recover_behind_a_cut(5, 4 * LEASE);
+    pass(LEASE + 3 * SECOND);
+    if (settings()->seed % 2) {
+        restart(0);
+    } else {
+        fill_disk(0);
+        sim_set_disk_full(node(0), false);
+    }
+    pass(LEASE);
+    heal_and_expect_one_start_each(job);
+}
+
+SCENARIO(brief_failures_of_a_disk_do_not_stop_its_jobs)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .array = TASKS, .duration_ms = SECOND);
+    for (int i = 0; i < 8; i++) {
+        size_t before = starts(job);
+        fill_disk(0);
+        sim_set_disk_full(node(0), false);
+        pass(LEASE * (int64_t)(3 + settings()->seed % 5) / 10);
+        expect(starts(job) > before);
+    }
 }
 
 SCENARIO(a_restart_long_after_a_full_disk_costs_no_wait)
@@ -370,6 +422,9 @@ int main(void)
         PLAY(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over),
         PLAY(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir),
         PLAY(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir),
+        PLAY(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir),
+        PLAY(a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir),
+        PLAY(brief_failures_of_a_disk_do_not_stop_its_jobs),
         PLAY(a_restart_long_after_a_full_disk_costs_no_wait),
         PLAY(a_suspected_heir_keeps_its_place),
         PLAY(an_heir_fetches_the_grants_of_a_steward_whose_disk_is_full),

@@ -181,8 +181,8 @@ MUTANTS = [
         ("node/core/peer/peer.c", "came_or_went || revision_of(member)", "revision_of(member)"),
     ], "time_with_a_full_disk_does_not_count_towards_a_lease"),
     Mutant("no-sync-after-start", "A node grants and claims before it has synced.", [
-        ("node/core/peer/peer.c", "saved_members_start(peer);\n    peer_fall_behind(peer, 0);",
-         "saved_members_start(peer); peer_finish_catching_up(peer);"),
+        ("node/core/peer/peer.c", "saved_as_recovering);\n    peer_fall_behind(peer, 0);",
+         "saved_as_recovering); peer_finish_catching_up(peer);"),
     ], "a_restarted_steward_grants_nothing_before_it_has_synced"),
     Mutant("heir-fetches-nothing", "A steward with a full disk is replaced without its grants.", [
         ("node/core/peer/role.c", "absence->fetched_ms >= due_ms", "true"),
@@ -207,7 +207,7 @@ MUTANTS = [
         ("node/core/steward/steward.c", " || cause->result.end.ending == ENDING_SUPERSEDED", ""),
     ], "a_steward_that_hears_of_an_evicted_run_before_the_older_one_starts_no_third"),
     Mutant("take-over-at-most-once", "An at-most-once job is taken over like any other.", [
-        ("node/core/steward/leases.c", "!view->job->spec->at_most_once &&", ""),
+        ("node/core/peer/role.c", "role->has_no_heir ||", ""),
     ], "an_at_most_once_job_waits_for_its_steward_until_that_is_forgotten"),
     Mutant("forget-loses-nothing", "Forgetting a steward marks no task lost.", [
         ("node/core/steward/hand_over.c",
@@ -234,6 +234,15 @@ MUTANTS = [
     Mutant("restart-ends-recovery", "A steward forgets at a restart that its disk had failed.", [
         ("node/core/peer/saved_members.c", "|= member == swim_self(peer->swim)", "|= false"),
     ], "a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir"),
+    Mutant("hasty-hand-over", "A steward that recovered names a rival to its heir as it leaves.", [
+        ("node/core/steward/hand_over.c", "|| peer_may_have_been_replaced(steward->peer, role)", ""),
+    ], "a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir"),
+    Mutant("outages-add-up", "Brief failures of a disk count as one long one.", [
+        ("node/core/peer/recovery.c", "outage.ended_ms < NEWS_MS", "outage.ended_ms < 10000"),
+    ], "brief_failures_of_a_disk_do_not_stop_its_jobs"),
+    Mutant("own-lease-only", "An outage is forgotten while a job with a long lease waits.", [
+        ("node/core/peer/recovery.c", "if (peer_is_steward(peer, view->job))", "if (false)"),
+    ], "a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir"),
     Mutant("second-heir", "The second in line takes over while the first is only suspected.", [
         ("match/place/rank.c", "!member_is_absent(member) &&\n           (view",
          "can_steward(member) && (view"),

@@ -49,22 +49,35 @@ static bool could_have_run_it(const struct sim_node *node, const struct sim_job 
            sim_plan_fits(&job->plan, &node->machine, (struct resources){0});
 }
 
-/* A machine joins through its seed, and that through its own. While one of them has no agent, no
- * protocol can bring the two groups together, and a new seed takes a moment to do so. */
-static bool is_stranded(const struct sim_node *node)
+/* A new seed takes a moment to bring two groups together. */
+static bool can_introduce(const struct sim_node *node)
 {
-    const struct sim *sim = node->sim;
-    for (size_t steps = 0; node && steps < sim->nodes.count; steps++, node = node->seed)
-        if (node->state != NODE_RUNNING || node->life->left_cleanly ||
-            (node->reseeded_us && sim->now_us - node->reseeded_us < ACQUAINTED_US))
+    return node->state == NODE_RUNNING && !node->life->left_cleanly &&
+           !(node->reseeded_us && node->sim->now_us - node->reseeded_us < ACQUAINTED_US);
+}
+
+/* A machine joins through its seed, and that through its own. Whether this chain leads to `goal`,
+ * or to its end if that is NULL, with an agent at every step. */
+static bool joins_through(const struct sim_node *node, const struct sim_node *goal)
+{
+    size_t steps_left = node->sim->nodes.count;
+    for (; node && steps_left > 0; node = node->seed, steps_left--) {
+        if (!can_introduce(node))
+            return false;
+        if (node == goal)
             return true;
-    return false;
+    }
+    return !goal;
 }
 
 static bool cannot_have_met(const struct sim_node *node, const struct sim_node *other)
 {
-    return !swim_find(core_members(node->core), other->life->id) &&
-           (is_stranded(node) || is_stranded(other));
+    if (swim_find(core_members(node->core), other->life->id))
+        return false;
+    vec_each (common, &node->sim->nodes)
+        if (joins_through(node, *common) && joins_through(other, *common))
+            return false;
+    return !joins_through(node, NULL) || !joins_through(other, NULL);
 }
 
 void check_unfit_verdict(struct sim_node *node, struct sim_job *job, const struct attempts *failed)

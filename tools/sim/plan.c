@@ -177,6 +177,8 @@ void sim_plan_to_spec(const struct sim_plan *plan, struct job_spec *spec)
     spec->timeout_ms = plan->timeout_ms;
     spec->held = plan->held;
     spec->at_most_once = plan->at_most_once;
+    if (plan->lease_ms)
+        spec->lease_ms = plan->lease_ms;
     if (plan->grace_ms)
         spec->grace_ms = plan->grace_ms;
     if (plan->key) {

@@ -69,6 +69,7 @@ struct sim_plan {
     int32_t priority;
     int64_t timeout_ms;
     int64_t grace_ms; /* 0 for the default */
+    int64_t lease_ms; /* for scenarios alone, since the checker goes by the agents' lease */
     uint32_t retries;
     uint32_t max_crashes; /* 0 for the default */
     uint32_t key;         /* names an idempotency key; 0 for none */

@@ -40,6 +40,7 @@ void peer_destroy(struct peer *peer)
     map_free_values(&peer->replications);
     assert(peer->probes.count == 0);
     map_free(&peer->probes);
+    vec_free(&peer->outages);
     buf_free(&peer->machine);
     free(peer);
 }
@@ -70,6 +71,7 @@ void peer_start(struct peer *peer)
     peer->has_started = true;
     peer->started_ms = peer_now_ms(peer);
     saved_members_start(peer);
+    recovery_start(peer, peer->saved_as_recovering);
     peer_fall_behind(peer, 0);
 }
 

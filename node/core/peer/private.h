@@ -43,12 +43,12 @@ struct quorum {
     node_id_vec awaited; /* see peer_awaited_members() */
 };
 
-/* The latest failure of this node's disk. */
-struct recovery {
-    int64_t failed_ms;
-    int64_t recovered_ms;
-    bool has_recovered;
-    bool spans_a_restart; /* the disk had failed before this agent started */
+/* A time during which this node could not write its disk. */
+struct outage {
+    int64_t began_ms;
+    int64_t ended_ms;
+    int64_t forget_at_ms;
+    bool is_from_before_start; /* of this agent; the first two times are then that start */
 };
 
 struct peer {
@@ -65,8 +65,9 @@ struct peer {
     bool must_step_again;
 
     struct buf machine;
-    struct recovery recovery;
-    bool disk_has_failed; /* in the last write */
+    VEC(struct outage) outages; /* the recent ones that have ended */
+    int64_t disk_failed_ms;     /* when the latest outage began */
+    bool disk_has_failed;       /* in the last write */
     bool is_drained;
     bool must_publish_offer;
     uint64_t saved_members_version;
@@ -107,9 +108,10 @@ int64_t catchup_step(struct peer *peer);
 bool catchup_is_alone(const struct peer *peer);
 
 /* recovery.c */
+void recovery_start(struct peer *peer, bool was_recovering);
 void recovery_disk_failed(struct peer *peer);
 void recovery_disk_works(struct peer *peer);
-/* The disk is failing, or was less than a lease ago. */
+/* The disk is failing, or some role may still wait for news of a takeover. */
 bool recovery_is_unfinished(const struct peer *peer);
 
 /* role.c */

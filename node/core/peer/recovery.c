@@ -1,44 +1,74 @@
 /* A steward whose disk has failed for about a lease has probably been replaced by its heirs, and a
  * short partition can hide that from every peer that it reaches. So once the disk works again, the
- * steward waits a lease for the news. */
+ * steward waits a lease for the news. Leases differ by job, so it keeps a list of the outages. */
 #include "node/core/peer/private.h"
 
 enum {
-    NEWS_MS = 1500, /* until the heirs have heard that the disk works again */
+    /* Until the heirs hear that the disk works again. To them, an outage is longer by this, and two
+     * that are closer than this are one. */
+    NEWS_MS = 1500,
 };
 
-static bool has_just_recovered(const struct peer *peer, int64_t lease_ms)
+static int64_t longest_lease_ms(const struct peer *peer)
 {
-    const struct recovery *recovery = &peer->recovery;
-    return recovery->has_recovered && peer_now_ms(peer) - recovery->recovered_ms < lease_ms;
+    int64_t longest_ms = peer->config.lease.ms;
+    ledger_each (view, peer->ledger)
+        if (peer_is_steward(peer, view->job))
+            longest_ms = MAX(longest_ms, (int64_t)view->job->spec->lease_ms);
+    return longest_ms;
 }
 
-/* Failures that are less than a lease apart count as one. */
+void recovery_start(struct peer *peer, bool was_recovering)
+{
+    int64_t now_ms = peer_now_ms(peer);
+    if (was_recovering)
+        vec_push(&peer->outages,
+                 (struct outage){now_ms, now_ms, now_ms + longest_lease_ms(peer), true});
+}
+
 void recovery_disk_failed(struct peer *peer)
 {
-    if (!has_just_recovered(peer, peer->config.lease.ms))
-        peer->recovery = (struct recovery){.failed_ms = peer_now_ms(peer)};
+    int64_t now_ms = peer_now_ms(peer);
+    peer->disk_failed_ms = now_ms;
+    for (size_t i = peer->outages.count; i-- > 0;) {
+        struct outage outage = peer->outages.items[i];
+        if (now_ms - outage.ended_ms < NEWS_MS)
+            peer->disk_failed_ms = MIN(peer->disk_failed_ms, outage.began_ms);
+        if (outage.forget_at_ms <= now_ms ||
+            (outage.began_ms == peer->disk_failed_ms && !outage.is_from_before_start))
+            vec_remove(&peer->outages, i);
+    }
 }
 
+/* An outage concerns only the roles whose lease is at most as long. */
 void recovery_disk_works(struct peer *peer)
 {
-    peer->recovery.has_recovered = true;
-    peer->recovery.recovered_ms = peer_now_ms(peer);
+    int64_t now_ms = peer_now_ms(peer);
+    int64_t wait_ms = MIN(now_ms - peer->disk_failed_ms + NEWS_MS, longest_lease_ms(peer));
+    vec_push(&peer->outages, (struct outage){peer->disk_failed_ms, now_ms, now_ms + wait_ms});
 }
 
 bool recovery_is_unfinished(const struct peer *peer)
 {
-    return peer->disk_has_failed || has_just_recovered(peer, peer->config.lease.ms);
+    vec_each (outage, &peer->outages)
+        if (outage->forget_at_ms > peer_now_ms(peer))
+            return true;
+    return peer->disk_has_failed;
+}
+
+static bool allowed_a_takeover(const struct outage *outage, const struct role *role)
+{
+    if (outage->is_from_before_start) /* its length is not known */
+        return !role->is_new;
+    return role->seen_ms < outage->ended_ms &&
+           outage->ended_ms + NEWS_MS - MAX(outage->began_ms, role->seen_ms) >= role->lease_ms;
 }
 
 bool peer_may_have_been_replaced(const struct peer *peer, const struct role *role)
 {
-    const struct recovery *recovery = &peer->recovery;
-    if (!has_just_recovered(peer, role->lease_ms) || catchup_is_alone(peer))
-        return false;
-    /* It is not known for how long the disk had failed before a restart. */
-    if (recovery->spans_a_restart && !role->is_new)
-        return true;
-    int64_t failed_for_ms = recovery->recovered_ms - MAX(recovery->failed_ms, role->seen_ms);
-    return role->seen_ms < recovery->recovered_ms && failed_for_ms + NEWS_MS >= role->lease_ms;
+    vec_each (outage, &peer->outages)
+        if (peer_now_ms(peer) - outage->ended_ms < role->lease_ms &&
+            allowed_a_takeover(outage, role))
+            return !role->has_no_heir && !catchup_is_alone(peer);
+    return false;
 }

@@ -26,6 +26,7 @@ struct role peer_job_role(const struct peer *peer, const struct job_view *view)
         /* A peer may have another job with the same idempotency key. */
         .is_accepted_here =
             is_own && !job->spec->idempotency_key && seen_ms >= peer->catchup.behind_since_ms,
+        .has_no_heir = job->spec->at_most_once,
         /* `seen_ms` is rounded up, perhaps past the start of a partition. `runnable_ms` is exact,
          * but only until a task is requeued. */
         .created_ms = MIN(seen_ms, view->runnable_ms),
@@ -268,7 +269,8 @@ bool peer_is_gone(struct peer *peer, node_id id, int64_t since_ms, int64_t wait_
 bool peer_inherits(struct peer *peer, const struct role *role, int64_t *again_at_ms)
 {
     node_id steward = role->term.steward;
-    if (steward == peer->link->self || !peer_lacks_steward(peer, steward, role->revision))
+    if (role->has_no_heir || steward == peer->link->self ||
+        !peer_lacks_steward(peer, steward, role->revision))
         return false;
     /* The absence counts while another node is the heir too, since that one may die as well. */
     count_absence(peer, steward);

@@ -15,6 +15,7 @@ struct role {
     int64_t lease_ms;
     bool is_new;           /* this node saw it created, and it has had no other steward */
     bool is_accepted_here; /* it is a job that no peer can know better than this node */
+    bool has_no_heir;      /* an at-most-once job, since an heir could not know the last grants */
     int64_t created_ms;    /* if it is new */
 };
 

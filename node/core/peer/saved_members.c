@@ -12,7 +12,7 @@ void peer_restore_members(struct peer *peer, struct slice saved)
 {
     for (struct reader in = {swim_restore(peer->swim, saved)}; reader_more(&in);) {
         const struct member *member = swim_find(peer->swim, read_u64(&in));
-        peer->recovery.spans_a_restart |= member == swim_self(peer->swim);
+        peer->saved_as_recovering |= member == swim_self(peer->swim);
         if (member && member->state == MEMBER_DEAD)
             vec_push(&peer->quorum.awaited, member->identity->id);
     }
@@ -28,11 +28,6 @@ static bool knows_a_peer(const struct peer *peer)
 void saved_members_start(struct peer *peer)
 {
     peer->must_save_members |= !knows_a_peer(peer);
-    peer->saved_as_recovering = peer->recovery.spans_a_restart;
-    if (peer->recovery.spans_a_restart) {
-        recovery_disk_works(peer);
-        peer->recovery.failed_ms = peer_now_ms(peer);
-    }
 }
 
 static bool may_run_tasks(const struct member *member)

@@ -168,7 +168,7 @@ void choose_again(struct steward *steward, const struct job *job, struct attempt
     struct ranges pending = ranges_common(&attempts->tasks, &job->waiting);
     ranges_remove_all(&pending, &job->cancelled);
     struct attempts chosen = {0};
-    if (pending.count > 0 && job_pending_count(job) > 0)
+    if (pending.count > 0 && job_pending_count(job) > 0 && !gives_way_to_twin(steward, job))
         chosen = choose_tasks(job, &pending, policy_own_cap(steward->policy, job).room);
     if (round_id_compare(chosen.round, attempts->round) != 0)
         ranges_free(&chosen.tasks);

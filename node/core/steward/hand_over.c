@@ -28,7 +28,7 @@ static node_id choose_heir(struct steward *steward, const struct role *role, uin
     const struct probes *candidates = steward->hand_over.candidates;
     const struct member *heir =
         candidates ? probes_choose_steward(candidates, role->hash, revision) : NULL;
-    if (!heir)
+    if (!heir || peer_may_have_been_replaced(steward->peer, role))
         return 0;
     bool outranks = steward_tier(heir, revision) > steward_tier(swim_self(steward->swim), revision);
     return peer_is_leaving(steward->peer) || (outranks && peer_is_informed(steward->peer, role))

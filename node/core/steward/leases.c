@@ -97,11 +97,12 @@ static void lapse_unseen(struct steward *steward, const struct job_view *view)
             count += ranges_size(&attempts->tasks);
         }
     }
-    if (count > MAX_GRANT_TASKS)
-        leave_attempts_behind(steward, view->job, &unseen);
-    else
+    if (count <= MAX_GRANT_TASKS) {
         vec_each (attempts, &due)
             peer_append(steward->peer, id, &(struct entry){ENTRY_LAPSE, .lease = {*attempts, 1}});
+    } else if (due.count == unseen.count) { /* a new term would leave the others behind too */
+        leave_attempts_behind(steward, view->job, &unseen);
+    }
     vec_free(&due);
     attempts_vec_free(&unseen);
 }
@@ -158,9 +159,7 @@ static void name_missing_cap_stewards(struct steward *steward, const struct job_
 static void review_job(struct steward *steward, const struct job_view *view)
 {
     struct role role = peer_job_role(steward->peer, view);
-    /* An heir cannot know the old steward's last grants, so it leaves at-most-once jobs. */
-    if (!view->job->spec->at_most_once &&
-        peer_inherits(steward->peer, &role, &steward->scan_leases_at_ms)) {
+    if (peer_inherits(steward->peer, &role, &steward->scan_leases_at_ms)) {
         link_reach(steward->link, "lease: took over");
         struct term term = {role.term.number + 1, steward->link->self};
         peer_append(steward->peer, view->job->id,

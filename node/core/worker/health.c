@@ -235,8 +235,9 @@ static void note_failure(struct worker *worker, const struct job *job)
 }
 
 /* Failures on barred machines do not use up a task's retries. Each failure of the task forgives one
- * of them, so the count that remains never falls, and a task that has failed for good stays so. A
- * result also names those that were forgiven before, since it may overtake the earlier results. */
+ * of them. So the number of unforgiven failures never falls, and a task that has failed for good
+ * stays so. A result also names those that were forgiven before, since it may overtake the earlier
+ * results. */
 static attempts_vec failures_to_forgive(const struct worker *worker, const struct job *job,
                                         const struct attempt_id *id)
 {
