@@ -5,17 +5,20 @@ import statistics
 import sys
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple, TypeVar
 
 from agents import cluster
 from measure import Bench, Samples
 from results import markdown, show
 from rows import ROWS, SHOAL, SLOTS, Sizes
 
-RUNS = 7
+RUNS = 12
 TOLERANCE = 0.1
+
+Result = TypeVar("Result")
 
 
 class Comparison(NamedTuple):
@@ -46,9 +49,21 @@ KINDS = [
 ]
 
 
-def rate(binary: Path, kind: Kind) -> float:
+def in_turns(measure: Callable[[Path], Result], builds: list[Path],
+             runs: int) -> list[list[Result]]:
+    """Each build goes first in every other pair, so that a drift in speed favours neither."""
+    steps = [-1 if run % 2 else 1 for run in range(runs)]
+    return [[measure(build) for build in builds[::step]][::step] for step in steps]
+
+
+def at_once(measure: Callable[[Path], Result], builds: list[Path]) -> list[list[Result]]:
+    with ProcessPoolExecutor(len(builds)) as pool:
+        return [list(pool.map(measure, builds))]
+
+
+def rate(kind: Kind, build: Path) -> float:
     """The job goes to an agent without slots, and runs on a second one."""
-    with cluster(binary, [0, SLOTS]) as (front, _):
+    with cluster(build / "shoal", [0, SLOTS]) as (front, _):
         home = front.folder.with_name("home")
         home.mkdir()
         home.with_name("script.sh").write_text("#!/bin/sh\n#SBATCH --output=/dev/null\n")
@@ -65,7 +80,7 @@ def rate(binary: Path, kind: Kind) -> float:
 
 def compare_arrays(builds: list[Path]) -> Iterator[Comparison]:
     for kind in KINDS:
-        pairs = [[rate(build / "shoal", kind) for build in builds] for _ in range(RUNS)]
+        pairs = in_turns(partial(rate, kind), builds, RUNS)
         yield Comparison(f"tasks/s, {kind.title}", pairs, is_cost=False)
 
 
@@ -76,7 +91,7 @@ class BenchWithoutFloor(Bench):
         yield from ()
 
 
-def figures_of(build: Path, row: str) -> dict[str, float]:
+def figures_of(row: str, build: Path) -> dict[str, float]:
     samples = defaultdict(list)
     for figure, whose, value in BenchWithoutFloor(build, Sizes()).runs()[row]():
         if whose == SHOAL:
@@ -85,8 +100,10 @@ def figures_of(build: Path, row: str) -> dict[str, float]:
 
 
 def compare_row(builds: list[Path], row: str) -> Iterator[Comparison]:
-    runs = [[figures_of(build, row) for build in builds]
-            for _ in range(RUNS if ROWS[row].is_repeated else 1)]
+    measure = partial(figures_of, row)
+    # Idle agents do not compete, and what a wake-up costs varies from one minute to the next.
+    runs = (at_once(measure, builds) if row == "idle"
+            else in_turns(measure, builds, RUNS if ROWS[row].is_repeated else 1))
     for line in ROWS[row].lines:
         pairs = [[figures.pop(line.figure, 0) for figures in run] for run in runs]
         # A zero has no ratio. It is a count of faults, or a figure that an earlier line took.
