@@ -56,7 +56,9 @@ foreach(seed
     931789  # twins after a takeover
     940719  # a late failure that forgives many others
     941125  # a suspected heir, and a steward that recovers behind a short cut
-    969376) # two groups whose seed machine has gone
+    969376  # two groups whose seed machine has gone
+    1021128 # a job that backs off, ahead of a wide one under a cap
+    1033291) # a drop by a machine that has missed a retry
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

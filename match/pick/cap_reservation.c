@@ -2,7 +2,8 @@
 #include "match/pick/private.h"
 
 enum {
-    MAX_CLASSES_AHEAD = 16
+    MAX_CLASSES_AHEAD = 16,
+    MAX_JOBS_AHEAD = 4096, /* of its own class */
 };
 
 /* What one of the job's tasks takes of a cap that it counts against. */
@@ -63,10 +64,18 @@ struct cap_reservation pick_cap_reservation(const struct pick_view *view,
             walk_suppose(walk, claimed.submit, entry->tasks);
     }
     uint64_t room = tree_cap(view->tree, job).room;
-    for (size_t count = 0; count < MAX_CLASSES_AHEAD && room > 0; count++) {
+    size_t classes = 0;
+    size_t classmates = 0;
+    while (classes < MAX_CLASSES_AHEAD && classmates < MAX_JOBS_AHEAD && room > 0) {
         const struct queued_job *next = walk_peek(walk);
-        if (!next || next->class == job->class)
+        if (!next || next->submit == job->submit)
             break;
+        if (next->class == job->class) {
+            walk_pass(walk);
+            classmates++;
+            continue;
+        }
+        classes++;
         struct queued_job ahead = *next;
         walk_pass_class(walk);
         /* The job ahead may be wider under one cap, while another is the tightest. */
@@ -74,7 +83,7 @@ struct cap_reservation pick_cap_reservation(const struct pick_view *view,
         vec_each (cap, &caps) {
             if (cap->room < room && could_use_room(view->tree, &ahead, cap) &&
                 view->cluster.could_start(view->cluster.context, ahead.submit->id)) {
-                kept = (struct cap_reservation){cap->room, ahead.submit->id, *cap};
+                kept = (struct cap_reservation){cap->room, ahead.submit->id, *cap, classmates > 0};
                 room = cap->room;
             }
         }

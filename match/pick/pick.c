@@ -22,6 +22,11 @@ static struct pick pick_beside_reservations(struct search *search, bool with_wid
         pick.tasks = (uint32_t)MIN(pick.tasks, kept.tasks);
         if (pick.tasks > 0)
             return pick;
+        /* The contention window may have passed over a job of the class that need not wait. */
+        if (kept.spares_a_classmate && !search->has_no_window) {
+            search->has_no_window = true;
+            continue;
+        }
         vec_push(search->reservations,
                  (struct reservation){RESERVED_UNDER_CAP, 1, kept.job, .ready_ms = NEVER,
                                       .excludes = job.class});

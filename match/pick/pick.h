@@ -131,6 +131,7 @@ struct cap_reservation {
     uint64_t tasks;       /* that the job may start beside it; NO_CAP if there is none */
     struct record_id job; /* that it is for */
     struct cap cap;
+    bool spares_a_classmate; /* another job of the class is ahead of the one that it is for */
 };
 
 /* Narrow tasks would take each unit of a shared cap as it comes free, and starve a wide job. So a

@@ -88,7 +88,7 @@ static bool measure_room(struct plan *plan, const struct job_class *class)
     }
     plan->free_cpus = free_cpus - unseen_cpus;
     uint64_t room = MAX(plan->free_cpus / cpus, 1);
-    if (view->refusals_in_a_row > 0)
+    if (view->refusals_in_a_row > 0 && !plan->search->has_no_window)
         plan->window = MAX(plan->window, room);
     plan->window_cpus = plan->free_cpus;
     if (plan->window > room) {
@@ -292,9 +292,10 @@ struct pick plan_pick(struct search *search)
                         .free_cpus = UINT64_MAX,
                         .window_cpus = UINT64_MAX,
                         .reach_cpus = UINT64_MAX,
-                        .window = view->window,
+                        .window = search->has_no_window ? 1 : view->window,
                         .best = NO_OPTION};
-    plan.crosses = view->refusals_in_a_row >= REFUSALS_TO_CROSS_PRIORITIES;
+    plan.crosses =
+        !search->has_no_window && view->refusals_in_a_row >= REFUSALS_TO_CROSS_PRIORITIES;
     const struct queued_job *job = walk_peek(plan.walk);
     plan.is_contested = job && (walk_is_contested(plan.walk) || has_heard_of_a_contest(view));
     if (plan.is_contested && !measure_room(&plan, job->class))

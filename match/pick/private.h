@@ -21,7 +21,8 @@ struct search {
     int64_t backfill_ms;
     bool by_favor; /* it looks only at the jobs with this --favor */
     double favor;
-    bool met_wide_job; /* one that would fit only if tasks here ended */
+    bool met_wide_job;  /* one that would fit only if tasks here ended */
+    bool has_no_window; /* it takes the very first job that it can claim */
     bool awaits_log;
     size_t passes;
     size_t cap_reservations;

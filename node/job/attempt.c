@@ -59,12 +59,6 @@ int round_id_compare(struct round_id a, struct round_id b)
     return order ? order : COMPARE(a.n, b.n);
 }
 
-bool attempt_id_equal(const struct attempt_id *a, const struct attempt_id *b)
-{
-    return record_id_equal(a->job, b->job) && a->task == b->task &&
-           round_id_compare(a->round, b->round) == 0;
-}
-
 struct key attempt_id_key(const struct attempt_id *id)
 {
     uint64_t term = hash_pair(id->round.term.steward, id->round.term.number);

@@ -38,7 +38,13 @@ struct attempt_id {
 
 int term_compare(struct term a, struct term b);
 int round_id_compare(struct round_id a, struct round_id b);
-bool attempt_id_equal(const struct attempt_id *a, const struct attempt_id *b);
+
+static inline bool attempt_id_equal(const struct attempt_id *a, const struct attempt_id *b)
+{
+    return a->task == b->task && record_id_equal(a->job, b->job) &&
+           round_id_compare(a->round, b->round) == 0;
+}
+
 struct key attempt_id_key(const struct attempt_id *id);
 extern const struct schema_field JOB_ID_SCHEMA[];
 extern const struct schema_field ROUND_ID_SCHEMA[];

@@ -309,6 +309,24 @@ SCENARIO(an_idempotency_key_gives_the_same_job_again)
     expect(starts(job) == 1);
 }
 
+/* Machine 0 accepted the job. It regains its quorum among machines that lack the retry too. */
+SCENARIO(a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job)
+{
+    settings()->retention_ms = 2 * LEASE;
+    cluster(5, 1);
+    struct sim_job *job = submit(0, .failing_runs = 1, .duration_ms = SECOND);
+    within(SOON, all_show(job, STATE_FAILED));
+    cut_off(M(3) | M(4));
+    uint32_t cuts =
+        sim_sever(node(0), node(1)) | sim_sever(node(0), node(2)) | sim_sever(node(1), node(2));
+    retry(3, job);
+    pass(3 * LEASE);
+    sim_mend(world(), cuts);
+    pass(LEASE * 4 / 5);
+    heal();
+    within(EVENTUALLY, starts(job) == 2 && ended_as(job, 1, ENDING_EXITED));
+}
+
 SCENARIO(a_finished_job_is_dropped_after_its_retention)
 {
     settings()->retention_ms = 30 * SECOND;
@@ -505,6 +523,7 @@ int main(void)
         PLAY(the_last_to_leave_syncs_before_it_runs_what_it_left_waiting),
         PLAY(a_key_repeated_on_a_node_that_is_behind_does_not_run_again),
         PLAY(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job),
+        PLAY(a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job),
         PLAY(a_finished_job_is_dropped_after_its_retention),
         PLAY(a_machine_that_last_saw_a_job_waiting_does_not_run_it_after_compaction),
         PLAY(a_full_disk_refuses_jobs_claims_nothing_and_recovers),

@@ -1,4 +1,5 @@
 /* Which machines a job waits for, which jobs a machine takes, and room for wide jobs. */
+#include "node/core/ledger/caps.h"
 #include "tests/sim/policy.h"
 
 #define PREFERS_A .prefer = {ZONES(M(POOL_A))}, .prefer_wait_ms = 30 * SECOND
@@ -251,6 +252,32 @@ SCENARIO_WITH_SEEDS(a_job_that_takes_many_units_of_a_limit_is_not_starved, 2)
                             (struct sim_plan){.limits = {{"maya", 8}}}, "limit");
 }
 
+/* The stuck job is of the narrow stream's class, and ahead of the wide one. It has lost its
+ * steward, or it fails again and again, and so is backing off for most of the time. */
+SCENARIO_WITH_SEEDS(a_stuck_job_does_not_lead_its_class_past_a_wide_one, 2)
+{
+    machines(5, 8);
+    set_queue("q", "max=cpus=8");
+    bool loses_steward = settings()->seed % 2;
+    int doomed = 2;
+    while (ledger_cap_term(core_ledger(sim_core(node(0))), "queue:q").term.steward ==
+           sim_node_id(node(doomed)))
+        doomed++;
+    struct sim_job *stuck =
+        submit_under(doomed, .queue = "q", .priority = 2, .held = true, .at_most_once = true,
+                     .retries = 1000, .failing_runs = 1000);
+    if (loses_steward)
+        sim_crash(node(doomed));
+    pass(MINUTE);
+    change(0, stuck, CONTROL_HELD, false);
+    struct sim_job *stream =
+        submit(0, .queue = "q", .array = 200, .duration_ms = 30 * SECOND, .spread_ms = 30 * SECOND);
+    pass(MINUTE);
+    struct sim_job *wide = submit(1, .queue = "q", .cpus = 8, .priority = 1);
+    within(MINUTE + SOON, starts(wide) == 1);
+    expect(starts(stream) < 40 && shows(0, stuck, STATE_PENDING));
+}
+
 /* Both jobs also share another cap that is as tight, of which they take the same. */
 SCENARIO_WITH_SEEDS(a_wide_job_is_not_starved_under_one_of_two_shared_caps, 2)
 {
@@ -374,6 +401,7 @@ int main(void)
         PLAY(a_wide_job_that_is_capped_or_fits_nowhere_holds_no_machine),
         PLAY(a_wide_job_is_not_starved_under_a_queues_max),
         PLAY(a_job_that_takes_many_units_of_a_limit_is_not_starved),
+        PLAY(a_stuck_job_does_not_lead_its_class_past_a_wide_one),
         PLAY(a_wide_job_is_not_starved_under_one_of_two_shared_caps),
         PLAY(a_job_that_leaves_room_under_a_cap_is_passed_by_one_that_need_not),
         PLAY(a_cap_that_comes_free_in_a_large_cluster_serves_the_highest_priority),

@@ -354,6 +354,9 @@ MUTANTS = [
     Mutant("no-reservation", "No machine reserves room for a wide job.", [
         ("match/pick/reservation.c", "return reserves ?", "return false ?"),
     ], "a_wide_job_starts_within_one_small_tasks_run_time"),
+    Mutant("stuck-job-leads", "A job that cannot start lets its class pass a wide one.", [
+        ("match/pick/cap_reservation.c", "next->submit == job->submit", "next->class == job->class"),
+    ], "a_stuck_job_does_not_lead_its_class_past_a_wide_one"),
     Mutant("gate-ignores-outputs", "A job starts before its dependency's outputs are there.", [
         ("node/core/ledger/dependencies.c",
          "return is_undelivered ? DEPENDENCY_WAITS : DEPENDENCY_MET;",
@@ -362,6 +365,10 @@ MUTANTS = [
     Mutant("drop-owed-outputs", "A job is dropped with outputs that were never delivered.", [
         ("node/core/steward/retention.c", "|| job.owes_outputs ||", "||"),
     ], "a_job_is_neither_archived_nor_dropped_while_it_owes"),
+    Mutant("hasty-drop", "A machine that returns drops a job that was retried meanwhile.", [
+        ("node/core/steward/retention.c", "may_have_missed_a_retry(steward, job, lease_ms))",
+         "false)"),
+    ], "a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job"),
     Mutant("hasty-unfit", "The first machine that lacks a program fails the task.", [
         ("node/core/worker/results.c", "!policy_has_untried_machine(worker->policy, job)", "true"),
     ]),

@@ -108,6 +108,16 @@ static bool is_ours_to_drop(const struct steward *steward, struct finished_job j
            peer_is_picked(steward->peer, hash_mix(job.id.stream), job.revision);
 }
 
+/* A node that is back from an absence may have synced only with peers that were away too. So it
+ * gives the news of a retry a lease to arrive. */
+static bool may_have_missed_a_retry(const struct steward *steward, struct finished_job job,
+                                    int64_t lease_ms)
+{
+    int64_t back_ms = peer_behind_since_ms(steward->peer);
+    return peer_is_behind(steward->peer) || ((int64_t)job.changed_s * 1000 <= back_ms &&
+                                             steward_now_ms(steward) - back_ms < lease_ms);
+}
+
 /* The ids of the jobs that unfinished ones, or submits in progress, wait for. The caller frees
  * them. */
 static id_set find_awaited(const struct steward *steward)
@@ -138,7 +148,8 @@ static bool sweep(struct steward *steward)
     struct finished_job job;
     for (struct job_walk walk = {0}; goes_on && next_finished(steward, &walk, &job);) {
         if (!(has_expired(steward, job) || job.updated_us < cutoff_us) || job.owes_outputs ||
-            id_set_has(&awaited, job.id) || !is_ours_to_drop(steward, job))
+            id_set_has(&awaited, job.id) || !is_ours_to_drop(steward, job) ||
+            may_have_missed_a_retry(steward, job, lease_ms))
             continue;
         /* Without a quorum, the other side of a cut may have retried the job. */
         goes_on = count++ < MAX_DROPS_PER_SWEEP &&
