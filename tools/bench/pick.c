@@ -212,9 +212,12 @@ static void measure_eviction(uint32_t cpus, uint64_t tasks)
     add_job(&bench, add_kind(&bench, "b", 0, cpus), (struct queued_job){.pending = tasks});
 
     struct cluster_view view = {members, MACHINES, used, MACHINES};
+    const struct eviction_scene scene = {&view, occupants, CPUS, EPOCH_US + 3600000000};
+    /* The first plan also pays for fresh pages, by what the earlier trials left in the heap. */
+    eviction_vec plan = evictions_plan(bench.tree, &scene);
+    vec_free(&plan);
     double start_us = cpu_us();
-    eviction_vec plan = evictions_plan(
-        bench.tree, &(struct eviction_scene){&view, occupants, CPUS, EPOCH_US + 3600000000});
+    plan = evictions_plan(bench.tree, &scene);
     printf("%5llu tasks of %u cpus: %4zu evictions in %.0f ms\n", (unsigned long long)tasks, cpus,
            plan.count, (cpu_us() - start_us) / 1000);
     vec_free(&plan);
