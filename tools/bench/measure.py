@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -153,12 +154,14 @@ class Bench:
         with cluster(self.binary, [0, SLOTS]) as (front, _):
             yield "submit", SHOAL, shell_loop_rate(front.command("submit", "--", TRUE))
 
-    def idle(self) -> Samples:
-        # Memory alone, since agents on one host would share their pages and look smaller.
+    def idle_memory(self) -> Samples:
+        """Alone, since agents on one host would share their pages and look smaller."""
         with cluster(self.binary, [SLOTS]) as (agent,):
             time.sleep(2 * SETTLE_S)
             yield "idle-memory", SHOAL, pss_kib(agent.process.pid) / 1024
-        # CPU in a cluster, since an agent that is alone has no gossip to pay for.
+
+    def idle_cpu(self) -> Samples:
+        """In a cluster, since an agent that is alone has no gossip to pay for."""
         with cluster(self.binary, [SLOTS // 4] * 4) as agents:
             machines = [(agent.process.pid, agent.runner()) for agent in agents]
             time.sleep(SETTLE_S)
@@ -232,7 +235,7 @@ class Bench:
             "slow-prefer": partial(self.slow_sync, "slow-prefer", True, "--prefer", "cpus > 0"),
             "latency": self.latency,
             "submit": self.submit,
-            "idle": self.idle,
+            "idle": lambda: chain(self.idle_memory(), self.idle_cpu()),
             "start-up": self.start_up,
             "crowd": self.crowd,
             "file": partial(self.intake, "file", False),

@@ -18,6 +18,7 @@ from rows import ROWS, SHOAL, SLOTS, Sizes
 RUNS = 12
 TOLERANCE = 0.1
 
+Figures = dict[str, float]
 Result = TypeVar("Result")
 
 
@@ -56,11 +57,6 @@ def in_turns(measure: Callable[[Path], Result], builds: list[Path],
     return [[measure(build) for build in builds[::step]][::step] for step in steps]
 
 
-def at_once(measure: Callable[[Path], Result], builds: list[Path]) -> list[list[Result]]:
-    with ProcessPoolExecutor(len(builds)) as pool:
-        return [list(pool.map(measure, builds))]
-
-
 def rate(kind: Kind, build: Path) -> float:
     """The job goes to an agent without slots, and runs on a second one."""
     with cluster(build / "shoal", [0, SLOTS]) as (front, _):
@@ -91,19 +87,32 @@ class BenchWithoutFloor(Bench):
         yield from ()
 
 
-def figures_of(row: str, build: Path) -> dict[str, float]:
-    samples = defaultdict(list)
-    for figure, whose, value in BenchWithoutFloor(build, Sizes()).runs()[row]():
+def medians(samples: Samples) -> Figures:
+    values = defaultdict(list)
+    for figure, whose, value in samples:
         if whose == SHOAL:
-            samples[figure].append(value)
-    return {figure: statistics.median(values) for figure, values in samples.items()}
+            values[figure].append(value)
+    return {figure: statistics.median(each) for figure, each in values.items()}
+
+
+def figures_of(row: str, build: Path) -> Figures:
+    return medians(BenchWithoutFloor(build, Sizes()).runs()[row]())
+
+
+def idle_cpu_of(build: Path) -> Figures:
+    return medians(Bench(build, Sizes()).idle_cpu())
+
+
+def idle_figures(builds: list[Path]) -> list[Figures]:
+    """What a wake-up costs varies from one minute to the next, so CPU is measured at once."""
+    with ProcessPoolExecutor(len(builds)) as pool:
+        cpus = list(pool.map(idle_cpu_of, builds))
+    return [cpu | medians(Bench(build, Sizes()).idle_memory()) for build, cpu in zip(builds, cpus)]
 
 
 def compare_row(builds: list[Path], row: str) -> Iterator[Comparison]:
-    measure = partial(figures_of, row)
-    # Idle agents do not compete, and what a wake-up costs varies from one minute to the next.
-    runs = (at_once(measure, builds) if row == "idle"
-            else in_turns(measure, builds, RUNS if ROWS[row].is_repeated else 1))
+    runs = ([idle_figures(builds)] if row == "idle"
+            else in_turns(partial(figures_of, row), builds, RUNS if ROWS[row].is_repeated else 1))
     for line in ROWS[row].lines:
         pairs = [[figures.pop(line.figure, 0) for figures in run] for run in runs]
         # A zero has no ratio. It is a count of faults, or a figure that an earlier line took.
