@@ -5,6 +5,7 @@
 #include "node/files/stage/stage.h"
 #include "node/files/upkeep/upkeep.h"
 #include "node/files/upload/upload.h"
+#include "node/io/data_dir.h"
 #include "node/io/paths.h"
 
 struct files {
@@ -27,10 +28,10 @@ struct files *files_create(const struct files_config *config)
 {
     struct background *background = config->background;
     struct peers *peers = peers_create(background);
-    struct cache *cache = cache_create(paths_join(config->data_dir, "packs"));
+    struct cache *cache = cache_create(paths_join(config->data_dir, PACKS_FOLDER));
     struct transfer *transfer = transfer_create(background, peers, cache);
-    struct deliveries *deliveries =
-        deliveries_create(background, cache, transfer, paths_join(config->data_dir, "receipts"));
+    struct deliveries *deliveries = deliveries_create(
+        background, cache, transfer, paths_join(config->data_dir, RECEIPTS_FOLDER));
     struct late_inputs *late = late_inputs_create(background, cache, deliveries);
     struct stages_config stages = {background, config->workdirs, peers,        cache, transfer,
                                    late,       config->context,  config->ended};
@@ -44,7 +45,7 @@ struct files *files_create(const struct files_config *config)
         .deliveries = deliveries,
         .upkeep = upkeep_create(background, cache, transfer, deliveries, config->retention_ms),
         .late = late,
-        .stages = stages_create(stages, paths_join(config->data_dir, "stages")),
+        .stages = stages_create(stages, paths_join(config->data_dir, STAGES_FOLDER)),
         .incoming = incoming_create(
             (struct incoming_config){background, peers, cache, transfer, deliveries, late}),
     };

@@ -4,6 +4,11 @@
 #include "gossip/base/buf.h"
 #include "gossip/base/error.h"
 
+#define PACKS_FOLDER "packs"
+#define RECEIPTS_FOLDER "receipts"
+#define STAGES_FOLDER "stages"
+#define RUNNER_FOLDER "runner"
+
 /* The paths are absolute. */
 struct data_dir {
     char *path;
@@ -14,7 +19,7 @@ struct data_dir {
     int lock_fd;
 };
 
-/* Makes it if need be, and locks it. No child inherits the lock. */
+/* Makes it and its folders if need be, and locks it. No child inherits the lock. */
 struct data_dir *data_dir_open(const char *path, struct error *error);
 /* Takes NULL. */
 void data_dir_close(struct data_dir *dir);

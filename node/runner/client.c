@@ -1,4 +1,5 @@
 #include "node/io/clock.h"
+#include "node/io/data_dir.h"
 #include "node/runner/client_private.h"
 #include "node/runner/launch.h"
 #include "node/runner/rendezvous.h"

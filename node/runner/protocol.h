@@ -8,7 +8,6 @@
 #include "node/job/attempt.h"
 #include "node/runner/redirect.h"
 
-#define RUNNER_FOLDER "runner"
 #define RUNNER_SOCKET "socket"
 
 enum {

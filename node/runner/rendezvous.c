@@ -1,5 +1,6 @@
 #include "node/runner/rendezvous.h"
 
+#include "node/io/data_dir.h"
 #include "node/runner/protocol.h"
 
 #include <errno.h>

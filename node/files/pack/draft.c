@@ -85,8 +85,6 @@ bool pack_file_read_single(const char *folder, const struct pack_file *file, str
 
 string_vec own_folder_list(const char *folder)
 {
-    if (mkdir(folder, 0700) == 0)
-        file_sync_directory_of(folder);
     string_vec names = {0};
     DIR *listing = opendir(folder);
     if (!listing)

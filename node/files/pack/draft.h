@@ -31,7 +31,7 @@ FILE *pack_file_open(const char *folder, const struct pack_file *file);
 /* Appends the one file of a script's or an environment's pack. False if it is gone or damaged. */
 bool pack_file_read_single(const char *folder, const struct pack_file *file, struct buf *contents);
 
-/* The names in a folder of the agent's own, which is made if need be. The caller frees them. */
+/* The names in a folder of the agent's own. The caller frees them. */
 string_vec own_folder_list(const char *folder);
 
 struct draft;
