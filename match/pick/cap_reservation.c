@@ -56,8 +56,9 @@ struct cap_reservation pick_cap_reservation(const struct pick_view *view,
     struct cap_reservation kept = {NO_CAP};
     if (job->spec->limits.count == 0 && tree_queue_cap(view->tree, job).kind == CAP_NONE)
         return kept;
-    struct walk *walk = walk_begin(
-        view->tree, &(struct walk_rules){.now_us = view->time.wall_us, .shows_capped = true});
+    struct walk *walk = walk_begin(view->tree, &(struct walk_rules){.last_job = view->last_job,
+                                                                    .now_us = view->time.wall_us,
+                                                                    .shows_capped = true});
     vec_each (entry, &view->unlogged) {
         struct queued_job claimed;
         if (entry->kind == UNLOGGED_CLAIM && search_unlogged_tasks(view, entry, &claimed) > 0)

@@ -49,16 +49,17 @@ static bool make_directories(const char *path)
     return made;
 }
 
-/* Together, so that they need one sync. A folder that cannot be made is reported where it is used.
- */
-static void make_folders(int dir_fd)
+/* Together, so that they need one sync. A folder that cannot be made is reported by its user. */
+static bool make_folders(const struct data_dir *dir, struct error *error)
 {
     const char *names[] = {PACKS_FOLDER, RECEIPTS_FOLDER, STAGES_FOLDER, RUNNER_FOLDER};
     bool has_made_any = false;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        has_made_any |= mkdirat(dir_fd, names[i], 0700) == 0;
-    if (has_made_any)
-        fsync(dir_fd);
+        has_made_any |= mkdirat(dir->lock_fd, names[i], 0700) == 0;
+    if (has_made_any && fsync(dir->lock_fd) < 0)
+        return error_failed(error, "cannot sync the data directory %s: %s", dir->path,
+                            strerror(errno));
+    return true;
 }
 
 static bool take_lock(const struct data_dir *dir, struct error *error)
@@ -91,7 +92,7 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
         error_failed(error,
                      "cannot use %s as the data directory: %s; choose another with --data-dir",
                      path, strerror(errno));
-    if (dir->lock_fd < 0 || !take_lock(dir, error)) {
+    if (dir->lock_fd < 0 || !take_lock(dir, error) || !make_folders(dir, error)) {
         data_dir_close(dir);
         return NULL;
     }
@@ -99,7 +100,6 @@ struct data_dir *data_dir_open(const char *path, struct error *error)
     if (fstat(dir->lock_fd, &status) == 0 && (status.st_mode & S_IWOTH))
         report_warning("any user can change the data directory %s: run 'chmod o-w' on it",
                        dir->path);
-    make_folders(dir->lock_fd);
     dir->store_path = paths_join(dir->path, "store.db");
     dir->peers_path = paths_join(dir->path, "peers");
     dir->disk_offer_path = paths_join(dir->path, "disk-offer");

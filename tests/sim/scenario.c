@@ -175,11 +175,13 @@ struct sim_job *submit_plan(int at, struct sim_plan plan)
 
 struct sim_job *submit_plan_under(int steward, struct sim_plan plan)
 {
+    bool stays_held = plan.held;
     plan.held = true;
     for (int draws = 0; draws < MAX_STEWARD_DRAWS; draws++) {
         struct sim_job *job = submit_plan(steward, plan);
         if (steward_is(steward, job, steward)) {
-            change(steward, job, CONTROL_HELD, 0);
+            if (!stays_held)
+                change(steward, job, CONTROL_HELD, 0);
             return job;
         }
         cancel(steward, job);

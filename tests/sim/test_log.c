@@ -327,6 +327,42 @@ SCENARIO(a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job)
     within(EVENTUALLY, starts(job) == 2 && ended_as(job, 1, ENDING_EXITED));
 }
 
+/* The job's retention is over soon after the start, and the only peers in reach lack the retry. */
+SCENARIO(a_machine_that_restarts_waits_for_news_of_a_retry_before_it_drops_a_job)
+{
+    settings()->retention_ms = LEASE / 2;
+    cluster(5, 1);
+    struct sim_job *job = submit(0, .failing_runs = 1, .duration_ms = SECOND);
+    within(SOON, all_show(job, STATE_FAILED));
+    pass(SECOND);
+    cut_off(M(3) | M(4));
+    retry(3, job);
+    restart(0);
+    pass(LEASE * 9 / 10);
+    expect(knows(0, job));
+    heal();
+    within(EVENTUALLY, starts(job) == 2 && ended_as(job, 1, ENDING_EXITED));
+}
+
+SCENARIO(brief_stalls_and_failed_writes_do_not_put_off_a_drop)
+{
+    settings()->retention_ms = LEASE;
+    cluster(3, 1);
+    struct sim_job *job = submit(0, .duration_ms = 10);
+    for (int i = 0; i < 8; i++) {
+        if (settings()->seed % 2) {
+            fill_disk(0);
+            sim_set_disk_full(node(0), false);
+        } else {
+            sim_pause(node(0));
+            pass(SECOND);
+            sim_wake(node(0));
+        }
+        pass(LEASE / 2);
+    }
+    expect(!knows(0, job));
+}
+
 SCENARIO(a_finished_job_is_dropped_after_its_retention)
 {
     settings()->retention_ms = 30 * SECOND;
@@ -524,6 +560,8 @@ int main(void)
         PLAY(a_key_repeated_on_a_node_that_is_behind_does_not_run_again),
         PLAY(a_full_disk_still_gives_its_peers_the_only_copy_of_a_job),
         PLAY(a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job),
+        PLAY(a_machine_that_restarts_waits_for_news_of_a_retry_before_it_drops_a_job),
+        PLAY(brief_stalls_and_failed_writes_do_not_put_off_a_drop),
         PLAY(a_finished_job_is_dropped_after_its_retention),
         PLAY(a_machine_that_last_saw_a_job_waiting_does_not_run_it_after_compaction),
         PLAY(a_full_disk_refuses_jobs_claims_nothing_and_recovers),

@@ -278,6 +278,21 @@ SCENARIO_WITH_SEEDS(a_stuck_job_does_not_lead_its_class_past_a_wide_one, 2)
     expect(starts(stream) < 40 && shows(0, stuck, STATE_PENDING));
 }
 
+/* Only the buffer puts the first job ahead of the wide one, and only on the machine that ran it. */
+SCENARIO_WITH_SEEDS(a_buffer_does_not_keep_room_for_a_wide_job_that_is_not_first, 2)
+{
+    machines(1, 8);
+    set_queue("q", "order=weighted max=cpus=2");
+    struct sim_job *first =
+        submit(0, .queue = "q", .array = 20, .duration_ms = MINUTE, .spread_ms = MINUTE);
+    within(SOON, live_runs(first) == 2);
+    submit(0, .queue = "q", .duration_ms = HOUR);
+    pass(SECOND);
+    submit(0, .queue = "q", .cpus = 2);
+    within(3 * MINUTE, live_runs(first) == 1);
+    within(SECOND, all_running() == 2);
+}
+
 /* Both jobs also share another cap that is as tight, of which they take the same. */
 SCENARIO_WITH_SEEDS(a_wide_job_is_not_starved_under_one_of_two_shared_caps, 2)
 {
@@ -402,6 +417,7 @@ int main(void)
         PLAY(a_wide_job_is_not_starved_under_a_queues_max),
         PLAY(a_job_that_takes_many_units_of_a_limit_is_not_starved),
         PLAY(a_stuck_job_does_not_lead_its_class_past_a_wide_one),
+        PLAY(a_buffer_does_not_keep_room_for_a_wide_job_that_is_not_first),
         PLAY(a_wide_job_is_not_starved_under_one_of_two_shared_caps),
         PLAY(a_job_that_leaves_room_under_a_cap_is_passed_by_one_that_need_not),
         PLAY(a_cap_that_comes_free_in_a_large_cluster_serves_the_highest_priority),

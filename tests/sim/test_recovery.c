@@ -60,7 +60,7 @@ enum {
 
 /* Machine 0 is the old steward. Its side of the cut has a quorum, and nobody there has heard of the
  * takeover. */
-static struct sim_job *recover_behind_a_cut(int count, int64_t lease_ms)
+static struct sim_job *lose_a_job_behind_a_cut(int count, int64_t lease_ms)
 {
     settings()->sync_us = 40000; /* so that the cut comes before the takeover is on disk */
     cluster(count, 1);
@@ -73,6 +73,12 @@ static struct sim_job *recover_behind_a_cut(int count, int64_t lease_ms)
     while (!steward_is(heir, job, heir))
         heir++;
     cut_off(M(heir) | M(heir % 4 + 1));
+    return job;
+}
+
+static struct sim_job *recover_behind_a_cut(int count, int64_t lease_ms)
+{
+    struct sim_job *job = lose_a_job_behind_a_cut(count, lease_ms);
     sim_set_disk_full(node(0), false);
     return job;
 }
@@ -101,6 +107,37 @@ SCENARIO(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_h
     }
     pass(LEASE / 2);
     heal_and_expect_one_start_each(job);
+}
+
+/* The wait counts from when there is room, however soon after the restart that is. */
+SCENARIO_WITH_SEEDS(a_steward_that_restarts_on_a_full_disk_waits_a_lease_once_it_has_room, 8)
+{
+    struct sim_job *job = lose_a_job_behind_a_cut(5, LEASE);
+    restart(0);
+    pass(LEASE * (int64_t)(settings()->seed % 8 + 1) / 10);
+    sim_set_disk_full(node(0), false);
+    pass(LEASE * 4 / 5);
+    expect(says(0, job, "syncing", "has taken over"));
+    heal_and_expect_one_start_each(job);
+}
+
+/* With nothing to store, the new agent learns only late that the disk is still full. */
+SCENARIO(a_quiet_start_does_not_end_an_outage)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .held = true);
+    agree();
+    pass(LEASE);
+    fill_disk(0);
+    pass(2 * SECOND);
+    restart(0);
+    pass(LEASE / 2);
+    fill_disk(0);
+    sim_set_disk_full(node(0), false);
+    change(1, job, CONTROL_HELD, false);
+    pass(LEASE * 9 / 10);
+    expect(starts(job) == 0);
+    within(LEASE, starts(job) == 1);
 }
 
 SCENARIO(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir)
@@ -422,6 +459,8 @@ int main(void)
         PLAY(a_steward_that_recovers_unseen_in_a_short_cut_is_not_taken_over),
         PLAY(a_steward_that_recovers_behind_a_short_cut_waits_for_news_of_its_heir),
         PLAY(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir),
+        PLAY(a_steward_that_restarts_on_a_full_disk_waits_a_lease_once_it_has_room),
+        PLAY(a_quiet_start_does_not_end_an_outage),
         PLAY(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir),
         PLAY(a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir),
         PLAY(brief_failures_of_a_disk_do_not_stop_its_jobs),

@@ -218,8 +218,9 @@ MUTANTS = [
         ("match/place/rank.c", "(offer_of(member) && offer_of(member)->ailing)", "false"),
     ], "a_steward_with_a_full_disk_is_taken_over"),
     Mutant("no-sync-after-recovery", "A steward grants as soon as its disk has room again.", [
+        ("node/core/peer/peer.c", "recovery_disk_works(peer);", ";"),
         ("node/core/peer/peer.c",
-         "recovery_disk_works(peer);\n        peer_fall_behind(peer, 0);", ";"),
+         "catchup_after_pause(peer, peer_now_ms(peer) - peer->disk_failed_ms);", ";"),
     ], "a_steward_whose_disk_recovers_as_it_is_taken_over_starts_nothing_twice"),
     Mutant("ailing-on-old-news", "A steward is taken over on old news of its full disk.", [
         ("node/core/peer/role.c", "has_answered == is_up", "(!has_answered || is_up)"),
@@ -240,6 +241,9 @@ MUTANTS = [
     Mutant("outages-add-up", "Brief failures of a disk count as one long one.", [
         ("node/core/peer/recovery.c", "outage.ended_ms < NEWS_MS", "outage.ended_ms < 10000"),
     ], "brief_failures_of_a_disk_do_not_stop_its_jobs"),
+    Mutant("start-ends-outage", "A start on a full disk counts as the end of the outage.", [
+        ("node/core/peer/recovery.c", "outage.ended_ms == peer->started_ms", "false"),
+    ], "a_quiet_start_does_not_end_an_outage"),
     Mutant("own-lease-only", "An outage is forgotten while a job with a long lease waits.", [
         ("node/core/peer/recovery.c", "if (peer_is_steward(peer, view->job))", "if (false)"),
     ], "a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir"),
@@ -366,9 +370,11 @@ MUTANTS = [
         ("node/core/steward/retention.c", "|| job.owes_outputs ||", "||"),
     ], "a_job_is_neither_archived_nor_dropped_while_it_owes"),
     Mutant("hasty-drop", "A machine that returns drops a job that was retried meanwhile.", [
-        ("node/core/steward/retention.c", "may_have_missed_a_retry(steward, job, lease_ms))",
-         "false)"),
+        ("node/core/steward/retention.c", "may_have_missed_a_retry(steward, job))", "false)"),
     ], "a_machine_that_returns_waits_for_news_of_a_retry_before_it_drops_a_job"),
+    Mutant("endless-keeping", "Brief stalls put off every drop.", [
+        ("node/core/peer/catchup.c", "paused_ms >= peer->config.lease.ms", "paused_ms >= 0"),
+    ], "brief_stalls_and_failed_writes_do_not_put_off_a_drop"),
     Mutant("hasty-unfit", "The first machine that lacks a program fails the task.", [
         ("node/core/worker/results.c", "!policy_has_untried_machine(worker->policy, job)", "true"),
     ]),

@@ -32,22 +32,36 @@ void peer_finish_catching_up(struct peer *peer)
     catchup->has_ever_synced = true;
     catchup->has_members = true;
     catchup->synced_ms = peer_now_ms(peer);
+    if (catchup->was_away)
+        catchup->back_ms = peer_now_ms(peer);
+    catchup->was_away = false;
     id_set_free(&catchup->waiting_jobs);
     ledger_end_history(peer->ledger);
     peer->listener.caught_up(peer->listener.context);
 }
 
-void peer_fall_behind(struct peer *peer, node_id first_choice)
+static void fall_behind(struct peer *peer, node_id first_choice, bool was_away)
 {
     if (catchup_is_alone(peer)) {
         peer_finish_catching_up(peer);
         return;
     }
     peer->catchup.is_behind = true;
+    peer->catchup.was_away |= was_away;
     peer->catchup.behind_since_ms = MAX(peer->catchup.behind_since_ms, peer_now_ms(peer));
     peer->catchup.tried_ms = 0;
     quorum_reset(peer);
     log_sync_with(peer->log, first_choice);
+}
+
+void peer_fall_behind(struct peer *peer, node_id first_choice)
+{
+    fall_behind(peer, first_choice, true);
+}
+
+void catchup_after_pause(struct peer *peer, int64_t paused_ms)
+{
+    fall_behind(peer, 0, paused_ms >= peer->config.lease.ms);
 }
 
 void catchup_check_stall(struct peer *peer)
@@ -61,7 +75,7 @@ void catchup_check_stall(struct peer *peer)
                                                 catchup->behind_since_ms
                                           : 0;
     catchup->expected_step_ms = NEVER;
-    peer_fall_behind(peer, 0);
+    catchup_after_pause(peer, stall_ms);
     /* A node gives up catching up after trying for a lease. If each stall began that lease anew, a
      * busy node with no peer up would never run a job. So the earlier time counts, but the node
      * tries for at least as long as it was stalled. */
@@ -117,6 +131,11 @@ bool peer_is_behind(const struct peer *peer)
 int64_t peer_behind_since_ms(const struct peer *peer)
 {
     return peer->catchup.behind_since_ms;
+}
+
+int64_t peer_back_ms(const struct peer *peer)
+{
+    return peer->catchup.back_ms;
 }
 
 bool peer_knows_job_waits(const struct peer *peer, const struct job_view *view)

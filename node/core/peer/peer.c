@@ -115,7 +115,7 @@ void peer_written(struct peer *peer, const char *failure)
         recovery_disk_failed(peer);
     } else {
         recovery_disk_works(peer);
-        peer_fall_behind(peer, 0);
+        catchup_after_pause(peer, peer_now_ms(peer) - peer->disk_failed_ms);
     }
 }
 

@@ -18,7 +18,9 @@ struct catchup {
     bool is_behind;
     bool has_ever_synced;
     bool has_members; /* a peer's member list has been merged, or there are no peers */
+    bool was_away;    /* it is behind for more than a brief pause */
     int64_t behind_since_ms;
+    int64_t back_ms;     /* see peer_back_ms() */
     int64_t tried_ms;    /* how long it had tried before the stall that began this try */
     int64_t synced_ms;   /* leases count from here */
     int64_t exchange_ms; /* when the latest finished exchange began */
@@ -48,7 +50,6 @@ struct outage {
     int64_t began_ms;
     int64_t ended_ms;
     int64_t forget_at_ms;
-    bool is_from_before_start; /* of this agent; the first two times are then that start */
 };
 
 struct peer {
@@ -102,6 +103,8 @@ int64_t saved_members_step(struct peer *peer);
 void messages_deliver_own(struct peer *peer);
 
 /* catchup.c */
+/* Falls behind, since this node has taken in no records for so long. */
+void catchup_after_pause(struct peer *peer, int64_t paused_ms);
 void catchup_check_stall(struct peer *peer);
 int64_t catchup_step(struct peer *peer);
 /* This node knows of no other that has not left, and was not told to join any. */

@@ -9,6 +9,9 @@ enum {
     NEWS_MS = 1500,
 };
 
+/* When an outage began, if that was before this agent started. */
+static const int64_t LONG_AGO_MS = INT64_MIN / 2;
+
 static int64_t longest_lease_ms(const struct peer *peer)
 {
     int64_t longest_ms = peer->config.lease.ms;
@@ -23,7 +26,14 @@ void recovery_start(struct peer *peer, bool was_recovering)
     int64_t now_ms = peer_now_ms(peer);
     if (was_recovering)
         vec_push(&peer->outages,
-                 (struct outage){now_ms, now_ms, now_ms + longest_lease_ms(peer), true});
+                 (struct outage){LONG_AGO_MS, now_ms, now_ms + longest_lease_ms(peer)});
+}
+
+/* A start does not show that the disk works: its first write may come much later, and fail. */
+static bool goes_on_now(const struct peer *peer, struct outage outage)
+{
+    return peer_now_ms(peer) - outage.ended_ms < NEWS_MS ||
+           (outage.ended_ms == peer->started_ms && outage.forget_at_ms > peer_now_ms(peer));
 }
 
 void recovery_disk_failed(struct peer *peer)
@@ -32,18 +42,17 @@ void recovery_disk_failed(struct peer *peer)
     peer->disk_failed_ms = now_ms;
     for (size_t i = peer->outages.count; i-- > 0;) {
         struct outage outage = peer->outages.items[i];
-        if (now_ms - outage.ended_ms < NEWS_MS)
+        if (goes_on_now(peer, outage))
             peer->disk_failed_ms = MIN(peer->disk_failed_ms, outage.began_ms);
-        if (outage.forget_at_ms <= now_ms ||
-            (outage.began_ms == peer->disk_failed_ms && !outage.is_from_before_start))
+        if (outage.forget_at_ms <= now_ms || goes_on_now(peer, outage))
             vec_remove(&peer->outages, i);
     }
 }
 
-/* An outage concerns only the roles whose lease is at most as long. */
 void recovery_disk_works(struct peer *peer)
 {
     int64_t now_ms = peer_now_ms(peer);
+    /* Only a role whose lease is no longer than the outage waits, so no wait is longer either. */
     int64_t wait_ms = MIN(now_ms - peer->disk_failed_ms + NEWS_MS, longest_lease_ms(peer));
     vec_push(&peer->outages, (struct outage){peer->disk_failed_ms, now_ms, now_ms + wait_ms});
 }
@@ -58,8 +67,8 @@ bool recovery_is_unfinished(const struct peer *peer)
 
 static bool allowed_a_takeover(const struct outage *outage, const struct role *role)
 {
-    if (outage->is_from_before_start) /* its length is not known */
-        return !role->is_new;
+    if (outage->began_ms == LONG_AGO_MS && !role->is_new)
+        return true;
     return role->seen_ms < outage->ended_ms &&
            outage->ended_ms + NEWS_MS - MAX(outage->began_ms, role->seen_ms) >= role->lease_ms;
 }

@@ -6,7 +6,7 @@
 
 enum {
     RECHECK_MS = 500,
-    PROBE_LASTS_MS = 1000,
+    PROBE_LASTS_MS = 2000, /* longer than a probe takes, so that two members can be gone at once */
 };
 
 struct role peer_job_role(const struct peer *peer, const struct job_view *view)

@@ -108,14 +108,28 @@ static bool is_ours_to_drop(const struct steward *steward, struct finished_job j
            peer_is_picked(steward->peer, hash_mix(job.id.stream), job.revision);
 }
 
+static int64_t sweep_lease_ms(const struct steward *steward)
+{
+    return MAX(peer_lease(steward->peer).ms, INT64_C(4) * MIN_SWEEP_MS);
+}
+
 /* A node that is back from an absence may have synced only with peers that were away too. So it
  * gives the news of a retry a lease to arrive. */
-static bool may_have_missed_a_retry(const struct steward *steward, struct finished_job job,
-                                    int64_t lease_ms)
+static int64_t news_due_ms(const struct steward *steward)
 {
-    int64_t back_ms = peer_behind_since_ms(steward->peer);
-    return peer_is_behind(steward->peer) || ((int64_t)job.changed_s * 1000 <= back_ms &&
-                                             steward_now_ms(steward) - back_ms < lease_ms);
+    int64_t back_ms = peer_back_ms(steward->peer);
+    return back_ms ? back_ms + sweep_lease_ms(steward) : 0;
+}
+
+/* `changed_s` is rounded up and a stamp may be from a wrong clock, so either may tell that the job
+ * had ended before this node was back. */
+static bool may_have_missed_a_retry(const struct steward *steward, struct finished_job job)
+{
+    int64_t back_ms = peer_back_ms(steward->peer);
+    uint64_t since_us = (uint64_t)(steward_now_ms(steward) - back_ms) * 1000;
+    return steward_now_ms(steward) < news_due_ms(steward) &&
+           ((int64_t)job.changed_s * 1000 <= back_ms ||
+            job.updated_us + since_us <= steward->link->time.wall_us);
 }
 
 /* The ids of the jobs that unfinished ones, or submits in progress, wait for. The caller frees
@@ -136,12 +150,11 @@ static id_set find_awaited(const struct steward *steward)
     return ids;
 }
 
-/* False if some jobs are left for later. */
+/* False if it could not go through all jobs. */
 static bool sweep(struct steward *steward)
 {
     id_set awaited = find_awaited(steward);
     uint64_t cutoff_us = excess_cutoff_us(steward);
-    int64_t lease_ms = MAX(peer_lease(steward->peer).ms, INT64_C(4) * MIN_SWEEP_MS);
     struct map drafts = {0};
     size_t count = 0;
     bool goes_on = !ledger_has_waiting_records(steward->ledger);
@@ -149,11 +162,11 @@ static bool sweep(struct steward *steward)
     for (struct job_walk walk = {0}; goes_on && next_finished(steward, &walk, &job);) {
         if (!(has_expired(steward, job) || job.updated_us < cutoff_us) || job.owes_outputs ||
             id_set_has(&awaited, job.id) || !is_ours_to_drop(steward, job) ||
-            may_have_missed_a_retry(steward, job, lease_ms))
+            may_have_missed_a_retry(steward, job))
             continue;
         /* Without a quorum, the other side of a cut may have retried the job. */
         goes_on = count++ < MAX_DROPS_PER_SWEEP &&
-                  peer_check_quorum(steward->peer, lease_ms) == AUTHORITY_YES;
+                  peer_check_quorum(steward->peer, sweep_lease_ms(steward)) == AUTHORITY_YES;
         if (!goes_on)
             break;
         link_reach(steward->link, "retention: dropped a job");
@@ -179,6 +192,8 @@ int64_t retention_step(struct steward *steward)
         retention->swept_ms = steward_now_ms(steward);
         retention->sweep_at_ms =
             steward_now_ms(steward) + (sweep(steward) ? period_ms : MIN_SWEEP_MS);
+        if (news_due_ms(steward) > steward_now_ms(steward))
+            retention->sweep_at_ms = MIN(retention->sweep_at_ms, news_due_ms(steward));
     }
     return retention->sweep_at_ms;
 }
