@@ -236,7 +236,8 @@ MUTANTS = [
         ("node/core/peer/saved_members.c", "|= member == swim_self(peer->swim)", "|= false"),
     ], "a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir"),
     Mutant("hasty-hand-over", "A steward that recovered names a rival to its heir as it leaves.", [
-        ("node/core/steward/hand_over.c", "|| peer_may_have_been_replaced(steward->peer, role)", ""),
+        ("node/core/steward/hand_over.c",
+         "|| peer_may_have_been_replaced(steward->peer, role)", ""),
     ], "a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir"),
     Mutant("outages-add-up", "Brief failures of a disk count as one long one.", [
         ("node/core/peer/recovery.c", "outage.ended_ms < NEWS_MS", "outage.ended_ms < 10000"),
@@ -359,7 +360,8 @@ MUTANTS = [
         ("match/pick/reservation.c", "return reserves ?", "return false ?"),
     ], "a_wide_job_starts_within_one_small_tasks_run_time"),
     Mutant("stuck-job-leads", "A job that cannot start lets its class pass a wide one.", [
-        ("match/pick/cap_reservation.c", "next->submit == job->submit", "next->class == job->class"),
+        ("match/pick/cap_reservation.c",
+         "next->submit == job->submit", "next->class == job->class"),
     ], "a_stuck_job_does_not_lead_its_class_past_a_wide_one"),
     Mutant("gate-ignores-outputs", "A job starts before its dependency's outputs are there.", [
         ("node/core/ledger/dependencies.c",
