@@ -293,6 +293,19 @@ SCENARIO_WITH_SEEDS(a_buffer_does_not_keep_room_for_a_wide_job_that_is_not_first
     within(SECOND, all_running() == 2);
 }
 
+SCENARIO_WITH_SEEDS(why_names_the_room_that_is_kept_for_a_job_that_its_buffer_puts_first, 2)
+{
+    machines(1, 8);
+    set_queue("q", "order=weighted age-weight=0 max=cpus=4");
+    struct sim_job *other = submit(0, .queue = "q", .duration_ms = HOUR);
+    within(SOON, live_runs(other) == 1);
+    struct sim_job *wide = submit(0, .queue = "q", .cpus = 2, .array = 20, .duration_ms = MINUTE);
+    within(2 * MINUTE, starts(wide) == 2);
+    struct sim_job *narrow = submit(0, .queue = "q");
+    pass(10 * SECOND);
+    expect(starts(narrow) == 0 && says(0, narrow, "quota", "is kept for job"));
+}
+
 /* Both jobs also share another cap that is as tight, of which they take the same. */
 SCENARIO_WITH_SEEDS(a_wide_job_is_not_starved_under_one_of_two_shared_caps, 2)
 {
@@ -418,6 +431,7 @@ int main(void)
         PLAY(a_job_that_takes_many_units_of_a_limit_is_not_starved),
         PLAY(a_stuck_job_does_not_lead_its_class_past_a_wide_one),
         PLAY(a_buffer_does_not_keep_room_for_a_wide_job_that_is_not_first),
+        PLAY(why_names_the_room_that_is_kept_for_a_job_that_its_buffer_puts_first),
         PLAY(a_wide_job_is_not_starved_under_one_of_two_shared_caps),
         PLAY(a_job_that_leaves_room_under_a_cap_is_passed_by_one_that_need_not),
         PLAY(a_cap_that_comes_free_in_a_large_cluster_serves_the_highest_priority),

@@ -140,6 +140,24 @@ SCENARIO(a_quiet_start_does_not_end_an_outage)
     within(LEASE, starts(job) == 1);
 }
 
+SCENARIO(a_write_after_a_start_ends_an_outage)
+{
+    cluster(3, 1);
+    struct sim_job *job = submit_under(0, .held = true);
+    agree();
+    pass(LEASE);
+    fill_disk(0);
+    pass(2 * SECOND);
+    sim_set_disk_full(node(0), false);
+    restart(0);
+    submit(0, .held = true);
+    pass(LEASE / 2);
+    fill_disk(0);
+    sim_set_disk_full(node(0), false);
+    change(1, job, CONTROL_HELD, false);
+    within(LEASE * 9 / 10, starts(job) == 1);
+}
+
 SCENARIO(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir)
 {
     struct sim_job *job = recover_behind_a_cut(settings()->seed % 2 ? 7 : 5, LEASE);
@@ -461,6 +479,7 @@ int main(void)
         PLAY(a_steward_that_restarts_after_a_full_disk_still_waits_for_news_of_its_heir),
         PLAY(a_steward_that_restarts_on_a_full_disk_waits_a_lease_once_it_has_room),
         PLAY(a_quiet_start_does_not_end_an_outage),
+        PLAY(a_write_after_a_start_ends_an_outage),
         PLAY(a_steward_that_leaves_after_a_full_disk_names_no_rival_to_its_heir),
         PLAY(a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir),
         PLAY(brief_failures_of_a_disk_do_not_stop_its_jobs),

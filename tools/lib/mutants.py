@@ -243,7 +243,7 @@ MUTANTS = [
         ("node/core/peer/recovery.c", "outage.ended_ms < NEWS_MS", "outage.ended_ms < 10000"),
     ], "brief_failures_of_a_disk_do_not_stop_its_jobs"),
     Mutant("start-ends-outage", "A start on a full disk counts as the end of the outage.", [
-        ("node/core/peer/recovery.c", "outage.ended_ms == peer->started_ms", "false"),
+        ("node/core/peer/recovery.c", "!peer->has_written", "false"),
     ], "a_quiet_start_does_not_end_an_outage"),
     Mutant("own-lease-only", "An outage is forgotten while a job with a long lease waits.", [
         ("node/core/peer/recovery.c", "if (peer_is_steward(peer, view->job))", "if (false)"),

@@ -107,6 +107,7 @@ void peer_set_lease(struct peer *peer, struct lease_setting lease)
 void peer_written(struct peer *peer, const char *failure)
 {
     log_written(peer->log, failure);
+    peer->has_written |= !failure;
     if (peer->disk_has_failed == (failure != NULL))
         return;
     peer->disk_has_failed = failure != NULL;

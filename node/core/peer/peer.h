@@ -122,7 +122,8 @@ int64_t peer_gossip_delay_ms(const struct peer *peer);
 
 bool peer_is_behind(const struct peer *peer);
 int64_t peer_behind_since_ms(const struct peer *peer);
-/* When it last caught up after a start, a cut, or a pause of a lease or more; 0 if it never has. */
+/* When it last caught up after a start, a cut, being declared dead, or a pause of a lease or more;
+ * 0 if it never has. */
 int64_t peer_back_ms(const struct peer *peer);
 /* `first_choice` is the member to ask first, or 0. */
 void peer_fall_behind(struct peer *peer, node_id first_choice);

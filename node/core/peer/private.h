@@ -69,6 +69,7 @@ struct peer {
     VEC(struct outage) outages; /* the recent ones that have ended */
     int64_t disk_failed_ms;     /* when the latest outage began */
     bool disk_has_failed;       /* in the last write */
+    bool has_written;           /* with success, since the start */
     bool is_drained;
     bool must_publish_offer;
     uint64_t saved_members_version;

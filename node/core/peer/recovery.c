@@ -33,7 +33,7 @@ void recovery_start(struct peer *peer, bool was_recovering)
 static bool goes_on_now(const struct peer *peer, struct outage outage)
 {
     return peer_now_ms(peer) - outage.ended_ms < NEWS_MS ||
-           (outage.ended_ms == peer->started_ms && outage.forget_at_ms > peer_now_ms(peer));
+           (!peer->has_written && outage.forget_at_ms > peer_now_ms(peer));
 }
 
 void recovery_disk_failed(struct peer *peer)

@@ -101,6 +101,7 @@ static const char *explain_cap_reservation(struct explanation *explanation,
 {
     struct pick_view view =
         policy_pick_view(explanation->query->policy, swim_self(explanation->query->swim));
+    view.last_job = worker_last_job(explanation->query->worker);
     struct queued_job queued = job_as_queued(explanation->job);
     struct cap_reservation kept = pick_cap_reservation(&view, &queued);
     if (kept.tasks > 0)

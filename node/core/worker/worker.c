@@ -59,3 +59,8 @@ struct worker_counts worker_count(const struct worker *worker)
     return (struct worker_counts){worker->tasks.count, worker->claims.count, worker->last_nonce,
                                   worker->refusal_count};
 }
+
+job_id worker_last_job(const struct worker *worker)
+{
+    return worker->last_job;
+}

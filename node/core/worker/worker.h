@@ -57,6 +57,8 @@ struct worker_counts {
 };
 
 struct worker_counts worker_count(const struct worker *worker);
+/* The job of the task that ended here last, or zero. */
+job_id worker_last_job(const struct worker *worker);
 
 /* A machine on which a job's tasks keep failing leaves that job to other machines. */
 enum health_kind {
