@@ -192,6 +192,38 @@ FOR_EACH_KIND(a_shared_cap_holds_when_its_steward_leaves_and_no_lease_is_waited_
     expect_a_full_cap_to_the_end(work);
 }
 
+/* The heir gets the leaving steward's own records, and then syncs with a machine that lacks the
+ * job too. */
+SCENARIO_WITH_SEEDS(a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_job, 8)
+{
+    machines(MACHINES, 4);
+    set_cap(1);
+    agree();
+    int steward = steward_of_the_cap();
+    int apart = (steward + 1) % MACHINES;
+    uint32_t cuts = 0;
+    for (int i = 2; i < MACHINES; i++)
+        cuts |= sim_sever(node(apart), node((steward + i) % MACHINES));
+    sim_lose_messages(world(), TYPE_BIT(MESSAGE_RECORDS) | TYPE_BIT(MESSAGE_FLOOD));
+    struct sim_plan plan = {.duration_ms = HOUR, .require = {ZONES(M(apart))}};
+    if (queue_setting())
+        plan.queue = "shared";
+    else
+        plan.limits[0].name = "shared";
+    struct sim_job *first = submit_plan(apart, plan);
+    within(SOON, starts(first) == 1);
+    leave(steward);
+    sim_lose_messages(world(), 0);
+    plan.require[0] = ZONES(~M(apart));
+    struct sim_job *second = submit_plan((steward + 2) % MACHINES, plan);
+    pass(LEASE / 4);
+    sim_mend(world(), cuts);
+    pass(2 * LEASE);
+    expect(starts(second) == 0);
+    cancel(apart, first);
+    within(SOON, starts(second) == 1);
+}
+
 FOR_EACH_KIND(the_units_of_a_job_whose_steward_dies_come_back)
 {
     struct work work = share_the_cap(4 * SECOND);
@@ -310,6 +342,7 @@ int main(void)
         PLAY(a_shared_cap_holds_when_its_steward_wakes_from_a_long_pause),
         PLAY(a_shared_cap_holds_when_its_steward_dies),
         PLAY(a_shared_cap_holds_when_its_steward_leaves_and_no_lease_is_waited_for),
+        PLAY(a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_job),
         PLAY(the_units_of_a_job_whose_steward_dies_come_back),
         PLAY(a_shared_cap_holds_through_a_partition_shorter_than_a_lease),
         PLAY(after_a_long_partition_nothing_starts_until_usage_is_under_the_cap),

@@ -245,6 +245,9 @@ MUTANTS = [
     Mutant("start-ends-outage", "A start on a full disk counts as the end of the outage.", [
         ("node/core/peer/recovery.c", "!peer->has_written", "false"),
     ], "a_quiet_start_does_not_end_an_outage"),
+    Mutant("uncounted-permit", "A cap's new steward ignores a permit whose job it lacks.", [
+        ("node/core/steward/caps.c", "!ledger_lacks_permitted_job(steward->ledger, cap)", "cap"),
+    ], "a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_job"),
     Mutant("own-lease-only", "An outage is forgotten while a job with a long lease waits.", [
         ("node/core/peer/recovery.c", "if (peer_is_steward(peer, view->job))", "if (false)"),
     ], "a_job_with_a_long_lease_waits_as_long_for_news_of_its_heir"),

@@ -92,6 +92,17 @@ uint32_t ledger_cap_revision(const struct ledger *ledger, const char *cap)
     return revision;
 }
 
+bool ledger_lacks_permitted_job(const struct ledger *ledger, const char *cap)
+{
+    uint64_t id = cap_id(cap);
+    map_each (entry, &ledger->early_permits) {
+        const uint64_t *permitted_by = entry->value;
+        if (*permitted_by == id || *permitted_by == 0)
+            return true;
+    }
+    return false;
+}
+
 struct cap_term ledger_cap_term(const struct ledger *ledger, const char *cap)
 {
     const struct settings_object *object = settings_find(&ledger->settings, SCOPE_CAP, cap);

@@ -25,6 +25,8 @@ cap_name_vec ledger_caps_of(const struct ledger *ledger, const struct job_spec *
 bool ledger_needs_permits(const struct ledger *ledger, const struct job_spec *spec);
 /* The highest revision of the open jobs that count against the cap. It reads every job. */
 uint32_t ledger_cap_revision(const struct ledger *ledger, const char *cap);
+/* Whether the cap may have permitted a job that is not in effect here, and so is not counted. */
+bool ledger_lacks_permitted_job(const struct ledger *ledger, const char *cap);
 
 /* Zero if no steward has been named. */
 struct cap_term {

@@ -23,6 +23,7 @@ void ledger_destroy(struct ledger *ledger)
     vec_free(&ledger->used);
     map_free_values(&ledger->extras_used);
     vec_free(&ledger->open_batches);
+    map_free_values(&ledger->early_permits);
     cluster_settings_free(&ledger->settings, &ledger->pool->records);
     past_use_free(&ledger->past_use, &ledger->pool->records);
     map_each (entry, &ledger->by_idempotency_key)
@@ -188,6 +189,7 @@ static void take_effect(struct ledger *ledger, struct job_view *view, const stru
 {
     assert(view->job->submit && !view->in_effect);
     view->in_effect = true;
+    free(map_remove(&ledger->early_permits, record_id_key(view->job->id)));
     view->is_old = ledger->takes_history;
     renew_class(ledger, view);
     account_job(ledger, view->job, 1);
@@ -241,6 +243,15 @@ void ledger_restore(struct ledger *ledger, struct summary *summary, const struct
                                  &(struct job_change){view->job->id, view->job, NULL, same, same});
 }
 
+static void note_early_permit(struct ledger *ledger, job_id id, uint64_t cap)
+{
+    uint64_t *known = map_get(&ledger->early_permits, record_id_key(id));
+    if (!known)
+        map_put(&ledger->early_permits, record_id_key(id), alloc_copy(&cap, sizeof(cap)));
+    else if (*known != cap)
+        *known = 0;
+}
+
 static void apply_to_job(struct ledger *ledger, const struct record *record)
 {
     const struct entry *entry = entry_of(record);
@@ -267,6 +278,8 @@ static void apply_to_job(struct ledger *ledger, const struct record *record)
     view->job = job;
     if (entry->kind == ENTRY_SUBMIT)
         note_submit(ledger, view, record);
+    else if (entry->kind == ENTRY_PERMIT)
+        note_early_permit(ledger, record->subject, entry->permit.cap);
 }
 
 /* A drop retires the jobs that it names, and also the earlier drop whose totals it replaces. */
@@ -372,6 +385,7 @@ static void drop(struct ledger *ledger, job_id id)
         return;
     struct job_view gone = *view;
     *view = (struct job_view){0};
+    free(map_remove(&ledger->early_permits, record_id_key(id)));
     if (gone.in_effect) {
         assert(ledger->finished_count >= gone.finished);
         account_job(ledger, gone.job, -1);

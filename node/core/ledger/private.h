@@ -60,6 +60,7 @@ struct ledger {
     struct cluster_settings settings;
     struct past_use past_use;
     VEC(struct open_batch) open_batches;
+    struct map early_permits; /* by job not yet in effect: the cap's id, or 0 for several */
     struct map by_idempotency_key;
     size_t finished_count; /* with those in the archive */
 

@@ -40,6 +40,18 @@ static bool yields_first_term(struct steward *steward, const char *cap, const st
     return true;
 }
 
+/* A new steward can get its predecessor's permit before the job that it is for. The wait ends after
+ * a lease, since that job may have been lost with its disks. */
+static bool awaits_permitted_job(struct steward *steward, const char *cap, const struct role *role)
+{
+    if (steward_now_ms(steward) - role->seen_ms >= role->lease_ms ||
+        !ledger_lacks_permitted_job(steward->ledger, cap))
+        return false;
+    link_reach(steward->link, "cap: a permit has come before its job");
+    peer_ask_to_sync(steward->peer);
+    return true;
+}
+
 static enum answer_kind permit(struct steward *steward, const struct job *job,
                                const struct permit_request *request)
 {
@@ -85,7 +97,8 @@ static enum answer_kind answer_permit_request(struct steward *steward,
         authority = peer_check_quorum(steward->peer, job->spec->lease_ms);
     if (authority == AUTHORITY_NO)
         return ANSWER_NOT_NOW;
-    if (authority == AUTHORITY_SOON || yields_first_term(steward, request->cap, &role))
+    if (authority == AUTHORITY_SOON || yields_first_term(steward, request->cap, &role) ||
+        awaits_permitted_job(steward, request->cap, &role))
         return ANSWER_WORKING;
     return permit(steward, job, request);
 }
