@@ -59,7 +59,8 @@ foreach(seed
     969376  # two groups whose seed machine has gone
     1021128 # a job that backs off, ahead of a wide one under a cap
     1033291 # a drop by a machine that has missed a retry
-    1155794) # a cap's heir that has a permit, but not its job
+    1155794 # a cap's heir that has a permit, but not its job
+    1208479) # a steward whose disk is full until its heirs have gone
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

@@ -317,7 +317,7 @@ static bool may_wait_for_a_better_machine(const struct sim_node *node, const str
 static bool lacks_steward(const struct sim_node *node, const struct suspicion *pair)
 {
     const struct member *member = swim_find(core_members(node->core), pair->steward->id);
-    if (!member || member->state != MEMBER_ALIVE || pair->steward->disk_was_full)
+    if (!member || member->state != MEMBER_ALIVE || pair->steward->full.count > 0)
         return true;
     return pair->steward != node->life &&
            machine_world_time_us(node, member_changed_at_ms(member)) >= pair->claimed_us;

@@ -12,7 +12,7 @@ enum {
 
 void returns_note_exit(const struct sim_node *node)
 {
-    if (node->sim->config.forgets_peers || node->life->disk_was_full)
+    if (node->sim->config.forgets_peers || node->life->full.count > 0)
         return;
     int64_t last_step_us = MIN(node->sim->now_us, node->absent_since_us);
     size_t count;

@@ -82,6 +82,8 @@ void returns_check_start(const struct sim_run *run);
 /* outages.c: what the injected faults really did. */
 /* After any change to the machine's state or slowness. */
 void outages_note_machine(struct sim_node *node);
+/* After its disk has filled up or got room. */
+void outages_note_disk(struct sim_node *node);
 /* Just before its agent ends. */
 void outages_note_exit(const struct sim_node *node);
 /* After the machines inside the cut have been marked. */
@@ -102,6 +104,8 @@ bool outages_kept_apart(const struct sim_life *observer, const struct sim_life *
                         struct period when);
 /* The same for any other member. */
 bool outages_kept_from_anybody(const struct sim_life *observer, struct period when);
+/* Whether its disk had been full for a whole lease at that time. */
+bool outages_disk_was_lost(const struct sim_life *life, int64_t at_us);
 /* For a core's observer, whose context is the sim_node. */
 void outages_note_member(void *node, const struct member *member, const struct member *before);
 /* Whether the observer first heard of the other member at or after that time. */

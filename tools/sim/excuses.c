@@ -128,19 +128,29 @@ void excuses_note_term(struct sim_node *author, sim_term_vec *terms, struct term
 }
 
 /* The outage may have reached a lease only after the takeover: a steward is also replaced for a
- * full disk or an old revision, and may then be cut off before it hears of that. */
+ * full disk or an old revision, and may then be cut off before it hears of that. One whose disk is
+ * full cannot store the news, so it needs the heir to stay in reach as well. */
+static bool was_replaced_unawares(const struct sim_life *old, const struct sim_life *heir,
+                                  struct period decided)
+{
+    struct period since = {decided.from_us, old->node->sim->now_us};
+    return was_absent(heir, old, since) ||
+           (outages_disk_was_lost(old, decided.until_us) && outages_kept_apart(old, heir, since));
+}
+
 static bool is_justified_takeover(const struct sim *sim, const sim_term_vec *terms,
                                   const struct sim_term *new)
 {
     if (!new->is_takeover || new->lacked_quorum)
         return false;
-    struct period since = {world_time_of(sim, new->record).from_us, sim->now_us};
-    vec_each (old, terms)
-        if (old->term.number + 1 == new->term.number &&
-            old->term.steward != new->term.steward &&was_absent(world_life(sim, new->term.steward),
-                                                                world_life(sim, old->term.steward),
-                                                                since))
+    const struct sim_life *heir = world_life(sim, new->term.steward);
+    vec_each (old, terms) {
+        if (old->term.number + 1 != new->term.number || old->term.steward == new->term.steward)
+            continue;
+        if (was_replaced_unawares(world_life(sim, old->term.steward), heir,
+                                  world_time_of(sim, new->record)))
             return true;
+    }
     return false;
 }
 

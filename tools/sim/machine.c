@@ -191,7 +191,7 @@ void sim_set_disk_full(struct sim_node *node, bool full)
         return;
     TRACE(node, "its disk %s", full ? "is full" : "has room");
     node->disk.full = full;
-    node->life->disk_was_full |= full;
+    outages_note_disk(node);
     node->sim->disturbed_us = node->sim->now_us;
 }
 

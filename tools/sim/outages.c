@@ -35,6 +35,11 @@ void outages_note_machine(struct sim_node *node)
     set_open(node->sim, &node->life->slow, is_slow(node));
 }
 
+void outages_note_disk(struct sim_node *node)
+{
+    set_open(node->sim, &node->life->full, node->disk.full);
+}
+
 /* An agent says goodbye as it begins to leave. Peers count its lease from then, though they lapse
  * nothing until it has stopped answering. */
 void outages_note_exit(const struct sim_node *node)
@@ -75,6 +80,7 @@ void outages_free(struct sim *sim)
         vec_free(&life->forgotten_by);
         vec_free(&life->meetings);
         vec_free(&life->slow);
+        vec_free(&life->full);
     }
 }
 
@@ -191,6 +197,14 @@ bool outages_kept_from_anybody(const struct sim_life *observer, struct period wh
 static bool covers(struct period outer, struct period inner)
 {
     return outer.from_us <= inner.from_us && outer.until_us > inner.until_us;
+}
+
+bool outages_disk_was_lost(const struct sim_life *life, int64_t at_us)
+{
+    vec_each (full, &life->full)
+        if (covers(*full, (struct period){at_us - world_lease_us(life->node->sim), at_us}))
+            return true;
+    return false;
 }
 
 /* A severed link does not count, since probes also go through other members. */

@@ -26,7 +26,6 @@ struct sim_life {
     const struct sim_node *node;
     bool has_started;
     bool gone;
-    bool disk_was_full;
     int64_t agent_ended_us; /* the last time */
     bool left_cleanly;      /* by `shoal leave`, while there was no fault anywhere */
     bool left_last;         /* so no peer took its latest records */
@@ -36,6 +35,7 @@ struct sim_life {
     period_vec down;                  /* when it had no agent, or a paused one */
     period_vec leaving;               /* from a request to leave until the agent ended */
     period_vec slow;                  /* when messages to it were delayed or dropped */
+    period_vec full;                  /* when its disk took no writes */
 };
 
 /* A partition or a severed link, past or present. */
