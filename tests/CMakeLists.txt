@@ -60,7 +60,10 @@ foreach(seed
     1021128 # a job that backs off, ahead of a wide one under a cap
     1033291 # a drop by a machine that has missed a retry
     1155794 # a cap's heir that has a permit, but not its job
-    1208479) # a steward whose disk is full until its heirs have gone
+    1208479 # a steward whose disk is full until its heirs have gone
+    1213638 # a grant that overtakes its gate, after the dependency was dropped
+    1219344 # an at-most-once job that few agents understand, and whose steward is gone
+    1242786) # the permit of a cancelled at-most-once job whose steward has left
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

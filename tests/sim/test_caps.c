@@ -72,15 +72,21 @@ static void set_cap(uint32_t cap)
     set_queue("shared", words);
 }
 
-static struct work share_the_cap(int64_t duration)
+static struct sim_plan sharing_plan(struct sim_plan plan)
 {
-    machines(MACHINES, 4);
-    set_cap(CAP);
-    struct sim_plan plan = {.array = TASKS_EACH, .duration_ms = duration, .spread_ms = duration};
     if (queue_setting())
         plan.queue = "shared";
     else
         plan.limits[0].name = "shared";
+    return plan;
+}
+
+static struct work share_the_cap(int64_t duration)
+{
+    machines(MACHINES, 4);
+    set_cap(CAP);
+    struct sim_plan plan = sharing_plan(
+        (struct sim_plan){.array = TASKS_EACH, .duration_ms = duration, .spread_ms = duration});
     for (int i = 0; i < SHARERS; i++)
         sim_submit(node(i), &plan, 1);
     within(2 * SOON, all_running() == CAP);
@@ -91,11 +97,8 @@ FOR_EACH_KIND(short_tasks_at_a_cap_do_not_lose_their_slots_to_long_ones)
 {
     machines(5, 4);
     set_cap(10);
-    struct sim_plan plan = {.array = 200, .priority = 1, .duration_ms = 5 * SECOND};
-    if (queue_setting())
-        plan.queue = "shared";
-    else
-        plan.limits[0].name = "shared";
+    struct sim_plan plan =
+        sharing_plan((struct sim_plan){.array = 200, .priority = 1, .duration_ms = 5 * SECOND});
     struct work brief = work_of(submit_plan(0, plan));
     within(SOON, running(brief) == 10);
     struct work lengthy = work_of(submit(1, .array = 40, .duration_ms = HOUR));
@@ -205,11 +208,8 @@ SCENARIO_WITH_SEEDS(a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_jo
     for (int i = 2; i < MACHINES; i++)
         cuts |= sim_sever(node(apart), node((steward + i) % MACHINES));
     sim_lose_messages(world(), TYPE_BIT(MESSAGE_RECORDS) | TYPE_BIT(MESSAGE_FLOOD));
-    struct sim_plan plan = {.duration_ms = HOUR, .require = {ZONES(M(apart))}};
-    if (queue_setting())
-        plan.queue = "shared";
-    else
-        plan.limits[0].name = "shared";
+    struct sim_plan plan =
+        sharing_plan((struct sim_plan){.duration_ms = HOUR, .require = {ZONES(M(apart))}});
     struct sim_job *first = submit_plan(apart, plan);
     within(SOON, starts(first) == 1);
     leave(steward);
@@ -222,6 +222,31 @@ SCENARIO_WITH_SEEDS(a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_jo
     expect(starts(second) == 0);
     cancel(apart, first);
     within(SOON, starts(second) == 1);
+}
+
+/* The job's steward dies while its permit is on the way. */
+FOR_EACH_KIND(why_names_the_at_most_once_job_whose_absent_steward_holds_a_cap)
+{
+    machines(MACHINES, 4);
+    set_cap(1);
+    agree();
+    int gone = (steward_of_the_cap() + 1) % MACHINES;
+    int other = (gone + 1) % MACHINES;
+    struct sim_plan plan = sharing_plan((struct sim_plan){.at_most_once = true, .held = true});
+    struct sim_job *holder = submit_plan_under(gone, plan);
+    agree();
+    sim_set_slowness(node(gone), 100, 0);
+    change(other, holder, CONTROL_HELD, false);
+    within(SOON, view(steward_of_the_cap(), holder)->reserved == 1);
+    node_id gone_id = sim_node_id(node(gone));
+    sim_scrap(node(gone));
+    cancel(other, holder);
+    struct sim_job *job = submit_plan(other, sharing_plan((struct sim_plan){0}));
+    pass(3 * LEASE);
+    expect(starts(job) == 0 &&
+           says(other, job, queue_setting() ? "quota" : "limit", "shoal node forget"));
+    expect(outcome_of(sim_forget(node(other), gone_id)) == REQUEST_DONE);
+    within(EVENTUALLY, starts(job) == 1);
 }
 
 FOR_EACH_KIND(the_units_of_a_job_whose_steward_dies_come_back)
@@ -343,6 +368,7 @@ int main(void)
         PLAY(a_shared_cap_holds_when_its_steward_dies),
         PLAY(a_shared_cap_holds_when_its_steward_leaves_and_no_lease_is_waited_for),
         PLAY(a_shared_cap_holds_when_its_heir_gets_a_permit_before_the_job),
+        PLAY(why_names_the_at_most_once_job_whose_absent_steward_holds_a_cap),
         PLAY(the_units_of_a_job_whose_steward_dies_come_back),
         PLAY(a_shared_cap_holds_through_a_partition_shorter_than_a_lease),
         PLAY(after_a_long_partition_nothing_starts_until_usage_is_under_the_cap),

@@ -261,11 +261,14 @@ static void check_single_runs(struct sim *sim)
     }
 }
 
-/* An at-most-once job waits for this even when its steward has left or been expelled. */
+/* An at-most-once job, or a permit of one, waits for this even when its steward has left or been
+ * expelled. Only an agent that understands the job can take it over. */
 static bool is_waited_for(const struct core *core, node_id gone)
 {
+    uint32_t revision = revision_of(swim_self(core_members(core)));
     ledger_each (view, core_ledger(core))
-        if (view->job->term.steward == gone && view->job->spec->at_most_once && !view->finished)
+        if (view->job->term.steward == gone && view->job->spec->at_most_once &&
+            job_is_open(view->job) && view->job->spec->revision <= revision)
             return true;
     return false;
 }

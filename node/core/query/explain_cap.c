@@ -115,6 +115,28 @@ static const char *explain_cap_reservation(struct explanation *explanation,
     return is_limit ? "limit" : "quota";
 }
 
+/* No heir releases the permits of an at-most-once job, so they count while its steward is away. */
+static void explain_stranded_permit(struct explanation *explanation, const struct cap *cap)
+{
+    const struct query *query = explanation->query;
+    struct cap_name name =
+        cap->kind == CAP_LIMIT ? cap_of_limit(cap->name) : cap_of_queue(cap->name);
+    job_id_vec ids = policy_permitted_jobs(query->policy);
+    vec_each (id, &ids) {
+        const struct job *job = ledger_job(query->ledger, *id);
+        if (!job->spec->at_most_once || !job_counts_against(job, name.text) ||
+            !peer_job_lacks_steward(query->peer, job))
+            continue;
+        buf_printf(explanation->detail, "; job %s holds a part of it, and ",
+                   job_id_format(*id).text);
+        struct explanation of_holder = *explanation;
+        of_holder.job = job;
+        explain_absent_steward(&of_holder);
+        break;
+    }
+    vec_free(&ids);
+}
+
 const char *explain_cap(struct explanation *explanation)
 {
     struct cap cap = policy_cap(explanation->query->policy, explanation->job);
@@ -133,6 +155,7 @@ const char *explain_cap(struct explanation *explanation)
     } else {
         explain_queue_cap(explanation, &cap);
     }
+    explain_stranded_permit(explanation, &cap);
     explain_ahead(explanation);
     return cap.kind == CAP_LIMIT ? "limit" : "quota";
 }

@@ -4,6 +4,8 @@
 #include "node/core/steward/private.h"
 #include "node/job/outputs.h"
 
+#include <assert.h>
+
 enum {
     RETRY_NEWS_MS = 3000 /* a job's retry may arrive before the retry of its dependency */
 };
@@ -84,6 +86,16 @@ static void add_watcher(struct dependencies *dependencies, job_id awaited, job_i
         vec_push(watchers, watcher);
 }
 
+/* A run shows that another steward has opened the gate, even if that record has not come. */
+static enum dependency_state judge(const struct steward *steward, const struct job *job,
+                                   struct awaited awaited)
+{
+    if (job->running.count == 0 && job->succeeded.count == 0)
+        return ledger_dependency_state(steward->ledger, awaited);
+    link_reach(steward->link, "dependency: a run has come before its gate");
+    return DEPENDENCY_MET;
+}
+
 /* Checks one of the job's dependencies, or all for NULL. A failed one cancels the job, but if the
  * job was retried after `settled_epoch`, only after a second look. */
 static void review(struct steward *steward, job_id id, const job_id *only, uint32_t settled_epoch)
@@ -98,7 +110,7 @@ static void review(struct steward *steward, job_id id, const job_id *only, uint3
         struct awaited awaited = open->items[i];
         if (only && !record_id_equal(*only, awaited.id))
             continue;
-        enum dependency_state state = ledger_dependency_state(steward->ledger, awaited);
+        enum dependency_state state = judge(steward, job, awaited);
         if (state == DEPENDENCY_WAITS)
             add_watcher(dependencies, awaited.id, id);
         else if (state == DEPENDENCY_FAILED)
@@ -118,6 +130,7 @@ static void review(struct steward *steward, job_id id, const job_id *only, uint3
     link_reach(steward->link, gate.failed.stream ? "dependency: failed" : "dependency: met");
     stop_watching(dependencies, id);
     peer_append(steward->peer, id, &(struct entry){ENTRY_GATE, .gate = gate});
+    assert(!is_ours_to_watch(steward, ledger_job(steward->ledger, id)));
 }
 
 static void look_again(struct steward *steward, job_id id)
