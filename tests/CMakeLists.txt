@@ -63,7 +63,8 @@ foreach(seed
     1208479 # a steward whose disk is full until its heirs have gone
     1213638 # a grant that overtakes its gate, after the dependency was dropped
     1219344 # an at-most-once job that few agents understand, and whose steward is gone
-    1242786) # the permit of a cancelled at-most-once job whose steward has left
+    1242786 # the permit of a cancelled at-most-once job whose steward has left
+    1273698) # two machines that await each other, and meet only through others
   add_test(NAME sim_hunt_${seed} COMMAND shoal-hunt --seed ${seed})
   set_tests_properties(sim_hunt_${seed} PROPERTIES LABELS sim TIMEOUT 120)
 endforeach()

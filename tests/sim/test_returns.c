@@ -51,6 +51,27 @@ SCENARIO(two_machines_that_are_shut_down_in_turn_repeat_nothing)
     expect_no_rerun(take_turns(leave));
 }
 
+/* Membership's own probes come to one member only once in a round of all. */
+SCENARIO(two_machines_that_await_each_other_do_not_rely_on_a_chance_meeting)
+{
+    cluster(2, 1);
+    for (int i = 0; i < 40; i++)
+        sim_start(node(add_machine((struct sim_machine){.transient = true})));
+    struct sim_job *job = submit(0, .held = true);
+    within(EVENTUALLY, sim_agents_agree(world()));
+    pass(SOON);
+    uint32_t cut = sim_sever(node(0), node(1));
+    power_off(0);
+    power_off(1);
+    sim_start(node(0));
+    sim_start(node(1));
+    change(2, job, CONTROL_HELD, false);
+    pass(2 * LEASE);
+    expect(starts(job) == 0 && sees(0, 1, MEMBER_ALIVE) && sees(1, 0, MEMBER_ALIVE));
+    sim_mend(world(), cut);
+    within(3 * SECOND, starts(job) == 1);
+}
+
 SCENARIO(a_new_job_runs_while_the_older_ones_wait)
 {
     take_turns(power_off);
@@ -199,6 +220,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PLAY(two_machines_that_lose_power_in_turn_repeat_nothing),
         PLAY(two_machines_that_are_shut_down_in_turn_repeat_nothing),
+        PLAY(two_machines_that_await_each_other_do_not_rely_on_a_chance_meeting),
         PLAY(a_new_job_runs_while_the_older_ones_wait),
         PLAY(older_jobs_run_once_the_peer_is_forgotten),
         PLAY(the_last_machine_that_was_on_carries_on_by_itself),

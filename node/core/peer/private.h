@@ -43,6 +43,7 @@ struct quorum {
     VEC(uint32_t) heard_ms; /* by member slot: the low bits of the time, or 0 for never */
     int64_t expel_at_ms;
     node_id_vec awaited; /* see peer_awaited_members() */
+    int64_t probe_awaited_at_ms;
 };
 
 /* A time during which this node could not write its disk. */

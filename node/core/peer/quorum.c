@@ -8,6 +8,7 @@ enum {
     SAMPLE_GROWTH = 4,
     MAX_SAMPLE = 2000, /* in a sample of this size, a plain majority decides */
     RETRY_MS = 500,
+    PROBE_AWAITED_MS = 1000,
     FAILURE_LASTS_MS = 5000,
     EXPEL_AFTER_MS = 10 * 60 * 1000,
     EXPEL_RECHECK_MS = 10000,
@@ -253,6 +254,25 @@ static int64_t expel_dead_members(struct peer *peer)
     return next_ms;
 }
 
+/* An awaited member may be up by what others say. In a large cluster, it would be long before
+ * membership's own probes made it answer. Returns when to look again. */
+static int64_t probe_awaited(struct peer *peer)
+{
+    struct quorum *quorum = &peer->quorum;
+    if (quorum->awaited.count == 0)
+        return NEVER;
+    if (quorum->probe_awaited_at_ms > peer_now_ms(peer))
+        return quorum->probe_awaited_at_ms;
+    vec_each (id, &quorum->awaited) {
+        if (member_is_up(swim_find(peer->swim, *id))) {
+            swim_probe(peer->swim, *id, 0);
+            break;
+        }
+    }
+    quorum->probe_awaited_at_ms = peer_now_ms(peer) + PROBE_AWAITED_MS;
+    return quorum->probe_awaited_at_ms;
+}
+
 int64_t quorum_step(struct peer *peer)
 {
     struct quorum *quorum = &peer->quorum;
@@ -262,5 +282,5 @@ int64_t quorum_step(struct peer *peer)
         return NEVER;
     if (quorum->expel_at_ms <= peer_now_ms(peer))
         quorum->expel_at_ms = expel_dead_members(peer);
-    return quorum->expel_at_ms;
+    return MIN(quorum->expel_at_ms, probe_awaited(peer));
 }
