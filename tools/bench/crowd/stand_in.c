@@ -19,7 +19,13 @@ enum {
     TICKS_PER_PING = 7, /* a node is pinged three times in two seconds */
     TICKS_PER_SYNC = 150,
     TICKS_PER_REPORT = 10,
+    TICKS_PER_CLAIM = 20,
     FEED_BYTES = MAX_DATAGRAM_MESSAGE - 100,
+};
+
+struct invited {
+    job_id job;
+    node_id machine;
 };
 
 struct stand_in {
@@ -39,6 +45,7 @@ struct stand_in {
 
     node_id addressed; /* by the message in hand */
     node_id asked;     /* by the agent's latest exchange of logs */
+    VEC(struct invited) ungranted;
     struct buf feed;
     uint64_t ticks;
     int64_t day_ahead_ms;
@@ -111,8 +118,13 @@ static void read_records(void *context, uint64_t token, const id_set *wanted, si
 
 static void deliver(void *context, const struct record *record)
 {
-    if (record->author == AGENT_ID && record->kind == ENTRY_GRANT && entry_of(record))
-        day_take_grant(((struct stand_in *)context)->day, record);
+    struct stand_in *it = context;
+    if (record->author != AGENT_ID || record->kind != ENTRY_GRANT || !entry_of(record))
+        return;
+    day_take_grant(it->day, record);
+    for (size_t i = it->ungranted.count; i-- > 0;)
+        if (record_id_equal(it->ungranted.items[i].job, record->subject))
+            vec_remove(&it->ungranted, i);
 }
 
 static void ignore_retired(void *context, uint64_t stream, const struct ranges *subjects)
@@ -155,23 +167,38 @@ static void step(struct stand_in *it)
     }
 }
 
+static void send_claim(struct stand_in *it, struct invited invited)
+{
+    const struct identity *agent = swim_find(it->swim, AGENT_ID)->identity;
+    struct claim claim = {invited.job, rng_next(&it->link.rng), 1, agent->run};
+    it->addressed = invited.machine;
+    schema_write(link_begin(&it->link, MESSAGE_CLAIM, AGENT_ID), CLAIM_SCHEMA, &claim);
+    link_send(&it->link, &agent->address);
+    it->addressed = 0;
+}
+
+/* As a real machine does, since a busy agent may refuse a claim and invite nobody again. */
+static void repeat_claims(struct stand_in *it)
+{
+    vec_each (invited, &it->ungranted)
+        send_claim(it, *invited);
+}
+
 /* The first machine that the agent invites claims the job. It has no task for the agent. */
 static void play_placement(struct stand_in *it, struct message *message)
 {
     const struct member *agent = swim_find(it->swim, AGENT_ID);
     if (agent && message->type == MESSAGE_INVITE) {
-        struct claim claim = {read_record_id(&message->body), rng_next(&it->link.rng), 1,
-                              agent->identity->run};
-        schema_write(link_begin(&it->link, MESSAGE_CLAIM, AGENT_ID), CLAIM_SCHEMA, &claim);
+        struct invited invited = {read_record_id(&message->body), it->addressed};
+        vec_push(&it->ungranted, invited);
+        send_claim(it, invited);
     } else if (message->type == MESSAGE_CLAIM) {
         struct claim claim = {0};
         schema_read(&message->body, CLAIM_SCHEMA, &claim);
         struct answer answer = {claim.nonce, ANSWER_TAKEN, 1000};
         schema_write(link_begin(&it->link, MESSAGE_ANSWER, AGENT_ID), ANSWER_SCHEMA, &answer);
-    } else {
-        return;
+        link_send(&it->link, &message->reply_to);
     }
-    link_send(&it->link, &message->reply_to);
 }
 
 /* `why` asks a running task's machine what the task is doing. It is always just running. */
@@ -245,6 +272,8 @@ static void on_tick(uv_timer_t *timer)
     voices_change_a_load(it->swim, AGENT_ID);
     if (it->ticks % TICKS_PER_PING == 0)
         swim_probe(it->swim, AGENT_ID, 0);
+    if (it->ticks % TICKS_PER_CLAIM == 0)
+        repeat_claims(it);
     if (it->ticks % TICKS_PER_SYNC == 0)
         log_sync_with(it->log, AGENT_ID);
     step(it);
