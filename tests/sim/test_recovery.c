@@ -121,8 +121,7 @@ SCENARIO_WITH_SEEDS(a_steward_that_restarts_on_a_full_disk_waits_a_lease_once_it
     heal_and_expect_one_start_each(job);
 }
 
-/* With nothing to store, the new agent learns only late that the disk is still full. */
-SCENARIO(a_quiet_start_does_not_end_an_outage)
+static struct sim_job *hold_a_job_under_a_full_disk(void)
 {
     cluster(3, 1);
     struct sim_job *job = submit_under(0, .held = true);
@@ -130,6 +129,13 @@ SCENARIO(a_quiet_start_does_not_end_an_outage)
     pass(LEASE);
     fill_disk(0);
     pass(2 * SECOND);
+    return job;
+}
+
+/* With nothing to store, the new agent learns only late that the disk is still full. */
+SCENARIO(a_quiet_start_does_not_end_an_outage)
+{
+    struct sim_job *job = hold_a_job_under_a_full_disk();
     restart(0);
     pass(LEASE / 2);
     fill_disk(0);
@@ -142,12 +148,7 @@ SCENARIO(a_quiet_start_does_not_end_an_outage)
 
 SCENARIO(a_write_after_a_start_ends_an_outage)
 {
-    cluster(3, 1);
-    struct sim_job *job = submit_under(0, .held = true);
-    agree();
-    pass(LEASE);
-    fill_disk(0);
-    pass(2 * SECOND);
+    struct sim_job *job = hold_a_job_under_a_full_disk();
     sim_set_disk_full(node(0), false);
     restart(0);
     submit(0, .held = true);

@@ -177,7 +177,7 @@ static void send_claim(struct stand_in *it, struct invited invited)
     it->addressed = 0;
 }
 
-/* As a real machine does, since a busy agent may refuse a claim and invite nobody again. */
+/* A busy agent may refuse a claim and invite nobody again, so real machines repeat claims too. */
 static void repeat_claims(struct stand_in *it)
 {
     vec_each (invited, &it->ungranted)
